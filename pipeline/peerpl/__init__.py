@@ -1,0 +1,77 @@
+"""PeerPL: policy learning from weak supervision.
+
+The names in `__all__` are the public API. The modules below this one are not, and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from peerpl.version import __version__
+
+if TYPE_CHECKING:
+    from peerpl.config.bc import BCConfig
+    from peerpl.config.evaluate import EvaluateConfig
+    from peerpl.config.ppo import ExpertConfig
+    from peerpl.config.record import RecordConfig
+    from peerpl.config.runtime import Runtime
+    from peerpl.config.study import StudyConfig
+    from peerpl.demos.reader import open_demos
+    from peerpl.errors import PeerPLError
+    from peerpl.evaluation.evaluate import evaluate
+    from peerpl.evaluation.record import record
+    from peerpl.learners.expert import train_expert
+    from peerpl.learners.train_bc import train_bc
+    from peerpl.policies.policy import load_policy
+    from peerpl.reports.inspection import inspect
+    from peerpl.reports.report import report
+    from peerpl.studies.study import study
+
+__all__ = [
+    "BCConfig",
+    "EvaluateConfig",
+    "ExpertConfig",
+    "PeerPLError",
+    "RecordConfig",
+    "Runtime",
+    "StudyConfig",
+    "__version__",
+    "evaluate",
+    "inspect",
+    "load_policy",
+    "open_demos",
+    "record",
+    "report",
+    "study",
+    "train_bc",
+    "train_expert",
+]
+
+# Imported on first use: torch takes seconds, and most of these do not need it.
+_MODULES = {
+    "BCConfig": "config.bc",
+    "EvaluateConfig": "config.evaluate",
+    "ExpertConfig": "config.ppo",
+    "PeerPLError": "errors",
+    "RecordConfig": "config.record",
+    "Runtime": "config.runtime",
+    "StudyConfig": "config.study",
+    "evaluate": "evaluation.evaluate",
+    "inspect": "reports.inspection",
+    "load_policy": "policies.policy",
+    "open_demos": "demos.reader",
+    "record": "evaluation.record",
+    "report": "reports.report",
+    "study": "studies.study",
+    "train_bc": "learners.train_bc",
+    "train_expert": "learners.expert",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'peerpl' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"peerpl.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

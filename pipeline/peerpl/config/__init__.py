@@ -1,0 +1,1 @@
+"""The settings of each stage. Nothing here imports torch, so help and validation are quick."""

@@ -1,0 +1,13 @@
+"""Settings of a recording."""
+
+from pydantic import Field
+
+from peerpl.config.play import Episodes, PlaySettings
+from peerpl.objectives.action_noise import ActionNoise
+
+
+class RecordConfig(ActionNoise, PlaySettings):
+    """Settings of `record`."""
+
+    episodes: Episodes = Field(100, description="Episodes to record.")
+    greedy: bool = Field(False, description="Take the most likely action instead of sampling one.")

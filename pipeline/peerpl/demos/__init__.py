@@ -1,0 +1,1 @@
+"""Demonstrations: episodes, their HDF5 store and training batches."""

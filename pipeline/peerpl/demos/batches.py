@@ -1,0 +1,148 @@
+"""Training batches from a demonstration file, within a memory budget.
+
+Batches are drawn from a shuffle of every training step, so they are the same under any budget. Data that
+fits is read once. Otherwise the order is known in advance, and one pass over the file fetches just the
+frames that the next few hundred batches need.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.runtime.seeds import Stream, generator
+
+_INDEX_BYTES = 64  # per stored row of a window, for the arrays that sort and find it
+_STEPS_AT_ONCE = 2**15
+
+
+class Batch(NamedTuple):
+    """(n, ...) observations as the demonstrator saw them, and (n,) int64 labels from 0."""
+
+    observations: Array
+    labels: Array
+
+
+def split_episodes(count: int, share: float, seed: int) -> tuple[Array, Array]:
+    """Training and validation episodes. Steps of one episode are too alike to put on both sides."""
+    held_out = min(max(round(count * share), 1), count - 1) if share else 0
+    order = generator(seed, Stream.SPLIT).permutation(count)
+    return np.sort(order[held_out:]), np.sort(order[:held_out])
+
+
+class StepTable:
+    """The steps of all episodes, numbered from 0. Creating one checks every value in the file.
+
+    A stored observation is called a row. Step i has row i + 1, and row 0 is the blank frame that fills an
+    Atari stack at the start of an episode.
+    """
+
+    def __init__(
+        self, demos: DemosReader, budget: int, on_episode: Callable[[int], None] | None = None
+    ) -> None:
+        self._demos, self._env, self._budget = demos, demos.env, budget
+        self._starts = np.concatenate([[0], np.cumsum(demos.lengths)])
+        self._labels = np.empty(self._starts[-1], np.uint16)
+        for index in range(len(demos)):
+            self._labels[self._starts[index] : self._starts[index + 1]] = demos.labels(index)
+            demos.verify_observations(index)
+            if on_episode:
+                on_episode(index + 1)
+
+    def steps_of(self, episodes: Array) -> Array:
+        chosen = np.zeros(len(self._demos), bool)
+        chosen[episodes] = True
+        steps: Array = np.arange(len(self._labels), dtype=np.int32)[np.repeat(chosen, self._demos.lengths)]
+        return steps
+
+    def frequencies(self, episodes: Array) -> Array:
+        """How often each action is the label in these episodes."""
+        counts = np.zeros(self._env.action_space.n)
+        for index in episodes:
+            counts += np.bincount(
+                self._labels[self._starts[index] : self._starts[index + 1]], minlength=len(counts)
+            )
+        frequencies: Array = counts / counts.sum()
+        return frequencies
+
+    def reserve(self, episodes: Array, most: int) -> Batch:
+        """Up to `most` evenly spaced steps of `episodes`, to be kept. They count against the budget."""
+        steps = self.steps_of(episodes)
+        steps = steps[:: -(-len(steps) // most)]
+        self._budget -= len(steps) * self._env.observation_bytes
+        return self._batch(*self._fetch(steps, None), steps)
+
+    def batches(self, episodes: Array, size: int, seed: int, first: int, last: int) -> Iterator[Batch]:
+        """Batches `first` to `last - 1` of the endless sequence that `seed` fixes."""
+        per_batch = size * (self._env.frame_stack or 1)
+        resident = (len(self._labels) + 1) * self._env.stored_bytes <= self._budget
+        window = self._budget // (per_batch * (self._env.stored_bytes + _INDEX_BYTES))
+        if not resident and window < 1:
+            raise PeerPLError(
+                f"memory_budget is too small to hold the validation sample and one batch of {size}; "
+                "raise it or lower batch_size"
+            )
+        window = max(1, _STEPS_AT_ONCE // size) if resident else min(window, last - first)
+        order = self._shuffled(episodes, seed, first * size, (last - first) * size, window * size)
+        return self._resident(order, size) if resident else self._windowed(order, size, window * per_batch)
+
+    def _resident(self, order: Iterator[Array], size: int) -> Iterator[Batch]:
+        rows = self._allocate(len(self._labels) + 1)
+        for index, (start, end) in enumerate(itertools.pairwise(self._starts)):
+            self._demos.gather(index, np.arange(end - start), rows[start + 1 : end + 1])
+        for steps in order:
+            yield from self._cut(rows, self._rows_of(steps), steps, size)
+
+    def _windowed(self, order: Iterator[Array], size: int, capacity: int) -> Iterator[Batch]:
+        buffer = self._allocate(capacity + 1)
+        for steps in order:
+            yield from self._cut(*self._fetch(steps, buffer), steps, size)
+
+    def _cut(self, rows: Array, places: Array, steps: Array, size: int) -> Iterator[Batch]:
+        for start in range(0, len(steps), size):
+            yield self._batch(rows, places[start : start + size], steps[start : start + size])
+
+    def _batch(self, rows: Array, places: Array, steps: Array) -> Batch:
+        return Batch(rows.take(places, axis=0), self._labels[steps].astype(np.int64))
+
+    def _shuffled(self, episodes: Array, seed: int, skip: int, total: int, piece: int) -> Iterator[Array]:
+        """`total` steps after the first `skip` of one shuffled epoch after another, `piece` at a time."""
+        epoch, position = divmod(skip, int(self._demos.lengths[episodes].sum()))
+        order: Array | None = None
+        for start in range(0, total, piece):
+            parts, missing = [], min(piece, total - start)
+            while missing:
+                if order is None:
+                    order = self.steps_of(episodes)
+                    generator(seed, Stream.BATCHES, epoch).shuffle(order)
+                parts.append(order[position : position + missing].copy())
+                position, missing = position + len(parts[-1]), missing - len(parts[-1])
+                if position == len(order):
+                    order, epoch, position = None, epoch + 1, 0
+            yield np.concatenate(parts)
+
+    def _rows_of(self, steps: Array) -> Array:
+        """The rows that make up each step's observation: (n,), or (n, frame_stack) from oldest to newest."""
+        if self._env.frame_stack is None:
+            return steps + 1
+        starts = self._starts[np.searchsorted(self._starts, steps, side="right") - 1]
+        earlier = steps[:, None] + np.arange(1 - self._env.frame_stack, 1)
+        return np.where(earlier >= starts[:, None], earlier + 1, 0)
+
+    def _allocate(self, rows: int) -> Array:
+        return np.zeros((rows, *self._env.stored_shape), self._env.observation_space.dtype)
+
+    def _fetch(self, steps: Array, buffer: Array | None) -> tuple[Array, Array]:
+        """Read each row that `steps` need, once. Returns them, and where each step's rows are among them."""
+        wanted = self._rows_of(steps)
+        rows = np.union1d(wanted, [0])
+        buffer = self._allocate(len(rows)) if buffer is None else buffer
+        bounds = np.searchsorted(rows, self._starts + 1)
+        for index in np.flatnonzero(np.diff(bounds)).tolist():
+            begin, end = bounds[index], bounds[index + 1]
+            self._demos.gather(index, rows[begin:end] - 1 - self._starts[index], buffer[begin:end])
+        return buffer, np.searchsorted(rows, wanted)

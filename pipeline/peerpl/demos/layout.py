@@ -1,0 +1,95 @@
+"""The layout of a demonstration file, and the checks that an episode's group follows it."""
+
+import math
+from typing import Literal
+
+import h5py
+import numpy as np
+
+from peerpl.envs.spec import EnvSpec
+
+FORMAT = "peerpl-demonstrations"
+FORMAT_VERSION = 1
+
+MAX_EPISODES = 1_000_000
+MAX_STEPS = 100_000_000
+_MAX_CHUNK_BYTES = 64 * 2**20
+_BEST_DEFLATE_RATIO = 1032
+
+Executed = Literal["actions", "clean_actions"]
+
+
+class LayoutError(Exception):
+    """A fault in a file, in words that follow the file's name."""
+
+
+def group_name(index: int) -> str:
+    return f"episode_{index}"
+
+
+def text_attribute(node: h5py.HLObject, name: str) -> str:
+    value = node.attrs.get(name)
+    if not isinstance(value, bytes | str):
+        raise LayoutError(f"the attribute '{name}' of {node.name} is missing")
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def member(group: h5py.Group, name: str, kind: type) -> h5py.HLObject:
+    """A child that lies in this file. Links could make us read any other file."""
+    link = group.get(name, getlink=True)
+    where = f"{group.name}/{name}".lstrip("/")
+    if link is None:
+        raise LayoutError(f"{where} is missing")
+    if not isinstance(link, h5py.HardLink) or not isinstance(child := group[name], kind):
+        raise LayoutError(f"{where} is not a plain HDF5 {kind.__name__.lower()}")
+    return child
+
+
+def _dataset(group: h5py.Group, name: str, kinds: str, shape: tuple[int, ...] | None) -> h5py.Dataset:
+    """A dataset of the right type and shape whose declared size the file really holds."""
+    dataset = member(group, name, h5py.Dataset)
+    where = dataset.name.lstrip("/")
+    if dataset.dtype.kind not in kinds:
+        raise LayoutError(f"{where} has the type {dataset.dtype}")
+    if dataset.shape != shape and not (shape is None and dataset.shape and len(dataset.shape) == 1):
+        raise LayoutError(f"{where} has the shape {dataset.shape}, not {shape or '(steps,)'}")
+    if dataset.is_virtual or dataset.external:
+        raise LayoutError(f"{where} keeps its data in another file")
+    if dataset.shape[0] > MAX_STEPS + 1:
+        raise LayoutError(f"{where} declares {dataset.shape[0]:,} steps; the limit is {MAX_STEPS:,}")
+    stored = dataset.id.get_storage_size()
+    if chunks := dataset.chunks:
+        if math.prod(chunks) * dataset.dtype.itemsize > _MAX_CHUNK_BYTES:
+            raise LayoutError(f"{where} has chunks past the limit of {_MAX_CHUNK_BYTES // 2**20} MiB")
+        # HDF5 reads a chunk that was never written as zeros.
+        needed = math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, chunks, strict=True))
+        stored *= _BEST_DEFLATE_RATIO if dataset.id.get_num_chunks() == needed else 0
+    if stored < dataset.nbytes:
+        raise LayoutError(f"{where} declares {dataset.nbytes:,} bytes that the file does not hold")
+    return dataset
+
+
+def absent_parts(group: h5py.Group) -> set[str]:
+    """Which of `rewards`, `final_observation` and `ending` the episode is recorded not to have."""
+    return set(text_attribute(group, "absent").split(",")) - {"none"}
+
+
+def checked_length(group: h5py.Group, env: EnvSpec) -> int:
+    """The steps in an episode, once its datasets agree with each other and with `env`. Reads no data."""
+    steps: int = len(_dataset(group, "actions", "iu", None))
+    if steps == 0:
+        raise LayoutError(f"{group.name.lstrip('/')} has no steps")
+    absent = absent_parts(group)
+    dtype = np.dtype(env.observation_space.dtype)
+    rows = steps + ("final_observation" not in absent)
+    observations = _dataset(group, "observations", dtype.kind, (rows, *env.stored_shape))
+    if observations.dtype.itemsize != dtype.itemsize:
+        raise LayoutError(f"{observations.name.lstrip('/')} has the type {observations.dtype}, not {dtype}")
+    if "rewards" not in absent:
+        _dataset(group, "rewards", "fiu", (steps,))
+    if "ending" not in absent:
+        _dataset(group, "terminations", "biu", (steps,))
+        _dataset(group, "truncations", "biu", (steps,))
+    if "clean_actions" in group:
+        _dataset(group, "clean_actions", "iu", (steps,))
+    return steps

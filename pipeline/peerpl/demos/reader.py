@@ -1,0 +1,216 @@
+"""Reading demonstration files. Every value is checked on its way in."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol, Self
+
+import h5py
+import numpy as np
+from pydantic import JsonValue, TypeAdapter
+
+from peerpl.config.base import parse
+from peerpl.demos.episode import Ending, Episode
+from peerpl.demos.layout import (
+    FORMAT,
+    FORMAT_VERSION,
+    MAX_EPISODES,
+    MAX_STEPS,
+    LayoutError,
+    absent_parts,
+    checked_length,
+    group_name,
+    member,
+    text_attribute,
+)
+from peerpl.demos.summary import DemosSummary
+from peerpl.envs.spaces import Array, fault_in
+from peerpl.envs.spec import BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.errors import PeerPLError
+from peerpl.runtime.files import StrPath, sha256
+from peerpl.runtime.formats import check_version, require_kind
+
+_READ_BYTES = 2**22
+
+
+class DemosReader:
+    """An open demonstration file. Opening checks its whole structure, and reads none of its data.
+
+    Attributes:
+        env: the environment that they were recorded in.
+        provenance: how they were made.
+        lengths: the steps in each episode.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        require_kind(self.path, "demonstrations")
+        with self._reading():
+            # Each chunk is read at most once in a pass, so a chunk cache would only hold memory.
+            self._file = h5py.File(self.path, "r", rdcc_nbytes=0)
+            try:
+                self._read_header()
+            except BaseException:
+                self.close()
+                raise
+
+    def _read_header(self) -> None:
+        attributes = self._file.attrs
+        if "format" not in attributes or text_attribute(self._file, "format") != FORMAT:
+            raise PeerPLError(f"{self.path} is an HDF5 file, but not a demonstration file of PeerPL's")
+        version = attributes.get("format_version")
+        check_version(self.path, int(version) if isinstance(version, np.integer) else version, FORMAT_VERSION)
+        self.env = parse(EnvSpec, text_attribute(self._file, "env"), f"the environment in {self.path}")
+        self.provenance = TypeAdapter(dict[str, JsonValue]).validate_json(
+            text_attribute(self._file, "provenance")
+        )
+        episodes, steps = self._total("episodes", MAX_EPISODES), self._total("steps", MAX_STEPS)
+        if (held := len(self._file)) != episodes:
+            raise LayoutError(f"it declares {episodes:,} episodes but holds {held:,}")
+        groups = (member(self._file, group_name(index), h5py.Group) for index in range(episodes))
+        self.lengths: Array = np.array([checked_length(group, self.env) for group in groups])
+        if self.lengths.sum() != steps:
+            raise LayoutError(f"it declares {steps:,} steps but holds {self.lengths.sum():,}")
+
+    def _total(self, what: str, limit: int) -> int:
+        total = self._file.attrs.get(f"total_{what}")
+        if not isinstance(total, np.integer):
+            raise LayoutError(f"the attribute 'total_{what}' is missing")
+        if not 1 <= total <= limit:
+            raise LayoutError(f"it declares {total:,} {what}, and a file holds 1 to {limit:,}")
+        return int(total)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except LayoutError as error:
+            raise PeerPLError(f"{self.path} is invalid: {error}") from None
+        except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+            if getattr(error, "errno", None) == errno.EAGAIN or "already open for write" in str(error):
+                raise PeerPLError(f"{self.path} is locked: another program has it open for writing") from None
+            state = "truncated" if "truncated" in str(error) else "damaged"
+            raise PeerPLError(f"{self.path} is {state}: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Episode:
+        index = range(len(self))[index]
+        with self._reading():
+            group = self._file[group_name(index)]
+            return Episode(
+                stored=_read(group["observations"], self.env.observation_space),
+                actions=self._actions(index),
+                rewards=self._rewards(index),
+                ending=None if "ending" in absent_parts(group) else _ending(group),
+                clean_actions=self._actions(index, "clean_actions") if "clean_actions" in group else None,
+                frame_stack=self.env.frame_stack,
+            )
+
+    def _actions(self, index: int, name: str = "actions") -> Array:
+        with self._reading():
+            return _read(self._file[f"{group_name(index)}/{name}"], self.env.action_space).astype(np.int64)
+
+    def _rewards(self, index: int) -> Array | None:
+        with self._reading():
+            group = self._file[group_name(index)]
+            return None if "rewards" in absent_parts(group) else _read(group["rewards"]).astype(np.float64)
+
+    def returns(self) -> list[float] | None:
+        """The return of each episode, or None unless all have rewards."""
+        returns = []
+        for index in range(len(self)):
+            if (rewards := self._rewards(index)) is None:
+                return None
+            returns.append(float(rewards.sum()))
+        return returns
+
+    def labels(self, index: int, name: str = "actions") -> Array:
+        """An episode's actions, numbered from 0."""
+        return self._actions(index, name) - self.env.action_space.start
+
+    def clean_labels(self, index: int) -> Array | None:
+        """Likewise before injected noise, if there was any."""
+        with self._reading():
+            noisy = "clean_actions" in self._file[group_name(index)]
+        return self.labels(index, "clean_actions") if noisy else None
+
+    def gather(self, index: int, rows: Array, into: Array) -> None:
+        """Copy the stored observations at the ascending `rows` of an episode, reading each chunk once."""
+        with self._reading():
+            dataset = self._file[f"{group_name(index)}/observations"]
+            chunk = dataset.chunks[0] if dataset.chunks else 1
+            chunks = rows // chunk
+            blocks = chunks // max(1, _READ_BYTES // (chunk * self.env.stored_bytes))
+            breaks = (np.flatnonzero((np.diff(chunks) > 1) | (np.diff(blocks) > 0)) + 1).tolist()
+            for begin, end in zip([0, *breaks], [*breaks, len(rows)], strict=True):
+                first, last = int(rows[begin]), int(rows[end - 1])
+                span = dataset[first : last + 1]
+                into[begin:end] = span if len(span) == end - begin else span[rows[begin:end] - first]
+
+    def verify_observations(self, index: int) -> None:
+        """Read every observation of an episode, so that a fault shows now and not hours into training."""
+        with self._reading():
+            dataset = self._file[f"{group_name(index)}/observations"]
+            rows = max(1, _READ_BYTES // self.env.stored_bytes)
+            for first in range(0, len(dataset), rows):
+                _read(dataset, self.env.observation_space, slice(first, first + rows))
+
+    def summary(self) -> DemosSummary:
+        returns = self.returns()
+        return DemosSummary(
+            sha256=sha256(self.path),
+            episodes=len(self),
+            steps=int(self.lengths.sum()),
+            mean_return=None if returns is None else float(np.mean(returns)),
+            provenance=self.provenance,
+        )
+
+
+def _read(
+    dataset: h5py.Dataset, space: BoxSpace | DiscreteSpace | None = None, rows: slice = slice(None)
+) -> Array:
+    values: Array = dataset[rows]
+    if fault := fault_in(values, space):
+        raise LayoutError(f"{dataset.name.lstrip('/')} holds {fault}")
+    return values
+
+
+def _ending(group: h5py.Group) -> Ending | None:
+    if group["terminations"][-1]:
+        return "terminated"
+    return "truncated" if group["truncations"][-1] else None
+
+
+class Demonstrations(Protocol):
+    """The public face of an open demonstration file: a read-only sequence of episodes."""
+
+    env: EnvSpec
+    provenance: dict[str, JsonValue]
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Episode]: ...
+    def __getitem__(self, index: int) -> Episode: ...
+    def returns(self) -> list[float] | None: ...
+    def close(self) -> None: ...
+
+
+def open_demos(path: StrPath) -> Demonstrations:
+    """Open a demonstration file. Episodes are read when they are asked for."""
+    return DemosReader(path)

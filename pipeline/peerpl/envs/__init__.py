@@ -1,0 +1,1 @@
+"""Environment descriptions, and the simulators built from them."""

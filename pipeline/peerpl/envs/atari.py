@@ -1,0 +1,162 @@
+"""Atari games on ALE's native vector interface, which preprocesses frames in C++."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from ale_py import Action, roms
+from pydantic import ValidationError
+
+from peerpl.compat import ale_vector_interface
+from peerpl.config.base import explain
+from peerpl.envs.simulator import Transition
+from peerpl.envs.spaces import Array
+from peerpl.envs.spec import AtariSettings, BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.errors import PeerPLError
+
+STICKY = 0.25
+_TWO_PLAYER_ONLY = {"combat", "joust", "maze_craze", "warlords"}
+
+
+class AtariId(NamedTuple):
+    id: str
+    game: str
+    repeat_action_probability: float
+
+
+@functools.cache
+def atari_ids() -> dict[str, AtariId]:
+    """Every accepted name. Whatever the name, four frames make a step, and they are skipped only once."""
+    names = {}
+    for game in sorted(set(roms.get_all_rom_ids()) - _TWO_PLAYER_ONLY):
+        name = game.title().replace("_", "")
+        for env_id, sticky in (
+            (f"{name}NoFrameskip-v4", 0.0),
+            (f"{name}NoFrameskip-v0", STICKY),
+            (f"ALE/{name}-v5", STICKY),
+        ):
+            names[env_id] = AtariId(env_id, game, sticky)
+        names[name] = names[f"{name}NoFrameskip-v4"]
+    return names
+
+
+def atari_spec(name: str, kwargs: Mapping[str, Any]) -> EnvSpec:
+    env_id, game, sticky = atari_ids()[name]
+    if "game" in kwargs:
+        raise PeerPLError("env_kwargs cannot change the game; name it with --env")
+    try:
+        settings = AtariSettings.model_validate({"game": game, "repeat_action_probability": sticky, **kwargs})
+    except ValidationError as error:
+        raise PeerPLError(f"env_kwargs of {env_id}: {explain(error, AtariSettings)}") from None
+    return EnvSpec(
+        id=env_id,
+        kwargs=dict(kwargs),
+        atari=settings,
+        observation_space=BoxSpace(shape=settings.shape, dtype="uint8", low=0, high=255),
+        action_space=DiscreteSpace(n=_action_count(game, settings.full_action_space)),
+    )
+
+
+@functools.cache
+def _action_count(game: str, full: bool) -> int:
+    return AtariGames(AtariSettings(game=game, full_action_space=full), count=1, threads=1).action_count
+
+
+class AtariStep(NamedTuple):
+    """One row per game. Where a game ended, `observations` is already the next game's first."""
+
+    observations: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    life_lost: Array
+    final_observations: Array
+
+
+class AtariGames:
+    """Several copies of a game, with unclipped rewards and whole games as episodes.
+
+    The action after a lost life is replaced by FIRE, which games such as Breakout wait for.
+    """
+
+    def __init__(self, settings: AtariSettings, *, count: int, threads: int, screen: bool = False) -> None:
+        size = settings.screen_size
+        view = {"img_height": size, "img_width": size, "stack_num": settings.frame_stack}
+        if screen:
+            view = {"img_height": 210, "img_width": 160, "stack_num": 1, "grayscale": False}
+        self._ale = ale_vector_interface()(
+            rom_path=roms.get_rom_path(settings.game),
+            num_envs=count,
+            num_threads=min(count, threads),
+            frame_skip=settings.frameskip,
+            maxpool=settings.frameskip > 1,
+            noop_max=settings.noop_max,
+            repeat_action_probability=settings.repeat_action_probability,
+            full_action_space=settings.full_action_space,
+            max_episode_steps=settings.max_num_frames_per_episode,
+            reward_clipping=False,
+            autoreset_mode="SameStep",
+            **view,
+        )
+        actions = list(self._ale.get_action_set())
+        self.action_count = len(actions)
+        self._fire = actions.index(Action.FIRE) if Action.FIRE in actions else None
+        self._paddle_strengths = [1.0] * count
+        self._lives = np.zeros(count, dtype=np.int32)
+        self._life_lost = np.zeros(count, dtype=bool)
+
+    def reset(self, seeds: Sequence[int]) -> Array:
+        observations, info = self._ale.reset(list(range(len(seeds))), list(seeds))
+        self._lives = info["lives"]
+        self._life_lost = np.zeros_like(self._life_lost)
+        return np.asarray(observations)
+
+    def send(self, actions: Array) -> None:
+        if self._fire is not None:
+            actions = np.where(self._life_lost, self._fire, actions)
+        self._ale.send(actions.tolist(), self._paddle_strengths)
+
+    def receive(self) -> AtariStep:
+        observations, rewards, terminated, truncated, info = self._ale.recv()
+        lives = info["lives"]
+        # ALE's `life_loss_info` uses this rule too, but reports it with the same flag as game over.
+        self._life_lost = (lives < self._lives) & (lives > 0) & ~(terminated | truncated)
+        self._lives = lives
+        final = info.get("final_obs", observations)
+        return AtariStep(observations, rewards, terminated, truncated, self._life_lost, final)
+
+
+class AtariSimulator:
+    """One game. The vector interface hides the screen, so filming plays a twin in colour beside it."""
+
+    def __init__(self, settings: AtariSettings, *, render: bool = False) -> None:
+        views = (False, True) if render else (False,)
+        self._games = [AtariGames(settings, count=1, threads=1, screen=screen) for screen in views]
+        self._latest: list[Array] = []
+        self.step_limit = math.ceil(settings.max_num_frames_per_episode / settings.frameskip)
+        self.frames_per_second = 60 / settings.frameskip
+
+    def reset(self, seed: int) -> Array:
+        self._latest = [game.reset([seed])[0] for game in self._games]
+        return self._latest[0]
+
+    def send(self, action: int) -> None:
+        for game in self._games:
+            game.send(np.array([action]))
+
+    def receive(self) -> Transition:
+        steps = [game.receive() for game in self._games]
+        terminated, truncated = bool(steps[0].terminated[0]), bool(steps[0].truncated[0])
+        self._latest = [
+            (s.final_observations if terminated or truncated else s.observations)[0] for s in steps
+        ]
+        return Transition(self._latest[0], float(steps[0].rewards[0]), terminated, truncated)
+
+    def render(self) -> Array:
+        screen: Array = self._latest[1][0]
+        return screen
+
+    def close(self) -> None:
+        self._games.clear()

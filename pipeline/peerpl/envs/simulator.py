@@ -1,0 +1,34 @@
+"""The least that an environment must offer to have episodes played in it."""
+
+from typing import NamedTuple, Protocol
+
+from peerpl.envs.spaces import Array
+
+
+class Transition(NamedTuple):
+    observation: Array
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Simulator(Protocol):
+    """One environment. A step is `send` and then `receive`, so that several can work at once."""
+
+    @property
+    def step_limit(self) -> int | None: ...
+
+    @property
+    def frames_per_second(self) -> float: ...
+
+    def reset(self, seed: int) -> Array: ...
+
+    def send(self, action: int) -> None:
+        """Start a step. Actions are numbered from 0, wherever their space starts."""
+
+    def receive(self) -> Transition: ...
+
+    def render(self) -> Array:
+        """The screen, as (height, width, 3) uint8."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,72 @@
+"""The `record` stage."""
+
+from contextlib import closing
+from pathlib import Path
+
+from peerpl.config.base import given
+from peerpl.config.record import RecordConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.writer import assemble, is_whole_shard, write_shard
+from peerpl.envs.registry import environment_for
+from peerpl.envs.user_modules import import_modules
+from peerpl.evaluation.rollouts import Arena, Rules, lanes_for
+from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath, prepare_outputs, sha256
+from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.resume import resume_folder
+from peerpl.runtime.seeds import Stream
+from peerpl.version import __version__
+
+_SMALLEST_EPISODE_BYTES = 4096  # its shard, and its part of the finished file
+
+
+def record(
+    policy: StrPath, out: StrPath, config: RecordConfig | None = None, *, runtime: Runtime | None = None
+) -> Path:
+    """Record a checkpoint's episodes to the demonstration file `out`, and return its path.
+
+    After an interruption, the same call keeps every episode that had ended.
+    """
+    runtime, out = runtime or Runtime(), Path(out)
+    header, network = load_checkpoint(Path(policy))
+    config = (config or RecordConfig()).resolved(images=header.env.has_images)
+    modules = import_modules(runtime.modules())
+    env = environment_for(header.env, config.env, config.env_kwargs, config.sticky)
+    rules = Rules(
+        seed=config.seed,
+        stream=Stream.RECORD,
+        greedy=config.greedy,
+        max_steps=config.max_steps,
+        confusion=config.confusion(env.action_space.n),
+        execute_noise=config.noise_on == "action",
+        keep=True,
+    )
+    prepare_outputs([out], [policy], size=config.episodes * _SMALLEST_EPISODE_BYTES)
+    provenance = {
+        "stage": "record",
+        "config": config.model_dump(mode="json"),
+        "policy_sha256": sha256(Path(policy)),
+        "peerpl_version": __version__,
+    }
+
+    with (
+        computing(runtime, images=env.has_images) as (device, threads),
+        resume_folder(out, fingerprint(provenance, modules, code_digest(__name__))) as folder,
+    ):
+        shards = [folder / f"episode-{index}.h5" for index in range(config.episodes)]
+        missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]
+        done = config.episodes - len(missing)
+        lanes = lanes_for(config.episodes, given(config.num_envs))
+        with (
+            closing(Arena(network.to(device), env, lanes=lanes, threads=threads)) as arena,
+            Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
+        ):
+            for rollout in arena.play(missing, rules):
+                write_shard(shards[rollout.index], rollout.episode())
+                done += 1
+                progress.update(done, {"last_return": sum(rollout.rewards)})
+        labels_only = rules.confusion is not None and not rules.execute_noise
+        assemble(out, shards, env, provenance, "clean_actions" if labels_only else "actions")
+    return out

@@ -1,0 +1,164 @@
+"""Playing numbered episodes. What happens in one depends on the seed and its number, not on the others."""
+
+import hashlib
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr
+
+from peerpl.demos.episode import Ending, Episode
+from peerpl.envs.registry import make_simulator
+from peerpl.envs.simulator import Simulator
+from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
+from peerpl.policies.networks import Network
+from peerpl.policies.policy import action_probabilities, sample
+from peerpl.runtime.seeds import Stream, draw_seed, generator
+
+DEFAULT_STEP_CAP = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How episodes are played.
+
+    Attributes:
+        confusion: noise on the chosen action, which always reaches the label.
+        execute_noise: whether the noisy action is also the one executed.
+        keep: whether to keep observations. That also fixes the size of the network's batch, because the
+            size changes how it rounds, and a resumed recording must match an uninterrupted one.
+    """
+
+    seed: int
+    stream: Stream
+    greedy: bool
+    max_steps: int | None
+    confusion: Array | None = None
+    execute_noise: bool = False
+    keep: bool = False
+
+
+class Rollout:
+    """One episode as it is played. `digest` is the same for episodes that saw the same things."""
+
+    def __init__(self, index: int, env: EnvSpec, simulator: Simulator, rules: Rules) -> None:
+        self.index, self.simulator = index, simulator
+        self._env, self._rules = env, rules
+        self._cap = rules.max_steps or simulator.step_limit or DEFAULT_STEP_CAP
+        self.rng = generator(rules.seed, rules.stream, index)
+        self.ending: Ending | None = None
+        self.rewards: list[float] = []
+        self.entropy = self.top_probability = 0.0
+        self.digest = hashlib.sha256()
+        self._stored = bytearray()
+        self._labels: list[int] = []
+        self._clean: list[int] = []
+        self._see(simulator.reset(draw_seed(self.rng)))
+
+    def _see(self, observation: Array) -> None:
+        self.observation = observation
+        stored = (observation[-1] if self._env.frame_stack else observation).tobytes()
+        self.digest.update(stored)
+        if self._rules.keep:
+            self._stored += stored
+
+    def act(self, clean: int, label: int, entropy: float, top_probability: float) -> None:
+        self.simulator.send(label if self._rules.execute_noise else clean)
+        self._clean.append(clean)
+        self._labels.append(label)
+        self.entropy += entropy
+        self.top_probability += top_probability
+
+    def observe(self) -> None:
+        observation, reward, terminated, truncated = self.simulator.receive()
+        self._see(observation)
+        self.rewards.append(reward)
+        if terminated:
+            self.ending = "terminated"
+        elif truncated or len(self.rewards) >= self._cap:
+            self.ending = "truncated"
+
+    def episode(self) -> Episode:
+        env = self._env
+        start = env.action_space.start
+        return Episode(
+            stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
+            actions=np.array(self._labels, np.int64) + start,
+            clean_actions=None if self._rules.confusion is None else np.array(self._clean, np.int64) + start,
+            rewards=np.array(self.rewards),
+            ending=self.ending,
+            frame_stack=env.frame_stack,
+        )
+
+
+def lanes_for(episodes: int, most: int) -> int:
+    """The fewest parallel environments that play `episodes` in as few rounds as `most` would."""
+    return math.ceil(episodes / math.ceil(episodes / most))
+
+
+class Arena:
+    """A network and the simulators that it plays in, one for each lane."""
+
+    def __init__(
+        self, network: Network, env: EnvSpec, *, lanes: int, threads: int, render: bool = False
+    ) -> None:
+        self._network, self._env, self._threads = network, env, threads
+        self._simulators = [make_simulator(env, render=render) for _ in range(lanes)]
+
+    def close(self) -> None:
+        for simulator in self._simulators:
+            simulator.close()
+
+    def play(self, indices: Iterable[int], rules: Rules) -> Iterator[Rollout]:
+        """Yield each episode when it ends."""
+        return itertools.chain.from_iterable(self._rounds(indices, rules))
+
+    def film(self, rules: Rules) -> Iterator[Array]:
+        """The screen after each step of episode 0. The arena must have been made with `render`."""
+        return (self._simulators[0].render() for _ in self._rounds([0], rules))
+
+    def _rounds(self, indices: Iterable[int], rules: Rules) -> Iterator[list[Rollout]]:
+        """Step every lane, and yield the episodes that ended. Episode i always takes the same lane."""
+        waiting: list[deque[int]] = [deque() for _ in self._simulators]
+        for index in indices:
+            waiting[index % len(waiting)].append(index)
+        space = self._env.observation_space
+        observations = np.zeros((len(waiting), *space.shape), space.dtype)
+        running: dict[int, Rollout] = {}
+        while running or any(waiting):
+            for lane, queue in enumerate(waiting):
+                if queue and lane not in running:
+                    running[lane] = Rollout(queue.popleft(), self._env, self._simulators[lane], rules)
+            for lane, rollout in running.items():
+                observations[lane] = rollout.observation
+            lanes = list(running)
+            if rules.keep:
+                probabilities = action_probabilities(self._network, observations)[lanes]
+            else:
+                probabilities = action_probabilities(self._network, observations[lanes])
+            self._step(list(running.values()), probabilities, rules)
+            yield [running.pop(lane) for lane in lanes if running[lane].ending]
+
+    def _step(self, rollouts: list[Rollout], probabilities: Array, rules: Rules) -> None:
+        # Two draws a step, used or not, so that label noise leaves the trajectory as it was.
+        draws = np.array([rollout.rng.random(2) for rollout in rollouts])
+        clean = probabilities.argmax(axis=1) if rules.greedy else sample(probabilities, draws[:, 0])
+        labels = clean if rules.confusion is None else sample(rules.confusion[clean], draws[:, 1])
+        columns = (clean, labels, entr(probabilities).sum(axis=1), probabilities.max(axis=1))
+        # Each Atari game steps on a thread of its own; let no more than `threads` work at once.
+        in_flight: deque[Rollout] = deque()
+        for rollout, *choice in zip(rollouts, *(column.tolist() for column in columns), strict=True):
+            if len(in_flight) == self._threads:
+                in_flight.popleft().observe()
+            rollout.act(*choice)
+            in_flight.append(rollout)
+        for rollout in in_flight:
+            rollout.observe()
+
+    @property
+    def frames_per_second(self) -> float:
+        return self._simulators[0].frames_per_second

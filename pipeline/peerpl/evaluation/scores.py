@@ -1,0 +1,46 @@
+"""The result of an evaluation."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from peerpl.config.base import Record
+from peerpl.policies.header import Training
+
+MODES = ("sampled", "greedy")
+
+
+class ModeScores(Record):
+    """Scores in one action mode.
+
+    Attributes:
+        mean: the mean of `returns`.
+        ci95: the low and high end of its 95% interval; None with fewer than two independent episodes.
+        returns: the true, unclipped return of each whole episode.
+        lengths: the steps of each.
+        capped: how many a step limit cut off.
+        distinct: how many differ in what they saw.
+        entropy: the policy's mean entropy over the steps, in nats.
+        top_probability: the mean probability of its most likely action.
+    """
+
+    mean: float
+    ci95: tuple[float, float] | None
+    returns: list[float]
+    lengths: list[int]
+    capped: int
+    distinct: int
+    entropy: float
+    top_probability: float
+
+
+class Scores(Record):
+    """What `evaluate` returns, and writes as JSON."""
+
+    kind: Literal["scores"] = "scores"
+    env: str
+    sampled: ModeScores
+    greedy: ModeScores
+    config: dict[str, JsonValue]
+    policy_sha256: str
+    training: Training

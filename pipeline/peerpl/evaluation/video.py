@@ -1,0 +1,53 @@
+"""Writing frames as a GIF or an MP4."""
+
+import importlib.util
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from PIL import Image
+
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.runtime.files import replacing
+from peerpl.runtime.progress import warn
+
+MAX_GIF_FRAMES = 2000  # Pillow holds all of a GIF's frames in memory
+
+
+def check_video(path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in (".gif", ".mp4"):
+        raise PeerPLError(f"the video {path} should end in .gif or .mp4")
+    if suffix == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
+        raise PeerPLError("an MP4 needs the 'video' extra (pip install imageio-ffmpeg); a .gif needs nothing")
+
+
+def write_video(path: Path, frames: Iterator[Array], frames_per_second: float) -> None:
+    write = _write_gif if path.suffix.lower() == ".gif" else _write_mp4
+    with replacing(path) as temporary:
+        write(temporary, next(frames), frames, frames_per_second)
+
+
+def _write_gif(path: Path, first: Array, rest: Iterator[Array], frames_per_second: float) -> None:
+    def paletted(frame: Array) -> Image.Image:
+        return Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
+
+    others = (paletted(frame) for frame in itertools.islice(rest, MAX_GIF_FRAMES - 1))
+    # Browsers slow a GIF down if its frames last less than 20 ms.
+    milliseconds = max(20, round(1000 / frames_per_second, -1))
+    paletted(first).save(path, "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0)
+    if next(rest, None) is not None:
+        warn(f"the GIF shows the first {MAX_GIF_FRAMES:,} frames; an .mp4 would show the whole episode")
+
+
+def _write_mp4(path: Path, first: Array, rest: Iterator[Array], frames_per_second: float) -> None:
+    import imageio_ffmpeg
+
+    height, width, _ = first.shape
+    options = {"fps": frames_per_second, "macro_block_size": 2, "output_params": ["-f", "mp4"]}
+    with closing(imageio_ffmpeg.write_frames(str(path.absolute()), (width, height), **options)) as encoder:
+        encoder.send(None)
+        for frame in itertools.chain([first], rest):
+            encoder.send(frame.tobytes())

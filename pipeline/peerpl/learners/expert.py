@@ -1,0 +1,103 @@
+"""The `train-expert` stage: PPO, stopped early on purpose."""
+
+import statistics
+from contextlib import closing
+from pathlib import Path
+
+from peerpl.config.base import given
+from peerpl.config.ppo import ExpertConfig
+from peerpl.config.runtime import Runtime
+from peerpl.envs.registry import resolve
+from peerpl.envs.user_modules import import_modules
+from peerpl.errors import PeerPLError
+from peerpl.learners.ppo import PPORun
+from peerpl.learners.snapshot import Snapshot, training_bytes
+from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_curve, writing
+from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.progress import Progress, warn
+from peerpl.runtime.resume import resume_folder
+
+RECENT_EPISODES = 20
+
+
+def train_expert(
+    out: StrPath, config: ExpertConfig, *, log: StrPath | None = None, runtime: Runtime | None = None
+) -> Path:
+    """Train a demonstrator, write it to the checkpoint `out`, and return that path.
+
+    After an interruption, the same call goes on from the last save, with new episodes.
+
+    Args:
+        out: the checkpoint to write.
+        config: the environment, PPO's settings and when to stop.
+        log: a CSV file for the learning curve, which the checkpoint holds in any case.
+        runtime: how to run.
+    """
+    runtime, out = runtime or Runtime(), Path(out)
+    modules = import_modules(runtime.modules())
+    env = resolve(config.env, config.env_kwargs)
+    config = config.resolved(images=env.has_images)
+    architecture = architecture_for(env, given(config.hidden))
+    prepare_outputs([out, log], size=training_bytes(architecture.least_parameters(env)))
+    kept = out.parent / f"{out.stem}-checkpoints"
+    if config.keep_every and kept.exists() and not kept.is_dir():
+        raise PeerPLError(f"cannot keep checkpoints in {kept}: it is not a folder")
+    settings, last_step = config.model_dump(mode="json"), given(config.steps)
+    curve: Curve = []
+
+    def header() -> Header:
+        training = Training(stage="train-expert", config=settings, steps=run.steps)
+        return Header(env=env, architecture=architecture, training=training, curve=curve)
+
+    with (
+        computing(runtime, images=env.has_images) as compute,
+        resume_folder(out, fingerprint(settings, modules, code_digest(__name__))) as folder,
+        closing(PPORun(env, architecture, config, compute)) as run,
+    ):
+        snapshot = Snapshot(folder, run.network, run.network.optimizer, runtime.save_every)
+        if saved := snapshot.restore():
+            run.restart_at(saved["steps"])
+            curve, run.envs.returns = saved["curve"], saved["returns"]
+            # DVC deletes a stage's outputs before it runs the stage again.
+            for checkpoint in folder.glob("step-*"):
+                _publish(checkpoint, kept)
+
+        reached = False
+        total = -(-last_step // run.iteration_steps) * run.iteration_steps
+        with Progress("train-expert", total, "steps", done=run.steps, quiet=runtime.quiet) as progress:
+            while run.steps < last_step and not reached:
+                entropy = run.collect()
+                recent = run.envs.returns = run.envs.returns[-RECENT_EPISODES:]
+                figures = {"return": statistics.fmean(recent) if recent else None, "entropy": entropy}
+                curve.append({"step": run.steps, **figures})
+                # Stopping before the update keeps the policy that earned the return.
+                reached = _reached(recent, config.target_return)
+                if not reached:
+                    run.update()
+                if config.keep_every and run.steps % config.keep_every < run.iteration_steps:
+                    checkpoint = folder / f"step-{run.steps:09d}.safetensors"
+                    save_checkpoint(checkpoint, header(), run.network)
+                    _publish(checkpoint, kept)
+                if not reached and snapshot.due():
+                    snapshot.save({"steps": run.steps, "curve": curve, "returns": recent})
+                progress.update(run.steps, figures)
+
+        if config.target_return is not None and not reached:
+            warn(f"the target return {config.target_return:g} was not reached in {run.steps:,} steps")
+        save_checkpoint(out, header(), run.network)
+        if log is not None:
+            write_curve(Path(log), curve)
+    return out
+
+
+def _reached(recent: list[float], target: float | None) -> bool:
+    return target is not None and len(recent) == RECENT_EPISODES and statistics.fmean(recent) >= target
+
+
+def _publish(checkpoint: Path, folder: Path) -> None:
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+    write_bytes(folder / checkpoint.name, checkpoint.read_bytes())

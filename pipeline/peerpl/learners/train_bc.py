@@ -1,0 +1,144 @@
+"""The `train-bc` stage."""
+
+import math
+from pathlib import Path
+
+import torch
+
+from peerpl.config.base import given
+from peerpl.config.bc import BCConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.batches import Batch, StepTable, split_episodes
+from peerpl.demos.reader import DemosReader
+from peerpl.errors import DivergedError
+from peerpl.learners.peer_bc import PeerBC
+from peerpl.learners.snapshot import Snapshot, training_bytes
+from peerpl.objectives.peer_loss import PeerLoss
+from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.networks import build_network
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath, prepare_outputs, write_curve
+from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.resume import resume_folder
+
+_CURVE_POINTS = 50
+_LEAST_STEPS_PER_POINT = 100
+_VALIDATION_STEPS = 2048
+_VALIDATION_BYTES = 2**24
+# The peer term stops pushing at a probability of 1e-8, or 18 nats, so no sound run comes near this.
+_DIVERGED_CROSS_ENTROPY = 1000.0
+
+
+def train_bc(
+    demos: StrPath,
+    out: StrPath,
+    config: BCConfig | None = None,
+    *,
+    log: StrPath | None = None,
+    runtime: Runtime | None = None,
+) -> Path:
+    """Clone demonstrations with PeerBC, write the checkpoint `out`, and return that path.
+
+    After an interruption, the same call goes on from the last save, and writes the same bytes.
+
+    Args:
+        demos: the demonstration file.
+        out: the checkpoint to write.
+        config: xi and the other settings.
+        log: a CSV file for the learning curves, which the checkpoint holds in any case.
+        runtime: how to run.
+    """
+    runtime, out = runtime or Runtime(), Path(out)
+    with DemosReader(demos) as reader, computing(runtime, images=reader.env.has_images) as compute:
+        env = reader.env
+        config = (config or BCConfig()).resolved(images=env.has_images)
+        steps = given(config.steps)
+        architecture = architecture_for(env, given(config.hidden))
+        prepare_outputs([out, log], [demos], size=training_bytes(architecture.least_parameters(env)))
+        training = Training(
+            stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=reader.summary()
+        )
+
+        with resume_folder(
+            out, fingerprint(training.model_dump(mode="json"), code_digest(__name__))
+        ) as folder:
+            with Progress("checking", len(reader), "episodes", quiet=runtime.quiet) as progress:
+                table = StepTable(reader, runtime.memory_budget * 2**20, progress.update)
+            episodes, held_out = split_episodes(len(reader), config.validation, config.seed)
+            most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // env.observation_bytes))
+            validation = table.reserve(held_out, most) if len(held_out) else None
+
+            torch.manual_seed(config.seed)
+            network = build_network(env, architecture).to(compute.device)
+            learner = PeerBC(
+                network, table.frequencies(episodes), lr=given(config.lr), batch_size=config.batch_size
+            )
+            snapshot = Snapshot(folder, network, learner.optimizer, runtime.save_every)
+            monitor = Monitor(learner, config, validation, snapshot)
+            if monitor.step < steps:
+                batches = table.batches(episodes, config.batch_size, config.seed, monitor.step, steps)
+                with Progress("train-bc", steps, "steps", done=monitor.step, quiet=runtime.quiet) as progress:
+                    learner.train(batches, steps - monitor.step, lambda: monitor.after_step(progress))
+
+            header = Header(env=env, architecture=architecture, training=training, curve=monitor.curve)
+            save_checkpoint(out, header, network)
+            if log is not None:
+                write_curve(Path(log), monitor.curve)
+    return out
+
+
+class Monitor:
+    """All that happens between gradient steps: the xi schedule, curves, divergence and saving.
+
+    Creating one resumes from `snapshot`, if that holds anything.
+    """
+
+    def __init__(
+        self, learner: PeerBC, config: BCConfig, validation: Batch | None, snapshot: Snapshot
+    ) -> None:
+        self._learner, self._config, self._validation, self._snapshot = learner, config, validation, snapshot
+        self._steps = given(config.steps)
+        self._steps_per_point = max(_LEAST_STEPS_PER_POINT, self._steps // _CURVE_POINTS)
+        saved = snapshot.restore() or {"step": 0, "curve": [], "sums": [0.0] * len(PeerLoss._fields)}
+        self.step: int = saved["step"]
+        self.curve: Curve = saved["curve"]
+        self._sums: list[float] = saved["sums"]
+        self._schedule()
+
+    def _schedule(self) -> None:
+        self._learner.xi = self._config.xi_at(self.step / max(1, self._steps - 1))
+
+    def after_step(self, progress: Progress) -> None:
+        self.step += 1
+        loss, cross_entropy, _ = parts = self._learner.parts
+        self._check(loss, cross_entropy)
+        self._sums = [total + part for total, part in zip(self._sums, parts, strict=True)]
+        figures = None
+        if self.step % self._steps_per_point == 0 or self.step == self._steps:
+            point = self._add_point()
+            figures = {name: point.get(name) for name in ("loss", "cross_entropy", "val_accuracy")}
+        if self._snapshot.due():
+            self._snapshot.save({"step": self.step, "curve": self.curve, "sums": self._sums})
+        self._schedule()
+        progress.update(self.step, figures)
+
+    def _check(self, loss: float, cross_entropy: float) -> None:
+        if not math.isfinite(loss):
+            raise DivergedError.at(self.step, "the loss is NaN or infinite")
+        if cross_entropy > _DIVERGED_CROSS_ENTROPY:
+            raise DivergedError.at(self.step, f"the cross-entropy has grown to {cross_entropy:.3g}")
+
+    def _add_point(self) -> dict[str, float | None]:
+        """Training figures are means over the steps since the last point."""
+        count = (self.step - 1) % self._steps_per_point + 1
+        point: dict[str, float | None] = {"step": self.step, "xi": self._learner.xi}
+        point.update({name: total / count for name, total in zip(PeerLoss._fields, self._sums, strict=True)})
+        if self._validation is not None:
+            figures = self._learner.assess(self._validation)
+            self._check(figures["loss"], figures["cross_entropy"])
+            point.update({f"val_{name}": value for name, value in figures.items()})
+        self.curve.append(point)
+        self._sums = [0.0] * len(self._sums)
+        return point

@@ -1,0 +1,1 @@
+"""Pure mathematics: the peer loss, xi schedules and noise models."""

@@ -1,0 +1,77 @@
+"""Noise on discrete actions. Every model is a confusion matrix: C[i, j] = P(noisy = j | clean = i)."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator, model_validator
+
+from peerpl.config.base import Fraction, Integer, Number, Settings
+from peerpl.errors import PeerPLError
+
+Matrix = NDArray[np.float64]
+
+
+def symmetric_confusion(rate: float, actions: int) -> Matrix:
+    """With probability `rate`, one of the other actions, chosen uniformly."""
+    identity = np.eye(actions)
+    return (1 - rate) * identity + rate * (1 - identity) / (actions - 1)
+
+
+def biased_confusion(rates: NDArray[np.float64]) -> Matrix:
+    """Equation 28: P(j | i) = (1 - e) [i = j] + e_j, where e is the sum of the rates e_j."""
+    confusion: Matrix = (1 - rates.sum()) * np.eye(len(rates)) + rates
+    return confusion
+
+
+class ActionNoise(Settings):
+    """At most one noise model. Actions are numbered from 0 here, wherever their space starts."""
+
+    noise: Annotated[Number, Field(ge=0, lt=1)] | None = Field(
+        None, description="Symmetric noise: the chance that an action is replaced by a different one."
+    )
+    noise_rates: dict[Annotated[Integer, Field(ge=0)], Fraction] | None = Field(
+        None,
+        description="Biased noise: the chance that each action overwrites the clean one, "
+        "as 0,0.55 or {1: 0.55}.",
+    )
+    noise_matrix: tuple[tuple[Fraction, ...], ...] | None = Field(
+        None, description="A confusion matrix with a row per clean action, as [[0.9,0.1],[0.3,0.7]]."
+    )
+    noise_on: Literal["label", "action"] = Field(
+        "label", description="Corrupt the stored label only, or the action that is executed too."
+    )
+
+    @field_validator("noise_rates", mode="before")
+    @classmethod
+    def _list_is_by_action(cls, value: object) -> object:
+        return dict(enumerate(value)) if isinstance(value, list | tuple) else value
+
+    @model_validator(mode="after")
+    def _is_one_distribution(self) -> Self:
+        if sum(model is not None for model in (self.noise, self.noise_rates, self.noise_matrix)) > 1:
+            raise ValueError("give only one of noise, noise_rates and noise_matrix")
+        if self.noise_rates and (total := sum(self.noise_rates.values())) >= 1:
+            raise ValueError(f"noise_rates must sum to less than 1, or no signal is left (got {total:g})")
+        for index, row in enumerate(self.noise_matrix or ()):
+            if len(row) != len(self.noise_matrix or ()):
+                raise ValueError(f"noise_matrix must be square, but row {index} has {len(row)} entries")
+            if abs(sum(row) - 1) > 1e-6:
+                raise ValueError(f"row {index} of noise_matrix sums to {sum(row):g}, not 1")
+        return self
+
+    def confusion(self, actions: int) -> Matrix | None:
+        """The matrix for this many actions, or None without noise."""
+        if self.noise_matrix is not None:
+            if (size := len(self.noise_matrix)) != actions:
+                raise PeerPLError(f"noise_matrix is {size}x{size}, but the environment has {actions} actions")
+            return np.array(self.noise_matrix)
+        if self.noise_rates:
+            if (last := max(self.noise_rates)) >= actions:
+                raise PeerPLError(f"noise_rates names action {last}, but the actions are 0 to {actions - 1}")
+            return biased_confusion(np.array([self.noise_rates.get(a, 0.0) for a in range(actions)]))
+        if self.noise:
+            if actions == 1:
+                raise PeerPLError("noise needs an environment with at least two actions")
+            return symmetric_confusion(self.noise, actions)
+        return None

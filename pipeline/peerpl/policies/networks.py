@@ -1,0 +1,138 @@
+"""The actor-critic network. It is an SB3 policy, so SB3's PPO and imitation's BC both train it."""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import Schedule
+from torch import nn
+from torch.nn import functional
+
+from peerpl.envs.sb3_spaces import sb3_spaces
+from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
+
+
+def _is_bytes(env: EnvSpec) -> bool:
+    """Whether observations are pixels or memory, to be scaled from 0..255 to 0..1."""
+    space = env.observation_space
+    return not isinstance(space, DiscreteSpace) and space.dtype == "uint8" and space.high == 255
+
+
+class FlatEncoder(BaseFeaturesExtractor):
+    """A Box flattened, or a Discrete as a one-hot vector."""
+
+    def __init__(self, space: spaces.Space[Any], env: EnvSpec, architecture: Architecture) -> None:
+        super().__init__(space, architecture.flat_inputs(env))
+        self._space, self._is_bytes = env.observation_space, _is_bytes(env)
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        if isinstance(self._space, DiscreteSpace):
+            return functional.one_hot(
+                observations.long().flatten() - self._space.start, self._space.n
+            ).float()
+        flat = observations.reshape(len(observations), -1).float()
+        return flat / 255 if self._is_bytes else flat
+
+
+class NatureEncoder(BaseFeaturesExtractor):
+    """SB3's NatureCNN, with its weights' names, in the channels-last layout that is fastest on a CPU."""
+
+    def __init__(self, space: spaces.Space[Any], env: EnvSpec, architecture: Architecture) -> None:
+        super().__init__(space, NATURE_FEATURES)
+        inputs = architecture.flat_inputs(env)
+        assert env.image_shape is not None
+        self._shape, self._channels_last, self._is_bytes = env.image_shape, env.channels_last, _is_bytes(env)
+        layers: list[nn.Module] = []
+        channels = self._shape[0]
+        for filters, kernel, stride in NATURE_CONVOLUTIONS:
+            layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU(inplace=True)]
+            channels = filters
+        self.cnn = nn.Sequential(*layers, nn.Flatten())
+        self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        images = (
+            observations.permute(0, 3, 1, 2)
+            if self._channels_last
+            else observations.reshape(-1, *self._shape)
+        )
+        images = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
+        features: torch.Tensor = self.linear(self.cnn(images.div_(255) if self._is_bytes else images))
+        return features
+
+
+def _no_optimizer(*_: object, **__: object) -> None:
+    """Learners bring their own. Creating any torch optimiser costs a second of imports."""
+
+
+class Network(ActorCriticPolicy):
+    """Takes observations as the environment gives them. Its actions are numbered from 0."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        lr_schedule: Schedule,
+        *,
+        env: EnvSpec,
+        architecture: Architecture,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            net_arch=list(architecture.hidden),
+            features_extractor_class=FlatEncoder if architecture.encoder == "flat" else NatureEncoder,
+            features_extractor_kwargs={"env": env, "architecture": architecture},
+            **options,
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def logits(self, observations: torch.Tensor) -> torch.Tensor:
+        """The actor alone, without the cost of the critic or of a distribution object."""
+        logits: torch.Tensor = self.action_net(
+            self.mlp_extractor.policy_net(self.features_extractor(observations))
+        )
+        return logits
+
+    # SB3's versions of these three first convert observations to float, in its own layout.
+
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> Any:
+        return self.features_extractor(obs)
+
+    def get_distribution(self, obs: Any) -> Distribution:
+        return self._get_action_dist_from_latent(
+            self.mlp_extractor.forward_actor(self.features_extractor(obs))
+        )
+
+    def predict_values(self, obs: Any) -> torch.Tensor:
+        values: torch.Tensor = self.value_net(self.mlp_extractor.forward_critic(self.features_extractor(obs)))
+        return values
+
+
+def build_network(env: EnvSpec, architecture: Architecture, *, initialise: bool = True) -> Network:
+    """A network with no optimiser. `initialise=False` saves time when its weights will be loaded."""
+    return Network(
+        *sb3_spaces(env),
+        lambda _: 0.0,
+        env=env,
+        architecture=architecture,
+        optimizer_class=_no_optimizer,
+        ortho_init=initialise,
+    )
+
+
+def weights_of(network: nn.Module) -> dict[str, torch.Tensor]:
+    """Each parameter once, under its first name; SB3's `state_dict` lists a shared encoder three times."""
+    return {name: weight.detach().cpu().contiguous() for name, weight in network.named_parameters()}
+
+
+def set_weights(network: nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            parameter.copy_(weights[name])

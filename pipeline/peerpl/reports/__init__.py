@@ -1,0 +1,1 @@
+"""Summaries of files and results, for people and for DVC."""

@@ -1,0 +1,43 @@
+"""The `report` stage."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from peerpl.reports.collect import collect
+from peerpl.reports.sections import build_sections
+from peerpl.reports.tables import as_metrics, as_records, as_text
+from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+
+
+def report(
+    paths: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    metrics: StrPath | None = None,
+    records: StrPath | None = None,
+) -> str:
+    """Compare the checkpoints, scores and demonstrations under `paths`. Returns the tables as text.
+
+    Args:
+        paths: folders to search, or single files.
+        out: the HTML page to write.
+        metrics: a JSON file for the headline figures.
+        records: a JSON file for every row's figures, as a flat list.
+    """
+    findings = collect([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
+    prepare_outputs([out, metrics, records], findings.files)
+    sections, notes = build_sections(findings), findings.notes
+    if any(not policy.scores for policy in findings.policies.values()):
+        notes.append(
+            "Some checkpoints have no scores here: add them with 'peerpl evaluate POLICY --out NAME.json'."
+        )
+    if out is not None:
+        from peerpl.reports.page import as_html  # matplotlib takes a second to import
+
+        write_bytes(Path(out), as_html(sections, notes).encode(errors="replace"))
+    if metrics is not None:
+        write_json(Path(metrics), as_metrics(sections))
+    if records is not None:
+        write_json(Path(records), as_records(sections))
+    return as_text(sections, notes)

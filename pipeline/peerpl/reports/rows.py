@@ -1,0 +1,126 @@
+"""Grouping policies that differ only in their seed into the rows of a table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from peerpl.evaluation.scores import ModeScores, Scores
+from peerpl.evaluation.statistics import interval
+from peerpl.policies.header import Curve
+from peerpl.reports.collect import FoundPolicy
+
+# Settings of an evaluation that change which episodes are drawn, but not what is estimated.
+_SAME_MEASURE = ("seed", "episodes", "num_envs")
+
+
+class Estimate(NamedTuple):
+    mean: float
+    ci95: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        return cls(fmean(values), interval(values))
+
+
+BySeed = dict[Any, list[Scores]]
+
+
+@dataclass
+class Row:
+    """One way of training, scored in one way, over its training seeds."""
+
+    settings: dict[str, Any]
+    label: str = ""
+    reported: BySeed = field(default_factory=dict)
+    selection: BySeed = field(default_factory=dict)
+    curves: list[Curve] = field(default_factory=list)
+
+    @property
+    def xi(self) -> float | None:
+        xi = self.settings.get("xi")
+        return float(xi) if isinstance(xi, int | float) else None
+
+    @property
+    def is_plain_bc(self) -> bool:
+        return self.xi == 0 and not self.settings.get("xi_final")
+
+    def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
+        """A figure of each training seed that has scores."""
+        by_seed = self.selection if selection else self.reported
+        return {
+            seed: fmean(getattr(getattr(one, mode), figure) for one in scores)
+            for seed, scores in by_seed.items()
+            if scores
+        }
+
+    def estimate(self, mode: str) -> Estimate | None:
+        """The mean return, with an interval over training seeds. One seed has none."""
+        means = list(self.per_seed(mode).values())
+        return Estimate.of(means) if means else None
+
+    def sampled_figure(self, figure: str) -> float | None:
+        values = self.per_seed("sampled", figure).values()
+        return fmean(values) if values else None
+
+    def scores(self, mode: str) -> list[ModeScores]:
+        return [getattr(one, mode) for scores in self.reported.values() for one in scores]
+
+
+def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
+    """Rows labelled by their method, and by whichever settings tell them apart."""
+    rows: dict[str, Row] = {}
+    for policy in policies:
+        training = policy.training
+        trained = {**training.config, "stage": training.stage, "steps": training.steps}
+        seed = json.dumps(trained.pop("seed", None))
+        by_measure: dict[str, list[Scores]] = defaultdict(list)
+        for scores in policy.scores:
+            by_measure[json.dumps(_measure(scores.config), sort_keys=True)].append(scores)
+        for measure, scored in (by_measure or {"{}": []}).items():
+            settings = {**trained, **json.loads(measure)}
+            row = rows.setdefault(json.dumps(settings, sort_keys=True), Row(settings))
+            (row.selection if policy.selection else row.reported).setdefault(seed, []).extend(scored)
+            if policy.curve and not policy.selection:
+                row.curves.append(policy.curve)
+    varying = varying_keys([row.settings for row in rows.values()])
+    for row in rows.values():
+        row.label = _label(row, varying)
+    return sorted(rows.values(), key=lambda row: [_order(row.settings.get(key)) for key in varying])
+
+
+def _measure(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"evaluate.{key}": value for key, value in config.items() if value and key not in _SAME_MEASURE}
+
+
+def varying_keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys whose values are not all the same, with xi last."""
+    keys = sorted({key for one in settings for key in one}, key=lambda key: (key == "xi", key))
+    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
+
+
+def _order(value: Any) -> tuple[int, Any]:
+    if isinstance(value, int | float):
+        return 1, value
+    return (0, "") if value is None else (2, str(value))
+
+
+def setting_text(key: str, value: Any) -> str:
+    return f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
+
+
+def _label(row: Row, varying: Sequence[str]) -> str:
+    settings = row.settings
+    if row.xi is None:
+        method, shown = "PPO" if settings["stage"] == "train-expert" else str(settings["stage"]), ["steps"]
+    elif row.is_plain_bc:
+        method, shown = "BC", []
+    else:
+        scheduled = settings.get("xi_schedule") != "constant"
+        method, shown = "PeerBC", ["xi", "xi_schedule"] if scheduled else ["xi"]
+    shown += [key for key in varying if key not in (*shown, "xi", "stage")]
+    return " ".join(
+        [method, *(setting_text(key, settings[key]) for key in shown if settings.get(key) is not None)]
+    )

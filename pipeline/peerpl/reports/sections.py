@@ -1,0 +1,116 @@
+"""The sections of a report: each demonstrator beside its learners, and what the comparison shows."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from peerpl.demos.summary import DemosSummary
+from peerpl.evaluation.scores import MODES
+from peerpl.reports.collect import Findings, FoundPolicy
+from peerpl.reports.rows import Estimate, Row, build_rows
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The setting that the selection seeds chose in one action mode, against BC on the reported seeds."""
+
+    mode: str
+    chosen: Row
+    baseline: Row
+    gain: Estimate
+    ratio: float | None
+
+    @property
+    def verdict(self) -> str:
+        opening = f"With {self.mode} actions, the selection seeds choose {self.chosen.label}"
+        if self.chosen is self.baseline:
+            return f"{opening}: the peer term does not help."
+        gain = f"{self.gain.mean:+.1f} against BC" + (
+            f", {self.ratio:.1f} times its return" if self.ratio else ""
+        )
+        if self.gain.ci95 is None:
+            return f"{opening}: {gain}, from one seed, which gives no interval."
+        low, high = self.gain.ci95
+        reading = "a clear gain" if low > 0 else "a clear loss" if high < 0 else "no clear gain"
+        return f"{opening}: {reading} ({gain}; 95% interval {low:+.1f} to {high:+.1f})."
+
+
+@dataclass
+class Section:
+    """`recorded` is the return of the recorded episodes, in the mode that they were played in."""
+
+    name: str
+    description: str
+    learners: list[Row]
+    demonstrator: list[Row] = field(default_factory=list)
+    recorded: dict[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for mode in MODES if (comparison := _compare(self.learners, mode))]
+
+
+def _best(rows: list[Row], mode: str) -> Row | None:
+    """The first of the rows that do best on the selection seeds, and have reported scores too."""
+    candidates = [row for row in rows if row.per_seed(mode, selection=True) and row.per_seed(mode)]
+    return max(candidates, key=lambda row: fmean(row.per_seed(mode, selection=True).values()), default=None)
+
+
+def _compare(rows: list[Row], mode: str) -> Comparison | None:
+    """BC is tuned over the same grid as its rival, wins ties, and is compared seed by seed."""
+    baseline = _best([row for row in rows if row.is_plain_bc], mode)
+    chosen = _best([baseline, *rows], mode) if baseline else None
+    if baseline is None or chosen is None:
+        return None
+    ours, theirs = chosen.per_seed(mode), baseline.per_seed(mode)
+    if not (seeds := sorted(ours.keys() & theirs.keys())):
+        return None
+    means = fmean(ours[seed] for seed in seeds), fmean(theirs[seed] for seed in seeds)
+    gain = Estimate.of([ours[seed] - theirs[seed] for seed in seeds])
+    return Comparison(mode, chosen, baseline, gain, means[0] / means[1] if min(means) > 0 else None)
+
+
+def build_sections(findings: Findings) -> list[Section]:
+    """A section for each demonstration file, then one for the experts of each environment."""
+    clones: dict[str, list[FoundPolicy]] = {digest: [] for digest in findings.demos}
+    experts: dict[str, list[FoundPolicy]] = defaultdict(list)
+    for policy in findings.policies.values():
+        if policy.training.demos:
+            clones.setdefault(policy.training.demos.sha256, []).append(policy)
+        else:
+            experts[policy.env].append(policy)
+    sections = [_demos_section(findings, digest, policies) for digest, policies in clones.items()]
+    sections += [Section("experts", f"PPO on {env}.", build_rows(found)) for env, found in experts.items()]
+    seen: Counter[str] = Counter()
+    for section in sections:
+        seen[section.name] += 1
+        if seen[section.name] > 1:
+            section.name += f" ({seen[section.name]})"
+    return sections
+
+
+def _demos_section(findings: Findings, digest: str, policies: list[FoundPolicy]) -> Section:
+    found = findings.demos.get(digest)
+    summary = found.summary if found else policies[0].training.demos
+    assert summary is not None
+    config = summary.provenance.get("config")
+    config = config if isinstance(config, dict) else {}
+    mode = "greedy" if config.get("greedy") else "sampled"
+    section = Section(
+        name=found.name if found else f"demonstrations {digest[:8]}",
+        description=_describe(found.env if found else policies[0].env, summary, mode, config),
+        learners=build_rows(policies),
+    )
+    if summary.mean_return is not None:
+        section.recorded[mode] = Estimate(summary.mean_return, None)
+    source = findings.policies.get(str(summary.provenance.get("policy_sha256")))
+    if source and source.scores:
+        section.demonstrator = build_rows([source])
+    return section
+
+
+def _describe(env: str, summary: DemosSummary, mode: str, config: dict[str, Any]) -> str:
+    models = [f"{key} {config[key]}" for key in ("noise", "noise_rates", "noise_matrix") if config.get(key)]
+    noise = f"{models[0]} on the {config.get('noise_on')}" if models else "no injected noise"
+    return f"{summary.episodes:,} episodes ({summary.steps:,} steps) of {env}, {mode} actions, {noise}."

@@ -1,0 +1,97 @@
+"""A report's figures as table cells, as text, and as the data that DVC shows."""
+
+from typing import Any
+
+from peerpl.errors import printable
+from peerpl.evaluation.scores import MODES
+from peerpl.reports.rows import Estimate, Row
+from peerpl.reports.sections import Section
+
+HEADINGS = ("Policy", "Seeds", "Sampled", "Greedy", "Entropy", "Top action", "Capped")
+LEGEND = "Returns are means over training seeds, +/- half the 95% interval."
+
+
+def _return_cell(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "-"
+    return f"{estimate.mean:.1f}" + (f" +/- {estimate.ci95[1] - estimate.mean:.1f}" if estimate.ci95 else "")
+
+
+def _cells(label: str, row: Row) -> list[str]:
+    scores = [one for mode in MODES for one in row.scores(mode)]
+    if not scores:
+        return [label, str(len(row.reported)), "not evaluated", *["-"] * 4]
+    return [
+        label,
+        str(len(row.per_seed("sampled"))),
+        *(_return_cell(row.estimate(mode)) for mode in MODES),
+        *(f"{row.sampled_figure(figure):.3f}" for figure in ("entropy", "top_probability")),
+        f"{sum(one.capped for one in scores)}/{sum(len(one.returns) for one in scores)}",
+    ]
+
+
+def table(section: Section) -> list[list[str]]:
+    lines = [_cells(f"Demonstrator ({row.label})", row) for row in section.demonstrator]
+    if section.recorded:
+        returns = [_return_cell(section.recorded.get(mode)) for mode in MODES]
+        lines.append(["Recorded episodes", "-", *returns, *["-"] * 3])
+    return lines + [_cells(row.label, row) for row in section.learners]
+
+
+def as_text(sections: list[Section], notes: list[str]) -> str:
+    lines = []
+    for section in sections:
+        rows = [list(HEADINGS), *([printable(cell) for cell in row] for row in table(section))]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines.append(printable(f"{section.name}: {section.description}"))
+        for label, *cells in rows:
+            aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+            lines.append("  ".join(["", label.ljust(widths[0]), *aligned]))
+        lines += [f"  {printable(comparison.verdict)}" for comparison in section.comparisons]
+        lines.append("")
+    return "\n".join([*lines, LEGEND, *map(printable, notes)])
+
+
+def as_metrics(sections: list[Section]) -> dict[str, Any]:
+    """The headline figures of each section. Keys do not depend on xi, so `dvc metrics diff` lines up."""
+    metrics: dict[str, Any] = {}
+    for section in sections:
+        figures: dict[str, Any] = {}
+        for recorded in section.recorded.values():
+            figures["recorded"] = recorded.mean
+        metrics[section.name] = figures
+        for comparison in section.comparisons:
+            figures[comparison.mode] = {
+                "bc": _mean(comparison.baseline, comparison.mode),
+                "best": _mean(comparison.chosen, comparison.mode),
+                "best_xi": comparison.chosen.xi,
+            }
+        if not section.comparisons:
+            for row in section.learners:
+                figures[row.label] = {mode: _mean(row, mode) for mode in MODES}
+    return metrics
+
+
+def _mean(row: Row, mode: str) -> float | None:
+    estimate = row.estimate(mode)
+    return estimate.mean if estimate else None
+
+
+def as_records(sections: list[Section]) -> list[dict[str, Any]]:
+    """One flat record for each row and action mode."""
+    return [
+        {
+            "section": section.name,
+            "policy": row.label,
+            "mode": mode,
+            "xi": row.xi,
+            "return": estimate.mean,
+            "ci95_low": estimate.ci95[0] if estimate.ci95 else None,
+            "ci95_high": estimate.ci95[1] if estimate.ci95 else None,
+            "seeds": len(row.per_seed(mode)),
+        }
+        for section in sections
+        for row in section.learners
+        for mode in MODES
+        if (estimate := row.estimate(mode))
+    ]

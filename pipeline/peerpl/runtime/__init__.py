@@ -1,0 +1,1 @@
+"""What every long run needs: safe files, resume state, progress, devices and seeds."""

@@ -1,0 +1,67 @@
+"""Choosing the device and the threads for a run."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+
+from peerpl.config.runtime import Runtime, available_cores
+from peerpl.errors import PeerPLError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class Compute(NamedTuple):
+    device: torch.device
+    threads: int
+
+
+def choose_device(name: str, *, images: bool) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise PeerPLError(f"device should be auto, cpu or cuda (got {name!r})")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise PeerPLError("device is cuda, but torch finds no usable GPU; use --device cpu")
+    # A small MLP is slower on a GPU than on one core.
+    use_gpu = name == "cuda" or (name == "auto" and images and torch.cuda.is_available())
+    return torch.device("cuda" if use_gpu else "cpu")
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a CNN's activations between steps, instead of faulting in fresh pages for each."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def computing(runtime: Runtime, *, images: bool) -> Iterator[Compute]:
+    """Set torch up for a run, and put the caller's threads and random state back afterwards."""
+    device = choose_device(runtime.device, images=images)
+    threads = runtime.threads or (available_cores() if images else 1)
+    if images:
+        keep_freed_memory()
+    with (
+        torch_threads(threads),
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+    ):
+        try:
+            yield Compute(device, threads)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "can't allocate" in str(error):
+                raise PeerPLError("out of memory; lower batch_size, num_envs or memory_budget") from error
+            raise

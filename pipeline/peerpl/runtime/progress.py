@@ -1,0 +1,78 @@
+"""Progress on standard error: a bar on a terminal, plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from peerpl.errors import printable
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Progress:
+    """Counts towards `total`, from `done` if the run is resumed."""
+
+    def __init__(self, label: str, total: int, unit: str, *, done: int = 0, quiet: bool = False) -> None:
+        self._label, self._total, self._unit, self._quiet = label, total, unit, quiet
+        self._first = self._done = done
+        self._printed: int | None = None
+        self._figures = ""
+        self._started = self._last_line = time.monotonic()
+        self._bar: bars.Progress | None = None
+
+    def __enter__(self) -> Self:
+        if self._first:
+            self.note(f"resuming with {self._first:,} of {self._total:,} {self._unit} done")
+        if not self._quiet and sys.stderr.isatty():
+            self._bar = bars.Progress(
+                bars.TextColumn(self._label),
+                bars.BarColumn(bar_width=20),
+                bars.MofNCompleteColumn(),
+                bars.TextColumn("ETA"),
+                bars.TimeRemainingColumn(),
+                bars.TextColumn("{task.description}", markup=False),
+                console=Console(stderr=True),
+                redirect_stdout=False,
+                refresh_per_second=4,
+            )
+            self._task = self._bar.add_task("", total=self._total, completed=self._done)
+            self._bar.start()
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+        elif error_type is None and self._printed != self._done:
+            self._line()
+
+    def update(self, done: int, figures: Mapping[str, float | None] | None = None) -> None:
+        self._done = done
+        if figures is not None:
+            self._figures = " ".join(f"{k}={v:.4g}" for k, v in figures.items() if v is not None)
+        if self._bar:
+            self._bar.update(self._task, completed=done, description=self._figures)
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._line()
+
+    def note(self, message: str) -> None:
+        if not self._quiet:
+            print(f"{self._label}: {printable(message)}", file=sys.stderr, flush=True)
+
+    def _line(self) -> None:
+        self._last_line, self._printed = time.monotonic(), self._done
+        elapsed = self._last_line - self._started
+        timing = f"{timedelta(seconds=round(elapsed))} elapsed"
+        if self._first < self._done < self._total:
+            left = elapsed * (self._total - self._done) / (self._done - self._first)
+            timing += f", ETA {timedelta(seconds=round(left))}"
+        self.note(f"{self._done:,}/{self._total:,} {self._unit} ({timing}) {self._figures}")
+
+
+def warn(message: str) -> None:
+    """Say what the user should know about a result, even in a quiet run."""
+    print(f"Warning: {printable(message)}", file=sys.stderr, flush=True)

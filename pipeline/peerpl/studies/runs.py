@@ -1,0 +1,49 @@
+"""A run of a study, and the receipts that let a rerun skip it."""
+
+import json
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from peerpl.config.base import Record
+from peerpl.runtime.files import sha256, write_json
+
+
+class Step(Record):
+    """One call of a stage. `key` stands for its settings, its input and its code."""
+
+    stage: str
+    input: Path | None
+    out: Path
+    settings: dict[str, JsonValue]
+    key: str
+
+    @property
+    def _receipt(self) -> Path:
+        return self.out.with_suffix(".done")
+
+    def _proof(self) -> dict[str, str]:
+        return {"key": self.key, "sha256": sha256(self.out)}
+
+    def mark_done(self) -> None:
+        write_json(self._receipt, self._proof())
+
+    def is_done(self) -> bool:
+        try:
+            return bool(json.loads(self._receipt.read_bytes()) == self._proof())
+        except (OSError, ValueError):
+            return False
+
+
+class Run(Record):
+    """A point of the grid: its stage, and then the evaluation of the policy that it makes."""
+
+    name: str
+    values: dict[str, JsonValue]
+    selection: bool
+    steps: list[Step]
+
+    def pending(self) -> list[Step]:
+        """The first step that is not done, and all after it."""
+        first = next((i for i, step in enumerate(self.steps) if not step.is_done()), len(self.steps))
+        return self.steps[first:]
