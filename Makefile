@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export DVC_NO_ANALYTICS := 1
+PYTEST := $(BIN)/pytest -n 2 --dist loadscope
+
+.PHONY: demo test test-current lint bench setup
+
+demo: setup
+	$(BIN)/dvc repro
+	@echo
+	@cli/stage report data/expert data/demos data/clones
+	@echo "Plots are in data/report/report.html"
+
+test: setup
+	$(PYTEST)
+
+test-current: .venv/current/.installed
+	PYTHONPATH="$(CURDIR)/.venv/current" $(PYTEST)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python benchmarks/run.py
+
+setup: .venv/.installed
+
+# torch goes first: asked for by another package, it would come as the newest CUDA build.
+.venv/.installed: pyproject.toml requirements/pinned.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install torch==2.13.0 $(if $(TORCH_INDEX),--index-url "$(TORCH_INDEX)")
+	$(BIN)/python -m pip install --constraint requirements/pinned.txt --editable ".[dev]"
+	touch $@
+
+# Two packages laid over the same environment, which spares a second copy of torch.
+.venv/current/.installed: requirements/current.txt .venv/.installed
+	rm -rf .venv/current
+	$(BIN)/python -m pip install --no-deps --target .venv/current --requirement requirements/current.txt
+	touch $@

@@ -1,0 +1,1 @@
+"""The `peerpl` command line: a thin layer over the `peerpl` package."""

@@ -1,0 +1,1 @@
+"""One file for each command. A command imports its stage only when it runs."""

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import printable
+from peerpl.runtime.files import to_json
+from peerpl_cli.options import PATH, json_option
+
+
+@click.command("inspect")
+@click.argument("file", type=PATH)
+@json_option
+def command(file: Path, as_json: bool) -> None:
+    """Check every value in FILE, a demonstration file or a checkpoint, and describe it."""
+    from peerpl.reports.inspection import inspect
+
+    facts = inspect(file)
+    if as_json:
+        click.echo(to_json(facts), nl=False)
+        return
+    env = EnvSpec.model_validate(facts["env_spec"])
+    lines = {
+        "kind": f"{facts['kind']}, format version {facts['format_version']}",
+        "environment": f"{env.id} {_pairs(env.kwargs)}",
+        "observations": env.observation_space,
+        "actions": env.action_space,
+        **(_checkpoint_lines(facts) if facts["kind"] == "checkpoint" else _demos_lines(facts)),
+    }
+    for name, value in lines.items():
+        click.echo(f"{name:<15} {printable(str(value))}")
+
+
+def _pairs(values: Any) -> str:
+    pairs = values.items() if isinstance(values, dict) else ()
+    return " ".join(
+        f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v}" for k, v in pairs if v not in (None, {})
+    )
+
+
+def _demos_lines(facts: dict[str, Any]) -> dict[str, Any]:
+    returns = "mean {mean_return:.2f}, from {min_return:g} to {max_return:g}"
+    changed = facts["changed_labels"]
+    return {
+        "episodes": f"{facts['episodes']:,}",
+        "steps": f"{facts['steps']:,}",
+        "return": "not recorded" if facts["mean_return"] is None else returns.format(**facts),
+        "action shares": " ".join(f"{count / facts['steps']:.1%}" for count in facts["action_counts"]),
+        "injected noise": "none" if changed is None else f"changed {changed:.1%} of the labels",
+        "settings": _pairs(facts["provenance"].get("config")),
+    }
+
+
+def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
+    training = facts["training"]
+    return {
+        "network": f"{_pairs(facts['architecture'])}, {facts['parameters']:,} parameters",
+        "trained by": f"{training['stage']}, {training['steps']:,} steps",
+        "settings": _pairs(training["config"]),
+        "last logged": _pairs(facts["curve"][-1]) if facts["curve"] else "nothing",
+    }

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from peerpl.config.record import RecordConfig
+from peerpl_cli.options import PATH, build, config_options, runtime_options
+
+
+@click.command("record")
+@click.argument("policy", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The demonstration file to write.")
+@config_options(RecordConfig)
+@runtime_options()
+def command(policy: Path, out: Path, **flags: Any) -> None:
+    """Record whole episodes of the checkpoint POLICY to an HDF5 file, with optional noise."""
+    config, runtime = build(RecordConfig, flags, [out])
+    from peerpl.evaluation.record import record
+
+    record(policy, out, config, runtime=runtime)

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import click
+
+from peerpl_cli.options import PATH
+
+
+@click.command("report")
+@click.argument("paths", metavar="DIR...", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, help="Write one self-contained HTML page, with plots.")
+@click.option("--metrics", type=PATH, help="Write the headline figures as JSON.")
+@click.option("--records", type=PATH, help="Write every row's figures as a flat JSON list.")
+def command(paths: tuple[Path, ...], out: Path | None, metrics: Path | None, records: Path | None) -> None:
+    """Print a table of the checkpoints, scores and demonstrations under each DIR."""
+    from peerpl.reports.report import report
+
+    click.echo(report(paths, out, metrics=metrics, records=records))

@@ -1,0 +1,122 @@
+"""Flags made from a config's fields, and configs made from flags and a YAML file."""
+
+import typing
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import click
+from pydantic.fields import FieldInfo
+
+from peerpl.config.base import Settings, normalise_keys
+from peerpl.config.runtime import Runtime
+from peerpl.config.yaml_files import parse_yaml, read_settings
+from peerpl.errors import PeerPLError
+from peerpl.runtime.files import check_distinct
+
+F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Settings)
+
+PATH = click.Path(path_type=Path, readable=False)  # the stages check paths, with better messages
+
+section_option = click.option("--section", metavar="KEY", help="Read only this dotted key of the YAML file.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+log_option = click.option("--log", type=PATH, help="Also write the learning curves to this CSV file.")
+
+
+class Structured(click.ParamType):  # type: ignore[type-arg]
+    """A list or a mapping in YAML or JSON. A list needs no brackets."""
+
+    name = "yaml"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text = str(value).strip()
+        flag = param.opts[0] if param else "the value"
+        if text.startswith(("{", "[")):
+            return parse_yaml(text, flag)
+        return parse_yaml(f"{{{text}}}" if ":" in text else f"[{text}]", flag)
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    """An annotation and everything in it, outermost first."""
+    yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _parts(argument)
+
+
+def _click_type(field: FieldInfo) -> Any:
+    for part in _parts(field.annotation):
+        if typing.get_origin(part) is Literal:
+            return click.Choice(typing.get_args(part))
+        if typing.get_origin(part) in (tuple, dict):
+            return Structured()
+        if part in (bool, int, float, str):
+            return part
+    raise TypeError(f"no flag can be made for {field.annotation}")
+
+
+def _help(field: FieldInfo) -> str:
+    def show(value: Any) -> str:
+        return (",".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
+
+    if isinstance(kinds := field.json_schema_extra, dict):
+        return f"{field.description}  [default: {show(kinds['vector'])}; images: {show(kinds['image'])}]"
+    if field.is_required():
+        return f"{field.description}  [required]"
+    plain = field.default is None or isinstance(field.default, bool | dict)
+    return str(field.description) + ("" if plain else f"  [default: {field.default}]")
+
+
+def _field_option(name: str, field: FieldInfo) -> Callable[[F], F]:
+    flag, kind = name.replace("_", "-"), _click_type(field)
+    if kind is bool:
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(field))
+    return click.option(f"--{flag}", name, type=kind, default=None, help=_help(field))
+
+
+def _apply(function: F, options: list[Callable[[F], F]]) -> F:
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+def runtime_options(*names: str) -> Callable[[F], F]:
+    """Flags for --device, --threads, --quiet, the other named fields of `Runtime`, and --import."""
+    options: list[Callable[[F], F]] = [
+        _field_option(name, Runtime.model_fields[name]) for name in ("device", "threads", *names, "quiet")
+    ]
+    options.append(
+        click.option(
+            "--import",
+            "imports",
+            metavar="MODULE",
+            multiple=True,
+            help="Import the module that registers your own environment. Repeatable; also PEERPL_IMPORT.",
+        )
+    )
+    return lambda function: _apply(function, options)
+
+
+def config_options(model: type[Settings]) -> Callable[[F], F]:
+    """A flag for each of the model's fields, its own before those that it inherits, and --config."""
+    names = sorted(model.model_fields, key=lambda name: name not in model.__annotations__)
+    options: list[Callable[[F], F]] = [_field_option(name, model.model_fields[name]) for name in names]
+    options.append(click.option("--config", type=PATH, help="Read settings from YAML. Flags win over it."))
+    options.append(section_option)
+    return lambda function: _apply(function, options)
+
+
+def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None]) -> tuple[S, Runtime]:
+    """The config and the runtime that a command's flags and its YAML file describe."""
+    values = {name: value for name, value in flags.items() if value is not None}
+    path, section = values.pop("config", None), values.pop("section", None)
+    if section and not path:
+        raise PeerPLError("--section needs --config")
+    if path:
+        check_distinct(outputs, [path])
+        from_file = normalise_keys(read_settings(path, section))
+        if "imports" in from_file:
+            raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
+        values = {**from_file, **values}
+    runtime = {name: values.pop(name) for name in Runtime.model_fields if name in values}
+    return model(**values), Runtime(**runtime)
