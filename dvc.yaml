@@ -22,6 +22,7 @@ stages:
       - pipeline/peerpl/demos/summary.py
       - pipeline/peerpl/envs
       - pipeline/peerpl/errors.py
+      - pipeline/peerpl/learners/adam.py
       - pipeline/peerpl/learners/expert.py
       - pipeline/peerpl/learners/ppo.py
       - pipeline/peerpl/learners/snapshot.py
@@ -139,6 +140,7 @@ stages:
         - pipeline/peerpl/demos/episode.py
         - pipeline/peerpl/demos/layout.py
         - pipeline/peerpl/demos/reader.py
+        - pipeline/peerpl/demos/rows.py
         - pipeline/peerpl/demos/summary.py
         - pipeline/peerpl/envs/atari.py
         - pipeline/peerpl/envs/gym.py
@@ -154,6 +156,7 @@ stages:
         - pipeline/peerpl/evaluation/scores.py
         - pipeline/peerpl/evaluation/statistics.py
         - pipeline/peerpl/evaluation/video.py
+        - pipeline/peerpl/learners/adam.py
         - pipeline/peerpl/learners/peer_bc.py
         - pipeline/peerpl/learners/snapshot.py
         - pipeline/peerpl/learners/train_bc.py
@@ -166,7 +169,7 @@ stages:
   report:
     cmd: >-
       cli/stage report data/expert data/demos data/clones --out data/report/report.html
-      --metrics data/report/metrics.json --records data/report/returns.json
+      --metrics data/report/metrics.json --records data/report/returns.json --quiet
     outs:
       - data/report/report.html
       - data/report/metrics.json
@@ -185,6 +188,7 @@ stages:
       - pipeline/peerpl/demos/episode.py
       - pipeline/peerpl/demos/layout.py
       - pipeline/peerpl/demos/reader.py
+      - pipeline/peerpl/demos/rows.py
       - pipeline/peerpl/demos/summary.py
       - pipeline/peerpl/envs/spaces.py
       - pipeline/peerpl/envs/spec.py

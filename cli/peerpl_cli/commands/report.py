@@ -10,8 +10,13 @@ from peerpl_cli.options import PATH
 @click.option("--out", type=PATH, help="Write one self-contained HTML page, with plots.")
 @click.option("--metrics", type=PATH, help="Write the headline figures as JSON.")
 @click.option("--records", type=PATH, help="Write every row's figures as a flat JSON list.")
-def command(paths: tuple[Path, ...], out: Path | None, metrics: Path | None, records: Path | None) -> None:
+@click.option("--quiet", is_flag=True, help="Print no table.")
+def command(
+    paths: tuple[Path, ...], out: Path | None, metrics: Path | None, records: Path | None, quiet: bool
+) -> None:
     """Print a table of the checkpoints, scores and demonstrations under each DIR."""
     from peerpl.reports.report import report
 
-    click.echo(report(paths, out, metrics=metrics, records=records))
+    text = report(paths, out, metrics=metrics, records=records)
+    if not quiet:
+        click.echo(text)

@@ -24,14 +24,13 @@ from peerpl.demos.layout import (
     member,
     text_attribute,
 )
+from peerpl.demos.rows import READ_BYTES, read_rows
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import BoxSpace, DiscreteSpace, EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, sha256
 from peerpl.runtime.formats import check_version, require_kind
-
-_READ_BYTES = 2**22
 
 
 class DemosReader:
@@ -150,25 +149,20 @@ class DemosReader:
         return self.labels(index, "clean_actions") if noisy else None
 
     def gather(self, index: int, rows: Array, into: Array) -> None:
-        """Copy the stored observations at the ascending `rows` of an episode, reading each chunk once."""
+        """Copy an episode's stored observations at the ascending `rows`. They are not checked again."""
         with self._reading():
-            dataset = self._file[f"{group_name(index)}/observations"]
-            chunk = dataset.chunks[0] if dataset.chunks else 1
-            chunks = rows // chunk
-            blocks = chunks // max(1, _READ_BYTES // (chunk * self.env.stored_bytes))
-            breaks = (np.flatnonzero((np.diff(chunks) > 1) | (np.diff(blocks) > 0)) + 1).tolist()
-            for begin, end in zip([0, *breaks], [*breaks, len(rows)], strict=True):
-                first, last = int(rows[begin]), int(rows[end - 1])
-                span = dataset[first : last + 1]
-                into[begin:end] = span if len(span) == end - begin else span[rows[begin:end] - first]
+            read_rows(self._file[f"{group_name(index)}/observations"], rows, into)
 
     def verify_observations(self, index: int) -> None:
         """Read every observation of an episode, so that a fault shows now and not hours into training."""
         with self._reading():
             dataset = self._file[f"{group_name(index)}/observations"]
-            rows = max(1, _READ_BYTES // self.env.stored_bytes)
-            for first in range(0, len(dataset), rows):
-                _read(dataset, self.env.observation_space, slice(first, first + rows))
+            count, most = len(dataset), max(1, READ_BYTES // self.env.stored_bytes)
+            for first in range(0, count, most):
+                rows = np.arange(first, min(first + most, count))
+                values = np.empty((len(rows), *self.env.stored_shape), dataset.dtype)
+                read_rows(dataset, rows, values)
+                _check(dataset, values, self.env.observation_space)
 
     def summary(self) -> DemosSummary:
         returns = self.returns()
@@ -181,13 +175,15 @@ class DemosReader:
         )
 
 
-def _read(
-    dataset: h5py.Dataset, space: BoxSpace | DiscreteSpace | None = None, rows: slice = slice(None)
-) -> Array:
-    values: Array = dataset[rows]
+def _read(dataset: h5py.Dataset, space: BoxSpace | DiscreteSpace | None = None) -> Array:
+    values: Array = dataset[:]
+    _check(dataset, values, space)
+    return values
+
+
+def _check(dataset: h5py.Dataset, values: Array, space: BoxSpace | DiscreteSpace | None) -> None:
     if fault := fault_in(values, space):
         raise LayoutError(f"{dataset.name.lstrip('/')} holds {fault}")
-    return values
 
 
 def _ending(group: h5py.Group) -> Ending | None:

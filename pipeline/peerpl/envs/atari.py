@@ -64,6 +64,11 @@ def _action_count(game: str, full: bool) -> int:
     return AtariGames(AtariSettings(game=game, full_action_space=full), count=1, threads=1).action_count
 
 
+def games_in_flight(threads: int) -> int:
+    """Games to step at once. With one more than the cores, none idles while a sleeping thread wakes."""
+    return threads + 1 if threads > 1 else 1
+
+
 class AtariStep(NamedTuple):
     """One row per game. Where a game ended, `observations` is already the next game's first."""
 
@@ -89,7 +94,7 @@ class AtariGames:
         self._ale = ale_vector_interface()(
             rom_path=roms.get_rom_path(settings.game),
             num_envs=count,
-            num_threads=min(count, threads),
+            num_threads=min(count, games_in_flight(threads)),
             frame_skip=settings.frameskip,
             maxpool=settings.frameskip > 1,
             noop_max=settings.noop_max,

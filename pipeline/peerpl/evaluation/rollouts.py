@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import entr
 
 from peerpl.demos.episode import Ending, Episode
+from peerpl.envs.atari import games_in_flight
 from peerpl.envs.registry import make_simulator
 from peerpl.envs.simulator import Simulator
 from peerpl.envs.spaces import Array
@@ -106,7 +107,7 @@ class Arena:
     def __init__(
         self, network: Network, env: EnvSpec, *, lanes: int, threads: int, render: bool = False
     ) -> None:
-        self._network, self._env, self._threads = network, env, threads
+        self._network, self._env, self._in_flight = network, env, games_in_flight(threads)
         self._simulators = [make_simulator(env, render=render) for _ in range(lanes)]
 
     def close(self) -> None:
@@ -149,10 +150,10 @@ class Arena:
         clean = probabilities.argmax(axis=1) if rules.greedy else sample(probabilities, draws[:, 0])
         labels = clean if rules.confusion is None else sample(rules.confusion[clean], draws[:, 1])
         columns = (clean, labels, entr(probabilities).sum(axis=1), probabilities.max(axis=1))
-        # Each Atari game steps on a thread of its own; let no more than `threads` work at once.
+        # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
         for rollout, *choice in zip(rollouts, *(column.tolist() for column in columns), strict=True):
-            if len(in_flight) == self._threads:
+            if len(in_flight) == self._in_flight:
                 in_flight.popleft().observe()
             rollout.act(*choice)
             in_flight.append(rollout)

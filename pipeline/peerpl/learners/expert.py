@@ -57,7 +57,7 @@ def train_expert(
         resume_folder(out, fingerprint(settings, modules, code_digest(__name__))) as folder,
         closing(PPORun(env, architecture, config, compute)) as run,
     ):
-        snapshot = Snapshot(folder, run.network, run.network.optimizer, runtime.save_every)
+        snapshot = Snapshot(folder, run.network, run.optimizer, runtime.save_every)
         if saved := snapshot.restore():
             run.restart_at(saved["steps"])
             curve, run.envs.returns = saved["curve"], saved["returns"]

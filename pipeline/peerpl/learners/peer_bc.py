@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from stable_baselines3.common.logger import Logger
 
 from peerpl.demos.batches import Batch
 from peerpl.envs.spaces import Array
+from peerpl.learners.adam import LeanAdam
 from peerpl.objectives.peer_loss import peer_loss
 from peerpl.policies.networks import Network
 
@@ -45,12 +46,13 @@ class PeerBC:
             policy=network,
             rng=np.random.default_rng(0),  # only for rollouts, which are off
             batch_size=batch_size,
-            optimizer_kwargs={"lr": lr, "eps": _ADAM_EPSILON, "fused": True},
+            optimizer_cls=LeanAdam,  # type: ignore[arg-type]
+            optimizer_kwargs={"lr": lr, "eps": _ADAM_EPSILON},
             device=network.device,
             custom_logger=HierarchicalLogger(Logger(None, []), []),
         )
         self._bc.loss_calculator = self._loss  # type: ignore[assignment]
-        self.optimizer = self._bc.optimizer
+        self.optimizer = cast(LeanAdam, self._bc.optimizer)
 
     def _loss(self, network: Network, observations: torch.Tensor, labels: torch.Tensor) -> _Metrics:
         loss, cross_entropy, peer = peer_loss(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from stable_baselines3 import PPO
@@ -15,13 +15,14 @@ from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
+from peerpl.learners.adam import LeanAdam
 from peerpl.policies.header import Architecture
 from peerpl.policies.networks import Network
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 MAX_ROLLOUT_BYTES = 8 * 2**30
-_ADAM = {"eps": 1e-5, "fused": True}  # the epsilon is SB3's
+_ADAM = {"optimizer_class": LeanAdam, "optimizer_kwargs": {"eps": 1e-5}}  # the epsilon is SB3's
 
 
 class CompactRolloutBuffer(RolloutBuffer):
@@ -63,13 +64,14 @@ class PPORun:
             ent_coef=given(settings.entropy_weight),
             vf_coef=settings.value_weight,
             rollout_buffer_class=CompactRolloutBuffer,
-            policy_kwargs={"env": env, "architecture": architecture, "optimizer_kwargs": _ADAM},
+            policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
             seed=settings.seed,
             device=compute.device,
         )
         self._model.set_logger(Logger(None, []))
         assert isinstance(self._model.policy, Network)
         self.network = self._model.policy
+        self.optimizer = cast(LeanAdam, self.network.optimizer)
         self._callback: Any = None
 
     @property

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
+from peerpl.learners.adam import LeanAdam
 from peerpl.policies.networks import set_weights, weights_of
 from peerpl.runtime.files import write_bytes
 from peerpl.runtime.progress import warn
@@ -22,9 +23,7 @@ def training_bytes(parameters: int) -> int:
 class Snapshot:
     """One file in a resume folder, replaced at most every `seconds`."""
 
-    def __init__(
-        self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, seconds: float
-    ):
+    def __init__(self, folder: Path, network: torch.nn.Module, optimizer: LeanAdam, seconds: float):
         self._path = folder / "snapshot.safetensors"
         self._network, self._optimizer, self._seconds = network, optimizer, seconds
         self._saved = time.monotonic()
@@ -56,8 +55,5 @@ class Snapshot:
         for key, tensor in tensors.items():
             name, _, part = key.partition(":")
             if part:
-                # Fused Adam walks a weight and its moments through memory together, so they need one layout.
-                parameter = parameters[name]
-                like = torch.empty_like(parameter) if tensor.ndim else parameter.new_empty(())
-                self._optimizer.state[parameter][part] = like.copy_(tensor)
+                self._optimizer.state_of(parameters[name])[part].copy_(tensor)
         return values

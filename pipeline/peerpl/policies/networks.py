@@ -55,18 +55,16 @@ class NatureEncoder(BaseFeaturesExtractor):
         self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        images = (
-            observations.permute(0, 3, 1, 2)
-            if self._channels_last
-            else observations.reshape(-1, *self._shape)
-        )
-        images = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
+        if not self._channels_last:
+            # Stacking the planes takes half the time of torch's own change of layout.
+            observations = torch.stack(observations.reshape(-1, *self._shape).unbind(1), dim=3)
+        images = observations.permute(0, 3, 1, 2).to(torch.float32, copy=True)
         features: torch.Tensor = self.linear(self.cnn(images.div_(255) if self._is_bytes else images))
         return features
 
 
 def _no_optimizer(*_: object, **__: object) -> None:
-    """Learners bring their own. Creating any torch optimiser costs a second of imports."""
+    """Learners bring their own."""
 
 
 class Network(ActorCriticPolicy):
@@ -92,6 +90,11 @@ class Network(ActorCriticPolicy):
             **options,
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def device(self) -> torch.device:
+        """As SB3's, without walking the modules: imitation asks twice in each step."""
+        return self.value_net.weight.device if hasattr(self, "value_net") else super().device
 
     def logits(self, observations: torch.Tensor) -> torch.Tensor:
         """The actor alone, without the cost of the critic or of a distribution object."""

@@ -1,6 +1,7 @@
 """A report's plots, as SVG."""
 
 import io
+import warnings
 from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
@@ -52,7 +53,9 @@ def plots(section: Section) -> list[Plot]:
 
 def _svg(figure: Figure) -> bytes:
     image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph")  # the browser draws the text, in its own fonts
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return image.getvalue()
 
 

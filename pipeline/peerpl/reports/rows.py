@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from peerpl.errors import printable
 from peerpl.evaluation.scores import ModeScores, Scores
 from peerpl.evaluation.statistics import interval
 from peerpl.policies.header import Curve
@@ -108,13 +109,16 @@ def _order(value: Any) -> tuple[int, Any]:
 
 
 def setting_text(key: str, value: Any) -> str:
-    return f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
+    return f"{key}={value:g}" if isinstance(value, float) else printable(f"{key}={value}")
 
 
 def _label(row: Row, varying: Sequence[str]) -> str:
     settings = row.settings
     if row.xi is None:
-        method, shown = "PPO" if settings["stage"] == "train-expert" else str(settings["stage"]), ["steps"]
+        method, shown = (
+            "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
+            ["steps"],
+        )
     elif row.is_plain_bc:
         method, shown = "BC", []
     else:

@@ -1,0 +1,63 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+
+import peerpl
+import toy_envs  # noqa: F401 (registers the environments)
+from builders import QUIET
+from peerpl_cli.main import main
+
+torch.set_num_threads(1)
+os.environ.update(
+    DVC_NO_ANALYTICS="1",
+    SDL_VIDEODRIVER="dummy",
+    PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+)
+os.environ.pop("PEERPL_IMPORT", None)
+os.environ.pop("PEERPL_DEBUG", None)
+
+
+@pytest.fixture(scope="session")
+def expert(tmp_path_factory):
+    path = tmp_path_factory.mktemp("expert") / "expert.safetensors"
+    config = peerpl.ExpertConfig(env="CartPole-v1", steps=4096, epochs=4, lr=1e-3)
+    return peerpl.train_expert(path, config, runtime=QUIET)
+
+
+@pytest.fixture(scope="session")
+def demos(expert, tmp_path_factory):
+    path = tmp_path_factory.mktemp("demos") / "demos.h5"
+    return peerpl.record(expert, path, peerpl.RecordConfig(episodes=10), runtime=QUIET)
+
+
+@pytest.fixture
+def folder(expert, demos, tmp_path, monkeypatch):
+    """The current folder, holding expert.safetensors and demos.h5."""
+    shutil.copy(expert, tmp_path)
+    shutil.copy(demos, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process. Arguments after the first are not split."""
+
+    def call(line, *more):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_info:
+            main([*line.split(), *map(str, more)])
+        return Outcome(exit_info.value.code, *capsys.readouterr())
+
+    return call

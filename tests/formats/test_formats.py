@@ -1,0 +1,40 @@
+"""Files of every released format version. Add files when a format changes; never regenerate these."""
+
+import hashlib
+import json
+
+import pytest
+
+import peerpl
+from builders import FORMATS
+
+EXPECTED = json.loads((FORMATS / "expected.json").read_text())
+
+
+def digits(actions):
+    return None if actions is None else "".join(map(str, actions))
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".h5")])
+def test_demonstrations_open_whole(name):
+    with peerpl.open_demos(FORMATS / name) as demos:
+        episodes = [
+            {
+                "observations_sha256": hashlib.sha256(episode.observations.tobytes()).hexdigest(),
+                "actions": digits(episode.actions),
+                "clean_actions": digits(episode.clean_actions),
+                "return": episode.rewards.sum(),
+                "ending": episode.ending,
+            }
+            for episode in demos
+        ]
+        assert {"env": demos.env.id, "episodes": episodes} == EXPECTED[name]
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".safetensors")])
+def test_checkpoints_act_as_they_did(name):
+    expected, facts = EXPECTED[name], peerpl.inspect(FORMATS / name)
+    assert (facts["env"], facts["training"]["steps"]) == (expected["env"], expected["steps"])
+    with peerpl.open_demos((FORMATS / name).with_suffix(".h5")) as demos:
+        probabilities = peerpl.load_policy(FORMATS / name).probabilities(demos[0].observations[5])
+    assert probabilities == pytest.approx(expected["probabilities"], abs=1e-6)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticCnnPolicy
+
+import peerpl
+from builders import edited_checkpoint, write_policy
+from peerpl import PeerPLError
+from peerpl.policies.checkpoint import load_checkpoint
+
+
+def test_the_cnn_computes_what_sb3s_does(tmp_path):
+    _, network = load_checkpoint(write_policy(tmp_path / "p", "Pong"))
+    stock = ActorCriticCnnPolicy(spaces.Box(0, 255, (4, 84, 84), np.uint8), spaces.Discrete(6), lambda _: 0)
+    stock.load_state_dict(network.state_dict())
+    frames, actions = torch.randint(256, (5, 4, 84, 84), dtype=torch.uint8), torch.arange(5)
+    torch.testing.assert_close(
+        network.evaluate_actions(frames, actions), stock.evaluate_actions(frames, actions)
+    )
+    torch.testing.assert_close(network.predict_values(frames), stock.predict_values(frames))
+    torch.testing.assert_close(
+        network.get_distribution(frames).log_prob(actions), stock.get_distribution(frames).log_prob(actions)
+    )
+
+
+def test_predict_has_sb3s_shapes_and_the_environments_actions(tmp_path):
+    policy = peerpl.load_policy(write_policy(tmp_path / "p", "Match-v0", [0.7, 0.3, 0]), seed=0)
+    action, state = policy.predict(5, deterministic=True)
+    assert (action.shape, action, state) == ((), -1, None)
+    sampled, _ = policy.predict(np.full(4000, 7))
+    assert np.bincount(sampled + 1, minlength=3) / 4000 == pytest.approx([0.7, 0.3, 0], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("observation", "cause"), [([0, 0, 0], r"\(4,\), not \(3,\)"), ([0, 0, 0, np.nan], "NaN")]
+)
+def test_bad_observations(expert, observation, cause):
+    with pytest.raises(PeerPLError, match=cause):
+        peerpl.load_policy(expert).predict(observation)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda h, w: h.update(format_version=2, novelty=1), "version 2, newer .* upgrade"),
+        (lambda h, w: h.pop("env"), "'env' is required"),
+        (lambda h, w: h["architecture"].update(hidden=[16384] * 16), "that the file does not hold"),
+        (lambda h, w: h["architecture"].update(encoder="os.system"), "architecture.encoder"),
+        (lambda h, w: h["architecture"].update(encoder="nature-cnn"), "needs image observations"),
+        (lambda h, w: h["env"]["action_space"].update(n=3), r"action_net.bias is \(2,\), expected \(3,\)"),
+        (lambda h, w: w.pop("value_net.bias"), "value_net.bias is missing"),
+        (lambda h, w: w["action_net.bias"].fill(np.nan), "action_net.bias holds NaN"),
+        (lambda h, w: w.update({"action_net.bias": np.zeros(2)}), "type F64"),
+    ],
+)
+def test_faults_are_named(expert, tmp_path, edit, cause):
+    with pytest.raises(PeerPLError, match=cause):
+        peerpl.load_policy(edited_checkpoint(expert, tmp_path / "p", edit))
+
+
+def test_another_programs_safetensors(tmp_path):
+    safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / "p")
+    with pytest.raises(PeerPLError, match="not a policy checkpoint"):
+        peerpl.load_policy(tmp_path / "p")

@@ -1,0 +1,136 @@
+import base64
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+import scipy.stats
+
+import peerpl
+from builders import QUIET
+from peerpl import PeerPLError
+
+
+def write_study(folder, returns, selection):
+    """A study's files, from {xi: [return of each seed]}. Greedy returns are the sampled ones negated."""
+    runs = []
+    for is_selection, by_xi in ((False, returns), (True, selection)):
+        points = [(xi, *seeded) for xi in by_xi for seeded in enumerate(by_xi[xi], start=100 * is_selection)]
+        for xi, seed, value in points:
+            name = f"runs/{xi}-{seed}.json"
+            mode = {"ci95": None, "returns": [0], "lengths": [1], "capped": 0, "distinct": 1, "entropy": 0.5}
+            demos = {"sha256": "d" * 64, "episodes": 1, "steps": 1, "mean_return": 7, "provenance": {}}
+            config = {"xi": xi, "xi_schedule": "constant", "seed": seed}
+            scores = {
+                "kind": "scores",
+                "env": "Any-v0",
+                "sampled": {**mode, "top_probability": 1, "mean": value},
+                "greedy": {**mode, "top_probability": 1, "mean": -value},
+                "config": {},
+                "policy_sha256": name,
+                "training": {"stage": "train-bc", "config": config, "steps": 1, "demos": demos},
+            }
+            (folder / "runs").mkdir(exist_ok=True)
+            (folder / name).write_text(json.dumps(scores))
+            runs.append(
+                {"name": name, "values": {}, "selection": is_selection, "status": "done", "files": [name]}
+            )
+    (folder / "study.json").write_text(json.dumps({"stage": "train-bc", "runs": runs}))
+
+
+def test_xi_is_chosen_on_the_selection_seeds_and_reported_on_the_others(tmp_path):
+    write_study(
+        tmp_path, {0: [10, 20, 30], 0.5: [39, 60, 81], 1: [500, 500, 500]}, {0: [1], 0.5: [9], 1: [5]}
+    )
+    text = peerpl.report(tmp_path, metrics=tmp_path / "m.json", records=tmp_path / "r.json")
+    assert json.loads((tmp_path / "m.json").read_text()) == {
+        "demonstrations dddddddd": {
+            "recorded": 7,
+            "sampled": {"bc": 20, "best": 60, "best_xi": 0.5},
+            "greedy": {"bc": -20, "best": -20, "best_xi": 0},
+        }
+    }
+    low, high = scipy.stats.ttest_rel([39, 60, 81], [10, 20, 30]).confidence_interval()
+    assert (
+        f"a clear gain (+40.0 against BC, 3.0 times its return; 95% interval {low:+.1f} to {high:+.1f})"
+        in text
+    )
+    assert "greedy actions, the selection seeds choose BC: the peer term does not help" in text
+    first = json.loads((tmp_path / "r.json").read_text())[0]
+    assert (first["ci95_low"], first["ci95_high"]) == pytest.approx(
+        scipy.stats.ttest_1samp([10, 20, 30], 0).confidence_interval()
+    )
+
+
+@pytest.mark.parametrize(
+    ("bc", "peer", "verdict"),
+    [([10, 20], [25, 15], "no clear gain"), ([10, 20], [5, 15.1], "a clear loss"), ([10], [99], "one seed")],
+)
+def test_verdicts_claim_no_more_than_the_seeds_show(tmp_path, bc, peer, verdict):
+    write_study(tmp_path, {0: bc, 1: peer}, {0: [0], 1: [1]})
+    assert verdict in peerpl.report(tmp_path)
+
+
+def test_nothing_is_called_best_without_selection_seeds(tmp_path):
+    write_study(tmp_path, {0: [1, 2], 1: [8, 9]}, {})
+    assert "choose" not in peerpl.report(tmp_path)
+
+
+@pytest.fixture
+def results(folder):
+    for xi in (0, 0.5):
+        policy = peerpl.train_bc(
+            "demos.h5", f"{xi}.safetensors", peerpl.BCConfig(xi=xi, steps=5), runtime=QUIET
+        )
+        peerpl.evaluate(policy, peerpl.EvaluateConfig(episodes=2), out=f"{xi}.json", runtime=QUIET)
+    peerpl.evaluate("expert.safetensors", peerpl.EvaluateConfig(episodes=2), out="e.json", runtime=QUIET)
+    return folder
+
+
+def test_the_page_is_self_contained_repeatable_and_whole(results):
+    peerpl.report(".", "a.html")
+    peerpl.report(".", "b.html")
+    page = (results / "a.html").read_text()
+    assert page == (results / "b.html").read_text()
+    assert not re.search(r"<script|<link|href=|https?:", page)
+    for label in ("Demonstrator (PPO steps=4096)", "Recorded episodes", "BC", "PeerBC xi=0.5"):
+        assert f'<th scope="row">{label}</th>' in page
+    sources = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    assert len(sources) == page.count("src=") == 3
+    words = [set(ElementTree.fromstring(base64.b64decode(source)).itertext()) for source in sources]
+    assert {"Sampled actions", "Greedy actions", "Demonstrator", "xi"} <= words[0]
+    assert {"Cross-entropy", "Peer term", "Validation accuracy"} <= words[1]
+    assert {"Training return", "Policy entropy (nats)"} <= words[2]
+
+
+def test_users_text_stays_text(results):
+    hostile = "<script>$\\nope$\x1b[2J{{7*7}}"
+    shutil.move("demos.h5", f"{hostile}.h5")
+    scores = json.loads((results / "0.json").read_text())
+    scores["config"]["env"] = hostile
+    (results / "0.json").write_text(json.dumps(scores))
+    text = peerpl.report(".", "r.html")
+    page = (results / "r.html").read_text()
+    assert "\x1b" not in text
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert "{{7*7}}" in page
+    for source in re.findall(r'base64,([^"]+)"', page):
+        assert not ElementTree.fromstring(base64.b64decode(source)).findall(".//{*}script")
+
+
+def test_what_is_left_out_is_said(results):
+    (results / "broken.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    (results / "other.json").write_text("[1]")
+    (results / "0.json").unlink()
+    text = peerpl.report(".")
+    assert "Left out: broken.h5 is" in text
+    assert re.search(r"BC +1 +not evaluated", text)
+    with pytest.raises(PeerPLError, match=r"other\.json is not"):
+        peerpl.report("other.json")
+
+
+def test_an_empty_folder(tmp_path):
+    with pytest.raises(PeerPLError, match="found no checkpoints"):
+        peerpl.report(tmp_path)

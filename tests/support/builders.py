@@ -1,0 +1,66 @@
+"""Small files made without training."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from safetensors import safe_open
+
+from peerpl import Runtime
+from peerpl.demos.episode import Episode
+from peerpl.demos.writer import assemble, write_shard
+from peerpl.envs.registry import resolve
+from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.header import Header, Training, architecture_for
+from peerpl.policies.networks import build_network
+
+QUIET = Runtime(quiet=True, threads=1, device="cpu", imports=("toy_envs",))
+REPO = Path(__file__).parents[2]
+FORMATS = REPO / "tests" / "formats"
+
+
+def write_demos(path, env, episodes):
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        shards = [Path(folder, str(index)) for index in range(len(episodes))]
+        for shard, episode in zip(shards, episodes, strict=True):
+            write_shard(shard, episode)
+        assemble(path, shards, env, {})
+    return path
+
+
+def tabular_demos(path, counts):
+    """One episode in which state s has the label a exactly counts[s][a] times."""
+    counts = np.array(counts)
+    states, actions = (np.repeat(axis.ravel(), counts.ravel()) for axis in np.indices(counts.shape))
+    spaces = DiscreteSpace(n=counts.shape[0]), DiscreteSpace(n=counts.shape[1])
+    env = EnvSpec(id="Table-v0", observation_space=spaces[0], action_space=spaces[1])
+    return write_demos(path, env, [Episode(stored=states, actions=actions)])
+
+
+def write_policy(path, env_id, probabilities=None, **env_kwargs):
+    """An untrained policy; with `probabilities`, one that has them in every state."""
+    env = resolve(env_id, env_kwargs)
+    architecture = architecture_for(env, () if env.has_images else (8,))
+    torch.manual_seed(0)
+    network = build_network(env, architecture, initialise=False)
+    if probabilities is not None:
+        with torch.no_grad():
+            network.action_net.weight.zero_()
+            network.action_net.bias.copy_(torch.tensor(probabilities).clamp(min=1e-30).log())
+    training = Training(stage="train-expert", config={"seed": 0}, steps=0)
+    save_checkpoint(path, Header(env=env, architecture=architecture, training=training), network)
+    return path
+
+
+def edited_checkpoint(source, path, edit):
+    """A copy of a checkpoint after `edit(header, weights)`."""
+    with safe_open(source, "numpy") as file:
+        header = json.loads(file.metadata()["peerpl"])
+    weights = {name: array.copy() for name, array in safetensors.numpy.load_file(source).items()}
+    edit(header, weights)
+    safetensors.numpy.save_file(weights, path, {"peerpl": json.dumps(header)})
+    return path

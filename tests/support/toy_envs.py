@@ -1,0 +1,81 @@
+"""A user's own environments, as `--import toy_envs` finds them."""
+
+import os
+import signal
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Match(gymnasium.Env):
+    """Pays 1 for the action that is the observation minus 6. Neither space starts at 0."""
+
+    observation_space = spaces.Discrete(3, start=5)
+    action_space = spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._draw(), {}
+
+    def _draw(self):
+        self.shown = int(self.np_random.integers(5, 8))
+        return self.shown
+
+    def step(self, action):
+        assert action in (-1, 0, 1)
+        reward = float(action == self.shown - 6)
+        return self._draw(), reward, False, False, {}
+
+
+class Lamp(gymnasium.Env):
+    """Channel-last images, always in one array. Pays 1 for the number of the lit channel."""
+
+    observation_space = spaces.Box(0, 255, (40, 44, 3), np.uint8)
+    action_space = spaces.Discrete(3)
+
+    def __init__(self):
+        self.image = np.zeros((40, 44, 3), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._draw(), {}
+
+    def _draw(self):
+        self.lit = int(self.np_random.integers(3))
+        self.image[:] = 255 * (np.arange(3) == self.lit)
+        return self.image
+
+    def step(self, action):
+        reward = float(action == self.lit)
+        return self._draw(), reward, False, False, {}
+
+
+class Faulty(gymnasium.Env):
+    """Goes wrong in the way that `fault` names."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, fault=None):
+        self.fault = fault
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        if self.fault == "raise":
+            raise ZeroDivisionError("a bug in step")
+        if self.fault == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.fault == "print":
+            print("stepping")
+        observation = {"nan": [np.nan, 0], "shape": [0, 0, 0]}.get(self.fault, [0, 0])
+        return np.array(observation, np.float32), np.nan if self.fault == "reward" else 1.0, False, False, {}
+
+
+gymnasium.register("Match-v0", Match, max_episode_steps=20)
+gymnasium.register("Endless-v0", Match)
+gymnasium.register("Lamp-v0", Lamp, max_episode_steps=10)
+gymnasium.register("Faulty-v0", Faulty, max_episode_steps=5)
