@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -78,8 +79,8 @@ def test_an_experiment_in_a_temporary_copy_runs_that_copys_code(tmp_path):
     folder = fresh_checkout(tmp_path)
     with edited(folder / "pipeline/peerpl/learners/expert.py", '"entropy": entropy', '"entropy": 123.0'):
         dvc(folder, "exp run --temp --name trial -S expert.steps=2048 -S env=Acrobot-v1 expert")
-    dvc(folder, "exp apply trial")
-    assert (folder / "data/expert/curve.csv").read_text() == "step,return,entropy\n2048,,123.0\n"
+    script = "import dvc.api; print(dvc.api.read('data/expert/curve.csv', rev='trial'), end='')"
+    assert run(sys.executable, "-c", script, cwd=folder) == "step,return,entropy\n2048,,123.0\n"
 
 
 def test_a_killed_stage_resumes_under_dvc(tmp_path):
