@@ -31,7 +31,7 @@ from peerpl.learners.ppo import PPORun
 
 PONG = "PongNoFrameskip-v4"
 BATCH, ENVS = 128, 8
-MLP_STEPS, CNN_STEPS, ENV_STEPS, PPO_STEPS = 2500, 300, 8000, 4096
+MLP_STEPS, CNN_STEPS, ENV_STEPS, PPO_STEPS = 2500, 500, 8000, 4096
 
 Result = dict[str, float]
 

@@ -51,7 +51,8 @@ class NatureEncoder(BaseFeaturesExtractor):
         for filters, kernel, stride in NATURE_CONVOLUTIONS:
             layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU(inplace=True)]
             channels = filters
-        self.cnn = nn.Sequential(*layers, nn.Flatten())
+        # Flattening changes the layout, and a ReLU's backward pass is slow across two layouts.
+        self.cnn = nn.Sequential(*layers[:-1], nn.Flatten(), nn.ReLU())
         self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
