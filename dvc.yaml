@@ -20,12 +20,23 @@ stages:
       - pipeline/peerpl/config/runtime.py
       - pipeline/peerpl/config/yaml_files.py
       - pipeline/peerpl/demos/summary.py
-      - pipeline/peerpl/envs
+      - pipeline/peerpl/envs/atari.py
+      - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/random_mdp.py
+      - pipeline/peerpl/envs/registry.py
+      - pipeline/peerpl/envs/sb3_spaces.py
+      - pipeline/peerpl/envs/simulator.py
+      - pipeline/peerpl/envs/spaces.py
+      - pipeline/peerpl/envs/spec.py
+      - pipeline/peerpl/envs/user_modules.py
+      - pipeline/peerpl/envs/vector.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/learners/adam.py
       - pipeline/peerpl/learners/expert.py
       - pipeline/peerpl/learners/ppo.py
       - pipeline/peerpl/learners/snapshot.py
+      - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/sampling.py
       - pipeline/peerpl/policies/checkpoint.py
       - pipeline/peerpl/policies/header.py
       - pipeline/peerpl/policies/networks.py
@@ -55,6 +66,7 @@ stages:
       - pipeline/peerpl/demos/summary.py
       - pipeline/peerpl/envs/atari.py
       - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/random_mdp.py
       - pipeline/peerpl/envs/registry.py
       - pipeline/peerpl/envs/sb3_spaces.py
       - pipeline/peerpl/envs/simulator.py
@@ -67,9 +79,15 @@ stages:
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
       - pipeline/peerpl/evaluation/video.py
-      - pipeline/peerpl/policies
+      - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/sampling.py
+      - pipeline/peerpl/policies/checkpoint.py
+      - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/networks.py
+      - pipeline/peerpl/policies/policy.py
       - pipeline/peerpl/runtime/compute.py
       - pipeline/peerpl/runtime/files.py
+      - pipeline/peerpl/runtime/fingerprint.py
       - pipeline/peerpl/runtime/formats.py
       - pipeline/peerpl/runtime/progress.py
       - pipeline/peerpl/runtime/seeds.py
@@ -103,6 +121,7 @@ stages:
         - pipeline/peerpl/demos/writer.py
         - pipeline/peerpl/envs/atari.py
         - pipeline/peerpl/envs/gym.py
+        - pipeline/peerpl/envs/random_mdp.py
         - pipeline/peerpl/envs/registry.py
         - pipeline/peerpl/envs/sb3_spaces.py
         - pipeline/peerpl/envs/simulator.py
@@ -113,7 +132,13 @@ stages:
         - pipeline/peerpl/evaluation/record.py
         - pipeline/peerpl/evaluation/rollouts.py
         - pipeline/peerpl/objectives/action_noise.py
-        - pipeline/peerpl/policies
+        - pipeline/peerpl/objectives/confusion.py
+        - pipeline/peerpl/objectives/exploration.py
+        - pipeline/peerpl/objectives/sampling.py
+        - pipeline/peerpl/policies/checkpoint.py
+        - pipeline/peerpl/policies/header.py
+        - pipeline/peerpl/policies/networks.py
+        - pipeline/peerpl/policies/policy.py
         - pipeline/peerpl/runtime
         - pipeline/peerpl/version.py
 
@@ -135,7 +160,16 @@ stages:
         - cli/peerpl_cli/options.py
         - cli/peerpl_cli/commands/study.py
         - pipeline/peerpl/compat.py
-        - pipeline/peerpl/config
+        - pipeline/peerpl/config/base.py
+        - pipeline/peerpl/config/bc.py
+        - pipeline/peerpl/config/evaluate.py
+        - pipeline/peerpl/config/play.py
+        - pipeline/peerpl/config/ppo.py
+        - pipeline/peerpl/config/record.py
+        - pipeline/peerpl/config/rl.py
+        - pipeline/peerpl/config/runtime.py
+        - pipeline/peerpl/config/study.py
+        - pipeline/peerpl/config/yaml_files.py
         - pipeline/peerpl/demos/batches.py
         - pipeline/peerpl/demos/episode.py
         - pipeline/peerpl/demos/layout.py
@@ -144,6 +178,7 @@ stages:
         - pipeline/peerpl/demos/summary.py
         - pipeline/peerpl/envs/atari.py
         - pipeline/peerpl/envs/gym.py
+        - pipeline/peerpl/envs/random_mdp.py
         - pipeline/peerpl/envs/registry.py
         - pipeline/peerpl/envs/sb3_spaces.py
         - pipeline/peerpl/envs/simulator.py
@@ -160,24 +195,107 @@ stages:
         - pipeline/peerpl/learners/peer_bc.py
         - pipeline/peerpl/learners/snapshot.py
         - pipeline/peerpl/learners/train_bc.py
-        - pipeline/peerpl/objectives
-        - pipeline/peerpl/policies
+        - pipeline/peerpl/objectives/action_noise.py
+        - pipeline/peerpl/objectives/confusion.py
+        - pipeline/peerpl/objectives/exploration.py
+        - pipeline/peerpl/objectives/peer_loss.py
+        - pipeline/peerpl/objectives/reward_noise.py
+        - pipeline/peerpl/objectives/sampling.py
+        - pipeline/peerpl/objectives/schedules.py
+        - pipeline/peerpl/policies/checkpoint.py
+        - pipeline/peerpl/policies/header.py
+        - pipeline/peerpl/policies/networks.py
+        - pipeline/peerpl/policies/policy.py
         - pipeline/peerpl/runtime
-        - pipeline/peerpl/studies
+        - pipeline/peerpl/studies/grid.py
+        - pipeline/peerpl/studies/index.py
+        - pipeline/peerpl/studies/jobs.py
+        - pipeline/peerpl/studies/pool.py
+        - pipeline/peerpl/studies/preflight.py
+        - pipeline/peerpl/studies/runs.py
+        - pipeline/peerpl/studies/stages.py
+        - pipeline/peerpl/studies/study.py
         - pipeline/peerpl/version.py
+
+  peerrl:
+    cmd: cli/stage study params.yaml --section peerrl --input data/demos/undertrained.h5 --out data/peerrl
+    params: [peerrl]
+    outs:
+      - data/peerrl:
+          persist: true
+    deps:
+      - data/demos/undertrained.h5
+      - cli/stage
+      - cli/peerpl_cli/main.py
+      - cli/peerpl_cli/options.py
+      - cli/peerpl_cli/commands/study.py
+      - pipeline/peerpl/compat.py
+      - pipeline/peerpl/config/base.py
+      - pipeline/peerpl/config/bc.py
+      - pipeline/peerpl/config/evaluate.py
+      - pipeline/peerpl/config/play.py
+      - pipeline/peerpl/config/ppo.py
+      - pipeline/peerpl/config/record.py
+      - pipeline/peerpl/config/rl.py
+      - pipeline/peerpl/config/runtime.py
+      - pipeline/peerpl/config/study.py
+      - pipeline/peerpl/config/yaml_files.py
+      - pipeline/peerpl/demos/episode.py
+      - pipeline/peerpl/demos/layout.py
+      - pipeline/peerpl/demos/reader.py
+      - pipeline/peerpl/demos/rows.py
+      - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/demos/transitions.py
+      - pipeline/peerpl/envs
+      - pipeline/peerpl/errors.py
+      - pipeline/peerpl/evaluation/evaluate.py
+      - pipeline/peerpl/evaluation/rollouts.py
+      - pipeline/peerpl/evaluation/scores.py
+      - pipeline/peerpl/evaluation/statistics.py
+      - pipeline/peerpl/evaluation/video.py
+      - pipeline/peerpl/learners/adam.py
+      - pipeline/peerpl/learners/ppo.py
+      - pipeline/peerpl/learners/rl
+      - pipeline/peerpl/learners/snapshot.py
+      - pipeline/peerpl/objectives/action_noise.py
+      - pipeline/peerpl/objectives/confusion.py
+      - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/reward_noise.py
+      - pipeline/peerpl/objectives/rewards.py
+      - pipeline/peerpl/objectives/rl_losses.py
+      - pipeline/peerpl/objectives/sampling.py
+      - pipeline/peerpl/objectives/schedules.py
+      - pipeline/peerpl/policies
+      - pipeline/peerpl/rewards/channel.py
+      - pipeline/peerpl/rewards/levels.py
+      - pipeline/peerpl/rewards/peer_pool.py
+      - pipeline/peerpl/rewards/votes.py
+      - pipeline/peerpl/runtime
+      - pipeline/peerpl/studies/grid.py
+      - pipeline/peerpl/studies/index.py
+      - pipeline/peerpl/studies/jobs.py
+      - pipeline/peerpl/studies/pool.py
+      - pipeline/peerpl/studies/preflight.py
+      - pipeline/peerpl/studies/runs.py
+      - pipeline/peerpl/studies/stages.py
+      - pipeline/peerpl/studies/study.py
+      - pipeline/peerpl/version.py
 
   report:
     cmd: >-
-      cli/stage report data/expert data/demos data/clones --out data/report/report.html
+      cli/stage report data/expert/policy.safetensors data/expert/scores.json data/demos data/clones
+      data/peerrl --out data/report/report.html
       --metrics data/report/metrics.json --records data/report/returns.json --quiet
     outs:
       - data/report/report.html
       - data/report/metrics.json
       - data/report/returns.json
     deps:
-      - data/expert
+      - data/expert/policy.safetensors
+      - data/expert/scores.json
       - data/demos
       - data/clones
+      - data/peerrl
       - cli/stage
       - cli/peerpl_cli/main.py
       - cli/peerpl_cli/options.py
@@ -195,6 +313,8 @@ stages:
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
+      - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/schedules.py
       - pipeline/peerpl/policies/header.py
       - pipeline/peerpl/reports/collect.py
       - pipeline/peerpl/reports/page.html

@@ -31,3 +31,15 @@ clone:
   evaluate:  # peerpl evaluate, for every clone and for the expert
     episodes: 20
     seed: 0
+
+# peerpl study, with the undertrained demonstrations in the replay memory (DQN) or peer pool (PPO, for Atari)
+peerrl:
+  stage: train-rl
+  settings:
+    steps: 3000  # a short run; experiments/ has the full ones
+    seeds: 3
+    noise: 0.3
+  grid:
+    reward: [noisy, peer]
+  evaluate:
+    episodes: 10

@@ -16,6 +16,8 @@ COMMANDS = {
     "record": "Record a policy's episodes to HDF5, with optional noise.",
     "train-bc": "Clone demonstrations with PeerBC.",
     "evaluate": "Score a policy with sampled and greedy actions.",
+    "train-rl": "Learn from noisy rewards with PeerRL.",
+    "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
     "inspect": "Check and describe a demonstration file or a checkpoint.",
     "study": "Run a grid of settings over one stage.",
     "report": "Compare results in a table and an HTML page.",

@@ -19,22 +19,38 @@ S = TypeVar("S", bound=Settings)
 
 PATH = click.Path(path_type=Path, readable=False)  # the stages check paths, with better messages
 
+
+class OutputFile(click.ParamType):  # type: ignore[type-arg]
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if str(value).endswith("/"):  # which Path would drop
+            self.fail(f"{value} names a folder; give a file name", param, ctx)
+        return Path(value)
+
+
+FILE = OutputFile()
+
 section_option = click.option("--section", metavar="KEY", help="Read only this dotted key of the YAML file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-log_option = click.option("--log", type=PATH, help="Also write the learning curves to this CSV file.")
+log_option = click.option("--log", type=FILE, help="Also write the learning curves to this CSV file.")
 
 
 class Structured(click.ParamType):  # type: ignore[type-arg]
-    """A list or a mapping in YAML or JSON. A list needs no brackets."""
+    """YAML or JSON of the form `example`. The outer brackets or braces may be left out."""
 
     name = "yaml"
 
+    def __init__(self, example: str) -> None:
+        self._example = example
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        text = str(value).strip()
-        flag = param.opts[0] if param else "the value"
-        if text.startswith(("{", "[")):
-            return parse_yaml(text, flag)
-        return parse_yaml(f"{{{text}}}" if ":" in text else f"[{text}]", flag)
+        text = "" if value == "none" else str(value).strip()
+        if not text.startswith(("{", "[")):
+            if "=" in text.partition(":")[0] or ";" in text:
+                self.fail(f"write it as in '{self._example}'", param, ctx)
+            text = f"{{{text}}}" if ":" in text else f"[{text}]"
+        return parse_yaml(text, param.opts[0] if param else "the value")
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -48,8 +64,11 @@ def _click_type(field: FieldInfo) -> Any:
     for part in _parts(field.annotation):
         if typing.get_origin(part) is Literal:
             return click.Choice(typing.get_args(part))
-        if typing.get_origin(part) in (tuple, dict):
-            return Structured()
+        if typing.get_origin(part) is dict:
+            return Structured("{name: 1, other: false}")
+        if typing.get_origin(part) is tuple:
+            nested = typing.get_origin(typing.get_args(part)[0]) is tuple
+            return Structured("[[0.9,0.1],[0.2,0.8]]" if nested else "1,2")
         if part in (bool, int, float, str):
             return part
     raise TypeError(f"no flag can be made for {field.annotation}")
@@ -117,6 +136,13 @@ def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None])
         from_file = normalise_keys(read_settings(path, section))
         if "imports" in from_file:
             raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
+        known = {*model.model_fields, *Runtime.model_fields}
+        if not section and (
+            parts := [k for k, v in from_file.items() if isinstance(v, dict) and k not in known]
+        ):
+            raise PeerPLError(
+                f"unknown key '{parts[0]}' in {path}; to read just one part of it, add --section"
+            )
         values = {**from_file, **values}
     runtime = {name: values.pop(name) for name in Runtime.model_fields if name in values}
     return model(**values), Runtime(**runtime)

@@ -13,27 +13,36 @@ if TYPE_CHECKING:
     from peerpl.config.evaluate import EvaluateConfig
     from peerpl.config.ppo import ExpertConfig
     from peerpl.config.record import RecordConfig
+    from peerpl.config.rl import RLConfig
     from peerpl.config.runtime import Runtime
     from peerpl.config.study import StudyConfig
+    from peerpl.config.tie_breaking import TieBreakingConfig
     from peerpl.demos.reader import open_demos
     from peerpl.errors import PeerPLError
     from peerpl.evaluation.evaluate import evaluate
     from peerpl.evaluation.record import record
     from peerpl.learners.expert import train_expert
+    from peerpl.learners.rl.train_rl import train_rl
     from peerpl.learners.train_bc import train_bc
     from peerpl.policies.policy import load_policy
     from peerpl.reports.inspection import inspect
     from peerpl.reports.report import report
+    from peerpl.rewards.tie_breaking import tie_breaking
+    from peerpl.rewards.wrappers import NoisyReward, PeerReward
     from peerpl.studies.study import study
 
 __all__ = [
     "BCConfig",
     "EvaluateConfig",
     "ExpertConfig",
+    "NoisyReward",
     "PeerPLError",
+    "PeerReward",
+    "RLConfig",
     "RecordConfig",
     "Runtime",
     "StudyConfig",
+    "TieBreakingConfig",
     "__version__",
     "evaluate",
     "inspect",
@@ -42,8 +51,10 @@ __all__ = [
     "record",
     "report",
     "study",
+    "tie_breaking",
     "train_bc",
     "train_expert",
+    "train_rl",
 ]
 
 # Imported on first use: torch takes seconds, and most of these do not need it.
@@ -51,10 +62,14 @@ _MODULES = {
     "BCConfig": "config.bc",
     "EvaluateConfig": "config.evaluate",
     "ExpertConfig": "config.ppo",
+    "NoisyReward": "rewards.wrappers",
     "PeerPLError": "errors",
+    "PeerReward": "rewards.wrappers",
+    "RLConfig": "config.rl",
     "RecordConfig": "config.record",
     "Runtime": "config.runtime",
     "StudyConfig": "config.study",
+    "TieBreakingConfig": "config.tie_breaking",
     "evaluate": "evaluation.evaluate",
     "inspect": "reports.inspection",
     "load_policy": "policies.policy",
@@ -62,8 +77,10 @@ _MODULES = {
     "record": "evaluation.record",
     "report": "reports.report",
     "study": "studies.study",
+    "tie_breaking": "rewards.tie_breaking",
     "train_bc": "learners.train_bc",
     "train_expert": "learners.expert",
+    "train_rl": "learners.rl.train_rl",
 }
 
 

@@ -28,9 +28,11 @@ FILES = {
     "cycle.yaml": b"hidden: &a [*a]",
     "imports.yaml": b"imports: [os]",
     "large.yaml": b"#" * 300_000,
+    "parts.yaml": b"bc: {xi: 0}",
     "good.yaml": b"xi: 0",
 }
 BC, RECORD = "train-bc demos.h5 --out earlier", "record expert.safetensors --out earlier"
+RL = "train-rl --out rl --env CartPole-v1"
 EXPERT = "train-expert --out earlier --env"
 
 
@@ -86,6 +88,31 @@ def contents(folder):
         (f"{BC} --config imports.yaml", "cannot name modules"),
         (f"{BC} --config large.yaml", "limit is 256 KiB"),
         (f"{BC} --config good.yaml --section bc", "no section 'bc'"),
+        (f"{BC} --config parts.yaml", "add --section"),
+        (f"{EXPERT} FrozenLake-v1 --env-kwargs is_slippery=false", "write it as in '{name: 1"),
+        (f"{RECORD} --noise-matrix 1,0;0,1", r"write it as in '\[\["),
+        ("train-bc demos.h5 --out new/", "names a folder"),
+        (f"{RL} --noise 0.5", "1 - e- - e. > 0"),
+        (f"{RL} --e-minus 0.7 --e-plus 0.4", "1 - e- - e. > 0, .*got -0.1"),
+        (f"{RL} --levels -1,0,1 --noise 0.7", "below 0.6667"),
+        (f"{RL} --levels -1,0,1 --noise-matrix [[1,0,0],[0,0.5,0.5],[0,0.5,0.5]]", "singular"),
+        (f"{RL} --noise-rates 0.1,0.1,0.1", "is for 3 reward levels, but there are 2"),
+        (f"{RL} --noise-rates 0.5,0.5", "sum to less than 1"),
+        (f"{RL} --noise 0.1 --e-plus 0.1", "only one of"),
+        (f"{RL} --levels 1,0", "must ascend"),
+        (f"{RL} --xi 1", "no minimum for xi >= 1"),
+        (f"{RL} --reward surrogate", "needs the noise"),
+        (f"{RL} --algo q-learning", "needs Discrete observations"),
+        (f"{RL} --algo reinforce --temperature 2", "temperature is not a setting of reinforce"),
+        (f"{RL} --algo ppo --preset table-a2", "is for dqn"),
+        (f"{RL} --algo dqn --init expert.safetensors", "starts a policy learner"),
+        (f"{RL} --init expert.safetensors --hidden 3", r"that of --init, \[64, 64\]"),
+        ("train-rl --out rl --env Pong --algo dqn", "needs vector observations"),
+        ("train-rl --out rl --env Faulty-v0 --noise 0.1", "levels of Faulty-v0 are not known"),
+        ("train-rl --out rl --env Acrobot-v1 --demos demos.h5", "does not fit Acrobot-v1"),
+        ("train-rl --out rl", "give --env, or --demos or --init"),
+        ("train-rl --env CartPole-v1 --out earlier", "earlier is a file, not a folder"),
+        ("tie-breaking --samples 0", "samples: should be"),
         (f"{BC} --log earlier", "two outputs"),
         (f"{RECORD} --noise 1.5", "noise: should be less than 1"),
         (f"{RECORD} --noise-rates 0.6,0.6", "sum to less than 1"),
@@ -135,6 +162,13 @@ def test_a_full_disk_is_seen_before_the_work(folder, cli, monkeypatch, line):
     usage = shutil.disk_usage(folder)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert re.fullmatch("Error: cannot write earlier: the disk is full .*\n", cli(line).err)
+
+
+def test_a_recording_that_will_not_fit_stops_at_its_first_episode(folder, cli, monkeypatch):
+    usage = shutil.disk_usage(folder)._replace(free=5 * 2**20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "the disk is full" in cli(f"{RECORD} --episodes 1000 --greedy").err
+    assert len(list(folder.glob(".*.resume-*/episode-*"))) == 1
 
 
 @contextmanager

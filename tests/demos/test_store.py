@@ -97,6 +97,7 @@ def huge_space(file):
         (swap("actions", lambda shape: np.zeros((*shape, 1), int)), "episode_3/actions has the shape"),
         (swap("actions", lambda shape: np.full(shape, 0.5)), "has the type float64"),
         (swap("observations", np.zeros((2, 4), np.float32)), r"has the shape \(2, 4\)"),
+        (put("terminations", 2, True), "ended before its last step"),
         (swap("rewards"), "episode_3/rewards is missing"),
         (swap("actions", shape=(10**15,), chunks=(8,)), "the limit is 100,000,000"),
         (swap("actions", shape=(10**8,), chunks=(8,)), "that the file does not hold"),

@@ -46,6 +46,12 @@ def test_kept_checkpoints_are_the_runs_that_stop_there(tmp_path):
     )
 
 
+def test_a_shorter_rerun_leaves_no_checkpoints_of_the_longer_run(tmp_path):
+    for steps in (384, 128):
+        train(tmp_path / "p", steps=steps, keep_every=128)
+    assert [path.name for path in (tmp_path / "p-checkpoints").iterdir()] == ["step-000000128.safetensors"]
+
+
 def test_the_schedule_is_apart_from_the_stopping_point(tmp_path, monkeypatch):
     used, update = [], PPORun.update
 

@@ -60,6 +60,12 @@ def test_faults_are_named(expert, tmp_path, edit, cause):
         peerpl.load_policy(edited_checkpoint(expert, tmp_path / "p", edit))
 
 
+def test_damaged_weights_fail_their_checksum(expert, tmp_path):
+    (tmp_path / "p").write_bytes(expert.read_bytes()[:-100] + bytes(100))
+    with pytest.raises(PeerPLError, match="checksum"):
+        peerpl.inspect(tmp_path / "p")
+
+
 def test_another_programs_safetensors(tmp_path):
     safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / "p")
     with pytest.raises(PeerPLError, match="not a policy checkpoint"):

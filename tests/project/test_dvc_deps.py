@@ -11,7 +11,14 @@ from peerpl.runtime.fingerprint import source_files
 from peerpl.studies.stages import STAGES
 
 PACKAGE = REPO / "pipeline" / "peerpl"
-LAYERS = ["config", "runtime"], ["objectives", "envs"], ["demos", "policies"], ["evaluation"], ["learners"]
+LAYERS = (
+    ["config", "runtime"],
+    ["objectives", "envs"],
+    ["rewards"],
+    ["demos", "policies"],
+    ["evaluation"],
+    ["learners"],
+)
 
 
 @pytest.mark.parametrize("name", read_settings(REPO / "dvc.yaml", "stages"))
@@ -28,7 +35,7 @@ def test_a_stage_lists_its_modules(name):
             STAGES["evaluate"].module,
         ]
     listed = {REPO / dep for dep in stage["deps"] if not dep.startswith("data/")}
-    listed = {file for dep in listed for file in (dep.glob("[!_]*.py") if dep.is_dir() else [dep])}
+    listed = {file for dep in listed for file in (dep.rglob("[!_]*.py") if dep.is_dir() else [dep])}
     if command == "report":
         entry.append(PACKAGE / "reports/page.html")
     assert listed == {REPO / "cli/stage", *entry}.union(*map(source_files, modules))
@@ -45,8 +52,9 @@ def imports_of(path):
 def test_imports_have_the_form_that_fingerprints_follow_and_run_one_way():
     order = [*LAYERS, ["studies", "reports"]]
     rank = {package: index for index, packages in enumerate(order) for package in packages}
-    for path in PACKAGE.glob("*/*.py"):
+    for path in PACKAGE.glob("*/**/*.py"):
+        package = path.relative_to(PACKAGE).parts[0]
         for module in imports_of(path):
             assert not re.match(r"\.|import peerpl|peerpl$|peerpl_cli|(import )?(click|dvc)\b", module), path
-            if module.startswith("peerpl.") and path.parent.name != "config":
-                assert rank.get(module.split(".")[1], 0) <= rank[path.parent.name], (path, module)
+            if module.startswith("peerpl.") and package != "config":
+                assert rank.get(module.split(".")[1], 0) <= rank[package], (path, module)

@@ -56,7 +56,7 @@ def test_xi_is_chosen_on_the_selection_seeds_and_reported_on_the_others(tmp_path
         f"a clear gain (+40.0 against BC, 3.0 times its return; 95% interval {low:+.1f} to {high:+.1f})"
         in text
     )
-    assert "greedy actions, the selection seeds choose BC: the peer term does not help" in text
+    assert "greedy actions, the selection seeds choose BC." in text
     first = json.loads((tmp_path / "r.json").read_text())[0]
     assert (first["ci95_low"], first["ci95_high"]) == pytest.approx(
         scipy.stats.ttest_1samp([10, 20, 30], 0).confidence_interval()
@@ -70,6 +70,24 @@ def test_xi_is_chosen_on_the_selection_seeds_and_reported_on_the_others(tmp_path
 def test_verdicts_claim_no_more_than_the_seeds_show(tmp_path, bc, peer, verdict):
     write_study(tmp_path, {0: bc, 1: peer}, {0: [0], 1: [1]})
     assert verdict in peerpl.report(tmp_path)
+
+
+def test_selection_runs_stay_out_of_the_figures_from_inside_a_study_too(tmp_path):
+    write_study(tmp_path, {0: [1, 2], 1: [8, 9]}, {0: [50], 1: [60]})
+    assert peerpl.report(tmp_path / "runs") == peerpl.report(tmp_path)
+
+
+def test_experts_that_stop_at_different_steps_share_a_row(tmp_path):
+    stops = set()
+    for seed in range(3):
+        config = peerpl.ExpertConfig(env="CartPole-v1", target_return=1, rollout_steps=1, epochs=1, seed=seed)
+        stops.add(
+            peerpl.inspect(peerpl.train_expert(tmp_path / f"{seed}.any", config, runtime=QUIET))["training"][
+                "steps"
+            ]
+        )
+    assert len(stops) > 1
+    assert re.search(r"PPO target_return=1 +3 ", peerpl.report(tmp_path))
 
 
 def test_nothing_is_called_best_without_selection_seeds(tmp_path):

@@ -56,15 +56,15 @@ def test_a_grid_equals_single_runs_and_a_rerun_does_only_what_changed(folder, cl
 
 @pytest.mark.slow
 def test_a_failed_or_killed_run_loses_no_other(folder, cli):
-    faults = [{"fault": fault} for fault in ("print", "die", "raise", None)]
+    faults = [{"fault": fault} for fault in ("print", "die", "raise", None)] + [{"typo": 1}]
     settings = {"env": "Faulty-v0", "steps": 16, "rollout_steps": 2}
     study = {"stage": "train-expert", "settings": settings, "grid": {"env_kwargs": faults}, "evaluate": None}
     (folder / "s.yaml").write_text(json.dumps(study))
     status, _, err = cli("study s.yaml --out out --workers 1 --import toy_envs")
     assert status == 1
-    assert "2 of 4 runs failed" in err.splitlines()[-1]
+    assert "3 of 5 runs failed" in err.splitlines()[-1]
     runs = json.loads((folder / "out/study.json").read_text())["runs"]
-    assert [run["status"] for run in runs] == ["done", "failed", "failed", "done"]
+    assert [run["status"] for run in runs] == ["done", "failed", "failed", "done", "failed"]
     assert "signal 9" in runs[1]["error"]
     assert "ZeroDivisionError" in runs[2]["error"]
     assert "ZeroDivisionError" in cli("report out").out
@@ -110,6 +110,31 @@ def test_keys_follow_the_inputs_content_and_the_users_modules(folder):
     assert len({*keys, plan(config, folder, [])[0].steps[0].key}) == 3
 
 
+def test_a_clone_is_not_trained_again_for_another_module_or_spelling_of_its_path(folder):
+    peerpl.record("expert.safetensors", "more.h5", peerpl.RecordConfig(episodes=1), runtime=QUIET)
+    plans = [
+        plan(StudyConfig(stage="train-bc", input=[root / "demos.h5", root / "more.h5"]), folder, modules)
+        for root, modules in ((folder, []), (folder / ".." / folder.name, ["mine"]))
+    ]
+    first, second = ([(run.name, run.steps[0].key) for run in runs] for runs in plans)
+    assert first == second
+
+
+def test_threads_do_not_depend_on_how_many_runs_are_left(folder, monkeypatch):
+    used = []
+
+    def run_jobs(jobs, workers, threads):
+        used.append((len(jobs), threads))
+        yield from ()
+
+    monkeypatch.setattr("peerpl.studies.study.available_cores", lambda: 8)
+    monkeypatch.setattr("peerpl.studies.study.run_jobs", run_jobs)
+    monkeypatch.setattr("peerpl.studies.runs.Step.is_done", lambda step: step.settings["seed"] > 0)
+    config = StudyConfig(stage="train-bc", input="demos.h5", grid={"seed": [0, 1, 2, 3]}, evaluate=None)
+    peerpl.study("out", config, runtime=QUIET.replace(threads=None))
+    assert used == [(1, 2)]
+
+
 def test_grid_values_cannot_steer_where_runs_are_written(tmp_path):
     names = ["../../up", "a/b", "a b", "x" * 500, "x" * 501]
     runs = plan(StudyConfig(stage="train-expert", grid={"env": names}), tmp_path, [])
@@ -129,6 +154,14 @@ def test_grid_values_cannot_steer_where_runs_are_written(tmp_path):
         ({"grid": {"seed": [0, 1]}, "selection_seeds": [1]}, "selection_seeds must differ"),
         ({"grid": {"xi": [0]}, "settings": {"xi": 1}}, "both settings and grid"),
         ({"grid": {"seed": list(range(1000)), "steps": list(range(1, 1000))}}, "the limit is 10,000"),
+        ({"settings": {"threads": 1}}, "top level"),
+        ({"evaluate": {"sticky": True}}, "Atari setting"),
+        ({"stage": "train-expert", "input": [], "settings": {"env": "CartPol-v1"}}, "did you mean CartPole"),
+        ({"stage": "record", "input": "expert.safetensors", "settings": {"noise_matrix": [[1]]}}, "is 1x1"),
+        (
+            {"stage": "train-rl", "settings": {"seeds": 3}, "selection_seeds": [2]},
+            "selection_seeds must differ",
+        ),
         ({"input": []}, "needs 'input'"),
         ({"input": "expert.safetensors"}, "not a demonstration file"),
         ({"evaluate": {"episode": 3}}, "did you mean episodes"),

@@ -61,6 +61,7 @@ def edited_checkpoint(source, path, edit):
     with safe_open(source, "numpy") as file:
         header = json.loads(file.metadata()["peerpl"])
     weights = {name: array.copy() for name, array in safetensors.numpy.load_file(source).items()}
+    del header["weights_sha256"]
     edit(header, weights)
     safetensors.numpy.save_file(weights, path, {"peerpl": json.dumps(header)})
     return path

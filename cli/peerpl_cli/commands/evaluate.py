@@ -8,7 +8,7 @@ import click
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.errors import printable
 from peerpl.runtime.files import to_json
-from peerpl_cli.options import PATH, build, config_options, json_option, runtime_options
+from peerpl_cli.options import FILE, PATH, build, config_options, json_option, runtime_options
 
 _LINE = "{:<8} {:>9} {:>18} {:>8} {:>11} {:>9} {:>7}"
 
@@ -16,8 +16,8 @@ _LINE = "{:<8} {:>9} {:>18} {:>8} {:>11} {:>9} {:>7}"
 @click.command("evaluate")
 @click.argument("policy", type=PATH)
 @json_option
-@click.option("--out", type=PATH, help="Also write the JSON here, where `report` can find it.")
-@click.option("--video", type=PATH, help="Film the first greedy episode to this .gif or .mp4.")
+@click.option("--out", type=FILE, help="Also write the JSON here, where `report` can find it.")
+@click.option("--video", type=FILE, help="Film the first greedy episode to this .gif or .mp4.")
 @config_options(EvaluateConfig)
 @runtime_options()
 def command(policy: Path, as_json: bool, out: Path | None, video: Path | None, **flags: Any) -> None:

@@ -4,12 +4,12 @@ from typing import Any
 import click
 
 from peerpl.config.record import RecordConfig
-from peerpl_cli.options import PATH, build, config_options, runtime_options
+from peerpl_cli.options import FILE, PATH, build, config_options, runtime_options
 
 
 @click.command("record")
 @click.argument("policy", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The demonstration file to write.")
+@click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
 @config_options(RecordConfig)
 @runtime_options()
 def command(policy: Path, out: Path, **flags: Any) -> None:

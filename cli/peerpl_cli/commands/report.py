@@ -2,14 +2,14 @@ from pathlib import Path
 
 import click
 
-from peerpl_cli.options import PATH
+from peerpl_cli.options import FILE, PATH
 
 
 @click.command("report")
 @click.argument("paths", metavar="DIR...", type=PATH, nargs=-1, required=True)
-@click.option("--out", type=PATH, help="Write one self-contained HTML page, with plots.")
-@click.option("--metrics", type=PATH, help="Write the headline figures as JSON.")
-@click.option("--records", type=PATH, help="Write every row's figures as a flat JSON list.")
+@click.option("--out", type=FILE, help="Write one self-contained HTML page, with plots.")
+@click.option("--metrics", type=FILE, help="Write the headline figures as JSON.")
+@click.option("--records", type=FILE, help="Write every row's figures as a flat JSON list.")
 @click.option("--quiet", is_flag=True, help="Print no table.")
 def command(
     paths: tuple[Path, ...], out: Path | None, metrics: Path | None, records: Path | None, quiet: bool

@@ -4,12 +4,12 @@ from typing import Any
 import click
 
 from peerpl.config.bc import BCConfig
-from peerpl_cli.options import PATH, build, config_options, log_option, runtime_options
+from peerpl_cli.options import FILE, PATH, build, config_options, log_option, runtime_options
 
 
 @click.command("train-bc")
 @click.argument("demos", type=PATH)
-@click.option("--out", type=PATH, required=True, help="The checkpoint to write.")
+@click.option("--out", type=FILE, required=True, help="The checkpoint to write.")
 @log_option
 @config_options(BCConfig)
 @runtime_options("memory_budget", "save_every")

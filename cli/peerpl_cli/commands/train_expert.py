@@ -4,11 +4,11 @@ from typing import Any
 import click
 
 from peerpl.config.ppo import ExpertConfig
-from peerpl_cli.options import PATH, build, config_options, log_option, runtime_options
+from peerpl_cli.options import FILE, build, config_options, log_option, runtime_options
 
 
 @click.command("train-expert")
-@click.option("--out", type=PATH, required=True, help="The checkpoint to write.")
+@click.option("--out", type=FILE, required=True, help="The checkpoint to write.")
 @log_option
 @config_options(ExpertConfig)
 @runtime_options("save_every")

@@ -106,7 +106,7 @@ T = TypeVar("T")
 
 
 def given(value: T | None) -> T:
-    """The value of a `by_kind` field in resolved settings."""
+    """An optional value that is known to be set by now, such as a `by_kind` field of resolved settings."""
     if value is None:
-        raise AssertionError("the settings were not resolved")
+        raise AssertionError("a value that should be set is None")
     return value

@@ -16,6 +16,7 @@ from peerpl.config.base import (
     Weight,
     by_kind,
 )
+from peerpl.errors import PeerPLError
 
 
 class PPOSettings(Settings):
@@ -41,6 +42,13 @@ class PPOSettings(Settings):
     )
     seed: Seed = Field(0, description="Seeds the weights, the environments and the actions.")
 
+    def check_length(self, steps: int | None) -> None:
+        if steps and self.schedule_steps and steps > self.schedule_steps:
+            raise PeerPLError(
+                f"steps ({steps:,}) exceeds schedule_steps ({self.schedule_steps:,}), "
+                "where the learning rate reaches zero"
+            )
+
 
 class ExpertConfig(PPOSettings):
     """Settings of `train_expert`."""
@@ -64,11 +72,7 @@ class ExpertConfig(PPOSettings):
 
     @model_validator(mode="after")
     def _stops_within_the_schedule(self) -> Self:
-        if self.steps and self.schedule_steps and self.steps > self.schedule_steps:
-            raise ValueError(
-                f"steps ({self.steps:,}) exceeds schedule_steps ({self.schedule_steps:,}), "
-                "where the learning rate reaches zero"
-            )
+        self.check_length(self.steps)
         return self
 
     def resolved(self, *, images: bool) -> Self:

@@ -49,7 +49,7 @@ class StepTable:
         self._labels = np.empty(self._starts[-1], np.uint16)
         for index in range(len(demos)):
             self._labels[self._starts[index] : self._starts[index + 1]] = demos.labels(index)
-            demos.verify_observations(index)
+            demos.verify(index)
             if on_episode:
                 on_episode(index + 1)
 

@@ -39,6 +39,7 @@ class DemosReader:
     Attributes:
         env: the environment that they were recorded in.
         provenance: how they were made.
+        executed: the name of the actions that the environment received.
         lengths: the steps in each episode.
     """
 
@@ -64,6 +65,7 @@ class DemosReader:
         self.provenance = TypeAdapter(dict[str, JsonValue]).validate_json(
             text_attribute(self._file, "provenance")
         )
+        self.executed = text_attribute(self._file, "executed")
         episodes, steps = self._total("episodes", MAX_EPISODES), self._total("steps", MAX_STEPS)
         if (held := len(self._file)) != episodes:
             raise LayoutError(f"it declares {episodes:,} episodes but holds {held:,}")
@@ -115,7 +117,7 @@ class DemosReader:
                 stored=_read(group["observations"], self.env.observation_space),
                 actions=self._actions(index),
                 rewards=self._rewards(index),
-                ending=None if "ending" in absent_parts(group) else _ending(group),
+                ending=_ending(group),
                 clean_actions=self._actions(index, "clean_actions") if "clean_actions" in group else None,
                 frame_stack=self.env.frame_stack,
             )
@@ -153,10 +155,12 @@ class DemosReader:
         with self._reading():
             read_rows(self._file[f"{group_name(index)}/observations"], rows, into)
 
-    def verify_observations(self, index: int) -> None:
-        """Read every observation of an episode, so that a fault shows now and not hours into training."""
+    def verify(self, index: int) -> None:
+        """Read an episode's ending and observations, so that a fault shows before training does."""
         with self._reading():
-            dataset = self._file[f"{group_name(index)}/observations"]
+            group = self._file[group_name(index)]
+            _ending(group)
+            dataset = group["observations"]
             count, most = len(dataset), max(1, READ_BYTES // self.env.stored_bytes)
             for first in range(0, count, most):
                 rows = np.arange(first, min(first + most, count))
@@ -187,9 +191,12 @@ def _check(dataset: h5py.Dataset, values: Array, space: BoxSpace | DiscreteSpace
 
 
 def _ending(group: h5py.Group) -> Ending | None:
-    if group["terminations"][-1]:
-        return "terminated"
-    return "truncated" if group["truncations"][-1] else None
+    if "ending" in absent_parts(group):
+        return None
+    terminations, truncations = group["terminations"][:], group["truncations"][:]
+    if terminations[:-1].any() or truncations[:-1].any():
+        raise LayoutError(f"{group.name.lstrip('/')} is marked as ended before its last step")
+    return "terminated" if terminations[-1] else "truncated" if truncations[-1] else None
 
 
 class Demonstrations(Protocol):

@@ -110,6 +110,9 @@ class GymSimulator:
             raise PeerPLError(f"{self._spec.id} does not render RGB frames, so it cannot be filmed")
         return frame[..., :3].astype(np.uint8)
 
+    def transition_table(self) -> Any:
+        return getattr(self._env.unwrapped, "P", None)
+
     def close(self) -> None:
         self._env.close()
 

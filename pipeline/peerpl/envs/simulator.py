@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 from peerpl.envs.spaces import Array
 
+DEFAULT_STEP_CAP = 10_000  # for an environment with no limit of its own
+
 
 class Transition(NamedTuple):
     observation: Array

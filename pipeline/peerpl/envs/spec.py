@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, JsonValue, model_validator
 
 from peerpl.config.base import Fraction, Record
@@ -137,13 +138,27 @@ class EnvSpec(Record):
     def observation_bytes(self) -> int:
         return self.stored_bytes * (self.frame_stack or 1)
 
-    def check_fits(self, other: "EnvSpec") -> None:
-        """Fail, naming the setting, unless a policy made for this environment can act in `other`."""
+    @property
+    def pairs(self) -> int | None:
+        """How many state-action pairs there are, if finitely many."""
+        space = self.observation_space
+        return space.n * self.action_space.n if isinstance(space, DiscreteSpace) else None
+
+    def pair_numbers(self, observations: NDArray[Any], actions: NDArray[Any]) -> NDArray[Any] | None:
+        """The number of each such pair. `actions` count from 0."""
+        space = self.observation_space
+        if not isinstance(space, DiscreteSpace):
+            return None
+        numbers: NDArray[Any] = (observations - space.start) * self.action_space.n + actions
+        return numbers
+
+    def check_fits(self, other: "EnvSpec", what: str) -> None:
+        """Fail, naming the setting, unless `what`, made for this environment, can be used in `other`."""
         ours, theirs = self._interface(), other._interface()
         for name, value in ours.items():
             if value != theirs[name]:
                 raise PeerPLError(
-                    f"the policy does not fit {other.id}: "
+                    f"{what} does not fit {other.id}: "
                     f"its {name} is {value}, the environment's is {theirs[name]}"
                 )
 

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import sha256
+from peerpl.runtime.fingerprint import fingerprint
 
 
 def import_modules(names: Iterable[str]) -> list[str]:
-    """Import from the usual path or the current folder. Returns the digests of the modules' own files."""
+    """Import from the usual path or the current folder. Returns a digest of each one's source."""
     digests = []
     for name in names:
         if name.endswith(".py") or "/" in name:
@@ -22,9 +24,16 @@ def import_modules(names: Iterable[str]) -> list[str]:
             sys.path.append(here)
         try:
             with redirect_stdout(sys.stderr):
-                module = importlib.import_module(name)
+                importlib.import_module(name)
         except Exception as error:
             raise PeerPLError(f"cannot import {name}: {type(error).__name__}: {error}") from error
-        source = getattr(module, "__file__", None)
-        digests.append(sha256(Path(source)) if source and Path(source).is_file() else name)
+        digests.append(fingerprint([sha256(path) for path in _sources(sys.modules[name.partition(".")[0]])]))
     return digests
+
+
+def _sources(module: ModuleType) -> list[Path]:
+    """A module's file, or all of a package's: the one that registers is seldom the one that simulates."""
+    if folders := getattr(module, "__path__", None):
+        return sorted(path for folder in folders for path in Path(folder).rglob("*.py") if path.is_file())
+    file = getattr(module, "__file__", None)
+    return [Path(file)] if file and Path(file).is_file() else []

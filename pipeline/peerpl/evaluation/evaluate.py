@@ -76,6 +76,7 @@ def evaluate(
 
     scores = Scores(
         env=env.id,
+        env_kwargs=env.kwargs,
         sampled=modes["sampled"],
         greedy=modes["greedy"],
         config=config.model_dump(mode="json"),

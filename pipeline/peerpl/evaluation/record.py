@@ -12,7 +12,7 @@ from peerpl.envs.user_modules import import_modules
 from peerpl.evaluation.rollouts import Arena, Rules, lanes_for
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, sha256
+from peerpl.runtime.files import StrPath, prepare_outputs, require_space, sha256
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import resume_folder
@@ -58,6 +58,7 @@ def record(
         shards = [folder / f"episode-{index}.h5" for index in range(config.episodes)]
         missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]
         done = config.episodes - len(missing)
+        written = fresh = 0
         lanes = lanes_for(config.episodes, given(config.num_envs))
         with (
             closing(Arena(network.to(device), env, lanes=lanes, threads=threads)) as arena,
@@ -66,6 +67,9 @@ def record(
             for rollout in arena.play(missing, rules):
                 write_shard(shards[rollout.index], rollout.episode())
                 done += 1
+                # The shards to come and the finished file, if the episodes so far are typical.
+                written, fresh = written + shards[rollout.index].stat().st_size, fresh + 1
+                require_space(out, written * (2 * config.episodes - done) // fresh)
                 progress.update(done, {"last_return": sum(rollout.rewards)})
         labels_only = rules.confusion is not None and not rules.execute_noise
         assemble(out, shards, env, provenance, "clean_actions" if labels_only else "actions")

@@ -13,14 +13,13 @@ from scipy.special import entr
 from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.atari import games_in_flight
 from peerpl.envs.registry import make_simulator
-from peerpl.envs.simulator import Simulator
+from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
+from peerpl.objectives.sampling import sample
 from peerpl.policies.networks import Network
-from peerpl.policies.policy import action_probabilities, sample
+from peerpl.policies.policy import action_probabilities
 from peerpl.runtime.seeds import Stream, draw_seed, generator
-
-DEFAULT_STEP_CAP = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)

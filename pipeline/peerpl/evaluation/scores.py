@@ -39,6 +39,7 @@ class Scores(Record):
 
     kind: Literal["scores"] = "scores"
     env: str
+    env_kwargs: dict[str, JsonValue] = {}
     sampled: ModeScores
     greedy: ModeScores
     config: dict[str, JsonValue]

@@ -11,7 +11,7 @@ from peerpl.envs.registry import resolve
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.learners.ppo import PPORun
-from peerpl.learners.snapshot import Snapshot, training_bytes
+from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.runtime.compute import computing
@@ -48,8 +48,8 @@ def train_expert(
     settings, last_step = config.model_dump(mode="json"), given(config.steps)
     curve: Curve = []
 
-    def header() -> Header:
-        training = Training(stage="train-expert", config=settings, steps=run.steps)
+    def header(**changes: int | None) -> Header:
+        training = Training(stage="train-expert", config={**settings, **changes}, steps=run.steps)
         return Header(env=env, architecture=architecture, training=training, curve=curve)
 
     with (
@@ -57,16 +57,16 @@ def train_expert(
         resume_folder(out, fingerprint(settings, modules, code_digest(__name__))) as folder,
         closing(PPORun(env, architecture, config, compute)) as run,
     ):
-        snapshot = Snapshot(folder, run.network, run.optimizer, runtime.save_every)
+        snapshot = Snapshot(folder, training_state(run.network, run.optimizer), runtime.save_every)
         if saved := snapshot.restore():
             run.restart_at(saved["steps"])
             curve, run.envs.returns = saved["curve"], saved["returns"]
-            # DVC deletes a stage's outputs before it runs the stage again.
+            # DVC will have deleted the kept checkpoints if they are among the stage's outputs.
             for checkpoint in folder.glob("step-*"):
                 _publish(checkpoint, kept)
 
         reached = False
-        total = -(-last_step // run.iteration_steps) * run.iteration_steps
+        total = run.rounded_up(last_step)
         with Progress("train-expert", total, "steps", done=run.steps, quiet=runtime.quiet) as progress:
             while run.steps < last_step and not reached:
                 entropy = run.collect()
@@ -79,7 +79,7 @@ def train_expert(
                     run.update()
                 if config.keep_every and run.steps % config.keep_every < run.iteration_steps:
                     checkpoint = folder / f"step-{run.steps:09d}.safetensors"
-                    save_checkpoint(checkpoint, header(), run.network)
+                    save_checkpoint(checkpoint, header(steps=run.steps, target_return=None), run.network)
                     _publish(checkpoint, kept)
                 if not reached and snapshot.due():
                     snapshot.save({"steps": run.steps, "curve": curve, "returns": recent})
@@ -88,6 +88,8 @@ def train_expert(
         if config.target_return is not None and not reached:
             warn(f"the target return {config.target_return:g} was not reached in {run.steps:,} steps")
         save_checkpoint(out, header(), run.network)
+        if config.keep_every:
+            _remove_others(kept, ours=folder)
         if log is not None:
             write_curve(Path(log), curve)
     return out
@@ -95,6 +97,14 @@ def train_expert(
 
 def _reached(recent: list[float], target: float | None) -> bool:
     return target is not None and len(recent) == RECENT_EPISODES and statistics.fmean(recent) >= target
+
+
+def _remove_others(folder: Path, ours: Path) -> None:
+    """Checkpoints kept by the run whose output has just been replaced would pass for this run's."""
+    with writing(folder):
+        for checkpoint in folder.glob(f"step-{'[0-9]' * 9}.safetensors"):
+            if not (ours / checkpoint.name).exists():
+                checkpoint.unlink()
 
 
 def _publish(checkpoint: Path, folder: Path) -> None:

@@ -1,7 +1,8 @@
 """stable-baselines3's PPO, set up with our environments and network and run one iteration at a time."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.config.base import given
 from peerpl.config.ppo import PPOSettings
@@ -37,7 +39,12 @@ class PPORun:
     """Call `collect` and `update` in turn. `settings` must be resolved."""
 
     def __init__(
-        self, env: EnvSpec, architecture: Architecture, settings: PPOSettings, compute: Compute
+        self,
+        env: EnvSpec,
+        architecture: Architecture,
+        settings: PPOSettings,
+        compute: Compute,
+        wrap: Callable[[VecEnv], VecEnv] = lambda envs: envs,
     ) -> None:
         self._settings = settings
         self._steps_before = 0
@@ -51,9 +58,13 @@ class PPORun:
                 f"is past the limit of {MAX_ROLLOUT_BYTES // 2**30} GiB"
             )
         self.envs = make_training_envs(env, settings.num_envs, compute.threads)
+        self._wrapped = wrap(self.envs)
+        warnings.filterwarnings(
+            "ignore", message="You have specified a mini-batch size"
+        )  # a short last one is fine
         self._model = PPO(
             Network,
-            self.envs,
+            self._wrapped,
             learning_rate=lambda _: given(settings.lr) * self._remaining(),
             clip_range=lambda _: given(settings.clip_range) * self._remaining(),
             n_steps=rollout_steps,
@@ -78,6 +89,10 @@ class PPORun:
     def steps(self) -> int:
         return self._model.num_timesteps
 
+    def rounded_up(self, steps: int) -> int:
+        """Where a run of `steps` ends, as iterations are whole."""
+        return -(-steps // self.iteration_steps) * self.iteration_steps
+
     def _remaining(self) -> float:
         """The share of the schedule left when the iteration began, so the last update still counts."""
         length = self._settings.schedule_steps
@@ -95,7 +110,7 @@ class PPORun:
             _, self._callback = model._setup_learn(0, reset_num_timesteps=False)
         self._steps_before = self.steps
         with self._watching():
-            model.collect_rollouts(self.envs, self._callback, model.rollout_buffer, model.n_steps)
+            model.collect_rollouts(self._wrapped, self._callback, model.rollout_buffer, model.n_steps)
         return float(-model.rollout_buffer.log_probs.mean())
 
     def update(self) -> None:

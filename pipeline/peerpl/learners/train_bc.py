@@ -12,7 +12,7 @@ from peerpl.demos.batches import Batch, StepTable, split_episodes
 from peerpl.demos.reader import DemosReader
 from peerpl.errors import DivergedError
 from peerpl.learners.peer_bc import PeerBC
-from peerpl.learners.snapshot import Snapshot, training_bytes
+from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
 from peerpl.objectives.peer_loss import PeerLoss
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
@@ -75,7 +75,7 @@ def train_bc(
             learner = PeerBC(
                 network, table.frequencies(episodes), lr=given(config.lr), batch_size=config.batch_size
             )
-            snapshot = Snapshot(folder, network, learner.optimizer, runtime.save_every)
+            snapshot = Snapshot(folder, training_state(network, learner.optimizer), runtime.save_every)
             monitor = Monitor(learner, config, validation, snapshot)
             if monitor.step < steps:
                 batches = table.batches(episodes, config.batch_size, config.seed, monitor.step, steps)

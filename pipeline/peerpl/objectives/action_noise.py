@@ -1,27 +1,19 @@
-"""Noise on discrete actions. Every model is a confusion matrix: C[i, j] = P(noisy = j | clean = i)."""
+"""Noise on discrete actions."""
 
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from peerpl.config.base import Fraction, Integer, Number, Settings
 from peerpl.errors import PeerPLError
-
-Matrix = NDArray[np.float64]
-
-
-def symmetric_confusion(rate: float, actions: int) -> Matrix:
-    """With probability `rate`, one of the other actions, chosen uniformly."""
-    identity = np.eye(actions)
-    return (1 - rate) * identity + rate * (1 - identity) / (actions - 1)
-
-
-def biased_confusion(rates: NDArray[np.float64]) -> Matrix:
-    """Equation 28: P(j | i) = (1 - e) [i = j] + e_j, where e is the sum of the rates e_j."""
-    confusion: Matrix = (1 - rates.sum()) * np.eye(len(rates)) + rates
-    return confusion
+from peerpl.objectives.confusion import (
+    Matrix,
+    biased_confusion,
+    check_matrix,
+    check_rates,
+    symmetric_confusion,
+)
 
 
 class ActionNoise(Settings):
@@ -51,13 +43,8 @@ class ActionNoise(Settings):
     def _is_one_distribution(self) -> Self:
         if sum(model is not None for model in (self.noise, self.noise_rates, self.noise_matrix)) > 1:
             raise ValueError("give only one of noise, noise_rates and noise_matrix")
-        if self.noise_rates and (total := sum(self.noise_rates.values())) >= 1:
-            raise ValueError(f"noise_rates must sum to less than 1, or no signal is left (got {total:g})")
-        for index, row in enumerate(self.noise_matrix or ()):
-            if len(row) != len(self.noise_matrix or ()):
-                raise ValueError(f"noise_matrix must be square, but row {index} has {len(row)} entries")
-            if abs(sum(row) - 1) > 1e-6:
-                raise ValueError(f"row {index} of noise_matrix sums to {sum(row):g}, not 1")
+        check_rates(sum((self.noise_rates or {}).values()))
+        check_matrix(self.noise_matrix or ())
         return self
 
     def confusion(self, actions: int) -> Matrix | None:

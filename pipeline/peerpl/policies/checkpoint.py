@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from peerpl.errors import DivergedError, PeerPLError
-from peerpl.policies.header import METADATA_KEY, Header, read_weights
+from peerpl.policies.header import METADATA_KEY, Header, read_weights, weights_digest
 from peerpl.policies.networks import Network, build_network, set_weights, weights_of
 from peerpl.runtime.files import write_bytes
 
@@ -15,6 +15,8 @@ def save_checkpoint(path: Path, header: Header, network: Network) -> None:
     weights = weights_of(network)
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise DivergedError.at(header.training.steps, "the weights are NaN or infinite")
+    digest = weights_digest({name: weight.numpy() for name, weight in weights.items()})
+    header = header.model_copy(update={"weights_sha256": digest})
     write_bytes(path, safetensors.torch.save(weights, {METADATA_KEY: header.model_dump_json()}))
 
 

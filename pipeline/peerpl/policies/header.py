@@ -1,9 +1,10 @@
 """The JSON header of a checkpoint. Reading it needs no torch."""
 
+import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -13,9 +14,10 @@ from safetensors import SafetensorError, safe_open
 
 from peerpl.config.base import Layers, Record, parse
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.spaces import fault_in
+from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import DiscreteSpace, EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.objectives.exploration import Exploration
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.version import __version__
 
@@ -31,10 +33,15 @@ Curve = list[dict[str, float | None]]
 
 
 class Architecture(Record):
-    """An encoder, then separate tanh layers of the `hidden` widths for the actor and for the critic."""
+    """An encoder, then separate layers of the `hidden` widths for the actor and for the critic.
+
+    With `exploration`, the actor's outputs are action values, and are sampled from as they were in training.
+    """
 
     encoder: Literal["flat", "nature-cnn"]
     hidden: Layers
+    activation: Literal["tanh", "relu"] = "tanh"
+    exploration: Exploration | None = None
 
     def flat_inputs(self, env: EnvSpec) -> int:
         """The width of the first fully connected layer's input."""
@@ -69,6 +76,7 @@ class Training(Record):
     config: dict[str, JsonValue]
     steps: int
     demos: DemosSummary | None = None
+    init_sha256: str | None = None
     peerpl_version: str = __version__
 
 
@@ -81,6 +89,12 @@ class Header(Record):
     view_mask: None = None
     training: Training
     curve: Curve = []
+    weights_sha256: str | None = None
+
+
+def weights_digest(weights: Mapping[str, Array]) -> str:
+    """Of the arrays' bytes in the order of their names. safetensors has no checksum of its own."""
+    return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
 
 
 @contextmanager
@@ -123,4 +137,6 @@ def read_weights(path: Path) -> tuple[Header, dict[str, Any]]:
             weights[name] = file.get_tensor(name)
             if fault := fault_in(weights[name]):
                 raise PeerPLError(f"{path} is invalid: {name} holds {fault}")
+    if header.weights_sha256 not in (None, weights_digest(weights)):
+        raise PeerPLError(f"{path} is damaged: its weights fail their checksum")
     return header, weights

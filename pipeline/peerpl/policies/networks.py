@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from peerpl.envs.sb3_spaces import sb3_spaces
 from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
 
 
@@ -86,10 +87,12 @@ class Network(ActorCriticPolicy):
             action_space,
             lr_schedule,
             net_arch=list(architecture.hidden),
+            activation_fn=nn.Tanh if architecture.activation == "tanh" else nn.ReLU,
             features_extractor_class=FlatEncoder if architecture.encoder == "flat" else NatureEncoder,
             features_extractor_kwargs={"env": env, "architecture": architecture},
             **options,
         )
+        self.exploration = architecture.exploration or Boltzmann()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.objectives.sampling import sample
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.networks import Network
 from peerpl.runtime.compute import choose_device
@@ -19,20 +20,10 @@ from peerpl.runtime.files import StrPath
 def action_probabilities(network: Network, observations: Array) -> Array:
     """(n, actions) float64, for a batch of observations that have been checked."""
     with torch.inference_mode():
-        logits = network.logits(torch.from_numpy(observations).to(network.device))
-        probabilities = logits.cpu().double().softmax(dim=1).numpy()
-    if np.isnan(probabilities).any():
-        raise PeerPLError(
-            "the policy's action probabilities are NaN: its weights or its inputs are too large"
-        )
-    return probabilities
-
-
-def sample(probabilities: Array, draws: Array) -> Array:
-    """The action on which each uniform draw falls, row by row."""
-    cumulative = probabilities.cumsum(axis=1)
-    actions: Array = (cumulative <= draws[:, None] * cumulative[:, -1:]).sum(axis=1)
-    return actions
+        outputs = network.logits(torch.from_numpy(observations).to(network.device)).cpu().double().numpy()
+    if not np.isfinite(outputs).all():
+        raise PeerPLError("the policy's outputs are NaN or infinite: its weights or its inputs are too large")
+    return network.exploration.probabilities(outputs)
 
 
 class Policy:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,22 +71,37 @@ def collect(paths: Sequence[Path]) -> Findings:
 
 
 def _search(root: Path, findings: Findings) -> Iterator[tuple[Path, bool]]:
-    """Files, with whether each is for selection. A study's folder gives only the runs of its current grid."""
-    for folder, subfolders, names in os.walk(root):
-        here = Path(folder)
+    """Files, with whether each is for selection. A study's runs are taken from its current grid alone."""
+    inside = root.resolve()
+    for folder in (inside, *inside.parents):
+        if folder.name == "runs" and (folder.parent / INDEX_NAME).is_file():
+            listed = [entry for entry in _listed(folder.parent, findings) if entry[0].is_relative_to(inside)]
+            if listed:
+                yield from listed
+                return
+    for name, subfolders, files in os.walk(root):
+        here = Path(name)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if INDEX_NAME in names and "runs" in subfolders:
+        if INDEX_NAME in files and "runs" in subfolders:
             subfolders.remove("runs")
-            findings.files.append(here / INDEX_NAME)
-            for run in parse(StudyIndex, _json_bytes(here / INDEX_NAME), str(here / INDEX_NAME)).runs:
-                if run.status != "done":
-                    findings.notes.append(
-                        f"Left out: run {run.name} of {here}: {run.error or 'not finished'}"
-                    )
-                yield from ((here / name, run.selection) for name in run.files)
-        for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in _SUFFIXES:
-                yield here / name, False
+            yield from _listed(here, findings)
+        yield from ((here / file, False) for file in sorted(files) if _may_be_ours(here / file))
+
+
+def _listed(study: Path, findings: Findings) -> Iterator[tuple[Path, bool]]:
+    findings.files.append(index := study / INDEX_NAME)
+    for run in parse(StudyIndex, _json_bytes(index), str(index)).runs:
+        if run.status != "done":
+            findings.notes.append(f"Left out: run {run.name} of {study}: {run.error or 'not finished'}")
+        yield from ((study / name, run.selection) for name in run.files)
+
+
+def _may_be_ours(path: Path) -> bool:
+    if path.name.startswith("."):
+        return False
+    with suppress(PeerPLError):
+        return path.suffix.lower() in _SUFFIXES or kind_of(path) is not None
+    return False
 
 
 def _json_bytes(path: Path) -> bytes:

@@ -25,7 +25,7 @@ def _describe_demos(path: Path) -> dict[str, Any]:
         counts = np.zeros(demos.env.action_space.n, np.int64)
         changed = compared = 0
         for index in range(len(demos)):
-            demos.verify_observations(index)
+            demos.verify(index)
             labels = demos.labels(index)
             counts += np.bincount(labels, minlength=len(counts))
             if (clean := demos.clean_labels(index)) is not None:

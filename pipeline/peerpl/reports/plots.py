@@ -28,6 +28,7 @@ _STYLE = {
 }
 _CURVES = {
     "return": "Training return",
+    "episodes": "Episodes used",
     "entropy": "Policy entropy (nats)",
     "cross_entropy": "Cross-entropy",
     "peer": "Peer term",
@@ -76,13 +77,14 @@ def _legend(figure: Figure) -> None:
 
 def _against_xi(section: Section) -> Figure | None:
     rows = [row for row in section.learners if row.xi is not None and row.estimate("sampled")]
-    if not rows:
+    is_bc = all(row.settings["stage"] == "train-bc" for row in rows)
+    if not rows or (not is_bc and len({row.xi for row in rows}) < 2):
         return None
     others = [key for key in varying_keys([row.settings for row in rows]) if key != "xi"]
     lines: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         name = " ".join(setting_text(key, row.settings.get(key)) for key in others)
-        lines[name or "PeerBC (xi = 0 is BC)"].append(row)
+        lines[name or ("PeerBC (xi = 0 is BC)" if is_bc else "Peer reward")].append(row)
     figure, panels = _panels(len(MODES), sharey=True)
     for axes, mode in zip(panels, MODES, strict=True):
         for name, line in lines.items():

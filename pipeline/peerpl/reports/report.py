@@ -27,11 +27,13 @@ def report(
     """
     findings = collect([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
     prepare_outputs([out, metrics, records], findings.files)
-    sections, notes = build_sections(findings), findings.notes
+    sections, notes = build_sections(findings), list(dict.fromkeys(findings.notes))
     if any(not policy.scores for policy in findings.policies.values()):
         notes.append(
             "Some checkpoints have no scores here: add them with 'peerpl evaluate POLICY --out NAME.json'."
         )
+    if count := sum(policy.selection for policy in findings.policies.values()):
+        notes.append(f"{count} runs on selection seeds count in no figure; they only choose the settings.")
     if out is not None:
         from peerpl.reports.page import as_html  # matplotlib takes a second to import
 

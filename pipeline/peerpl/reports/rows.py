@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from peerpl.errors import printable
 from peerpl.evaluation.scores import ModeScores, Scores
 from peerpl.evaluation.statistics import interval
-from peerpl.policies.header import Curve
+from peerpl.objectives.schedules import XiSchedule
+from peerpl.policies.header import Curve, Training
 from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
@@ -46,7 +47,7 @@ class Row:
 
     @property
     def is_plain_bc(self) -> bool:
-        return self.xi == 0 and not self.settings.get("xi_final")
+        return self.settings["stage"] == "train-bc" and self.xi == 0 and not self.settings.get("xi_final")
 
     def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
         """A figure of each training seed that has scores."""
@@ -75,7 +76,9 @@ def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
     rows: dict[str, Row] = {}
     for policy in policies:
         training = policy.training
-        trained = {**training.config, "stage": training.stage, "steps": training.steps}
+        trained = {**training.config, "stage": training.stage}
+        if training.stage == "train-rl":
+            trained = _without_unused(trained, training)
         seed = json.dumps(trained.pop("seed", None))
         by_measure: dict[str, list[Scores]] = defaultdict(list)
         for scores in policy.scores:
@@ -92,14 +95,26 @@ def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
     return sorted(rows.values(), key=lambda row: [_order(row.settings.get(key)) for key in varying])
 
 
+def _without_unused(settings: dict[str, Any], training: Training) -> dict[str, Any]:
+    """A PeerRL run's settings, less those that its reward ignores, and with the inputs that it had."""
+    unused = {"estimate_noise", "vote_cell"} if settings.get("reward") != "surrogate" else set()
+    if settings.get("reward") != "peer":
+        unused |= {"peer_form", *XiSchedule.model_fields}
+    inputs = {
+        "demos": training.demos and training.demos.sha256[:8],
+        "init": (training.init_sha256 or "")[:8] or None,
+    }
+    return {key: value for key, value in {**settings, **inputs}.items() if key not in unused}
+
+
 def _measure(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"evaluate.{key}": value for key, value in config.items() if value and key not in _SAME_MEASURE}
+    return {f"evaluate.{key}": value or None for key, value in config.items() if key not in _SAME_MEASURE}
 
 
 def varying_keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys whose values are not all the same, with xi last."""
+    """The keys whose values are not all the same where they apply, with xi last."""
     keys = sorted({key for one in settings for key in one}, key=lambda key: (key == "xi", key))
-    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
+    return [key for key in keys if len({repr(one[key]) for one in settings if key in one}) > 1]
 
 
 def _order(value: Any) -> tuple[int, Any]:
@@ -114,17 +129,19 @@ def setting_text(key: str, value: Any) -> str:
 
 def _label(row: Row, varying: Sequence[str]) -> str:
     settings = row.settings
-    if row.xi is None:
+    if settings["stage"] == "train-rl":
+        method, shown = printable(f"{settings.get('algo')} {settings.get('reward')}"), ["xi"]
+    elif row.xi is None:
         method, shown = (
             "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
-            ["steps"],
+            ["target_return" if settings.get("target_return") is not None else "steps"],
         )
     elif row.is_plain_bc:
         method, shown = "BC", []
     else:
         scheduled = settings.get("xi_schedule") != "constant"
         method, shown = "PeerBC", ["xi", "xi_schedule"] if scheduled else ["xi"]
-    shown += [key for key in varying if key not in (*shown, "xi", "stage")]
+    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward")]
     return " ".join(
         [method, *(setting_text(key, settings[key]) for key in shown if settings.get(key) is not None)]
     )

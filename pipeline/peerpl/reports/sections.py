@@ -10,6 +10,8 @@ from peerpl.evaluation.scores import MODES
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
 
+_STAGE_SECTIONS = {"train-expert": ("experts", "PPO"), "train-rl": ("peerrl", "Learning from noisy rewards")}
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -25,7 +27,7 @@ class Comparison:
     def verdict(self) -> str:
         opening = f"With {self.mode} actions, the selection seeds choose {self.chosen.label}"
         if self.chosen is self.baseline:
-            return f"{opening}: the peer term does not help."
+            return f"{opening}."
         gain = f"{self.gain.mean:+.1f} against BC" + (
             f", {self.ratio:.1f} times its return" if self.ratio else ""
         )
@@ -72,16 +74,18 @@ def _compare(rows: list[Row], mode: str) -> Comparison | None:
 
 
 def build_sections(findings: Findings) -> list[Section]:
-    """A section for each demonstration file, then one for the experts of each environment."""
+    """A section for each demonstration file, then one for each other stage and environment."""
     clones: dict[str, list[FoundPolicy]] = {digest: [] for digest in findings.demos}
-    experts: dict[str, list[FoundPolicy]] = defaultdict(list)
+    others: dict[tuple[str, str], list[FoundPolicy]] = defaultdict(list)
     for policy in findings.policies.values():
-        if policy.training.demos:
+        if policy.training.stage == "train-bc" and policy.training.demos:
             clones.setdefault(policy.training.demos.sha256, []).append(policy)
         else:
-            experts[policy.env].append(policy)
+            others[policy.training.stage, policy.env].append(policy)
     sections = [_demos_section(findings, digest, policies) for digest, policies in clones.items()]
-    sections += [Section("experts", f"PPO on {env}.", build_rows(found)) for env, found in experts.items()]
+    for (stage, env), policies in others.items():
+        name, method = _STAGE_SECTIONS.get(stage, (stage, stage))
+        sections.append(Section(name, f"{method} on {env}.", build_rows(policies)))
     seen: Counter[str] = Counter()
     for section in sections:
         seen[section.name] += 1

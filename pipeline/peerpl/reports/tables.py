@@ -35,7 +35,7 @@ def table(section: Section) -> list[list[str]]:
     if section.recorded:
         returns = [_return_cell(section.recorded.get(mode)) for mode in MODES]
         lines.append(["Recorded episodes", "-", *returns, *["-"] * 3])
-    return lines + [_cells(row.label, row) for row in section.learners]
+    return lines + [_cells(row.label, row) for row in section.learners if row.reported]
 
 
 def as_text(sections: list[Section], notes: list[str]) -> str:

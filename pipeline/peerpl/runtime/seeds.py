@@ -13,6 +13,11 @@ class Stream(enum.IntEnum):
     SPLIT = 3
     BATCHES = 4
     RESTART = 5
+    REWARDS = 6
+    PEERS = 7
+    ACTING = 8
+    WEIGHTS = 9
+    DEMOS = 10
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

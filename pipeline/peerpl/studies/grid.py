@@ -5,19 +5,27 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
+from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.runtime.files import sha256
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.formats import require_kind
 from peerpl.studies.runs import Run, Step
-from peerpl.studies.stages import POLICY, STAGES
+from peerpl.studies.stages import STAGES
 
 MAX_RUNS = 10_000
 _LONGEST_NAME = 100
+
+
+class Source(NamedTuple):
+    """A step's input, by the name of the argument that takes it, and a key for its content."""
+
+    inputs: dict[str, Path]
+    key: str | None
 
 
 def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
@@ -27,60 +35,90 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
             f"unknown stage '{config.stage}'{did_you_mean(config.stage, STAGES)}; "
             f"a study runs {', '.join(STAGES)}"
         )
-    stage = STAGES[config.stage]
-    digests = _input_digests(config)
-    if config.selection_seeds and stage.writes != POLICY:
-        raise PeerPLError(f"selection_seeds is for stages that train a policy, and {config.stage} does not")
-
-    def step(
-        name: str, source: Path | None, source_key: str | None, settings: Settings, folder: Path
-    ) -> Step:
-        values = settings.model_dump(mode="json")
-        key = fingerprint(name, values, source_key, modules, code_digest(STAGES[name].module))
-        return Step(stage=name, input=source, out=folder / STAGES[name].writes, settings=values, key=key)
-
+    if misplaced := sorted(Runtime.model_fields.keys() & {*config.settings, *config.grid}):
+        raise PeerPLError(
+            f"'{misplaced[0]}' holds for the whole study: put it at the top level, beside 'stage'"
+        )
+    stage, sources = STAGES[config.stage], _sources(config)
     runs: dict[str, Run] = {}
-    for source, point, selection in _points(config, list(digests)):
+    taken: dict[str, str] = {}
+    for source, point, selection in _points(config, sources):
         settings = stage.config.from_mapping({**config.settings, **point})
         checked = settings.model_dump(mode="json")
-        values = {**({"input": str(source)} if len(digests) > 1 else {}), **{k: checked[k] for k in point}}
+        values = {key: checked[key] for key in point}
+        if len(sources) > 1:
+            (path,) = source.inputs.values()
+            values["input"] = f"{path.stem}-{source.key:.8}"
         name = _folder_name(values)
-        folder = out / "runs" / name
-        steps = [step(config.stage, source, digests[source], settings, folder)]
-        if steps[0].key in runs:
+        first = _step(config.stage, source, settings, out / "runs" / name, modules)
+        policies = [file for file in first.files if file.suffix == ".safetensors"]
+        if selection and not policies:
             raise PeerPLError(
-                f"the run {name} repeats {runs[steps[0].key].name}: "
-                "each input and grid value may appear once, and selection_seeds must differ from the seeds"
+                f"selection_seeds is for stages that train a policy, and {config.stage} does not"
             )
-        if stage.writes == POLICY and config.evaluate is not None:
+        for seed in range(checked["seed"], checked["seed"] + checked.get("seeds", 1)):
+            work = fingerprint(source.key, {**checked, "seed": seed, "seeds": 1})
+            if work in taken:
+                raise PeerPLError(
+                    f"the run {name} repeats {taken[work]}: "
+                    "an input or grid value may appear once, and selection_seeds must differ from the seeds"
+                )
+            taken[work] = name
+        steps = [first]
+        if config.evaluate is not None:
             # What is selected on must not share its episodes with what is reported.
             scoring = config.evaluate.replace(seed=(config.evaluate.seed + selection) % 2**32)
-            steps.append(step("evaluate", steps[0].out, steps[0].key, scoring, folder))
-        runs[steps[0].key] = Run(name=name, values=values, selection=selection, steps=steps)
+            for policy in policies:
+                scores = policy.with_suffix(".json") if len(first.files) > 1 else None
+                steps.append(
+                    _step(
+                        "evaluate",
+                        Source({"policy": policy}, first.key),
+                        scoring,
+                        policy.parent,
+                        modules,
+                        scores,
+                    )
+                )
+        shared = stage.together[1](settings) if stage.together else None
+        population = None if shared is None else fingerprint(source.key, shared)
+        runs[name] = Run(name=name, values=values, selection=selection, steps=steps, population=population)
     return list(runs.values())
 
 
-def _input_digests(config: StudyConfig) -> dict[Path | None, str | None]:
-    reads = STAGES[config.stage].reads
-    if reads is None:
-        if config.input:
-            raise PeerPLError(f"{config.stage} takes no input")
-        return {None: None}
-    if not config.input:
+def _step(
+    name: str, source: Source, config: Settings, folder: Path, modules: list[str], out: Path | None = None
+) -> Step:
+    stage, settings = STAGES[name], config.model_dump(mode="json")
+    if isinstance(stage.writes, str):
+        out = out or folder / stage.writes
+        files = [out]
+    else:
+        out, files = folder, [folder / file for file in stage.writes(config)]
+    key = fingerprint(name, settings, source.key, modules if stage.plays else [], code_digest(stage.module))
+    return Step(stage=name, inputs=source.inputs, out=out, files=files, settings=settings, key=key)
+
+
+def _sources(config: StudyConfig) -> list[Source]:
+    stage = STAGES[config.stage]
+    if config.input and not stage.reads:
+        raise PeerPLError(f"{config.stage} takes no input")
+    if not config.input and stage.needs_input:
+        kinds = " or ".join(stage.reads)
         raise PeerPLError(
-            f"a study of {config.stage} needs 'input' (or --input): one {reads} file or several"
+            f"a study of {config.stage} needs 'input' (or --input): one {kinds} file or several"
         )
-    for path in config.input:
-        require_kind(path, reads)
-    return {path: sha256(path) for path in config.input}
+    sources = [
+        Source({stage.reads[require_kind(path, *stage.reads)]: path}, sha256(path)) for path in config.input
+    ]
+    return sources or [Source({}, None)]
 
 
-def _points(
-    config: StudyConfig, sources: list[Path | None]
-) -> Iterator[tuple[Path | None, dict[str, Any], bool]]:
+def _points(config: StudyConfig, sources: list[Source]) -> Iterator[tuple[Source, dict[str, Any], bool]]:
     grids = [(config.grid, False)]
     if config.selection_seeds:
-        grids.append(({**config.grid, "seed": list(config.selection_seeds)}, True))
+        single = {"seeds": [1]} if "seeds" in config.settings else {}
+        grids.append(({**config.grid, "seed": list(config.selection_seeds), **single}, True))
     count = len(sources) * sum(math.prod(map(len, grid.values())) for grid, _ in grids)
     if count > MAX_RUNS:
         raise PeerPLError(f"the grid has {count:,} runs; the limit is {MAX_RUNS:,}")
@@ -94,8 +132,6 @@ def _folder_name(values: dict[str, Any]) -> str:
     parts = [f"{key}={value}" for key, value in sorted(values.items())]
     safe = [re.sub(r"[^A-Za-z0-9=._+-]+", "_", part) for part in parts]
     name = ",".join(safe) or "run"
-    return (
-        name
-        if safe == parts and len(name) <= _LONGEST_NAME
-        else f"{name[:_LONGEST_NAME]}-{fingerprint(values)}"
-    )
+    if safe == parts and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_LONGEST_NAME]}-{fingerprint(values)}"

@@ -14,7 +14,7 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, cast
 
-from peerpl.studies.worker import Job
+from peerpl.studies.jobs import Job
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
@@ -37,15 +37,17 @@ class Worker:
         self.alive = True
 
     def send(self, job: Job) -> None:
+        self._job = job
         with suppress(BrokenPipeError):  # `receive` will report the death
             print(job.model_dump_json(), file=self._requests, flush=True)
 
-    def receive(self) -> str | None:
+    def receive(self) -> dict[str, str | None]:
         if line := self.answers.readline():
-            return cast(str | None, json.loads(line))
+            return cast(dict[str, str | None], json.loads(line))
         self.alive = False
         code = self._process.wait()
-        return f"its process died ({f'signal {-code}' if code < 0 else f'exit status {code}'})"
+        cause = f"signal {-code}" if code < 0 else f"exit status {code}"
+        return dict.fromkeys(self._job.runs, f"its process died ({cause})")
 
     def close(self) -> None:
         self._process.kill()
@@ -57,28 +59,27 @@ class Worker:
 
 def run_jobs(
     jobs: Sequence[Job], workers: int, threads: int
-) -> Generator[tuple[int, str | None], None, None]:
-    """Yield the index of each job as it ends, with its error or None."""
-    waiting = deque(range(len(jobs)))
+) -> Generator[tuple[str, str | None], None, None]:
+    """Yield the name of each run as its job ends, with its error or None."""
+    waiting = deque(jobs)
     with ExitStack() as stack, selectors.DefaultSelector() as busy:
 
         def assign(worker: Worker | None) -> None:
             if worker is None or not worker.alive:
                 worker = Worker(threads)
                 stack.callback(worker.close)
-            index = waiting.popleft()
-            worker.send(jobs[index])
-            busy.register(worker.answers, selectors.EVENT_READ, (worker, index))
+            worker.send(waiting.popleft())
+            busy.register(worker.answers, selectors.EVENT_READ, worker)
 
         for _ in range(min(workers, len(jobs))):
             assign(None)
         while busy.get_map():
             for key, _ in busy.select():
-                worker, index = key.data
+                worker = key.data
                 busy.unregister(key.fileobj)
-                error = worker.receive()
+                errors = worker.receive()
                 if not worker.alive:
                     worker.close()
                 if waiting:
                     assign(worker)
-                yield index, error
+                yield from errors.items()

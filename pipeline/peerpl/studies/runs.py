@@ -13,17 +13,18 @@ class Step(Record):
     """One call of a stage. `key` stands for its settings, its input and its code."""
 
     stage: str
-    input: Path | None
+    inputs: dict[str, Path]
     out: Path
+    files: list[Path]
     settings: dict[str, JsonValue]
     key: str
 
     @property
     def _receipt(self) -> Path:
-        return self.out.with_suffix(".done")
+        return self.files[-1].with_suffix(".done")
 
-    def _proof(self) -> dict[str, str]:
-        return {"key": self.key, "sha256": sha256(self.out)}
+    def _proof(self) -> dict[str, object]:
+        return {"key": self.key, "sha256": [sha256(file) for file in self.files]}
 
     def mark_done(self) -> None:
         write_json(self._receipt, self._proof())
@@ -36,12 +37,16 @@ class Step(Record):
 
 
 class Run(Record):
-    """A point of the grid: its stage, and then the evaluation of the policy that it makes."""
+    """A point of the grid: its stage, and then the evaluation of each policy that it makes.
+
+    Runs with the same `population` can be trained at once.
+    """
 
     name: str
     values: dict[str, JsonValue]
     selection: bool
     steps: list[Step]
+    population: str | None = None
 
     def pending(self) -> list[Step]:
         """The first step that is not done, and all after it."""

@@ -1,30 +1,59 @@
-"""The stages that a study can run. A new stage needs one line here."""
+"""The stages that a study can run. A new stage needs one entry here."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
 from peerpl.config.bc import BCConfig
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.ppo import ExpertConfig
 from peerpl.config.record import RecordConfig
+from peerpl.config.rl import RLConfig
 from peerpl.runtime.formats import Kind
-
-POLICY, DEMOS, SCORES = "policy.safetensors", "demos.h5", "scores.json"
 
 
 class Stage(NamedTuple):
-    """`function` takes its input, if it reads one, and then `out`, `config` and `runtime` by name."""
+    """How to call a stage.
+
+    Attributes:
+        function: takes `out`, `config`, `runtime` and its input by name.
+        reads: for each kind of input that it takes, the name of that argument.
+        writes: the name of the file that is `out`; or, where `out` is a folder, a config's files in it.
+        needs_input: whether it cannot do without one.
+        plays: whether it runs the environment.
+        together: a function that trains several runs at once, and tells which runs it can take together.
+    """
 
     module: str
     function: str
     config: type[Settings]
-    reads: Kind | None
-    writes: str
+    reads: Mapping[Kind, str]
+    writes: str | Callable[[Any], list[str]]
+    needs_input: bool = True
+    plays: bool = True
+    together: tuple[str, Callable[[Any], object]] | None = None
 
+
+_POLICY = "policy.safetensors"
 
 STAGES = {
-    "train-expert": Stage("peerpl.learners.expert", "train_expert", ExpertConfig, None, POLICY),
-    "record": Stage("peerpl.evaluation.record", "record", RecordConfig, "checkpoint", DEMOS),
-    "train-bc": Stage("peerpl.learners.train_bc", "train_bc", BCConfig, "demonstrations", POLICY),
-    "evaluate": Stage("peerpl.evaluation.evaluate", "evaluate", EvaluateConfig, "checkpoint", SCORES),
+    "train-expert": Stage(
+        "peerpl.learners.expert", "train_expert", ExpertConfig, {}, _POLICY, needs_input=False
+    ),
+    "record": Stage("peerpl.evaluation.record", "record", RecordConfig, {"checkpoint": "policy"}, "demos.h5"),
+    "train-bc": Stage(
+        "peerpl.learners.train_bc", "train_bc", BCConfig, {"demonstrations": "demos"}, _POLICY, plays=False
+    ),
+    "evaluate": Stage(
+        "peerpl.evaluation.evaluate", "evaluate", EvaluateConfig, {"checkpoint": "policy"}, "scores.json"
+    ),
+    "train-rl": Stage(
+        "peerpl.learners.rl.train_rl",
+        "train_rl",
+        RLConfig,
+        {"demonstrations": "demos", "checkpoint": "init"},
+        RLConfig.files,
+        needs_input=False,
+        together=("train_together", RLConfig.population),
+    ),
 }

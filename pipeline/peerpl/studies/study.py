@@ -1,5 +1,6 @@
 """The `study` stage."""
 
+import itertools
 from contextlib import closing
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import exclusive
 from peerpl.studies.grid import plan
 from peerpl.studies.index import INDEX_NAME, RunEntry, StudyIndex
+from peerpl.studies.jobs import make_jobs
 from peerpl.studies.pool import run_jobs
+from peerpl.studies.preflight import doomed
 from peerpl.studies.runs import Run
-from peerpl.studies.worker import Job
 
 
 def study(
@@ -37,12 +39,20 @@ def study(
     for source in config.input:
         if source.resolve().is_relative_to((out / "runs").resolve()):
             raise PeerPLError(f"the input {source} lies among this study's outputs; choose another --out")
+    hopeless = doomed(runs)
+    if len(hopeless) == len(runs):
+        raise PeerPLError(hopeless[runs[0].name])
     prepare_outputs([out / INDEX_NAME], config.input)
+    # From the whole grid and not from what is left of it, because the threads decide a CNN's bytes.
+    cores = available_cores()
+    workers = max(1, min(workers or cores // (runtime.threads or 1), len(runs)))
+    threads = runtime.threads or max(1, cores // workers)
 
     with exclusive(out, out):
-        todo = [(run, steps) for run in runs if (steps := run.pending())]
-        errors: dict[str, str | None] = dict.fromkeys(
-            {run.name for run in runs} - {run.name for run, _ in todo}
+        pending = [(run, run.pending()) for run in runs if run.name not in hopeless]
+        errors: dict[str, str | None] = {run.name: None for run, steps in pending if not steps}
+        jobs = make_jobs(
+            [(run, steps) for run, steps in pending if steps], workers, runtime.replace(quiet=True)
         )
 
         def write_index() -> StudyIndex:
@@ -51,16 +61,12 @@ def study(
             return index
 
         write_index()
-        cores = available_cores()
-        workers = max(1, min(workers or cores // (runtime.threads or 1), len(todo)))
-        jobs = [Job(steps=steps, runtime=runtime.replace(quiet=True)) for _, steps in todo]
         try:
             with (
                 Progress("study", len(runs), "runs", done=len(errors), quiet=runtime.quiet) as progress,
-                closing(run_jobs(jobs, workers, runtime.threads or max(1, cores // workers))) as endings,
+                closing(run_jobs(jobs, workers, threads)) as endings,
             ):
-                for number, error in endings:
-                    name = todo[number][0].name
+                for name, error in itertools.chain(hopeless.items(), endings):
                     errors[name] = error
                     if error:
                         progress.note(f"{name} failed: {error}")
@@ -80,5 +86,5 @@ def _entry(run: Run, errors: dict[str, str | None], out: Path) -> RunEntry:
         selection=run.selection,
         status="done" if done else "failed" if error else "pending",
         error=error,
-        files=[step.out.relative_to(out).as_posix() for step in run.steps] if done else [],
+        files=[file.relative_to(out).as_posix() for step in run.steps for file in step.files] if done else [],
     )

@@ -1,40 +1,13 @@
-"""A study's worker process. It reads a job per line, and answers each with an error or null."""
+"""A study's worker process. It reads a job per line, and answers each with its runs' errors."""
 
-import importlib
 import json
 import os
 import queue
 import signal
 import sys
 import threading
-import traceback
 
-from peerpl.config.base import Record
-from peerpl.config.runtime import Runtime
-from peerpl.errors import PeerPLError, printable
-from peerpl.studies.runs import Step
-from peerpl.studies.stages import STAGES
-
-
-class Job(Record):
-    steps: list[Step]
-    runtime: Runtime
-
-
-def perform(job: Job) -> str | None:
-    try:
-        for step in job.steps:
-            stage = STAGES[step.stage]
-            function = getattr(importlib.import_module(stage.module), stage.function)
-            inputs = [step.input] if step.input else []
-            function(*inputs, out=step.out, config=stage.config(**step.settings), runtime=job.runtime)
-            step.mark_done()
-    except PeerPLError as error:
-        return str(error)
-    except Exception as error:
-        traceback.print_exc()
-        return printable(f"{type(error).__name__}: {error}")
-    return None
+from peerpl.studies.jobs import Job, perform
 
 
 def serve() -> None:
@@ -52,9 +25,9 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        error = perform(Job.model_validate_json(jobs.get()))
+        errors = perform(Job.model_validate_json(jobs.get()))
         sys.stdout.flush()
-        print(json.dumps(error), file=answers, flush=True)
+        print(json.dumps(errors), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,150 @@
+"""Settings of PeerRL."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator
+
+from peerpl.config.base import Count, Fraction, Integer, Layers, Positive, Seed, normalise_keys
+from peerpl.config.ppo import PPOSettings
+from peerpl.errors import PeerPLError
+from peerpl.objectives.reward_noise import RewardNoise
+from peerpl.objectives.schedules import Xi, XiSchedule
+
+METRICS_NAME = "metrics.json"
+
+_EXPLORING = {"temperature": 1.0, "epsilon": 0.05, "exploration_share": 0.5, "time_limit": "bootstrap"}
+_DQN = {
+    **_EXPLORING,
+    "steps": 10_000,
+    "gamma": 0.99,
+    "lr": 1e-3,
+    "hidden": (16, 16, 16),
+    "batch_size": 32,
+    "buffer_size": 50_000,
+    "learning_starts": 10,
+    "target_rate": 0.01,
+    "exploration": "boltzmann",
+    "peer_form": "two-step",
+}
+# The optional settings that each algorithm takes, with its defaults. None leaves the choice to it.
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "q-learning": {**_EXPLORING, "steps": 50_000, "gamma": 0.95, "lr": None, "exploration": "epsilon-greedy"},
+    "phased-vi": {"steps": 2_000_000, "gamma": 0.95, "phases": 50},
+    "reinforce": {"steps": 50_000, "gamma": 0.99, "lr": 3e-3, "hidden": None},
+    "dqn": _DQN,
+    "dueling-dqn": _DQN,
+    "ppo": {"steps": None, "gamma": 0.99, "lr": None, "hidden": None, "batch_size": None, "ppo": None},
+}
+_SHARED_WITH_PPO = ("gamma", "lr", "hidden", "batch_size", "seed")
+# The members of one population may differ in these, and in nothing else.
+_PER_MEMBER = {
+    *XiSchedule.model_fields,
+    *RewardNoise.model_fields.keys() - {"levels", "bins"},
+    *("seed", "seeds", "reward", "inject", "estimate_noise", "vote_cell", "peer_form"),
+}
+
+
+class RLConfig(RewardNoise, XiSchedule):
+    """Settings of `train_rl`. An optional setting that the algorithm does not use is an error."""
+
+    env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
+    env_kwargs: dict[str, JsonValue] = Field(
+        {}, description="Arguments for the environment, as YAML or JSON."
+    )
+    algo: Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"] | None = Field(
+        None, description="By default dqn, or ppo for images and with --init."
+    )
+    reward: Literal["true", "noisy", "surrogate", "peer"] = Field(
+        "peer", description="What the learner is paid. Scores always use the environment's own reward."
+    )
+    xi: Xi = Field(0.2, description="Weight of the peer term, with --reward peer.")
+    steps: Count | None = Field(
+        None, description="Environment steps for each seed; for phased-vi, calls of the generative model."
+    )
+    seeds: Annotated[Integer, Field(ge=1, le=1000)] = Field(1, description="How many seeds to train.")
+    seed: Seed = Field(0, description="The first of them.")
+    inject: bool = Field(
+        True, description="Apply the noise (the default), or only describe noise that the environment has."
+    )
+    estimate_noise: bool = Field(False, description="Surrogate: estimate the matrix by majority vote.")
+    vote_cell: Positive = Field(0.25, description="Observations within cells of this width vote together.")
+    preset: Literal["table-a2"] | None = Field(
+        None, description="As the authors ran Table A2: time limits are terminal, and --noise is --e-plus."
+    )
+    gamma: Fraction | None = Field(None, description="Discount.")
+    lr: Positive | None = Field(None, description="Learning rate. Without one, q-learning's decays.")
+    hidden: Layers | None = Field(None, description="Hidden layers, as in 64,64.")
+    batch_size: Annotated[Integer, Field(ge=1, le=4096)] | None = Field(None, description="dqn, ppo: batch.")
+    peer_form: Literal["target", "one-step", "two-step", "control"] | None = Field(
+        None, description="dqn: where the peer term enters. By default two-step."
+    )
+    buffer_size: Count | None = Field(None, description="dqn: transitions in the replay memory.")
+    learning_starts: Count | None = Field(None, description="dqn: steps before the first update.")
+    target_rate: Annotated[Positive, Field(le=1)] | None = Field(None, description="dqn: soft target rate.")
+    exploration: Literal["boltzmann", "epsilon-greedy"] | None = Field(None, description="dqn, q-learning.")
+    temperature: Positive | None = Field(None, description="Of Boltzmann exploration.")
+    epsilon: Annotated[Fraction, Field(lt=1)] | None = Field(None, description="Where epsilon ends, from 1.")
+    exploration_share: Fraction | None = Field(None, description="Share of the run over which epsilon falls.")
+    time_limit: Literal["bootstrap", "terminal"] | None = Field(
+        None, description="dqn, q-learning: what a step at the time limit is."
+    )
+    phases: Count | None = Field(None, description="phased-vi: iterations, which share the steps equally.")
+    ppo: dict[str, JsonValue] | None = Field(
+        None, description="ppo: other settings of train-expert, as {num_envs: 4}."
+    )
+
+    @field_validator("reward", mode="before")
+    @classmethod
+    def _yaml_reads_true_as_a_boolean(cls, value: object) -> object:
+        return "true" if value is True else value
+
+    def for_task(self, *, images: bool, has_init: bool) -> Self:
+        """A copy with the algorithm, the preset and the algorithm's defaults filled in."""
+        algo = self.algo or ("ppo" if images or has_init else "dqn")
+        defaults = dict(ALGORITHMS[algo])
+        for name in sorted({name for other in ALGORITHMS.values() for name in other} - defaults.keys()):
+            if getattr(self, name) is not None:
+                raise PeerPLError(f"{name} is not a setting of {algo}")
+        changes: dict[str, Any] = {"algo": algo}
+        if algo == "ppo":
+            defaults["steps"] = 1_400_000 if images else 50_000
+        if self.preset:
+            if "dqn" not in algo:
+                raise PeerPLError(f"the preset {self.preset} is for dqn and dueling-dqn, not {algo}")
+            defaults["time_limit"] = "terminal"
+            changes.update({} if self.noise is None else {"noise": None, "e_plus": self.noise})
+        config = self.replace(**changes, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        if config.update_form in ("one-step", "two-step") and max(config.xi, config.xi_final or 0) >= 1:
+            raise PeerPLError(f"the {config.peer_form} peer loss has no minimum for xi >= 1; lower xi")
+        return config
+
+    @property
+    def update_form(self) -> str:
+        """How DQN steps its optimiser. A peer reward in the target needs no step of its own."""
+        form = self.peer_form or "target"
+        return form if self.reward == "peer" and form != "target" else "plain"
+
+    def population(self) -> dict[str, Any] | None:
+        """What runs must share to be trained as one population; None if the algorithm takes one at a time."""
+        if self.algo not in (None, "dqn", "dueling-dqn", "q-learning"):
+            return None
+        shared = self.model_dump(mode="json", exclude=_PER_MEMBER)
+        form = self.replace(peer_form=self.peer_form or _DQN["peer_form"]).update_form
+        return shared if self.algo == "q-learning" else {**shared, "form": form}
+
+    def members(self) -> list[Self]:
+        """A config for each seed."""
+        return [self.replace(seed=self.seed + offset, seeds=1) for offset in range(self.seeds)]
+
+    def files(self) -> list[str]:
+        """What a run writes: a checkpoint for each seed, and then its metrics."""
+        return [*(f"seed-{self.seed + offset}.safetensors" for offset in range(self.seeds)), METRICS_NAME]
+
+    def ppo_settings(self, *, images: bool) -> PPOSettings:
+        extra = normalise_keys(self.ppo or {})
+        if twice := [name for name in _SHARED_WITH_PPO if name in extra]:
+            raise PeerPLError(f"give {twice[0]} as a setting of its own, not under ppo")
+        settings = PPOSettings(**extra, **{name: getattr(self, name) for name in _SHARED_WITH_PPO})
+        settings = settings.resolved(images=images)
+        settings.check_length(self.steps)
+        return settings

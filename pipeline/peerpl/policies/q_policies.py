@@ -1,0 +1,32 @@
+"""Action values as ordinary networks, so that they are saved, evaluated and recorded like any policy."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
+from peerpl.objectives.exploration import Exploration
+from peerpl.policies.header import Architecture
+from peerpl.policies.networks import Network, build_network
+
+
+def layered_policy(
+    env: EnvSpec, layers: Sequence[tuple[Tensor, Tensor]], exploration: Exploration
+) -> tuple[Architecture, Network]:
+    """A ReLU network with these (outputs, inputs) weights and biases as its actor, and a critic of zeros."""
+    hidden = tuple(len(bias) for _, bias in layers[:-1])
+    architecture = Architecture(encoder="flat", hidden=hidden, activation="relu", exploration=exploration)
+    network = build_network(env, architecture, initialise=False).requires_grad_(False)
+    for parameter in network.parameters():
+        parameter.zero_()
+    actor = [layer for layer in network.mlp_extractor.policy_net if isinstance(layer, nn.Linear)]
+    for layer, (weight, bias) in zip([*actor, network.action_net], layers, strict=True):
+        layer.load_state_dict({"weight": weight, "bias": bias})
+    return architecture, network
+
+
+def table_policy(env: EnvSpec, q: Array, exploration: Exploration) -> tuple[Architecture, Network]:
+    """A (states, actions) table is one linear layer on one-hot states."""
+    return layered_policy(env, [(torch.tensor(q.T), torch.zeros(q.shape[1]))], exploration)

@@ -1,0 +1,51 @@
+"""Finding the runs whose environment will not do, before any run has trained for nothing."""
+
+import functools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from peerpl.config.record import RecordConfig
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.registry import environment_for, resolve
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
+from peerpl.policies.header import read_header
+from peerpl.runtime.formats import kind_of
+from peerpl.studies.runs import Run
+from peerpl.studies.stages import STAGES
+
+
+def doomed(runs: Iterable[Run]) -> dict[str, str]:
+    """The error of each run that cannot finish, by its name."""
+
+    @functools.cache
+    def carried_by(path: Path) -> EnvSpec:
+        if kind_of(path) == "checkpoint":
+            return read_header(path).env
+        with DemosReader(path) as reader:
+            return reader.env
+
+    @functools.cache
+    def played_in(source: str | None, name: str | None, kwargs: str, sticky: bool) -> EnvSpec:
+        if source:
+            return environment_for(EnvSpec.model_validate_json(source), name, json.loads(kwargs), sticky)
+        if name is None:
+            raise PeerPLError("give 'env' in the settings, or an input to take the environment from")
+        return resolve(name, json.loads(kwargs))
+
+    errors = {}
+    for run in runs:
+        try:
+            env = next((carried_by(path) for path in run.steps[0].inputs.values()), None)
+            for step in run.steps[:2]:  # any further steps are evaluations like the second
+                if STAGES[step.stage].plays:
+                    settings: dict[str, Any] = step.settings
+                    source, kwargs = env and env.model_dump_json(), json.dumps(settings["env_kwargs"])
+                    env = played_in(source, settings["env"], kwargs, settings.get("sticky", False))
+                    if step.stage == "record":
+                        RecordConfig(**settings).confusion(env.action_space.n)
+        except PeerPLError as error:
+            errors[run.name] = str(error)
+    return errors
