@@ -19,6 +19,7 @@ stages:
       - pipeline/peerpl/config/ppo.py
       - pipeline/peerpl/config/runtime.py
       - pipeline/peerpl/config/yaml_files.py
+      - pipeline/peerpl/demos/batch.py
       - pipeline/peerpl/demos/summary.py
       - pipeline/peerpl/envs/atari.py
       - pipeline/peerpl/envs/gym.py
@@ -30,6 +31,7 @@ stages:
       - pipeline/peerpl/envs/spec.py
       - pipeline/peerpl/envs/user_modules.py
       - pipeline/peerpl/envs/vector.py
+      - pipeline/peerpl/envs/views.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/learners/adam.py
       - pipeline/peerpl/learners/expert.py
@@ -73,6 +75,7 @@ stages:
       - pipeline/peerpl/envs/spaces.py
       - pipeline/peerpl/envs/spec.py
       - pipeline/peerpl/envs/user_modules.py
+      - pipeline/peerpl/envs/views.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/evaluate.py
       - pipeline/peerpl/evaluation/rollouts.py
@@ -128,6 +131,7 @@ stages:
         - pipeline/peerpl/envs/spaces.py
         - pipeline/peerpl/envs/spec.py
         - pipeline/peerpl/envs/user_modules.py
+        - pipeline/peerpl/envs/views.py
         - pipeline/peerpl/errors.py
         - pipeline/peerpl/evaluation/record.py
         - pipeline/peerpl/evaluation/rollouts.py
@@ -162,6 +166,7 @@ stages:
         - pipeline/peerpl/compat.py
         - pipeline/peerpl/config/base.py
         - pipeline/peerpl/config/bc.py
+        - pipeline/peerpl/config/cotrain.py
         - pipeline/peerpl/config/evaluate.py
         - pipeline/peerpl/config/play.py
         - pipeline/peerpl/config/ppo.py
@@ -170,6 +175,7 @@ stages:
         - pipeline/peerpl/config/runtime.py
         - pipeline/peerpl/config/study.py
         - pipeline/peerpl/config/yaml_files.py
+        - pipeline/peerpl/demos/batch.py
         - pipeline/peerpl/demos/batches.py
         - pipeline/peerpl/demos/episode.py
         - pipeline/peerpl/demos/layout.py
@@ -185,6 +191,7 @@ stages:
         - pipeline/peerpl/envs/spaces.py
         - pipeline/peerpl/envs/spec.py
         - pipeline/peerpl/envs/user_modules.py
+        - pipeline/peerpl/envs/views.py
         - pipeline/peerpl/errors.py
         - pipeline/peerpl/evaluation/evaluate.py
         - pipeline/peerpl/evaluation/rollouts.py
@@ -204,6 +211,7 @@ stages:
         - pipeline/peerpl/objectives/schedules.py
         - pipeline/peerpl/policies/checkpoint.py
         - pipeline/peerpl/policies/header.py
+        - pipeline/peerpl/policies/init.py
         - pipeline/peerpl/policies/networks.py
         - pipeline/peerpl/policies/policy.py
         - pipeline/peerpl/runtime
@@ -232,6 +240,7 @@ stages:
       - pipeline/peerpl/compat.py
       - pipeline/peerpl/config/base.py
       - pipeline/peerpl/config/bc.py
+      - pipeline/peerpl/config/cotrain.py
       - pipeline/peerpl/config/evaluate.py
       - pipeline/peerpl/config/play.py
       - pipeline/peerpl/config/ppo.py
@@ -240,6 +249,7 @@ stages:
       - pipeline/peerpl/config/runtime.py
       - pipeline/peerpl/config/study.py
       - pipeline/peerpl/config/yaml_files.py
+      - pipeline/peerpl/demos/batch.py
       - pipeline/peerpl/demos/episode.py
       - pipeline/peerpl/demos/layout.py
       - pipeline/peerpl/demos/reader.py
@@ -281,10 +291,88 @@ stages:
       - pipeline/peerpl/studies/study.py
       - pipeline/peerpl/version.py
 
+  cotrain:
+    cmd: cli/stage study params.yaml --section cotrain --input data/demos/undertrained.h5 --out data/cotrain
+    params: [cotrain]
+    outs:
+      - data/cotrain:
+          persist: true
+    deps:
+      - data/demos/undertrained.h5
+      - cli/stage
+      - cli/peerpl_cli/main.py
+      - cli/peerpl_cli/options.py
+      - cli/peerpl_cli/commands/study.py
+      - pipeline/peerpl/compat.py
+      - pipeline/peerpl/config/base.py
+      - pipeline/peerpl/config/bc.py
+      - pipeline/peerpl/config/cotrain.py
+      - pipeline/peerpl/config/evaluate.py
+      - pipeline/peerpl/config/play.py
+      - pipeline/peerpl/config/ppo.py
+      - pipeline/peerpl/config/record.py
+      - pipeline/peerpl/config/rl.py
+      - pipeline/peerpl/config/runtime.py
+      - pipeline/peerpl/config/study.py
+      - pipeline/peerpl/config/yaml_files.py
+      - pipeline/peerpl/demos/batch.py
+      - pipeline/peerpl/demos/batches.py
+      - pipeline/peerpl/demos/episode.py
+      - pipeline/peerpl/demos/layout.py
+      - pipeline/peerpl/demos/reader.py
+      - pipeline/peerpl/demos/rows.py
+      - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/envs/atari.py
+      - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/random_mdp.py
+      - pipeline/peerpl/envs/registry.py
+      - pipeline/peerpl/envs/sb3_spaces.py
+      - pipeline/peerpl/envs/simulator.py
+      - pipeline/peerpl/envs/spaces.py
+      - pipeline/peerpl/envs/spec.py
+      - pipeline/peerpl/envs/user_modules.py
+      - pipeline/peerpl/envs/vector.py
+      - pipeline/peerpl/envs/views.py
+      - pipeline/peerpl/errors.py
+      - pipeline/peerpl/evaluation/evaluate.py
+      - pipeline/peerpl/evaluation/rollouts.py
+      - pipeline/peerpl/evaluation/scores.py
+      - pipeline/peerpl/evaluation/statistics.py
+      - pipeline/peerpl/evaluation/video.py
+      - pipeline/peerpl/learners/adam.py
+      - pipeline/peerpl/learners/cotrain.py
+      - pipeline/peerpl/learners/exchange.py
+      - pipeline/peerpl/learners/peer_bc.py
+      - pipeline/peerpl/learners/ppo.py
+      - pipeline/peerpl/learners/snapshot.py
+      - pipeline/peerpl/learners/train_bc.py
+      - pipeline/peerpl/objectives/action_noise.py
+      - pipeline/peerpl/objectives/confusion.py
+      - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/peer_loss.py
+      - pipeline/peerpl/objectives/reward_noise.py
+      - pipeline/peerpl/objectives/sampling.py
+      - pipeline/peerpl/objectives/schedules.py
+      - pipeline/peerpl/policies/checkpoint.py
+      - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/init.py
+      - pipeline/peerpl/policies/networks.py
+      - pipeline/peerpl/policies/policy.py
+      - pipeline/peerpl/runtime
+      - pipeline/peerpl/studies/grid.py
+      - pipeline/peerpl/studies/index.py
+      - pipeline/peerpl/studies/jobs.py
+      - pipeline/peerpl/studies/pool.py
+      - pipeline/peerpl/studies/preflight.py
+      - pipeline/peerpl/studies/runs.py
+      - pipeline/peerpl/studies/stages.py
+      - pipeline/peerpl/studies/study.py
+      - pipeline/peerpl/version.py
+
   report:
     cmd: >-
       cli/stage report data/expert/policy.safetensors data/expert/scores.json data/demos data/clones
-      data/peerrl --out data/report/report.html
+      data/peerrl data/cotrain --out data/report/report.html
       --metrics data/report/metrics.json --records data/report/returns.json --quiet
     outs:
       - data/report/report.html
@@ -296,11 +384,14 @@ stages:
       - data/demos
       - data/clones
       - data/peerrl
+      - data/cotrain
       - cli/stage
       - cli/peerpl_cli/main.py
       - cli/peerpl_cli/options.py
       - cli/peerpl_cli/commands/report.py
       - pipeline/peerpl/config/base.py
+      - pipeline/peerpl/config/ppo.py
+      - pipeline/peerpl/config/rl.py
       - pipeline/peerpl/config/runtime.py
       - pipeline/peerpl/config/yaml_files.py
       - pipeline/peerpl/demos/episode.py
@@ -310,10 +401,13 @@ stages:
       - pipeline/peerpl/demos/summary.py
       - pipeline/peerpl/envs/spaces.py
       - pipeline/peerpl/envs/spec.py
+      - pipeline/peerpl/envs/views.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
+      - pipeline/peerpl/objectives/confusion.py
       - pipeline/peerpl/objectives/exploration.py
+      - pipeline/peerpl/objectives/reward_noise.py
       - pipeline/peerpl/objectives/schedules.py
       - pipeline/peerpl/policies/header.py
       - pipeline/peerpl/reports/collect.py

@@ -43,3 +43,14 @@ peerrl:
     reward: [noisy, peer]
   evaluate:
     episodes: 10
+
+# peerpl study, with each view first trained on the undertrained demonstrations
+cotrain:
+  stage: cotrain
+  settings:
+    steps: 4096  # a short run too
+    pretrain: {steps: 500}
+  grid:
+    method: [single, peer]
+  evaluate:
+    episodes: 10

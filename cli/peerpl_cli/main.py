@@ -17,6 +17,7 @@ COMMANDS = {
     "train-bc": "Clone demonstrations with PeerBC.",
     "evaluate": "Score a policy with sampled and greedy actions.",
     "train-rl": "Learn from noisy rewards with PeerRL.",
+    "cotrain": "Train two agents that teach each other across two views.",
     "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
     "inspect": "Check and describe a demonstration file or a checkpoint.",
     "study": "Run a grid of settings over one stage.",

@@ -61,8 +61,10 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 
 def _click_type(field: FieldInfo) -> Any:
-    for part in _parts(field.annotation):
-        if typing.get_origin(part) is Literal:
+    parts = list(_parts(field.annotation))
+    takes_lists = any(typing.get_origin(part) is tuple for part in parts)
+    for part in parts:
+        if typing.get_origin(part) is Literal and not takes_lists:
             return click.Choice(typing.get_args(part))
         if typing.get_origin(part) is dict:
             return Structured("{name: 1, other: false}")
@@ -118,7 +120,8 @@ def runtime_options(*names: str) -> Callable[[F], F]:
 
 def config_options(model: type[Settings]) -> Callable[[F], F]:
     """A flag for each of the model's fields, its own before those that it inherits, and --config."""
-    names = sorted(model.model_fields, key=lambda name: name not in model.__annotations__)
+    own = list(model.__annotations__)
+    names = own + [name for name in model.model_fields if name not in own]
     options: list[Callable[[F], F]] = [_field_option(name, model.model_fields[name]) for name in names]
     options.append(click.option("--config", type=PATH, help="Read settings from YAML. Flags win over it."))
     options.append(section_option)

@@ -10,6 +10,7 @@ from peerpl.version import __version__
 
 if TYPE_CHECKING:
     from peerpl.config.bc import BCConfig
+    from peerpl.config.cotrain import CotrainConfig
     from peerpl.config.evaluate import EvaluateConfig
     from peerpl.config.ppo import ExpertConfig
     from peerpl.config.record import RecordConfig
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from peerpl.errors import PeerPLError
     from peerpl.evaluation.evaluate import evaluate
     from peerpl.evaluation.record import record
+    from peerpl.learners.cotrain import cotrain
     from peerpl.learners.expert import train_expert
     from peerpl.learners.rl.train_rl import train_rl
     from peerpl.learners.train_bc import train_bc
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BCConfig",
+    "CotrainConfig",
     "EvaluateConfig",
     "ExpertConfig",
     "NoisyReward",
@@ -44,6 +47,7 @@ __all__ = [
     "StudyConfig",
     "TieBreakingConfig",
     "__version__",
+    "cotrain",
     "evaluate",
     "inspect",
     "load_policy",
@@ -60,6 +64,7 @@ __all__ = [
 # Imported on first use: torch takes seconds, and most of these do not need it.
 _MODULES = {
     "BCConfig": "config.bc",
+    "CotrainConfig": "config.cotrain",
     "EvaluateConfig": "config.evaluate",
     "ExpertConfig": "config.ppo",
     "NoisyReward": "rewards.wrappers",
@@ -70,6 +75,7 @@ _MODULES = {
     "Runtime": "config.runtime",
     "StudyConfig": "config.study",
     "TieBreakingConfig": "config.tie_breaking",
+    "cotrain": "learners.cotrain",
     "evaluate": "evaluation.evaluate",
     "inspect": "reports.inspection",
     "load_policy": "policies.policy",

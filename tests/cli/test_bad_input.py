@@ -32,6 +32,7 @@ FILES = {
     "good.yaml": b"xi: 0",
 }
 BC, RECORD = "train-bc demos.h5 --out earlier", "record expert.safetensors --out earlier"
+COTRAIN = "cotrain --out pair --env CartPole-v1"
 RL = "train-rl --out rl --env CartPole-v1"
 EXPERT = "train-expert --out earlier --env"
 
@@ -112,6 +113,16 @@ def contents(folder):
         ("train-rl --out rl --env Acrobot-v1 --demos demos.h5", "does not fit Acrobot-v1"),
         ("train-rl --out rl", "give --env, or --demos or --init"),
         ("train-rl --env CartPole-v1 --out earlier", "earlier is a file, not a folder"),
+        (f"{RL} --epsilon 0.3", "epsilon is not a setting of boltzmann"),
+        (f"{RL} --noise 0.7 --no-inject", "no signal"),
+        (f"{COTRAIN} --mask-a 4", "names coordinate 4, but CartPole-v1 has only 0 to 3"),
+        (f"{COTRAIN} --mask-b 0,1,2,3", "hides all 4 coordinates"),
+        (f"{COTRAIN} --mask-a odd", "has no images"),
+        (f"{COTRAIN} --mask-a left", "mask_a: should be coordinates"),
+        (f"{COTRAIN} --exchange-start 75", "only 75 iterations"),
+        (f"{COTRAIN} --pretrain steps:", "pretrain needs --demos"),
+        (f"{COTRAIN} --demos demos.h5 --pretrain stepz:", "did you mean steps"),
+        (f"{COTRAIN} --init demos.h5", "not a policy"),
         ("tie-breaking --samples 0", "samples: should be"),
         (f"{BC} --log earlier", "two outputs"),
         (f"{RECORD} --noise 1.5", "noise: should be less than 1"),

@@ -46,7 +46,7 @@ def test_the_headline_results(demo):
     assert undertrained["greedy"]["bc"] > undertrained["sampled"]["bc"]
     assert min(biased["sampled"]["best"], biased["greedy"]["best"]) >= 3 * biased["greedy"]["bc"]
     records = json.loads((demo / "data/report/returns.json").read_text())
-    assert {record["seeds"] for record in records if record["xi"] is not None} == {5}
+    assert {record["seeds"] for record in records if "BC" in record["policy"]} == {5}
 
 
 def test_plots(demo):
@@ -66,7 +66,7 @@ def test_a_second_repro_runs_nothing_and_git_sees_only_the_lock(demo):
         ("params.yaml", "0.55", "0.5", {"record@biased"}),
         ("params.yaml", "0.75", "0.8", CLONES),
         ("params.yaml", "env: CartPole-v1", "env: Pong", {"expert"}),
-        ("pipeline/peerpl/objectives/peer_loss.py", "1e-8", "1e-7", CLONES),
+        ("pipeline/peerpl/objectives/peer_loss.py", "1e-8", "1e-7", CLONES | {"cotrain"}),
         ("pipeline/peerpl/reports/page.html", "PeerPL", "Our", {"report"}),
     ],
 )

@@ -81,6 +81,10 @@ def test_the_true_reward_and_a_reward_without_noise_pass_untouched():
     assert pay([0.3], (-1, 1), reward="true", noise=0.4).tolist() == pay([0.3], (-1, 1)).tolist() == [0.3]
 
 
+def test_a_level_is_recognised_in_float32():
+    assert pay([np.float32(100.1)], (0, 100.1), noise=1e-12).tolist() == [100.1]
+
+
 def test_continuous_rewards_are_rounded_only_on_request():
     assert pay([-9, 0.2, 0.3, 0.8, 9], (0, 1), bins=3, noise=1e-12).tolist() == [0, 0, 0.5, 1, 1]
     with pytest.raises(PeerPLError, match=r"0\.2 is not one of the levels .*--bins"):

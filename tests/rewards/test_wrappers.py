@@ -31,6 +31,11 @@ def test_the_peer_reward_over_noise_follows_lemma_1_and_keeps_the_true_reward():
     assert [rewards[true == level].mean() for level in (0, 1)] == pytest.approx([-0.6 / 3, 1.2 / 3], abs=0.03)
 
 
+def test_the_wrappers_are_rebuilt_from_their_spec():
+    env = PeerReward(NoisyReward(gymnasium.make("Endless-v0"), levels=(0, 1), noise=0.2), xi=0.5)
+    np.testing.assert_equal(play(gymnasium.make(env.spec), 20), play(env, 20))
+
+
 def test_a_scheduled_xi_on_continuous_observations():
     _, rewards, _ = play(PeerReward(gymnasium.make("CartPole-v1"), xi=lambda step: step / 10), 4)
     assert rewards == pytest.approx([1, 0.9, 0.8, 0.7])

@@ -56,6 +56,7 @@ def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
     training = facts["training"]
     return {
         "network": f"{_pairs(facts['architecture'])}, {facts['parameters']:,} parameters",
+        "view": "whole" if facts["view_mask"] is None else f"hides {facts['view_mask']}",
         "trained by": f"{training['stage']}, {training['steps']:,} steps",
         "settings": _pairs(training["config"]),
         "last logged": _pairs(facts["curve"][-1]) if facts["curve"] else "nothing",

@@ -19,7 +19,7 @@ def command(out: Path, inputs: tuple[Path, ...], workers: int | None, **flags: A
     """Run the grid in the YAML file STUDY. Finished runs are skipped, and a failed run stops no other.
 
     \b
-    stage: train-bc              # or train-expert, record, evaluate, train-rl
+    stage: train-bc              # or train-expert, record, evaluate, train-rl, cotrain
     input: demos.h5              # one or several, relative to this file
     settings: {steps: 2500}      # the same in every run
     grid: {xi: [0, 0.5, 1], seed: [0, 1, 2]}

@@ -35,6 +35,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "dueling-dqn": _DQN,
     "ppo": {"steps": None, "gamma": 0.99, "lr": None, "hidden": None, "batch_size": None, "ppo": None},
 }
+ALGORITHM_SETTINGS = {name for settings in ALGORITHMS.values() for name in settings}
 _SHARED_WITH_PPO = ("gamma", "lr", "hidden", "batch_size", "seed")
 # The members of one population may differ in these, and in nothing else.
 _PER_MEMBER = {
@@ -102,9 +103,14 @@ class RLConfig(RewardNoise, XiSchedule):
         """A copy with the algorithm, the preset and the algorithm's defaults filled in."""
         algo = self.algo or ("ppo" if images or has_init else "dqn")
         defaults = dict(ALGORITHMS[algo])
-        for name in sorted({name for other in ALGORITHMS.values() for name in other} - defaults.keys()):
+        for name in sorted(ALGORITHM_SETTINGS - defaults.keys()):
             if getattr(self, name) is not None:
                 raise PeerPLError(f"{name} is not a setting of {algo}")
+        exploration = self.exploration or defaults.get("exploration")
+        for name in ("epsilon", "exploration_share") if exploration == "boltzmann" else ("temperature",):
+            if getattr(self, name) is not None:
+                raise PeerPLError(f"{name} is not a setting of {exploration} exploration; see --exploration")
+            defaults.pop(name, None)
         changes: dict[str, Any] = {"algo": algo}
         if algo == "ppo":
             defaults["steps"] = 1_400_000 if images else 50_000

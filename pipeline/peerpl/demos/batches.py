@@ -7,10 +7,10 @@ frames that the next few hundred batches need.
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from peerpl.demos.batch import Batch
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
@@ -18,13 +18,6 @@ from peerpl.runtime.seeds import Stream, generator
 
 _INDEX_BYTES = 64  # per stored row of a window, for the arrays that sort and find it
 _STEPS_AT_ONCE = 2**15
-
-
-class Batch(NamedTuple):
-    """(n, ...) observations as the demonstrator saw them, and (n,) int64 labels from 0."""
-
-    observations: Array
-    labels: Array
 
 
 def split_episodes(count: int, share: float, seed: int) -> tuple[Array, Array]:

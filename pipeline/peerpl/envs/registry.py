@@ -1,7 +1,7 @@
 """From an environment's name to its EnvSpec, and from an EnvSpec to a simulator."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -59,6 +59,18 @@ def environment_for(
     spec = resolve(name, kwargs)
     trained_in.check_fits(spec, what)
     return spec
+
+
+def common_environment(name: str | None, kwargs: Mapping[str, Any], carried: Sequence[EnvSpec]) -> EnvSpec:
+    """The environment called `name`, or else the first `carried` by --init and --demos. All must fit."""
+    if not carried:
+        if name is None:
+            raise PeerPLError("give --env, or --demos or --init to take the environment from")
+        return resolve(name, kwargs)
+    env = environment_for(carried[0], name, kwargs, sticky=False, what="--init or --demos")
+    for other in carried[1:]:
+        other.check_fits(env, "--demos")
+    return env
 
 
 def make_simulator(spec: EnvSpec, *, render: bool = False) -> Simulator:

@@ -11,7 +11,7 @@ from imitation.algorithms.bc import BC
 from imitation.util.logger import HierarchicalLogger
 from stable_baselines3.common.logger import Logger
 
-from peerpl.demos.batches import Batch
+from peerpl.demos.batch import Batch
 from peerpl.envs.spaces import Array
 from peerpl.learners.adam import LeanAdam
 from peerpl.objectives.peer_loss import peer_loss

@@ -14,13 +14,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.config.base import given
 from peerpl.config.ppo import PPOSettings
+from peerpl.demos.batch import Batch
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.learners.adam import LeanAdam
 from peerpl.policies.header import Architecture
 from peerpl.policies.networks import Network
-from peerpl.runtime.compute import Compute
+from peerpl.runtime.compute import Compute, OwnRandomness
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 MAX_ROLLOUT_BYTES = 8 * 2**30
@@ -62,23 +63,25 @@ class PPORun:
         warnings.filterwarnings(
             "ignore", message="You have specified a mini-batch size"
         )  # a short last one is fine
-        self._model = PPO(
-            Network,
-            self._wrapped,
-            learning_rate=lambda _: given(settings.lr) * self._remaining(),
-            clip_range=lambda _: given(settings.clip_range) * self._remaining(),
-            n_steps=rollout_steps,
-            batch_size=min(batch_size, self.iteration_steps),
-            n_epochs=given(settings.epochs),
-            gamma=settings.gamma,
-            gae_lambda=settings.gae_lambda,
-            ent_coef=given(settings.entropy_weight),
-            vf_coef=settings.value_weight,
-            rollout_buffer_class=CompactRolloutBuffer,
-            policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
-            seed=settings.seed,
-            device=compute.device,
-        )
+        self._randomness = OwnRandomness(compute.device)
+        with self._randomness:
+            self._model = PPO(
+                Network,
+                self._wrapped,
+                learning_rate=lambda _: given(settings.lr) * self._remaining(),
+                clip_range=lambda _: given(settings.clip_range) * self._remaining(),
+                n_steps=rollout_steps,
+                batch_size=min(batch_size, self.iteration_steps),
+                n_epochs=given(settings.epochs),
+                gamma=settings.gamma,
+                gae_lambda=settings.gae_lambda,
+                ent_coef=given(settings.entropy_weight),
+                vf_coef=settings.value_weight,
+                rollout_buffer_class=CompactRolloutBuffer,
+                policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
+                seed=settings.seed,
+                device=compute.device,
+            )
         self._model.set_logger(Logger(None, []))
         assert isinstance(self._model.policy, Network)
         self.network = self._model.policy
@@ -101,17 +104,23 @@ class PPORun:
     def restart_at(self, steps: int) -> None:
         """Before the first `collect`, go on from `steps` with new episodes: simulators cannot be saved."""
         self._model.num_timesteps = steps
-        self._model.set_random_seed(draw_seed(generator(self._settings.seed, Stream.RESTART, steps)))
+        with self._randomness:
+            self._model.set_random_seed(draw_seed(generator(self._settings.seed, Stream.RESTART, steps)))
 
     def collect(self) -> float:
         """Play one rollout, and return an unbiased estimate of the policy's entropy over it."""
         model = self._model
-        if self._callback is None:
-            _, self._callback = model._setup_learn(0, reset_num_timesteps=False)
         self._steps_before = self.steps
         with self._watching():
+            if self._callback is None:
+                _, self._callback = model._setup_learn(0, reset_num_timesteps=False)
             model.collect_rollouts(self._wrapped, self._callback, model.rollout_buffer, model.n_steps)
         return float(-model.rollout_buffer.log_probs.mean())
+
+    def rollout(self) -> Batch:
+        """The observations of the last rollout, unmasked, and the actions that were sampled for them."""
+        buffer, shape = self._model.rollout_buffer, self.envs.observation_space.shape or ()
+        return Batch(buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1).astype(np.int64))
 
     def update(self) -> None:
         with self._watching():
@@ -122,7 +131,7 @@ class PPORun:
     @contextmanager
     def _watching(self) -> Iterator[None]:
         try:
-            with np.errstate(over="ignore", invalid="ignore"):
+            with self._randomness, np.errstate(over="ignore", invalid="ignore"):
                 yield
         except ValueError as error:
             # This is how torch's Categorical refuses NaN.

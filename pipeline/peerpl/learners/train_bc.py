@@ -8,14 +8,17 @@ import torch
 from peerpl.config.base import given
 from peerpl.config.bc import BCConfig
 from peerpl.config.runtime import Runtime
-from peerpl.demos.batches import Batch, StepTable, split_episodes
+from peerpl.demos.batch import Batch
+from peerpl.demos.batches import StepTable, split_episodes
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
 from peerpl.learners.peer_bc import PeerBC
 from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
 from peerpl.objectives.peer_loss import PeerLoss
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.init import Init
 from peerpl.policies.networks import build_network
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, prepare_outputs, write_curve
@@ -50,10 +53,23 @@ def train_bc(
         log: a CSV file for the learning curves, which the checkpoint holds in any case.
         runtime: how to run.
     """
-    runtime, out = runtime or Runtime(), Path(out)
+    return clone(demos, Path(out), config or BCConfig(), runtime or Runtime(), log=log)
+
+
+def clone(
+    demos: StrPath,
+    out: Path,
+    config: BCConfig,
+    runtime: Runtime,
+    *,
+    log: StrPath | None = None,
+    init: Init | None = None,
+    view_mask: ViewMask | None = None,
+) -> Path:
+    """`train_bc`, optionally from a policy and on a view. Neither is in the key: `out` must differ."""
     with DemosReader(demos) as reader, computing(runtime, images=reader.env.has_images) as compute:
         env = reader.env
-        config = (config or BCConfig()).resolved(images=env.has_images)
+        config = config.resolved(images=env.has_images)
         steps = given(config.steps)
         architecture = architecture_for(env, given(config.hidden))
         prepare_outputs([out, log], [demos], size=training_bytes(architecture.least_parameters(env)))
@@ -72,6 +88,9 @@ def train_bc(
 
             torch.manual_seed(config.seed)
             network = build_network(env, architecture).to(compute.device)
+            if init:
+                init.copy_to(network)
+            network.set_view(view_mask)
             learner = PeerBC(
                 network, table.frequencies(episodes), lr=given(config.lr), batch_size=config.batch_size
             )

@@ -60,8 +60,17 @@ class RewardNoise(Settings):
         return self
 
     @property
+    def _models(self) -> tuple[object, ...]:
+        return self.noise, self.e_minus, self.e_plus, self.noise_rates, self.noise_matrix
+
+    @property
     def has_noise(self) -> bool:
-        return any((self.noise, self.e_minus, self.e_plus, self.noise_rates, self.noise_matrix))
+        return any(self._models)
+
+    @property
+    def states_noise(self) -> bool:
+        """Whether any noise was given, be it zero."""
+        return any(model is not None for model in self._models)
 
     def confusion(self, levels: int) -> Matrix:
         """The matrix for this many levels. One from which the true reward cannot be told is an error."""

@@ -16,7 +16,7 @@ def save_checkpoint(path: Path, header: Header, network: Network) -> None:
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise DivergedError.at(header.training.steps, "the weights are NaN or infinite")
     digest = weights_digest({name: weight.numpy() for name, weight in weights.items()})
-    header = header.model_copy(update={"weights_sha256": digest})
+    header = header.model_copy(update={"view_mask": network.view_mask, "weights_sha256": digest})
     write_bytes(path, safetensors.torch.save(weights, {METADATA_KEY: header.model_dump_json()}))
 
 
@@ -33,4 +33,5 @@ def load_checkpoint(path: Path) -> tuple[Header, Network]:
                 f"{found.get(name, 'missing')}, expected {expected.get(name, 'nothing')}"
             )
     set_weights(network, {name: torch.tensor(array) for name, array in arrays.items()})
+    network.set_view(header.view_mask)
     return header, network.eval()

@@ -16,6 +16,7 @@ from peerpl.config.base import Layers, Record, parse
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
 from peerpl.runtime.formats import check_version, require_kind
@@ -86,7 +87,7 @@ class Header(Record):
     format_version: int = FORMAT_VERSION
     env: EnvSpec
     architecture: Architecture
-    view_mask: None = None
+    view_mask: ViewMask | None = None
     training: Training
     curve: Curve = []
     weights_sha256: str | None = None

@@ -1,6 +1,6 @@
 """The actor-critic network. It is an SB3 policy, so SB3's PPO and imitation's BC both train it."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium import spaces
@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from peerpl.envs.sb3_spaces import sb3_spaces
 from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.views import ViewMask, hidden_entries
 from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
 
@@ -23,7 +24,17 @@ def _is_bytes(env: EnvSpec) -> bool:
     return not isinstance(space, DiscreteSpace) and space.dtype == "uint8" and space.high == 255
 
 
-class FlatEncoder(BaseFeaturesExtractor):
+class Encoder(BaseFeaturesExtractor):
+    """`hidden` marks the inputs that are set to zero, if any are."""
+
+    hidden: torch.Tensor | None
+
+    def __init__(self, space: spaces.Space[Any], features: int) -> None:
+        super().__init__(space, features)
+        self.register_buffer("hidden", None, persistent=False)
+
+
+class FlatEncoder(Encoder):
     """A Box flattened, or a Discrete as a one-hot vector."""
 
     def __init__(self, space: spaces.Space[Any], env: EnvSpec, architecture: Architecture) -> None:
@@ -32,14 +43,17 @@ class FlatEncoder(BaseFeaturesExtractor):
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         if isinstance(self._space, DiscreteSpace):
-            return functional.one_hot(
+            flat = functional.one_hot(
                 observations.long().flatten() - self._space.start, self._space.n
             ).float()
-        flat = observations.reshape(len(observations), -1).float()
+        else:
+            flat = observations.reshape(len(observations), -1).float()
+        if self.hidden is not None:
+            flat = flat.masked_fill(self.hidden.flatten(), 0)
         return flat / 255 if self._is_bytes else flat
 
 
-class NatureEncoder(BaseFeaturesExtractor):
+class NatureEncoder(Encoder):
     """SB3's NatureCNN, with its weights' names, in the channels-last layout that is fastest on a CPU."""
 
     def __init__(self, space: spaces.Space[Any], env: EnvSpec, architecture: Architecture) -> None:
@@ -57,6 +71,8 @@ class NatureEncoder(BaseFeaturesExtractor):
         self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        if self.hidden is not None:
+            observations = observations * ~self.hidden
         if not self._channels_last:
             # Stacking the planes takes half the time of torch's own change of layout.
             observations = torch.stack(observations.reshape(-1, *self._shape).unbind(1), dim=3)
@@ -92,6 +108,8 @@ class Network(ActorCriticPolicy):
             features_extractor_kwargs={"env": env, "architecture": architecture},
             **options,
         )
+        self.env = env
+        self.view_mask: ViewMask | None = None
         self.exploration = architecture.exploration or Boltzmann()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -99,6 +117,12 @@ class Network(ActorCriticPolicy):
     def device(self) -> torch.device:
         """As SB3's, without walking the modules: imitation asks twice in each step."""
         return self.value_net.weight.device if hasattr(self, "value_net") else super().device
+
+    def set_view(self, mask: ViewMask | None) -> None:
+        """From now on, neither the actor nor the critic sees what `mask` hides."""
+        self.view_mask = mask
+        hidden = None if mask is None else torch.from_numpy(hidden_entries(mask, self.env)).to(self.device)
+        cast(Encoder, self.features_extractor).hidden = hidden
 
     def logits(self, observations: torch.Tensor) -> torch.Tensor:
         """The actor alone, without the cost of the critic or of a distribution object."""

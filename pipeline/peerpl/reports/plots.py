@@ -84,7 +84,7 @@ def _against_xi(section: Section) -> Figure | None:
     lines: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         name = " ".join(setting_text(key, row.settings.get(key)) for key in others)
-        lines[name or ("PeerBC (xi = 0 is BC)" if is_bc else "Peer reward")].append(row)
+        lines[name or ("PeerBC (xi = 0 is BC)" if is_bc else "Peer")].append(row)
     figure, panels = _panels(len(MODES), sharey=True)
     for axes, mode in zip(panels, MODES, strict=True):
         for name, line in lines.items():

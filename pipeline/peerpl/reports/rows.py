@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from peerpl.config.rl import ALGORITHM_SETTINGS
 from peerpl.errors import printable
 from peerpl.evaluation.scores import ModeScores, Scores
 from peerpl.evaluation.statistics import interval
+from peerpl.objectives.reward_noise import RewardNoise
 from peerpl.objectives.schedules import XiSchedule
 from peerpl.policies.header import Curve, Training
 from peerpl.reports.collect import FoundPolicy
@@ -77,7 +79,7 @@ def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
     for policy in policies:
         training = policy.training
         trained = {**training.config, "stage": training.stage}
-        if training.stage == "train-rl":
+        if training.stage in ("train-rl", "cotrain"):
             trained = _without_unused(trained, training)
         seed = json.dumps(trained.pop("seed", None))
         by_measure: dict[str, list[Scores]] = defaultdict(list)
@@ -96,10 +98,14 @@ def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
 
 
 def _without_unused(settings: dict[str, Any], training: Training) -> dict[str, Any]:
-    """A PeerRL run's settings, less those that its reward ignores, and with the inputs that it had."""
+    """A run's settings and inputs, less those that its algorithm, reward or method ignores."""
     unused = {"estimate_noise", "vote_cell"} if settings.get("reward") != "surrogate" else set()
-    if settings.get("reward") != "peer":
-        unused |= {"peer_form", *XiSchedule.model_fields}
+    if settings.get("reward") == "true":
+        unused |= {"inject", *RewardNoise.model_fields}
+    if training.stage == "train-rl":
+        unused |= {name for name in ALGORITHM_SETTINGS if settings.get(name) is None}
+    if "peer" not in (settings.get("reward"), settings.get("method")):
+        unused |= {"peer_form", "peer_start", *XiSchedule.model_fields}
     inputs = {
         "demos": training.demos and training.demos.sha256[:8],
         "init": (training.init_sha256 or "")[:8] or None,
@@ -131,6 +137,8 @@ def _label(row: Row, varying: Sequence[str]) -> str:
     settings = row.settings
     if settings["stage"] == "train-rl":
         method, shown = printable(f"{settings.get('algo')} {settings.get('reward')}"), ["xi"]
+    elif settings["stage"] == "cotrain":
+        method, shown = printable(str(settings.get("method"))), ["xi", "view"]
     elif row.xi is None:
         method, shown = (
             "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
@@ -141,7 +149,7 @@ def _label(row: Row, varying: Sequence[str]) -> str:
     else:
         scheduled = settings.get("xi_schedule") != "constant"
         method, shown = "PeerBC", ["xi", "xi_schedule"] if scheduled else ["xi"]
-    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward")]
+    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward", "method")]
     return " ".join(
         [method, *(setting_text(key, settings[key]) for key in shown if settings.get(key) is not None)]
     )

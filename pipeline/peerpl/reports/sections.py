@@ -10,7 +10,11 @@ from peerpl.evaluation.scores import MODES
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
 
-_STAGE_SECTIONS = {"train-expert": ("experts", "PPO"), "train-rl": ("peerrl", "Learning from noisy rewards")}
+_STAGE_SECTIONS = {
+    "train-expert": ("experts", "PPO"),
+    "train-rl": ("peerrl", "Learning from noisy rewards"),
+    "cotrain": ("cotrain", "Co-training"),
+}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from peerpl.rewards.votes import Votes
 
 
 def needs_levels(config: RLConfig) -> bool:
-    return config.reward == "surrogate" or (config.reward != "true" and config.inject and config.has_noise)
+    return config.reward == "surrogate" or (config.reward != "true" and config.has_noise)
 
 
 class RewardChannel:

@@ -25,7 +25,11 @@ class Levels:
 
     def indices(self, rewards: Array) -> Array:
         nearest = np.searchsorted((self.values[1:] + self.values[:-1]) / 2, rewards)
-        if not self.rounding and (off := np.abs(self.values[nearest] - rewards) > 1e-6).any():
+        # The tolerance is float32's, which PPO's rewards have been through.
+        if (
+            not self.rounding
+            and (off := np.abs(self.values[nearest] - rewards) > 1e-6 * (1 + np.abs(rewards))).any()
+        ):
             raise PeerPLError(
                 f"the reward {rewards[off][0]:g} is not one of the levels {self.values.tolist()}; "
                 "list them all in --levels, or round continuous rewards with --levels LOW,HIGH --bins N"

@@ -6,6 +6,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
 
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
@@ -20,13 +21,14 @@ Env = gymnasium.Env[Any, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
-class _RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Has a random stream of its own, which `reset(seed=...)` seeds, so the task's stream is untouched."""
 
     _stream: Stream
 
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
+    def __init__(self, env: Env, **arguments: Any) -> None:
+        RecordConstructorArgs.__init__(self, **arguments)
+        gymnasium.Wrapper.__init__(self, env)
         self._rng = np.random.default_rng()
         self._observation: Any = None
 
@@ -58,7 +60,7 @@ class NoisyReward(_RewardWrapper):
     _stream = Stream.REWARDS
 
     def __init__(self, env: Env, **settings: Any) -> None:
-        super().__init__(env)
+        super().__init__(env, **settings)
         noise = RewardNoise(**settings)
         if noise.levels is None:
             raise PeerPLError("NoisyReward needs the reward levels, as in levels=(-1, 1)")
@@ -73,13 +75,14 @@ class NoisyReward(_RewardWrapper):
 class PeerReward(_RewardWrapper):
     """Pays r - xi * r', where r' is drawn uniformly over the state-action pairs met so far.
 
-    `xi` is a number, or a function of the number of steps that this wrapper has taken.
+    `xi` is a number, or a function of the number of steps that this wrapper has taken. That count and the
+    pool of rewards outlast every `reset`.
     """
 
     _stream = Stream.PEERS
 
     def __init__(self, env: Env, xi: float | Callable[[int], float] = 0.2) -> None:
-        super().__init__(env)
+        super().__init__(env, xi=xi)
         self._xi = xi if callable(xi) else XiSchedule(xi=xi).xi
         self._steps = 0
         states, actions = env.observation_space, env.action_space

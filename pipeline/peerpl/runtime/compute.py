@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from peerpl.config.runtime import Runtime, available_cores
@@ -35,6 +37,28 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)
+
+
+class OwnRandomness:
+    """Inside it, the global generators that stable-baselines3 seeds and draws from are one run's own."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._generators: list[tuple[Any, Any]] = [
+            (random.getstate, random.setstate),
+            (np.random.get_state, np.random.set_state),
+            (torch.get_rng_state, torch.set_rng_state),
+        ]
+        if device.type == "cuda":
+            self._generators.append((torch.cuda.get_rng_state, torch.cuda.set_rng_state))
+        self._aside = [get() for get, _ in self._generators]
+
+    def _swap(self, *_: object) -> None:
+        current = [get() for get, _ in self._generators]
+        for (_get, put), state in zip(self._generators, self._aside, strict=True):
+            put(state)
+        self._aside = current
+
+    __enter__ = __exit__ = _swap
 
 
 @contextmanager

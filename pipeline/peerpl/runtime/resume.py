@@ -42,7 +42,9 @@ def resume_folder(out: Path, key: str) -> Iterator[Path]:
             yield folder
         except BaseException as error:
             # Resuming a diverged run would only diverge again.
-            spent = isinstance(error, DivergedError) or not any(folder.glob("[!.]*"))
+            spent = isinstance(error, DivergedError) or not any(
+                path.is_file() for path in folder.rglob("[!.]*")
+            )
             raise
         finally:
             if spent:

@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     ACTING = 8
     WEIGHTS = 9
     DEMOS = 10
+    AGENTS = 11
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
 from peerpl.config.bc import BCConfig
+from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.ppo import ExpertConfig
 from peerpl.config.record import RecordConfig
@@ -35,6 +36,7 @@ class Stage(NamedTuple):
 
 
 _POLICY = "policy.safetensors"
+_STARTS: Mapping[Kind, str] = {"demonstrations": "demos", "checkpoint": "init"}
 
 STAGES = {
     "train-expert": Stage(
@@ -47,11 +49,14 @@ STAGES = {
     "evaluate": Stage(
         "peerpl.evaluation.evaluate", "evaluate", EvaluateConfig, {"checkpoint": "policy"}, "scores.json"
     ),
+    "cotrain": Stage(
+        "peerpl.learners.cotrain", "cotrain", CotrainConfig, _STARTS, CotrainConfig.files, needs_input=False
+    ),
     "train-rl": Stage(
         "peerpl.learners.rl.train_rl",
         "train_rl",
         RLConfig,
-        {"demonstrations": "demos", "checkpoint": "init"},
+        _STARTS,
         RLConfig.files,
         needs_input=False,
         together=("train_together", RLConfig.population),

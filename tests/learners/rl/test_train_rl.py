@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 import torch
 
 import peerpl
-from builders import QUIET, tabular_demos, write_policy
+from builders import QUIET, tabular_demos, write_demos, write_policy
 from peerpl import PeerPLError, RLConfig
+from peerpl.demos.episode import Episode
+from peerpl.envs.registry import resolve
 from peerpl.learners.rl.peer_ppo import PeerPPO
 from peerpl.learners.rl.train_rl import LEARNERS
 from peerpl.policies.checkpoint import load_checkpoint
@@ -147,7 +150,32 @@ def test_levels_are_taken_from_the_demonstrations(tmp_path, capsys):
     config = peerpl.RecordConfig(episodes=2)
     demos = peerpl.record(write_policy(tmp_path / "p", "Match-v0"), tmp_path / "d", config, runtime=QUIET)
     assert train(tmp_path, demos, algo="q-learning", noise=0.1, steps=40)["n_epi"]["mean"] == 2
-    assert "2 levels, from 0 to 1" in capsys.readouterr().err
+    assert "2 reward levels, from 0 to 1" in capsys.readouterr().err
+
+
+def test_a_reward_that_the_demonstrations_never_met_is_not_rounded_away(tmp_path):
+    env = resolve("Match-v0", {})
+    for reward, cause in ((0.0, "are not known"), (1.0, "the reward 0 is not one of the levels")):
+        episode = Episode(stored=np.array([5, 5]), actions=np.array([0]), rewards=np.array([reward]))
+        with pytest.raises(PeerPLError, match=cause):
+            train(tmp_path / "out", write_demos(tmp_path / "d", env, [episode]), noise=0.1, steps=50)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"env": "FrozenLake-v1", "noise": 0.1}, "changes what ending is worth"),
+        ({"estimate_noise": True}, "does nothing for the peer one"),
+        ({"learning_starts": 99}, "nothing will be learnt"),
+        ({"env": "Acrobot-v1"}, "no episode ended"),
+        ({"seed": 1, "preset": "table-a2", "reward": "surrogate", "noise": 0}, "also holds seed-0"),
+    ],
+)
+def test_warnings(tmp_path, capsys, settings, warning):
+    (tmp_path / "seed-0.safetensors").write_text("earlier")
+    train(tmp_path, **{"env": "CartPole-v1", "steps": 20, **settings})
+    assert warning in capsys.readouterr().err
 
 
 def test_demonstrations_without_rewards_are_refused(tmp_path):
@@ -181,4 +209,8 @@ def test_a_study_trains_populations_that_equal_single_runs(folder):
         assert (folder / "out/runs/noise=0.2,reward=noisy" / name).read_bytes() == (
             folder / "alone" / name
         ).read_bytes()
-    assert "dqn peer xi=0.2 noise=0.2" in peerpl.report("out")
+    assert re.findall(r"dqn (\w+).*? (\d) +\d+\.", peerpl.report("out")) == [
+        ("noisy", "2"),
+        ("peer", "2"),
+        ("true", "2"),
+    ]

@@ -14,7 +14,7 @@ from peerpl.learners.rl.problem import Problem
 from peerpl.learners.snapshot import State, training_state
 from peerpl.objectives.rewards import peer_reward
 from peerpl.policies.header import Architecture, architecture_for
-from peerpl.policies.networks import Network, set_weights, weights_of
+from peerpl.policies.networks import Network
 from peerpl.rewards.peer_pool import PeerPool
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.seeds import Stream
@@ -53,7 +53,7 @@ class PeerPPO(Learner):
         self._pool = PeerPool(1, env.pairs)
         self._run = PPORun(env, self._architecture, settings, compute, lambda envs: PaidEnvs(envs, self._pay))
         if init:
-            set_weights(self._run.network, weights_of(init.network))
+            init.copy_to(self._run.network)
         self.total_steps = self._run.rounded_up(self.total_steps)
 
     def start(self, saved: dict[str, Any] | None) -> None:

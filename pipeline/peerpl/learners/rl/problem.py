@@ -1,37 +1,29 @@
 """What a PeerRL run starts from: its environment, reward levels, demonstrations and initial policy."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from peerpl.config.base import given
 from peerpl.config.rl import RLConfig
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
 from peerpl.demos.transitions import Transitions, last_transitions
 from peerpl.envs.finite import FiniteMDP, finite_mdp
-from peerpl.envs.registry import environment_for, resolve
+from peerpl.envs.registry import common_environment
 from peerpl.envs.spec import DiscreteSpace, EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Architecture
-from peerpl.policies.networks import Network
+from peerpl.policies.init import Init
 from peerpl.rewards.channel import needs_levels
 from peerpl.rewards.levels import Levels
 from peerpl.rewards.peer_pool import CAPACITY
-from peerpl.runtime.files import sha256
 from peerpl.runtime.progress import warn
 
 # CartPole only ever pays +1; the -1 is what the paper's noise turns it into.
 _CLASSIC_LEVELS = {"CartPole": (-1, 1), "Acrobot": (-1, 0), "MountainCar": (-1, 0)}
 _MOST_INFERRED_LEVELS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Init:
-    architecture: Architecture
-    network: Network
-    sha256: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +45,8 @@ def load_problem(
     sources: list[EnvSpec] = []
     start = summary = transitions = None
     if init is not None:
-        header, network = load_checkpoint(init)
-        if header.architecture.exploration is not None:
-            raise PeerPLError(f"{init} holds action values; --init takes an expert or a PeerBC policy")
-        start = Init(header.architecture, network, sha256(init))
-        sources.append(header.env)
+        start = Init.load(init, configs[0].hidden)
+        sources.append(start.env)
     if demos is not None:
         with DemosReader(demos) as reader:
             summary = reader.summary()
@@ -66,27 +55,19 @@ def load_problem(
         if summary.steps > most:
             warn(f"only the last {most:,} of the {summary.steps:,} steps in {demos} are used")
 
-    env = _environment(configs[0], sources)
+    env = common_environment(configs[0].env, configs[0].env_kwargs, sources)
     if env.atari and transitions:
         transitions = transitions._replace(rewards=np.sign(transitions.rewards))
+    configs = [config.replace(env=env.id, env_kwargs=env.kwargs) for config in configs]
     configs = [config.for_task(images=env.has_images, has_init=start is not None) for config in configs]
     mdp = finite_mdp(env)
     levels = _levels(configs[0], env, mdp, transitions) if any(map(needs_levels, configs)) else None
     problem = Problem(env, levels, mdp, summary, transitions, start)
     for config in configs:
         _check(config, problem)
+    for doubt in dict.fromkeys(doubt for config in configs for doubt in _doubts(config, problem)):
+        warn(doubt)
     return problem, configs
-
-
-def _environment(config: RLConfig, sources: list[EnvSpec]) -> EnvSpec:
-    if not sources:
-        if config.env is None:
-            raise PeerPLError("give --env, or --demos or --init to take the environment from")
-        return resolve(config.env, config.env_kwargs)
-    env = environment_for(sources[0], config.env, config.env_kwargs, sticky=False, what="--init or --demos")
-    for source in sources[1:]:
-        source.check_fits(env, "--demos")
-    return env
 
 
 def _levels(config: RLConfig, env: EnvSpec, mdp: FiniteMDP | None, transitions: Transitions | None) -> Levels:
@@ -95,17 +76,21 @@ def _levels(config: RLConfig, env: EnvSpec, mdp: FiniteMDP | None, transitions: 
         known = tuple(mdp.possible_rewards)
     if known is not None:
         return Levels.of(known, config.bins)
-    if transitions is None:
+    seen = [] if transitions is None else np.unique(transitions.rewards).tolist()
+    if not any(seen):
         raise PeerPLError(
             f"the reward levels of {env.id} are not known: list them, as in --levels -1,1, "
             "or round continuous rewards with --levels LOW,HIGH --bins N"
         )
-    seen = np.unique(transitions.rewards)
     if len(seen) == 1:  # as for CartPole, noise then flips the sign
-        seen = np.array([-1, 1]) * (abs(seen[0]) or 1.0)
-    bins = config.bins or (_MOST_INFERRED_LEVELS if len(seen) > _MOST_INFERRED_LEVELS else None)
-    levels = Levels(Levels.of(seen.tolist(), bins).values, rounding=True)
-    warn(f"rewards are rounded to the demonstrations' {len(levels)} levels, from {seen[0]:g} to {seen[-1]:g}")
+        seen = [-abs(seen[0]), abs(seen[0])]
+    levels = Levels.of(
+        seen, config.bins or (_MOST_INFERRED_LEVELS if len(seen) > _MOST_INFERRED_LEVELS else None)
+    )
+    rounded = ", and other rewards are rounded to them" if levels.rounding else ""
+    warn(
+        f"going by --demos, there are {len(levels)} reward levels, from {seen[0]:g} to {seen[-1]:g}{rounded}"
+    )
     return levels
 
 
@@ -117,20 +102,25 @@ def _check(config: RLConfig, problem: Problem) -> None:
         raise PeerPLError(f"{algo} needs vector observations, and {env.id} has images; use --algo ppo")
     if problem.init and algo not in ("reinforce", "ppo"):
         raise PeerPLError(f"--init starts a policy learner, reinforce or ppo, and {algo} learns values")
-    if problem.init and config.hidden not in (None, problem.init.architecture.hidden):
-        raise PeerPLError(
-            f"hidden cannot differ from that of --init, {list(problem.init.architecture.hidden)}"
-        )
     if config.reward == "surrogate" and config.estimate_noise and env.has_images:
         raise PeerPLError("estimate_noise needs states that recur, and images do not; give the noise")
-    if (
-        config.reward == "surrogate"
-        and not config.estimate_noise
-        and not config.has_noise
-        and config.noise is None
-    ):
+    if config.reward == "surrogate" and not config.estimate_noise and not config.states_noise:
         raise PeerPLError("the surrogate reward needs the noise, as in --noise 0.2, or --estimate-noise")
-    if problem.levels and needs_levels(config):
+    if problem.levels and config.reward != "true":
         config.confusion(len(problem.levels))
-    if problem.demos and algo in ("phased-vi", "reinforce"):
-        warn(f"{algo} has no replay memory or peer pool, so --demos gives it only the environment")
+
+
+def _doubts(config: RLConfig, problem: Problem) -> Iterator[str]:
+    """What is allowed, as a grid may need it, but may not be what the user meant."""
+    has_pool = config.algo in ("q-learning", "ppo") and config.reward == "peer"
+    if problem.demos and not has_pool and config.buffer_size is None:
+        yield f"{config.algo} with the {config.reward} reward has no memory or peer pool for --demos to fill"
+    if config.estimate_noise and config.reward != "surrogate":
+        yield f"estimate_noise is for the surrogate reward, and does nothing for the {config.reward} one"
+    if config.learning_starts and config.learning_starts > given(config.steps):
+        yield "learning_starts is past the last step, so nothing will be learnt"
+    if config.reward in ("noisy", "peer") and config.has_noise and problem.mdp and problem.mdp.terminal.any():
+        yield (
+            f"episodes of {problem.env.id} can end, so the {config.reward} reward changes what ending "
+            "is worth, and may change the best policy; the surrogate reward does not"
+        )

@@ -15,7 +15,7 @@ from peerpl.learners.snapshot import State, training_state
 from peerpl.objectives.exploration import Boltzmann
 from peerpl.objectives.rl_losses import discounted_returns, policy_gradient_loss
 from peerpl.policies.header import Architecture, architecture_for
-from peerpl.policies.networks import Network, build_network, set_weights, weights_of
+from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.seeds import Stream
 
@@ -39,7 +39,7 @@ class Reinforce(SteppingLearner):
         torch.manual_seed(self.config.seed)
         self._network = build_network(problem.env, self._architecture).to(compute.device)
         if problem.init:
-            set_weights(self._network, weights_of(problem.init.network))
+            problem.init.copy_to(self._network)
         self._optimizer = LeanAdam(self._network.parameters(), given(self.config.lr), eps=1e-8)
         self._trajectory: list[tuple[Array, Array, Array, Array]] = []
 

@@ -26,7 +26,7 @@ from peerpl.policies.header import Header, Training
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
 from peerpl.runtime.fingerprint import code_digest, fingerprint
-from peerpl.runtime.progress import Progress
+from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.resume import resume_folder
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -169,8 +169,13 @@ def _publish(folder: Path, config: RLConfig, problem: Problem, stems: list[Path]
         "env": problem.env.id,
         "algo": config.algo,
         "reward": config.reward,
+        "config": config.model_dump(mode="json"),
         "seeds": [member.seed for member in config.members()],
         **summarise([json.loads(stem.with_suffix(".json").read_bytes()) for stem in stems]),
     }
     write_json(folder / METRICS_NAME, metrics)
+    if others := sorted({path.name for path in folder.glob("seed-*.safetensors")} - set(config.files())):
+        warn(f"{folder} also holds {', '.join(others[:3])} from an earlier run, which metrics.json omits")
+    if metrics["r_avg"]["mean"] is None:
+        warn(f"no episode ended in {config.steps:,} steps, so there is no r_avg; raise --steps")
     return metrics

@@ -1,0 +1,113 @@
+"""Settings of policy co-training."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator
+
+from peerpl.config.base import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
+from peerpl.config.bc import BCConfig
+from peerpl.config.ppo import PPOSettings
+from peerpl.envs.views import ViewMask
+from peerpl.errors import PeerPLError
+from peerpl.objectives.schedules import XiSchedule
+
+AGENTS = ("a", "b")
+Iteration = Annotated[Integer, Field(ge=0)]
+_HIDES = "coordinates as 0,2, or odd or even pixel columns"
+
+
+class CotrainConfig(XiSchedule, PPOSettings):
+    """Settings of `cotrain`. PPO's defaults are those of D.2."""
+
+    env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
+    env_kwargs: dict[str, JsonValue] = Field(
+        {}, description="Arguments for the environment, as YAML or JSON."
+    )
+    method: Literal["single", "copier", "peer"] = Field(
+        "peer", description="single has no exchange, copier is the exchange at xi = 0, and peer is PeerCT."
+    )
+    steps: Count | None = by_kind(
+        "Environment steps of each agent, rounded up to whole iterations.", vector=76_800, image=2_662_400
+    )
+    mask_a: ViewMask | None = Field(
+        None, description=f"What agent a cannot see: {_HIDES}. By default 0, or odd."
+    )
+    mask_b: ViewMask | None = Field(None, description="What agent b cannot see. By default 1, or even.")
+    exchange_start: Iteration | None = Field(
+        None,
+        description="Iterations before the exchange begins. By default 35 in 75; for images 1000 in 2600.",
+    )
+    peer_start: Iteration | None = Field(
+        None, description="Iterations before the peer term joins it. By default it starts with the exchange."
+    )
+    pretrain: dict[str, JsonValue] = Field(
+        {}, description="With --demos: settings of train-bc, as {steps: 500}."
+    )
+    schedule_steps: Annotated[Integer, Field(ge=0)] | None = Field(
+        None,
+        description="The step at which lr and the clip range reach zero; the run's end by default, 0 never.",
+    )
+    rollout_steps: Count | None = Field(128, description="Steps per environment in an iteration.")
+    batch_size: Annotated[Integer, Field(ge=2)] | None = Field(256, description="Minibatch size.")
+    epochs: Count | None = Field(4, description="Passes over each rollout.")
+    lr: Positive | None = Field(2.5e-4, description="Adam's learning rate.")
+    clip_range: Positive | None = Field(0.1, description="PPO's clip range.")
+    entropy_weight: Weight | None = Field(0.01, description="Weight of the entropy bonus.")
+    hidden: Layers | None = by_kind(
+        "Hidden layers, or those of --init. For images they follow the Nature CNN.",
+        vector=[128, 128],
+        image=[],
+    )
+
+    @field_validator("mask_a", "mask_b", mode="before")
+    @classmethod
+    def _one_item_needs_no_list(cls, value: Any) -> Any:
+        if type(value) is int:
+            return (value,)
+        if value in (["odd"], ["even"]):
+            return value[0]
+        items = value if isinstance(value, list | tuple) else [value]
+        if value not in (None, "odd", "even") and not all(type(item) is int for item in items):
+            raise ValueError(f"should be {_HIDES} (got {value!r:.40})")
+        return value
+
+    @property
+    def iterations(self) -> int:
+        return -(-given(self.steps) // (self.num_envs * given(self.rollout_steps)))
+
+    def resolved(self, *, images: bool) -> Self:
+        config = super().resolved(images=images)
+        config.check_length(config.steps)
+        usual = round(config.iterations * (1000 / 2600 if images else 35 / 75))
+        exchange = usual if self.exchange_start is None else self.exchange_start
+        peer = exchange if self.peer_start is None else self.peer_start
+        starts = {
+            "single": {},
+            "copier": {"exchange": exchange},
+            "peer": {"exchange": exchange, "peer": peer},
+        }
+        for name, start in starts[self.method].items():
+            if start >= config.iterations:
+                raise PeerPLError(
+                    f"{name}_start is {start}, but the run has only {config.iterations} iterations"
+                )
+        whole = config.iterations * self.num_envs * given(config.rollout_steps)
+        schedule = whole if self.schedule_steps is None else self.schedule_steps
+        return config.replace(exchange_start=exchange, peer_start=peer, schedule_steps=schedule)
+
+    def exchange_xi(self, iteration: int) -> float | None:
+        """The peer term's weight in an iteration, counting from 0; None if it has no exchange."""
+        if self.method == "single" or iteration < given(self.exchange_start):
+            return None
+        if self.method == "copier" or iteration < given(self.peer_start):
+            return 0.0
+        return self.xi_at(iteration / max(1, self.iterations - 1))
+
+    def pretraining(self, seed: int) -> BCConfig:
+        extra = normalise_keys(self.pretrain)
+        if twice := [name for name in ("hidden", "seed") if name in extra]:
+            raise PeerPLError(f"give {twice[0]} as a setting of its own, not under pretrain")
+        return BCConfig(**extra, hidden=self.hidden, seed=seed)
+
+    def files(self) -> list[str]:
+        return [*(f"{agent}.safetensors" for agent in AGENTS), "metrics.json"]

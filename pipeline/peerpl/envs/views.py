@@ -1,0 +1,46 @@
+"""Views: the part of an observation that a co-trained agent may see. The rest is set to zero."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from peerpl.config.base import Integer
+from peerpl.envs.spaces import Array
+from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.errors import PeerPLError
+
+ViewMask = Literal["odd", "even"] | Annotated[tuple[Integer, ...], Field(max_length=100_000)]
+
+
+def default_masks(env: EnvSpec) -> tuple[ViewMask, ViewMask]:
+    """The paper's two views (D.2)."""
+    return ("odd", "even") if env.has_images else ((0,), (1,))
+
+
+def hidden_entries(mask: ViewMask, env: EnvSpec) -> Array:
+    """True where `mask` hides: odd or even pixel columns, or the listed entries of the flattened observation.
+
+    The result has the observation's shape. A Discrete observation counts as its one-hot vector.
+    """
+    space = env.observation_space
+    shape = (space.n,) if isinstance(space, DiscreteSpace) else space.shape
+    hidden = np.zeros(shape, bool)
+    if isinstance(mask, str):
+        if not env.has_images:
+            raise PeerPLError(
+                f"the mask '{mask}' hides pixel columns, and {env.id} has no images; list coordinates"
+            )
+        columns = hidden.swapaxes(1, 2) if env.channels_last else hidden
+        columns[..., int(mask == "odd") :: 2] = True
+        return hidden
+    size = math.prod(shape)
+    if outside := [index for index in mask if not 0 <= index < size]:
+        raise PeerPLError(f"the mask names coordinate {outside[0]}, but {env.id} has only 0 to {size - 1}")
+    hidden.flat[list(mask)] = True
+    if hidden.all():
+        raise PeerPLError(
+            f"the mask hides all {size} coordinates of {env.id}, which leaves nothing to act on"
+        )
+    return hidden

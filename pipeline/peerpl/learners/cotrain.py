@@ -1,0 +1,163 @@
+"""The `cotrain` stage: two PPO agents on two views, which teach each other."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from peerpl.config.base import given
+from peerpl.config.cotrain import AGENTS, CotrainConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.registry import common_environment
+from peerpl.envs.user_modules import import_modules
+from peerpl.envs.views import default_masks, hidden_entries
+from peerpl.errors import PeerPLError
+from peerpl.learners.exchange import imitate
+from peerpl.learners.ppo import PPORun
+from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
+from peerpl.learners.train_bc import clone
+from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.init import Init
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.resume import resume_folder
+from peerpl.runtime.seeds import Stream, draw_seed, generator
+
+RECENT_EPISODES = 30
+
+
+def agent_seed(seed: int, agent: str) -> int:
+    return draw_seed(generator(seed, Stream.AGENTS, AGENTS.index(agent)))
+
+
+@dataclass
+class Agent:
+    name: str
+    run: PPORun
+    curve: Curve = field(default_factory=list)
+
+
+def iterate(agents: list[Agent], xi: float | None) -> None:
+    """Both collect a rollout and do a PPO update. Then, unless `xi` is None, each imitates the other."""
+    for agent in agents:
+        run = agent.run
+        entropy = run.collect()
+        run.update()
+        recent = run.envs.returns = run.envs.returns[-RECENT_EPISODES:]
+        agent.curve.append(
+            {"step": run.steps, "return": fmean(recent) if recent else None, "entropy": entropy}
+        )
+    if xi is not None:
+        for agent, other in zip(agents, reversed(agents), strict=True):
+            parts = imitate(agent.run.network, agent.run.optimizer, other.run.rollout(), xi)
+            agent.curve[-1].update(parts, xi=xi)
+
+
+def cotrain(
+    out: StrPath,
+    config: CotrainConfig,
+    *,
+    demos: StrPath | None = None,
+    init: StrPath | None = None,
+    runtime: Runtime | None = None,
+) -> dict[str, Any]:
+    """Write a.safetensors, b.safetensors and metrics.json in the folder `out`, and return the metrics.
+
+    After an interruption, the same call goes on from the last save, with new episodes.
+
+    Args:
+        out: the folder to write to.
+        config: the method, the views and PPO's settings.
+        demos: a demonstration file, on which each view is first trained with PeerBC.
+        init: an expert or PeerBC checkpoint that both agents start from.
+        runtime: how to run.
+    """
+    runtime, out = runtime or Runtime(), Path(out)
+    modules = import_modules(runtime.modules())
+    start = None if init is None else Init.load(Path(init), config.hidden)
+    carried, summary = [start.env] if start else [], None
+    if demos is not None:
+        with DemosReader(demos) as reader:
+            carried, summary = [*carried, reader.env], reader.summary()
+    elif config.pretrain:
+        raise PeerPLError("pretrain needs --demos")
+    env = common_environment(config.env, config.env_kwargs, carried)
+    config = config.replace(hidden=start.architecture.hidden) if start else config
+    config = config.replace(env=env.id, env_kwargs=env.kwargs).resolved(images=env.has_images)
+    chosen = zip(AGENTS, (config.mask_a, config.mask_b), default_masks(env), strict=True)
+    masks = {name: usual if mask is None else mask for name, mask, usual in chosen}
+    for mask in masks.values():
+        hidden_entries(mask, env)
+    config.pretraining(config.seed)  # fails now if it would fail later
+    architecture = start.architecture if start else architecture_for(env, given(config.hidden))
+    size = len(AGENTS) * training_bytes(architecture.least_parameters(env))
+    prepare_outputs([out / name for name in config.files()], filter(None, [demos, init]), size)
+    settings, init_sha256 = config.model_dump(mode="json"), start.sha256 if start else None
+    key = fingerprint(settings, init_sha256, summary and summary.sha256, modules, code_digest(__name__))
+
+    with ExitStack() as stack:
+        compute = stack.enter_context(computing(runtime, images=env.has_images))
+        folder = stack.enter_context(resume_folder(out.resolve(), key))
+        agents = []
+        for name, mask in masks.items():
+            seed, weights = agent_seed(config.seed, name), start
+            run = stack.enter_context(closing(PPORun(env, architecture, config.replace(seed=seed), compute)))
+            if demos is not None:
+                if not (pretrained := folder / f"pretrained-{name}.safetensors").exists():
+                    clone(demos, pretrained, config.pretraining(seed), runtime, init=start, view_mask=mask)
+                weights = Init.load(pretrained, None)
+            if weights:
+                weights.copy_to(run.network)
+            run.network.set_view(mask)
+            agents.append(Agent(name, run))
+        _train(agents, config, folder, runtime)
+
+        for agent in agents:
+            training = Training(
+                stage="cotrain",
+                config={**settings, "view": agent.name},
+                steps=agent.run.steps,
+                demos=summary,
+                init_sha256=init_sha256,
+            )
+            header = Header(env=env, architecture=architecture, training=training, curve=agent.curve)
+            save_checkpoint(folder / f"{agent.name}.safetensors", header, agent.run.network)
+        # Only now, so that a divergence in one agent does not leave a pair from two different runs.
+        for name in config.files()[:-1]:
+            write_bytes(out / name, (folder / name).read_bytes())
+        metrics: dict[str, Any] = {"env": env.id, "method": config.method, "steps": agents[0].run.steps}
+        for agent in agents:
+            mask = masks[agent.name]
+            figures = {name: agent.curve[-1][name] for name in ("return", "entropy")}
+            metrics[agent.name] = {"mask": mask if isinstance(mask, str) else list(mask), **figures}
+        write_json(out / config.files()[-1], metrics)
+    return metrics
+
+
+def _train(agents: list[Agent], config: CotrainConfig, folder: Path, runtime: Runtime) -> None:
+    state = {
+        f"{agent.name}.{name}": value
+        for agent in agents
+        for name, value in training_state(agent.run.network, agent.run.optimizer).items()
+    }
+    snapshot, length = Snapshot(folder, state, runtime.save_every), agents[0].run.iteration_steps
+    if saved := snapshot.restore():
+        for agent in agents:
+            agent.curve, agent.run.envs.returns = saved[agent.name]
+            agent.run.restart_at(len(agent.curve) * length)
+    done = len(agents[0].curve)
+    with Progress(
+        "cotrain", config.iterations * length, "steps", done=done * length, quiet=runtime.quiet
+    ) as progress:
+        for iteration in range(done, config.iterations):
+            iterate(agents, config.exchange_xi(iteration))
+            if snapshot.due():
+                snapshot.save({agent.name: (agent.curve, agent.run.envs.returns) for agent in agents})
+            progress.update(
+                (iteration + 1) * length, {f"return_{a.name}": a.curve[-1]["return"] for a in agents}
+            )

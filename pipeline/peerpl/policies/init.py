@@ -1,0 +1,36 @@
+"""A policy that a run starts from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
+from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.header import Architecture
+from peerpl.policies.networks import Network, set_weights, weights_of
+from peerpl.runtime.files import sha256
+
+
+@dataclass(frozen=True, eq=False)
+class Init:
+    """The checkpoint given as --init."""
+
+    env: EnvSpec
+    architecture: Architecture
+    network: Network
+    sha256: str
+
+    @classmethod
+    def load(cls, path: Path, hidden: tuple[int, ...] | None) -> "Init":
+        """`hidden` is what the user asked for, if anything."""
+        header, network = load_checkpoint(path)
+        architecture = header.architecture
+        if architecture.exploration is not None:
+            raise PeerPLError(f"{path} holds action values; --init takes an expert or a PeerBC policy")
+        if hidden not in (None, architecture.hidden):
+            raise PeerPLError(f"hidden cannot differ from that of --init, {list(architecture.hidden)}")
+        return cls(header.env, architecture, network, sha256(path))
+
+    def copy_to(self, network: Network) -> None:
+        set_weights(network, weights_of(self.network))
+        network.set_view(self.network.view_mask)
