@@ -29,7 +29,10 @@ SPEEDS = [
     ("Atari steps/s", "our_envs", "`make_atari_env`", "stock_envs", 2),
     ("Atari steps/s", "our_envs", "the same with `SubprocVecEnv`", "stock_subprocess_envs", None),
     ("PPO steps/s on Pong", "our_ppo", "SB3's PPO", "stock_ppo", 1.4),
+    ("DQN run-steps/s, 160 runs", "our_dqn noisy", "SB3's DQN", "stock_dqn", 40),
+    ("The same with the two-step peer loss", "our_dqn peer", "SB3's DQN", "stock_dqn", None),
 ]
+EXCHANGES = {"Acrobot": "exchange Acrobot-v1", "Pong": "exchange PongNoFrameskip-v4"}
 
 
 def python(*arguments: object) -> str:
@@ -45,6 +48,10 @@ def help_seconds() -> float:
     return time.perf_counter() - start
 
 
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def print_table(results: dict[str, list[dict[str, float]]]) -> None:
     def median(workload: str, figure: str) -> float:
         return statistics.median(result[figure] for result in results[workload])
@@ -55,8 +62,14 @@ def print_table(results: dict[str, list[dict[str, float]]]) -> None:
         ratios = [a["rate"] / b["rate"] for a, b in zip(results[ours], results[theirs], strict=True)]
         print(
             f"| {work} | {median(ours, 'rate'):,.0f} | {against} | {median(theirs, 'rate'):,.0f} "
-            f"| {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}) "
+            f"| {spread(ratios)} "
             f"| {f'{target}x' if target else 'none'} |"
+        )
+    for task, workload in EXCHANGES.items():
+        ratios = [result["peer"] / result["single"] for result in results[workload]]
+        print(
+            f"| An iteration of PeerCT, {task} | {median(workload, 'peer'):.2f} s | `single` "
+            f"| {median(workload, 'single'):.2f} s | {spread(ratios)} | at most 1.2x |"
         )
     small, large = "our_bc pong-100k.h5", "our_bc pong-1m.h5"
     print(
@@ -77,13 +90,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     workloads = dict.fromkeys(name for _, ours, _, theirs, _ in SPEEDS for name in (ours, theirs))
+    workloads.update(dict.fromkeys(EXCHANGES.values()))
     results = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         python(HERE / "make_data.py", folder)
         for number in range(rounds):
             for workload in workloads:
-                name, *files = workload.split()
-                result = json.loads(python(HERE / "workloads.py", name, folder, *files).splitlines()[-1])
+                name, *arguments = workload.split()
+                result = json.loads(python(HERE / "workloads.py", name, folder, *arguments).splitlines()[-1])
                 results[workload].append(result)
                 print(f"round {number + 1}: {workload}: {result}", file=sys.stderr, flush=True)
     print_table(results)

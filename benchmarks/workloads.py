@@ -4,6 +4,7 @@ A baseline shares no process with PeerPL's stages, which tune the memory allocat
 """
 
 import json
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import torch
 from imitation.algorithms.bc import BC
 from imitation.data.types import Trajectory
 from imitation.util import logger
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
@@ -26,12 +27,14 @@ import peerpl
 from peerpl.config.runtime import available_cores
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
+from peerpl.learners import cotrain
 from peerpl.learners.peer_bc import PeerBC
 from peerpl.learners.ppo import PPORun
 
 PONG = "PongNoFrameskip-v4"
 BATCH, ENVS = 128, 8
-MLP_STEPS, CNN_STEPS, ENV_STEPS, PPO_STEPS = 2500, 500, 8000, 4096
+MLP_STEPS, CNN_STEPS, ENV_STEPS, PPO_STEPS = 2500, 400, 8000, 4096
+DQN_STEPS, POPULATION = 3000, 160
 
 Result = dict[str, float]
 
@@ -141,15 +144,68 @@ def stock_ppo() -> Result:
     return {"rate": PPO_STEPS / timed(lambda: model.learn(PPO_STEPS))}
 
 
-def measure(name: str, folder: Path, file: str = "") -> Result:
+def our_dqn(out: Path, reward: str) -> Result:
+    """The whole stage, with its checkpoints. It does more than SB3's: noise, and double-Q targets."""
+    settings = {"exploration": "epsilon-greedy", "noise": 0.2, "steps": DQN_STEPS, "seeds": POPULATION}
+    config, train = peerpl.RLConfig(env="CartPole-v1", reward=reward, **settings), peerpl.train_rl
+    runtime = peerpl.Runtime(device="cpu", quiet=True)
+    return {"rate": POPULATION * DQN_STEPS / timed(lambda: train(out, config, runtime=runtime))}
+
+
+def stock_dqn() -> Result:
+    torch.set_num_threads(1)
+    ours = peerpl.RLConfig().for_task(images=False, has_init=False)
+    model = DQN(
+        "MlpPolicy",
+        "CartPole-v1",
+        policy_kwargs={"net_arch": list(ours.hidden)},
+        learning_rate=ours.lr,
+        buffer_size=ours.buffer_size,
+        learning_starts=ours.learning_starts,
+        batch_size=ours.batch_size,
+        tau=ours.target_rate,
+        train_freq=1,
+        target_update_interval=1,
+        exploration_fraction=ours.exploration_share,
+        exploration_final_eps=ours.epsilon,
+        seed=0,
+        device="cpu",
+    )
+    return {"rate": DQN_STEPS / timed(lambda: model.learn(DQN_STEPS))}
+
+
+def exchange_cost(out: Path, env: str) -> Result:
+    """Iterations with and without the exchange take turns in one run, so that both meet the same machine."""
+    iterations = 4 if env == PONG else 40
+    seconds: dict[bool, list[float]] = {True: [], False: []}
+    iterate = cotrain.iterate
+
+    def alternating(agents: list[cotrain.Agent], xi: float | None) -> None:
+        exchange = len(agents[0].curve) % 4 in (1, 2)
+        seconds[exchange].append(timed(lambda: iterate(agents, xi if exchange else None)))
+
+    def warmed_up(agents: list[cotrain.Agent], xi: float | None) -> None:
+        cotrain.iterate = alternating
+        iterate(agents, xi)
+
+    cotrain.iterate = warmed_up
+    config = peerpl.CotrainConfig(env=env, steps=1024 * (iterations + 1), exchange_start=0)
+    peerpl.cotrain(out, config, runtime=peerpl.Runtime(device="cpu", quiet=True))
+    return {"peer": statistics.fmean(seconds[True]), "single": statistics.fmean(seconds[False])}
+
+
+def measure(name: str, folder: Path, argument: str = "") -> Result:
     workloads: dict[str, Callable[[], Result]] = {
-        "our_bc": lambda: our_bc(folder / file),
-        "stock_bc": lambda: stock_bc(folder / file),
+        "our_bc": lambda: our_bc(folder / argument),
+        "stock_bc": lambda: stock_bc(folder / argument),
         "our_envs": lambda: stepping(make_training_envs(resolve(PONG, {}), ENVS, available_cores())),
         "stock_envs": lambda: stepping(stock_pong(DummyVecEnv)),
         "stock_subprocess_envs": lambda: stepping(stock_pong(SubprocVecEnv)),
         "our_ppo": lambda: our_ppo(folder / "ppo.safetensors"),
         "stock_ppo": stock_ppo,
+        "our_dqn": lambda: our_dqn(folder / "dqn", argument),
+        "stock_dqn": stock_dqn,
+        "exchange": lambda: exchange_cost(folder / "pair", argument),
     }
     return workloads[name]()
 
