@@ -1,0 +1,4 @@
+samples: 2
+xi: 0.1
+trials: 1000000
+seed: 0
