@@ -1,0 +1,54 @@
+"""The examples in the README and the docs run as they are printed."""
+
+import re
+import shlex
+
+import pytest
+
+import peerpl
+from builders import REPO
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.slow
+def test_the_readmes_commands(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    for line in re.findall(r"^peerpl (.*)", "".join(blocks("README.md", "sh")), re.MULTILINE):
+        outcome = cli("", *shlex.split(line))
+        assert outcome.status == 0, outcome.err
+    assert "PeerBC xi=1" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_api_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(blocks("docs/api.md", "python")[0], names)
+    assert len(names["scores"].greedy.returns) == 20
+    assert set(names["actions"]) <= {0, 1}
+
+
+def test_the_wrappers_example():
+    names = {}
+    exec(blocks("docs/peerrl.md", "python")[0], names)
+    assert (abs(names["reward"]), names["info"]) == (1, {"true_reward": 1})
+
+
+@pytest.mark.parametrize("name", sorted(set(peerpl.__all__) - {"__version__"}))
+def test_every_public_name_exists_and_is_documented(name):
+    assert getattr(peerpl, name).__name__ == name
+    assert f"`{name}" in (REPO / "docs/api.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
