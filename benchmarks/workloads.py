@@ -154,7 +154,7 @@ def our_dqn(out: Path, reward: str) -> Result:
 
 def stock_dqn() -> Result:
     torch.set_num_threads(1)
-    ours = peerpl.RLConfig().for_task(images=False, has_init=False)
+    ours = peerpl.RLConfig(exploration="epsilon-greedy").for_task(images=False, has_init=False)
     model = DQN(
         "MlpPolicy",
         "CartPole-v1",

@@ -13,13 +13,14 @@ selection = json.loads(Path("selection.json").read_text())
 figure, grid = panels(len(selection), len(VIEWS), sharey="row")
 metrics = {}
 for env, row in zip(selection, grid, strict=True):
-    results, both_views = load(f"out/compare/{env}"), {}
+    results, both_views, greedy = load(f"out/compare/{env}"), {}, {}
     here = metrics[env] = {"xi": selection[env]["xi"]}
     for method in METHODS:
         runs = [result for result in results if result.values["method"] == method]
         returns = np.array([[run.metrics[view]["return"] for view in VIEWS] for run in runs])
         scores = [[json.loads((run.folder / f"{view}.json").read_text()) for view in VIEWS] for run in runs]
         both_views[method] = returns.mean(axis=1)
+        greedy[method] = np.mean([[one["greedy"]["mean"] for one in pair] for pair in scores], axis=1)
         here[method] = {
             **{view: estimate(column) for view, column in zip(VIEWS, returns.T, strict=True)},
             "both": estimate(both_views[method]),
@@ -38,6 +39,7 @@ for env, row in zip(selection, grid, strict=True):
             axes.set_title(f"{env}, view {view}")
     for baseline in METHODS[:2]:
         here[f"peer_minus_{baseline}"] = estimate(both_views["peer"] - both_views[baseline])
+        here[f"greedy_peer_minus_{baseline}"] = estimate(greedy["peer"] - greedy[baseline])
 figure.supxlabel("Iteration")
 figure.supylabel("Return, last 30 episodes")
 finish(metrics, figure)

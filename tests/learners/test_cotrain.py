@@ -56,7 +56,7 @@ def test_the_exchange_and_the_peer_term_have_their_own_starts_and_follow_the_sch
     config = CotrainConfig(
         **{**SMALL, "steps": 160}, exchange_start=1, peer_start=2, xi=1, xi_schedule="linear"
     )
-    assert [config.resolved(images=False).exchange_xi(i) for i in range(5)] == [None, 0, 0.5, 0.25, 0]
+    assert [config.resolved(images=False).exchange_xi(i) for i in range(5)] == [None, 0, 1, 0.5, 0]
 
 
 @pytest.mark.parametrize(("env", "axis"), [("Pong", 2), ("Lamp-v0", 1)])
@@ -72,6 +72,7 @@ def test_image_views_hide_alternate_columns_in_either_layout(env, axis):
     [
         ({}, [(0,), (1,)]),
         ({"mask_a": [1, 3], "mask_b": 2}, [(1, 3), (2,)]),
+        ({"mask_a": "1,3", "mask_b": "0"}, [(1, 3), (0,)]),
         ({"env": "Lamp-v0", "steps": 32}, ["odd", "even"]),
         pytest.param({"env": "Pong", "steps": 32}, ["odd", "even"], marks=pytest.mark.slow),
     ],
@@ -206,6 +207,7 @@ def test_the_outputs_are_ordinary_and_keep_their_view(folder, cli):
     )
     assert ["peer" in point for point in facts["curve"]] == [False, False, True, True]
     assert "peer xi=0.5 view=a" in cli("report pair --out r.html").out
+    assert "was trained on a view" in cli("cotrain --init pair/a.safetensors --steps 1 --out more").err
     assert "Learning curves" in (folder / "r.html").read_text()
 
 

@@ -160,8 +160,10 @@ def test_grid_values_cannot_steer_where_runs_are_written(tmp_path):
         ({"stage": "record", "input": "expert.safetensors", "settings": {"noise_matrix": [[1]]}}, "is 1x1"),
         (
             {"stage": "train-rl", "settings": {"seeds": 3}, "selection_seeds": [2]},
-            "selection_seeds must differ",
+            "selection_seeds is for train-bc",
         ),
+        ({"stage": "cotrain", "settings": {"mask_b": 9}}, "mask_b: the mask names coordinate 9"),
+        ({"stage": "train-rl", "settings": {"seeds": 3}, "grid": {"seed": [0, 2]}}, "repeats"),
         ({"input": []}, "needs 'input'"),
         ({"input": "expert.safetensors"}, "not a demonstration file"),
         ({"evaluate": {"episode": 3}}, "did you mean episodes"),

@@ -1,5 +1,6 @@
 """Settings of policy co-training."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
@@ -7,7 +8,8 @@ from pydantic import Field, JsonValue, field_validator
 from peerpl.config.base import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
 from peerpl.config.bc import BCConfig
 from peerpl.config.ppo import PPOSettings
-from peerpl.envs.views import ViewMask
+from peerpl.envs.spec import EnvSpec
+from peerpl.envs.views import ViewMask, default_masks, hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import XiSchedule
 
@@ -61,7 +63,9 @@ class CotrainConfig(XiSchedule, PPOSettings):
 
     @field_validator("mask_a", "mask_b", mode="before")
     @classmethod
-    def _one_item_needs_no_list(cls, value: Any) -> Any:
+    def _spelling(cls, value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(r"none|\d{1,9}(, ?\d{1,9})*", value):  # a flag's spelling
+            return tuple(map(int, re.findall(r"\d+", value)))
         if type(value) is int:
             return (value,)
         if value in (["odd"], ["even"]):
@@ -95,13 +99,29 @@ class CotrainConfig(XiSchedule, PPOSettings):
         schedule = whole if self.schedule_steps is None else self.schedule_steps
         return config.replace(exchange_start=exchange, peer_start=peer, schedule_steps=schedule)
 
+    def for_task(self, env: EnvSpec, *, has_demos: bool) -> Self:
+        """A copy with the environment, the masks and every default filled in, and checked against `env`."""
+        if self.pretrain and not has_demos:
+            raise PeerPLError("pretrain needs --demos")
+        masks = {}
+        for name, usual in zip(("mask_a", "mask_b"), default_masks(env), strict=True):
+            masks[name] = usual if getattr(self, name) is None else getattr(self, name)
+            try:
+                hidden_entries(masks[name], env)
+            except PeerPLError as error:
+                raise PeerPLError(f"{name}: {error}") from None
+        config = self.replace(env=env.id, env_kwargs=env.kwargs, **masks).resolved(images=env.has_images)
+        config.pretraining(config.seed)  # fails now if it would fail later
+        return config
+
     def exchange_xi(self, iteration: int) -> float | None:
         """The peer term's weight in an iteration, counting from 0; None if it has no exchange."""
         if self.method == "single" or iteration < given(self.exchange_start):
             return None
-        if self.method == "copier" or iteration < given(self.peer_start):
+        first = max(given(self.peer_start), given(self.exchange_start))
+        if self.method == "copier" or iteration < first:
             return 0.0
-        return self.xi_at(iteration / max(1, self.iterations - 1))
+        return self.xi_at((iteration - first) / max(1, self.iterations - 1 - first))
 
     def pretraining(self, seed: int) -> BCConfig:
         extra = normalise_keys(self.pretrain)

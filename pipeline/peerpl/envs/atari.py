@@ -2,6 +2,8 @@
 
 import functools
 import math
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -91,10 +93,13 @@ class AtariGames:
         view = {"img_height": size, "img_width": size, "stack_num": settings.frame_stack}
         if screen:
             view = {"img_height": 210, "img_width": 160, "stack_num": 1, "grayscale": False}
+        # Linux often wakes these threads on one core. Pinning cures that, if the run has them all.
+        pinned = sys.platform == "linux" and 1 < threads == os.cpu_count() and threads <= count
         self._ale = ale_vector_interface()(
             rom_path=roms.get_rom_path(settings.game),
             num_envs=count,
-            num_threads=min(count, games_in_flight(threads)),
+            num_threads=threads if pinned else min(count, games_in_flight(threads)),
+            thread_affinity_offset=0 if pinned else -1,
             frame_skip=settings.frameskip,
             maxpool=settings.frameskip > 1,
             noop_max=settings.noop_max,

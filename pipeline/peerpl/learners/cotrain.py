@@ -12,8 +12,6 @@ from peerpl.config.runtime import Runtime
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
-from peerpl.envs.views import default_masks, hidden_entries
-from peerpl.errors import PeerPLError
 from peerpl.learners.exchange import imitate
 from peerpl.learners.ppo import PPORun
 from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
@@ -24,7 +22,7 @@ from peerpl.policies.init import Init
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
 from peerpl.runtime.fingerprint import code_digest, fingerprint
-from peerpl.runtime.progress import Progress
+from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
@@ -84,16 +82,14 @@ def cotrain(
     if demos is not None:
         with DemosReader(demos) as reader:
             carried, summary = [*carried, reader.env], reader.summary()
-    elif config.pretrain:
-        raise PeerPLError("pretrain needs --demos")
     env = common_environment(config.env, config.env_kwargs, carried)
     config = config.replace(hidden=start.architecture.hidden) if start else config
-    config = config.replace(env=env.id, env_kwargs=env.kwargs).resolved(images=env.has_images)
-    chosen = zip(AGENTS, (config.mask_a, config.mask_b), default_masks(env), strict=True)
-    masks = {name: usual if mask is None else mask for name, mask, usual in chosen}
-    for mask in masks.values():
-        hidden_entries(mask, env)
-    config.pretraining(config.seed)  # fails now if it would fail later
+    config = config.for_task(env, has_demos=demos is not None)
+    masks = dict(zip(AGENTS, (given(config.mask_a), given(config.mask_b)), strict=True))
+    if start and start.network.view_mask and any(mask != start.network.view_mask for mask in masks.values()):
+        warn(
+            f"{init} was trained on a view, so its weights for the inputs that it could not see are untrained"
+        )
     architecture = start.architecture if start else architecture_for(env, given(config.hidden))
     size = len(AGENTS) * training_bytes(architecture.least_parameters(env))
     prepare_outputs([out / name for name in config.files()], filter(None, [demos, init]), size)

@@ -102,6 +102,8 @@ def _without_unused(settings: dict[str, Any], training: Training) -> dict[str, A
     unused = {"estimate_noise", "vote_cell"} if settings.get("reward") != "surrogate" else set()
     if settings.get("reward") == "true":
         unused |= {"inject", *RewardNoise.model_fields}
+    if settings.get("method") == "single":
+        unused.add("exchange_start")
     if training.stage == "train-rl":
         unused |= {name for name in ALGORITHM_SETTINGS if settings.get(name) is None}
     if "peer" not in (settings.get("reward"), settings.get("method")):

@@ -1,4 +1,4 @@
-"""From a study's description to its runs. Every run's settings are checked before any starts."""
+"""From a study's description to its runs. Every run's config is validated before any starts."""
 
 import itertools
 import math
@@ -39,6 +39,10 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
         raise PeerPLError(
             f"'{misplaced[0]}' holds for the whole study: put it at the top level, beside 'stage'"
         )
+    if config.selection_seeds and config.stage != "train-bc":
+        raise PeerPLError(
+            f"selection_seeds is for train-bc, whose settings report can choose, not {config.stage}"
+        )
     stage, sources = STAGES[config.stage], _sources(config)
     runs: dict[str, Run] = {}
     taken: dict[str, str] = {}
@@ -52,10 +56,6 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
         name = _folder_name(values)
         first = _step(config.stage, source, settings, out / "runs" / name, modules)
         policies = [file for file in first.files if file.suffix == ".safetensors"]
-        if selection and not policies:
-            raise PeerPLError(
-                f"selection_seeds is for stages that train a policy, and {config.stage} does not"
-            )
         for seed in range(checked["seed"], checked["seed"] + checked.get("seeds", 1)):
             work = fingerprint(source.key, {**checked, "seed": seed, "seeds": 1})
             if work in taken:
@@ -117,8 +117,7 @@ def _sources(config: StudyConfig) -> list[Source]:
 def _points(config: StudyConfig, sources: list[Source]) -> Iterator[tuple[Source, dict[str, Any], bool]]:
     grids = [(config.grid, False)]
     if config.selection_seeds:
-        single = {"seeds": [1]} if "seeds" in config.settings else {}
-        grids.append(({**config.grid, "seed": list(config.selection_seeds), **single}, True))
+        grids.append(({**config.grid, "seed": list(config.selection_seeds)}, True))
     count = len(sources) * sum(math.prod(map(len, grid.values())) for grid, _ in grids)
     if count > MAX_RUNS:
         raise PeerPLError(f"the grid has {count:,} runs; the limit is {MAX_RUNS:,}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.record import RecordConfig
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import environment_for, resolve
@@ -46,6 +47,8 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
                     env = played_in(source, settings["env"], kwargs, settings.get("sticky", False))
                     if step.stage == "record":
                         RecordConfig(**settings).confusion(env.action_space.n)
+                    elif step.stage == "cotrain":
+                        CotrainConfig(**settings).for_task(env, has_demos="demos" in step.inputs)
         except PeerPLError as error:
             errors[run.name] = str(error)
     return errors
