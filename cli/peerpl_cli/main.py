@@ -14,12 +14,14 @@ from peerpl.version import __version__
 COMMANDS = {
     "train-expert": "Train a weak PPO demonstrator.",
     "record": "Record a policy's episodes to HDF5, with optional noise.",
+    "import": "Bring in demonstrations from another format.",
     "train-bc": "Clone demonstrations with PeerBC.",
     "evaluate": "Score a policy with sampled and greedy actions.",
     "train-rl": "Learn from noisy rewards with PeerRL.",
     "cotrain": "Train two agents that teach each other across two views.",
     "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
-    "inspect": "Check and describe a demonstration file or a checkpoint.",
+    "inspect": "Check and describe a file, or audit how weak its demonstrations are.",
+    "export": "Write a policy as ONNX or an SB3 zip, or demonstrations for Minari.",
     "study": "Run a grid of settings over one stage.",
     "report": "Compare results in a table and an HTML page.",
 }

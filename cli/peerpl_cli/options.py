@@ -33,6 +33,11 @@ FILE = OutputFile()
 
 section_option = click.option("--section", metavar="KEY", help="Read only this dotted key of the YAML file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+vecnormalize_option = click.option(
+    "--vecnormalize",
+    metavar="FILE",
+    help="An SB3 model's VecNormalize file, or none. By default, the one beside it.",
+)
 log_option = click.option("--log", type=FILE, help="Also write the learning curves to this CSV file.")
 
 
@@ -101,21 +106,24 @@ def _apply(function: F, options: list[Callable[[F], F]]) -> F:
     return function
 
 
+quiet_option = click.option(
+    "--quiet/--no-quiet", default=None, help=Runtime.model_fields["quiet"].description
+)
+import_option = click.option(
+    "--import",
+    "imports",
+    metavar="MODULE",
+    multiple=True,
+    help="Import the module that registers your own environment. Repeatable; also PEERPL_IMPORT.",
+)
+
+
 def runtime_options(*names: str) -> Callable[[F], F]:
-    """Flags for --device, --threads, --quiet, the other named fields of `Runtime`, and --import."""
+    """Flags for --device, --threads, the other named fields of `Runtime`, --quiet and --import."""
     options: list[Callable[[F], F]] = [
-        _field_option(name, Runtime.model_fields[name]) for name in ("device", "threads", *names, "quiet")
+        _field_option(name, Runtime.model_fields[name]) for name in ("device", "threads", *names)
     ]
-    options.append(
-        click.option(
-            "--import",
-            "imports",
-            metavar="MODULE",
-            multiple=True,
-            help="Import the module that registers your own environment. Repeatable; also PEERPL_IMPORT.",
-        )
-    )
-    return lambda function: _apply(function, options)
+    return lambda function: _apply(function, [*options, quiet_option, import_option])
 
 
 def config_options(model: type[Settings]) -> Callable[[F], F]:
@@ -139,6 +147,8 @@ def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None])
         from_file = normalise_keys(read_settings(path, section))
         if "imports" in from_file:
             raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
+        if "trust_pickle" in from_file:
+            raise PeerPLError(f"{path} cannot vouch for a pickle; use --trust-pickle")
         known = {*model.model_fields, *Runtime.model_fields}
         if not section and (
             parts := [k for k, v in from_file.items() if isinstance(v, dict) and k not in known]

@@ -9,19 +9,24 @@ from typing import TYPE_CHECKING, Any
 from peerpl.version import __version__
 
 if TYPE_CHECKING:
+    from peerpl.config.audit import AuditConfig
     from peerpl.config.bc import BCConfig
     from peerpl.config.cotrain import CotrainConfig
     from peerpl.config.evaluate import EvaluateConfig
+    from peerpl.config.importing import ImportConfig
     from peerpl.config.ppo import ExpertConfig
     from peerpl.config.record import RecordConfig
     from peerpl.config.rl import RLConfig
     from peerpl.config.runtime import Runtime
     from peerpl.config.study import StudyConfig
     from peerpl.config.tie_breaking import TieBreakingConfig
+    from peerpl.demos.importers.importing import import_demos
     from peerpl.demos.reader import open_demos
     from peerpl.errors import PeerPLError
     from peerpl.evaluation.evaluate import evaluate
     from peerpl.evaluation.record import record
+    from peerpl.exports.export import export
+    from peerpl.exports.trajectories import to_trajectories
     from peerpl.learners.cotrain import cotrain
     from peerpl.learners.expert import train_expert
     from peerpl.learners.rl.train_rl import train_rl
@@ -31,13 +36,16 @@ if TYPE_CHECKING:
     from peerpl.reports.report import report
     from peerpl.rewards.tie_breaking import tie_breaking
     from peerpl.rewards.wrappers import NoisyReward, PeerReward
+    from peerpl.studies.audit import audit
     from peerpl.studies.study import study
 
 __all__ = [
+    "AuditConfig",
     "BCConfig",
     "CotrainConfig",
     "EvaluateConfig",
     "ExpertConfig",
+    "ImportConfig",
     "NoisyReward",
     "PeerPLError",
     "PeerReward",
@@ -47,8 +55,11 @@ __all__ = [
     "StudyConfig",
     "TieBreakingConfig",
     "__version__",
+    "audit",
     "cotrain",
     "evaluate",
+    "export",
+    "import_demos",
     "inspect",
     "load_policy",
     "open_demos",
@@ -56,6 +67,7 @@ __all__ = [
     "report",
     "study",
     "tie_breaking",
+    "to_trajectories",
     "train_bc",
     "train_expert",
     "train_rl",
@@ -77,6 +89,12 @@ _MODULES = {
     "TieBreakingConfig": "config.tie_breaking",
     "cotrain": "learners.cotrain",
     "evaluate": "evaluation.evaluate",
+    "ImportConfig": "config.importing",
+    "import_demos": "demos.importers.importing",
+    "export": "exports.export",
+    "to_trajectories": "exports.trajectories",
+    "audit": "studies.audit",
+    "AuditConfig": "config.audit",
     "inspect": "reports.inspection",
     "load_policy": "policies.policy",
     "open_demos": "demos.reader",

@@ -14,6 +14,10 @@ class PeerPLError(Exception):
         super().__init__(line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "...")
 
 
+class NotInstalledError(PeerPLError):
+    """An environment that is unknown here, or that lacks a package."""
+
+
 class DivergedError(PeerPLError):
     """Training produced a loss or weights that are no longer usable."""
 

@@ -3,15 +3,16 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from builders import write_demos
+from builders import step_table, write_demos
 from peerpl import PeerPLError
-from peerpl.demos.batches import StepTable, split_episodes
+from peerpl.demos.batches import split_episodes, spread
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.spec import AtariSettings, BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import BoxSpace, DiscreteSpace
+from peerpl.envs.spec import AtariSettings, EnvSpec
 
 LENGTHS = [1, 2, 3, 150, 5, 400, 39]
-ALL = np.arange(len(LENGTHS))
+ALL = np.arange(sum(LENGTHS))
 PLENTY = 2**30
 
 
@@ -36,7 +37,7 @@ def reader(request, tmp_path_factory):
 @pytest.mark.parametrize("budget", [PLENTY, 2**20])
 def test_an_epoch_holds_every_step_once_with_its_own_observation(reader, budget):
     seen = np.concatenate([episode.observations[:-1] for episode in reader])
-    batches = list(StepTable(reader, budget).batches(ALL, 8, seed=0, first=0, last=75))
+    batches = list(step_table(reader, budget).batches(ALL, 8, seed=0, first=0, last=75))
     assert sorted(np.concatenate([batch.labels for batch in batches])) == list(range(600))
     for observations, labels in batches:
         assert observations.dtype == seen.dtype
@@ -44,13 +45,13 @@ def test_an_epoch_holds_every_step_once_with_its_own_observation(reader, budget)
 
 
 def test_the_sequence_does_not_depend_on_the_budget_or_on_where_it_starts(reader):
-    whole = list(StepTable(reader, PLENTY).batches(ALL[2:], 7, seed=3, first=0, last=200))
-    rest = list(StepTable(reader, 2**20).batches(ALL[2:], 7, seed=3, first=91, last=200))
+    whole = list(step_table(reader, PLENTY).batches(ALL[3:], 7, seed=3, first=0, last=200))
+    rest = list(step_table(reader, 2**20).batches(ALL[3:], 7, seed=3, first=91, last=200))
     assert [b.labels.tolist() for b in rest] == [b.labels.tolist() for b in whole[91:]]
 
 
 def test_data_larger_than_the_budget_is_never_all_in_memory(reader):
-    table, budget = StepTable(reader, 2**19), 2**19
+    table, budget = step_table(reader, 2**19), 2**19
     list(table.batches(ALL, 2, seed=0, first=0, last=1))  # imports are not data
     tracemalloc.start()
     count = sum(1 for _ in table.batches(ALL, 2, seed=0, first=0, last=300))
@@ -61,19 +62,19 @@ def test_data_larger_than_the_budget_is_never_all_in_memory(reader):
 
 
 def test_data_smaller_than_a_batch_is_repeated(reader):
-    (batch,) = StepTable(reader, PLENTY).batches(ALL[:2], 12, seed=0, first=0, last=1)
+    (batch,) = step_table(reader, PLENTY).batches(ALL[:3], 12, seed=0, first=0, last=1)
     assert np.bincount(batch.labels).tolist() == [4, 4, 4]
 
 
 def test_frequencies_and_samples_come_from_the_given_episodes_alone(reader):
-    table = StepTable(reader, PLENTY)
-    assert table.frequencies(ALL[1:3])[:7].tolist() == [0, 0.2, 0.2, 0.2, 0.2, 0.2, 0]
-    assert table.reserve(ALL[2:3], most=10).labels.tolist() == [3, 4, 5]
+    table = step_table(reader, PLENTY)
+    assert table.frequencies(table.steps_of([1, 2]))[:7].tolist() == [0, 0.2, 0.2, 0.2, 0.2, 0.2, 0]
+    assert table.read(spread(table.steps_of([2]), most=10)).labels.tolist() == [3, 4, 5]
 
 
 def test_a_budget_below_one_batch_is_refused(reader):
     with pytest.raises(PeerPLError, match="memory_budget"):
-        StepTable(reader, 2**16).batches(ALL, 128, seed=0, first=0, last=1)
+        step_table(reader, 2**16).batches(ALL, 128, seed=0, first=0, last=1)
 
 
 @pytest.mark.parametrize(

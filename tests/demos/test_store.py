@@ -14,7 +14,8 @@ import peerpl
 from builders import FORMATS, write_demos
 from peerpl import PeerPLError
 from peerpl.demos.episode import Episode
-from peerpl.envs.spec import BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import BoxSpace, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 
 
 @st.composite
@@ -106,7 +107,7 @@ def huge_space(file):
         (swap("rewards", external=[("other.bin", 0, 10**6)]), "another file"),
         (lambda file: file.__delitem__("episode_3"), "declares 10 episodes but holds 9"),
         (attribute("total_episodes", 10**12), "1 to 1,000,000"),
-        (attribute("format_version", 2), "version 2, newer .* upgrade"),
+        (attribute("format_version", 3), "version 3, newer .* upgrade"),
         (attribute("format", "other"), "not a demonstration file"),
         (attribute("env", "{"), "the environment in .* is invalid"),
         (huge_space, "past the limit"),

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, write_policy
+from builders import QUIET, step_table, write_policy
 from peerpl import RecordConfig
-from peerpl.demos.batches import StepTable
 from peerpl.demos.reader import DemosReader
 from peerpl.evaluation import rollouts
 
@@ -65,13 +64,13 @@ def test_greedy_takes_the_most_likely_action(expert, tmp_path):
 @pytest.mark.slow
 def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
     """Whole games of Breakout, one after the other, so lost lives and game-overs are crossed."""
-    seen, probabilities = [], rollouts.action_probabilities
+    seen, probabilities = [], rollouts.outputs_of
 
     def spy(network, observations):
         seen.append(observations[0].copy())
         return probabilities(network, observations)
 
-    monkeypatch.setattr(rollouts, "action_probabilities", spy)
+    monkeypatch.setattr(rollouts, "outputs_of", spy)
     episodes = record(write_policy(tmp_path / "p", "Breakout"), tmp_path / "d", episodes=3, num_envs=1)
     assert [episode.ending for episode in episodes] == ["terminated"] * 3
     assert episodes[0].stored.shape == (len(episodes[0]) + 1, 84, 84)
@@ -82,5 +81,7 @@ def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
     expected = sorted(zip((stack.tobytes() for stack in seen), actions, strict=True))
     with DemosReader(tmp_path / "d") as reader:
         for budget in (2**30, 2**19):
-            batches = StepTable(reader, budget).batches(np.arange(3), 1, seed=0, first=0, last=len(seen))
+            batches = step_table(reader, budget).batches(
+                np.arange(len(seen)), 1, seed=0, first=0, last=len(seen)
+            )
             assert sorted((b.observations.tobytes(), b.labels[0]) for b in batches) == expected

@@ -9,11 +9,11 @@ from imitation.util import logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 import peerpl
-from builders import QUIET, tabular_demos, write_policy
+from builders import QUIET, step_table, tabular_demos, write_policy
 from peerpl import BCConfig, PeerPLError
-from peerpl.demos.batches import StepTable
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.sb3_spaces import sb3_spaces
+from peerpl.envs.gym_spaces import gym_space
+from peerpl.envs.sb3_spaces import sb3_observations
 from peerpl.policies.checkpoint import load_checkpoint
 
 
@@ -43,11 +43,13 @@ def test_xi_one_cancels_a_bias_that_defeats_greedy_bc(tmp_path):
 
 def test_xi_zero_trains_the_weights_that_imitations_bc_does(demos, tmp_path):
     _, ours = load_checkpoint(
-        train(demos, tmp_path / "p", xi=0, steps=40, batch_size=32, validation=0, seed=4)
+        train(demos, tmp_path / "p", xi=0, steps=40, batch_size=32, validation=0, seed=4, standardise=False)
     )
     with DemosReader(demos) as reader:
-        spaces = sb3_spaces(reader.env)
-        batches = list(StepTable(reader, 2**30).batches(np.arange(10), 32, seed=4, first=0, last=40))
+        spaces = sb3_observations(reader.env), gym_space(reader.env.action_space)
+        batches = list(
+            step_table(reader, 2**30).batches(np.arange(reader.lengths.sum()), 32, seed=4, first=0, last=40)
+        )
     torch.manual_seed(4)
     stock = BC(
         observation_space=spaces[0],

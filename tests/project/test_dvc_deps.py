@@ -16,7 +16,7 @@ LAYERS = (
     ["objectives", "envs"],
     ["rewards"],
     ["demos", "policies"],
-    ["evaluation"],
+    ["evaluation", "exports"],
     ["learners"],
 )
 
@@ -37,7 +37,7 @@ def test_a_stage_lists_its_modules(name):
     listed = {REPO / dep for dep in stage["deps"] if not dep.startswith("data/")}
     listed = {file for dep in listed for file in (dep.rglob("[!_]*.py") if dep.is_dir() else [dep])}
     if command == "report":
-        entry.append(PACKAGE / "reports/page.html")
+        entry += [PACKAGE / "reports/page.html", PACKAGE / "reports/frame.html"]
     assert listed == {REPO / "cli/stage", *entry}.union(*map(source_files, modules))
 
 

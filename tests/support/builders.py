@@ -4,16 +4,20 @@ import json
 import tempfile
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import safetensors.numpy
 import torch
 from safetensors import safe_open
 
-from peerpl import Runtime
+from peerpl import ImportConfig, Runtime, import_demos, open_demos
+from peerpl.demos.batches import StepTable
 from peerpl.demos.episode import Episode
 from peerpl.demos.writer import assemble, write_shard
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import resolve
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Header, Training, architecture_for
 from peerpl.policies.networks import build_network
@@ -30,6 +34,37 @@ def write_demos(path, env, episodes):
             write_shard(shard, episode)
         assemble(path, shards, env, {})
     return path
+
+
+def imported(source, folder, **settings):
+    """What an import reports, and the episodes that it wrote."""
+    facts = import_demos(source, folder / "imported.h5", ImportConfig(**settings), runtime=QUIET)
+    with open_demos(folder / "imported.h5") as demos:
+        return facts, list(demos)
+
+
+def scripted_demos(path, env_id, act, episodes=30):
+    """Episodes of a function from observations to actions."""
+    env, played = gymnasium.make(env_id, disable_env_checker=True), []
+    for seed in range(episodes):
+        seen, actions, rewards, ended = [env.reset(seed=seed)[0]], [], [], False
+        while not ended:
+            actions.append(act(seen[-1]))
+            observation, reward, terminated, truncated, _ = env.step(actions[-1])
+            seen.append(observation)
+            rewards.append(reward)
+            ended = terminated or truncated
+        played.append({"observations": seen, "actions": actions, "rewards": rewards})
+    import_demos(played, path, ImportConfig(env=env_id), runtime=QUIET)
+    return path
+
+
+def reach(observation):
+    return np.float32(observation["goal"] * [1, 2] + [0, 2])
+
+
+def step_table(reader, budget):
+    return StepTable(reader, ActionCoding(reader.env.action_space), budget)
 
 
 def tabular_demos(path, counts):

@@ -75,6 +75,50 @@ class Faulty(gymnasium.Env):
         return np.array(observation, np.float32), np.nan if self.fault == "reward" else 1.0, False, False, {}
 
 
+class Reach(gymnasium.Env):
+    """Nested dictionaries in, two continuous actions out. It costs the distance from the goal."""
+
+    observation_space = spaces.Dict(
+        goal=spaces.Box(-1, 1, (2,)), arm=spaces.Dict(heat=spaces.Box(900, 1100, (1,), np.float64))
+    )
+    action_space = spaces.Box(np.float32([-1, 0]), np.float32([1, 4]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._draw(), {}
+
+    def _draw(self):
+        self.goal = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return {"goal": self.goal, "arm": {"heat": self.np_random.uniform(900, 1100, 1)}}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = -float(np.abs(action - (self.goal * [1, 2] + [0, 2])).sum())
+        return self._draw(), reward, False, False, {}
+
+
+class Dials(gymnasium.Env):
+    """Two choices of different sizes. Each pays 1 if it is what the observation shows."""
+
+    observation_space = spaces.Box(-1, 2, (2,))
+    action_space = spaces.MultiDiscrete([2, 4], start=[0, -1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._draw(), {}
+
+    def _draw(self):
+        self.shown = self.np_random.integers([0, -1], [2, 3])
+        return self.shown.astype(np.float32)
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = float((action == self.shown).sum())
+        return self._draw(), reward, False, False, {}
+
+
+gymnasium.register("Reach-v0", Reach, max_episode_steps=10)
+gymnasium.register("Dials-v0", Dials, max_episode_steps=10)
 gymnasium.register("Match-v0", Match, max_episode_steps=20)
 gymnasium.register("Endless-v0", Match)
 gymnasium.register("Lamp-v0", Lamp, max_episode_steps=10)

@@ -3,17 +3,33 @@ from typing import Any
 
 import click
 
+from peerpl.config.audit import AuditConfig
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import printable
 from peerpl.runtime.files import to_json
-from peerpl_cli.options import PATH, json_option
+from peerpl_cli.options import FILE, PATH, build, config_options, json_option, runtime_options
 
 
 @click.command("inspect")
 @click.argument("file", type=PATH)
 @json_option
-def command(file: Path, as_json: bool) -> None:
+@click.option("--audit", "auditing", is_flag=True, help="Estimate how weak the demonstrations are.")
+@click.option("--out", type=FILE, help="Audit: also write a page with plots to this HTML file.")
+@config_options(AuditConfig)
+@runtime_options("memory_budget")
+def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags: Any) -> None:
     """Check every value in FILE, a demonstration file or a checkpoint, and describe it."""
+    config, runtime = build(AuditConfig, flags, [out])
+    if auditing:
+        from peerpl.reports.audit_document import audit_document
+        from peerpl.reports.document import as_text
+        from peerpl.studies.audit import audit
+
+        facts = audit(file, config, out=out, runtime=runtime)
+        click.echo(to_json(facts).rstrip() if as_json else as_text(audit_document(facts)))
+        return
+    if out or config != AuditConfig():
+        raise click.UsageError("--out and the audit's settings need --audit")
     from peerpl.reports.inspection import inspect
 
     facts = inspect(file)
@@ -23,7 +39,7 @@ def command(file: Path, as_json: bool) -> None:
     env = EnvSpec.model_validate(facts["env_spec"])
     lines = {
         "kind": f"{facts['kind']}, format version {facts['format_version']}",
-        "environment": f"{env.id} {_pairs(env.kwargs)}",
+        "environment": f"{env.id or 'none'} {_pairs(env.kwargs)}",
         "observations": env.observation_space,
         "actions": env.action_space,
         **(_checkpoint_lines(facts) if facts["kind"] == "checkpoint" else _demos_lines(facts)),
@@ -41,21 +57,25 @@ def _pairs(values: Any) -> str:
 
 def _demos_lines(facts: dict[str, Any]) -> dict[str, Any]:
     returns = "mean {mean_return:.2f}, from {min_return:g} to {max_return:g}"
-    changed = facts["changed_labels"]
+    changed, counts = facts["changed_labels"], facts["action_counts"]
+    dimensions = counts if isinstance(counts[0], list) else [counts]
+    shares = [" ".join(f"{count / facts['steps']:.1%}" for count in one) for one in dimensions]
     return {
         "episodes": f"{facts['episodes']:,}",
         "steps": f"{facts['steps']:,}",
         "return": "not recorded" if facts["mean_return"] is None else returns.format(**facts),
-        "action shares": " ".join(f"{count / facts['steps']:.1%}" for count in facts["action_counts"]),
+        "action shares": " | ".join(shares[:3]) + (" | ..." if shares[3:] else ""),
         "injected noise": "none" if changed is None else f"changed {changed:.1%} of the labels",
         "settings": _pairs(facts["provenance"].get("config")),
     }
 
 
 def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
-    training = facts["training"]
+    training, network = facts["training"], dict(facts["architecture"])
+    network["bins"] = network["bins"] and network["bins"]["count"]
+    network["standardised"] = network.pop("standardisation") and True
     return {
-        "network": f"{_pairs(facts['architecture'])}, {facts['parameters']:,} parameters",
+        "network": f"{_pairs(network)}, {facts['parameters']:,} parameters",
         "view": "whole" if facts["view_mask"] is None else f"hides {facts['view_mask']}",
         "trained by": f"{training['stage']}, {training['steps']:,} steps",
         "settings": _pairs(training["config"]),

@@ -4,17 +4,18 @@ from typing import Any
 import click
 
 from peerpl.config.record import RecordConfig
-from peerpl_cli.options import FILE, PATH, build, config_options, runtime_options
+from peerpl_cli.options import FILE, PATH, build, config_options, runtime_options, vecnormalize_option
 
 
 @click.command("record")
 @click.argument("policy", type=PATH)
 @click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
 @config_options(RecordConfig)
-@runtime_options()
-def command(policy: Path, out: Path, **flags: Any) -> None:
-    """Record whole episodes of the checkpoint POLICY to an HDF5 file, with optional noise."""
+@vecnormalize_option
+@runtime_options("trust_pickle")
+def command(policy: Path, out: Path, vecnormalize: str | None, **flags: Any) -> None:
+    """Record whole episodes of POLICY, a checkpoint or an SB3 zip, to an HDF5 file, with optional noise."""
     config, runtime = build(RecordConfig, flags, [out])
     from peerpl.evaluation.record import record
 
-    record(policy, out, config, runtime=runtime)
+    record(policy, out, config, vecnormalize=vecnormalize, runtime=runtime)

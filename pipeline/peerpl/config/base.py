@@ -21,6 +21,7 @@ Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
 Weight = Annotated[Number, Field(ge=0)]
+BinCount = Annotated[Integer, Field(ge=2, le=256)]
 Layers = Annotated[tuple[Annotated[Integer, Field(ge=1, le=16_384)], ...], Field(max_length=16)]
 
 

@@ -1,15 +1,17 @@
-"""Settings of PeerBC."""
+"""Settings of PeerBC, and of the methods that it is compared with."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from peerpl.config.base import Count, Integer, Layers, Number, Positive, Seed, by_kind
+from peerpl.config.base import BinCount, Count, Integer, Layers, Number, Positive, Seed, Settings, by_kind
 from peerpl.objectives.schedules import XiSchedule
 
+Share = Annotated[Number, Field(gt=0, le=1)]
 
-class BCConfig(XiSchedule):
-    """Settings of `train_bc`. The defaults for images are the paper's (D.2)."""
+
+class CloneSettings(Settings):
+    """The network and its training, whatever the loss. The defaults for images are the paper's (D.2)."""
 
     steps: Count | None = by_kind("Gradient steps.", vector=2500, image=20_000)
     batch_size: Annotated[Integer, Field(ge=1, le=65_536)] = Field(128, description="Samples per step.")
@@ -17,7 +19,35 @@ class BCConfig(XiSchedule):
     hidden: Layers | None = by_kind(
         "Hidden layers, as in 64,64. For images they follow the Nature CNN.", vector=[64, 64], image=[]
     )
+    bins: BinCount = Field(21, description="Continuous actions: values for each dimension, over its range.")
+    standardise: bool = Field(True, description="Scale vector observations by the data's mean and spread.")
     validation: Annotated[Number, Field(ge=0, lt=1)] = Field(
-        0.1, description="Share of the episodes held out for the validation curves."
+        0.1, description="Share of the episodes that is held out."
     )
     seed: Seed = Field(0, description="Seeds the weights, the split and the batches.")
+
+
+class BCConfig(CloneSettings, XiSchedule):
+    """Settings of `train_bc`."""
+
+    method: Literal["peer", "bc", "gce"] = Field(
+        "peer", description="PeerBC, plain BC (xi 0), or generalised cross-entropy."
+    )
+    q: Share | None = Field(None, description="The exponent of gce; 0.7 by default.")
+    top: Share = Field(1.0, description="Learn only from this share of the episodes, the best by return.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_method(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("method", "peer") == "peer":
+            return values
+        usual_q = {"q": 0.7} if values["method"] == "gce" and values.get("q") is None else {}
+        return {"xi": 0.0, **values, **usual_q}
+
+    @model_validator(mode="after")
+    def _belongs_to_the_method(self) -> Self:
+        if self.method != "peer" and (self.xi or self.xi_final):
+            raise ValueError(f"xi belongs to the method peer, but the method is {self.method}")
+        if self.method != "gce" and self.q is not None:
+            raise ValueError(f"q belongs to the method gce, but the method is {self.method}")
+        return self

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, model_validator
 
 from peerpl.config.base import (
+    BinCount,
     Count,
     Fraction,
     Integer,
@@ -69,6 +70,7 @@ class ExpertConfig(PPOSettings):
     keep_every: Count | None = Field(
         None, description="Keep a checkpoint every this many steps, in a folder named after the output."
     )
+    bins: BinCount = Field(21, description="Continuous actions: values for each dimension, over its bounds.")
 
     @model_validator(mode="after")
     def _stops_within_the_schedule(self) -> Self:

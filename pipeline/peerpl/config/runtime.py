@@ -23,6 +23,9 @@ class Runtime(Settings):
     )
     quiet: bool = Field(False, description="Show no progress.")
     imports: tuple[str, ...] = Field((), description="Modules that register your own environments.")
+    trust_pickle: bool = Field(
+        False, description="Read the VecNormalize pickle of a stable-baselines3 model."
+    )
 
     def modules(self) -> list[str]:
         """`imports`, and the comma-separated names in PEERPL_IMPORT."""

@@ -6,7 +6,7 @@ from peerpl.envs.spaces import Array
 
 
 class Batch(NamedTuple):
-    """(n, ...) observations as the demonstrator saw them, and (n,) int64 labels from 0."""
+    """(n, ...) observations as the demonstrator saw them, and their `ActionCoding` labels."""
 
     observations: Array
     labels: Array

@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from peerpl.demos.batch import Batch
+from peerpl.demos.moments import Moments
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.spaces import Array
+from peerpl.envs.actions import ActionCoding
+from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.errors import PeerPLError
 from peerpl.runtime.seeds import Stream, generator
 
@@ -27,22 +29,54 @@ def split_episodes(count: int, share: float, seed: int) -> tuple[Array, Array]:
     return np.sort(order[held_out:]), np.sort(order[:held_out])
 
 
+def spread(steps: Array, most: int) -> Array:
+    """Up to `most` of `steps`, evenly spaced."""
+    return steps[:: max(1, -(-len(steps) // most))]
+
+
+def _shuffled(steps: Array, seed: int, skip: int, total: int, piece: int) -> Iterator[Array]:
+    """`total` steps after the first `skip` of one shuffled epoch after another, `piece` at a time."""
+    epoch, position = divmod(skip, len(steps))
+    order: Array | None = None
+    for start in range(0, total, piece):
+        parts, missing = [], min(piece, total - start)
+        while missing:
+            if order is None:
+                order = steps.copy()
+                generator(seed, Stream.BATCHES, epoch).shuffle(order)
+            parts.append(order[position : position + missing].copy())
+            position, missing = position + len(parts[-1]), missing - len(parts[-1])
+            if position == len(order):
+                order, epoch, position = None, epoch + 1, 0
+        yield np.concatenate(parts)
+
+
 class StepTable:
     """The steps of all episodes, numbered from 0. Creating one checks every value in the file.
 
     A stored observation is called a row. Step i has row i + 1, and row 0 is the blank frame that fills an
     Atari stack at the start of an episode.
+
+    Attributes:
+        moments: of the observations, where they are vectors.
     """
 
     def __init__(
-        self, demos: DemosReader, budget: int, on_episode: Callable[[int], None] | None = None
+        self,
+        demos: DemosReader,
+        coding: ActionCoding,
+        budget: int,
+        on_episode: Callable[[int], None] | None = None,
     ) -> None:
-        self._demos, self._env, self._budget = demos, demos.env, budget
+        self._demos, self._env, self._coding, self._budget = demos, demos.env, coding, budget
         self._starts = np.concatenate([[0], np.cumsum(demos.lengths)])
-        self._labels = np.empty(self._starts[-1], np.uint16)
+        self._labels = np.empty((self._starts[-1], *coding.label_shape), np.uint16)
+        self._rows: Array | None = None
+        is_vector = not (self._env.has_images or isinstance(self._env.observation_space, DiscreteSpace))
+        self.moments = Moments() if is_vector else None
         for index in range(len(demos)):
-            self._labels[self._starts[index] : self._starts[index + 1]] = demos.labels(index)
-            demos.verify(index)
+            self._labels[self._starts[index] : self._starts[index + 1]] = coding.labels(demos.actions(index))
+            demos.verify(index, self.moments.add if self.moments else None)
             if on_episode:
                 on_episode(index + 1)
 
@@ -52,41 +86,42 @@ class StepTable:
         steps: Array = np.arange(len(self._labels), dtype=np.int32)[np.repeat(chosen, self._demos.lengths)]
         return steps
 
-    def frequencies(self, episodes: Array) -> Array:
-        """How often each action is the label in these episodes."""
-        counts = np.zeros(self._env.action_space.n)
-        for index in episodes:
-            counts += np.bincount(
-                self._labels[self._starts[index] : self._starts[index + 1]], minlength=len(counts)
-            )
-        frequencies: Array = counts / counts.sum()
-        return frequencies
+    def frequencies(self, steps: Array) -> Array:
+        """How often each label occurs at these steps, one action dimension after another."""
+        pieces = (steps[start : start + _STEPS_AT_ONCE] for start in range(0, len(steps), _STEPS_AT_ONCE))
+        return np.asarray(sum(self._coding.counts(self._labels[piece]) for piece in pieces) / len(steps))
 
-    def reserve(self, episodes: Array, most: int) -> Batch:
-        """Up to `most` evenly spaced steps of `episodes`, to be kept. They count against the budget."""
-        steps = self.steps_of(episodes)
-        steps = steps[:: -(-len(steps) // most)]
-        self._budget -= len(steps) * self._env.observation_bytes
+    def read(self, steps: Array) -> Batch:
+        if self._rows is not None:
+            return self._batch(self._rows, self._rows_of(steps), steps)
         return self._batch(*self._fetch(steps, None), steps)
 
-    def batches(self, episodes: Array, size: int, seed: int, first: int, last: int) -> Iterator[Batch]:
-        """Batches `first` to `last - 1` of the endless sequence that `seed` fixes."""
+    def batches(
+        self, steps: Array, size: int, seed: int, first: int, last: int, reserved: int = 0
+    ) -> Iterator[Batch]:
+        """Batches `first` to `last - 1` of the endless sequence that `seed` draws from `steps`.
+
+        `reserved` is how many observations the caller holds. They count against the budget.
+        """
+        budget = self._budget - reserved * self._env.observation_bytes
         per_batch = size * (self._env.frame_stack or 1)
-        resident = (len(self._labels) + 1) * self._env.stored_bytes <= self._budget
-        window = self._budget // (per_batch * (self._env.stored_bytes + _INDEX_BYTES))
+        resident = (len(self._labels) + 1) * self._env.stored_bytes <= budget
+        window = budget // (per_batch * (self._env.stored_bytes + _INDEX_BYTES))
         if not resident and window < 1:
             raise PeerPLError(
                 f"memory_budget is too small to hold the validation sample and one batch of {size}; "
                 "raise it or lower batch_size"
             )
         window = max(1, _STEPS_AT_ONCE // size) if resident else min(window, last - first)
-        order = self._shuffled(episodes, seed, first * size, (last - first) * size, window * size)
+        order = _shuffled(steps, seed, first * size, (last - first) * size, window * size)
         return self._resident(order, size) if resident else self._windowed(order, size, window * per_batch)
 
     def _resident(self, order: Iterator[Array], size: int) -> Iterator[Batch]:
-        rows = self._allocate(len(self._labels) + 1)
-        for index, (start, end) in enumerate(itertools.pairwise(self._starts)):
-            self._demos.gather(index, np.arange(end - start), rows[start + 1 : end + 1])
+        if (rows := self._rows) is None:
+            rows = self._allocate(len(self._labels) + 1)
+            for index, (start, end) in enumerate(itertools.pairwise(self._starts)):
+                self._demos.gather(index, np.arange(end - start), rows[start + 1 : end + 1])
+            self._rows = rows
         for steps in order:
             yield from self._cut(rows, self._rows_of(steps), steps, size)
 
@@ -101,22 +136,6 @@ class StepTable:
 
     def _batch(self, rows: Array, places: Array, steps: Array) -> Batch:
         return Batch(rows.take(places, axis=0), self._labels[steps].astype(np.int64))
-
-    def _shuffled(self, episodes: Array, seed: int, skip: int, total: int, piece: int) -> Iterator[Array]:
-        """`total` steps after the first `skip` of one shuffled epoch after another, `piece` at a time."""
-        epoch, position = divmod(skip, int(self._demos.lengths[episodes].sum()))
-        order: Array | None = None
-        for start in range(0, total, piece):
-            parts, missing = [], min(piece, total - start)
-            while missing:
-                if order is None:
-                    order = self.steps_of(episodes)
-                    generator(seed, Stream.BATCHES, epoch).shuffle(order)
-                parts.append(order[position : position + missing].copy())
-                position, missing = position + len(parts[-1]), missing - len(parts[-1])
-                if position == len(order):
-                    order, epoch, position = None, epoch + 1, 0
-            yield np.concatenate(parts)
 
     def _rows_of(self, steps: Array) -> Array:
         """The rows that make up each step's observation: (n,), or (n, frame_stack) from oldest to newest."""

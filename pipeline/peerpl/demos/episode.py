@@ -17,10 +17,10 @@ class Episode:
     Attributes:
         stored: (T + 1, ...) observations, or (T, ...) without the final one. With `frame_stack`, only
             the newest frame of each.
-        actions: (T,) labels, with any injected noise.
+        actions: (T, ...) labels, with any injected noise.
         rewards: (T,) true rewards.
         ending: why the episode ended.
-        clean_actions: (T,) the actions before injected noise, for diagnostics.
+        clean_actions: (T, ...) the actions before injected noise, for diagnostics.
         frame_stack: how many frames make an observation.
     """
 

@@ -6,21 +6,31 @@ from typing import Literal
 import h5py
 import numpy as np
 
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 
 FORMAT = "peerpl-demonstrations"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000_000
 _MAX_CHUNK_BYTES = 64 * 2**20
 _BEST_DEFLATE_RATIO = 1032
+_METADATA_CACHE_BYTES = 2**20
 
 Executed = Literal["actions", "clean_actions"]
 
 
 class LayoutError(Exception):
     """A fault in a file, in words that follow the file's name."""
+
+
+def limit_metadata_cache(file: h5py.File) -> None:
+    """By default HDF5 keeps hundreds of MB about the datasets of a file with many episodes."""
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
+    file.id.set_mdc_config(cache)
 
 
 def group_name(index: int) -> str:
@@ -45,17 +55,22 @@ def member(group: h5py.Group, name: str, kind: type) -> h5py.HLObject:
     return child
 
 
-def _dataset(group: h5py.Group, name: str, kinds: str, shape: tuple[int, ...] | None) -> h5py.Dataset:
-    """A dataset of the right type and shape whose declared size the file really holds."""
+def _dataset(group: h5py.Group, name: str, kinds: str, shape: tuple[int, ...]) -> h5py.Dataset:
     dataset = member(group, name, h5py.Dataset)
     where = dataset.name.lstrip("/")
     if dataset.dtype.kind not in kinds:
         raise LayoutError(f"{where} has the type {dataset.dtype}")
-    if dataset.shape != shape and not (shape is None and dataset.shape and len(dataset.shape) == 1):
-        raise LayoutError(f"{where} has the shape {dataset.shape}, not {shape or '(steps,)'}")
+    if dataset.shape != shape:
+        raise LayoutError(f"{where} has the shape {dataset.shape}, not {shape}")
+    return held(dataset)
+
+
+def held(dataset: h5py.Dataset) -> h5py.Dataset:
+    """The dataset, once it is known that this file really holds the size that it declares."""
+    where = dataset.name.lstrip("/")
     if dataset.is_virtual or dataset.external:
         raise LayoutError(f"{where} keeps its data in another file")
-    if dataset.shape[0] > MAX_STEPS + 1:
+    if dataset.shape and dataset.shape[0] > MAX_STEPS + 1:
         raise LayoutError(f"{where} declares {dataset.shape[0]:,} steps; the limit is {MAX_STEPS:,}")
     stored = dataset.id.get_storage_size()
     if chunks := dataset.chunks:
@@ -76,7 +91,9 @@ def absent_parts(group: h5py.Group) -> set[str]:
 
 def checked_length(group: h5py.Group, env: EnvSpec) -> int:
     """The steps in an episode, once its datasets agree with each other and with `env`. Reads no data."""
-    steps: int = len(_dataset(group, "actions", "iu", None))
+    kinds = "fiub" if isinstance(env.action_space, BoxSpace) else "iu"
+    steps: int = (member(group, "actions", h5py.Dataset).shape or (0,))[0]
+    _dataset(group, "actions", kinds, action_shape := (steps, *env.action_space.shape))
     if steps == 0:
         raise LayoutError(f"{group.name.lstrip('/')} has no steps")
     absent = absent_parts(group)
@@ -91,5 +108,5 @@ def checked_length(group: h5py.Group, env: EnvSpec) -> int:
         _dataset(group, "terminations", "biu", (steps,))
         _dataset(group, "truncations", "biu", (steps,))
     if "clean_actions" in group:
-        _dataset(group, "clean_actions", "iu", (steps,))
+        _dataset(group, "clean_actions", kinds, action_shape)
     return steps

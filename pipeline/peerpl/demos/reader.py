@@ -1,7 +1,7 @@
 """Reading demonstration files. Every value is checked on its way in."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, Self
@@ -26,8 +26,9 @@ from peerpl.demos.layout import (
 )
 from peerpl.demos.rows import READ_BYTES, read_rows
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.spaces import Array, fault_in
-from peerpl.envs.spec import BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.envs.actions import Bins
+from peerpl.envs.spaces import Array, BoxSpace, Space, fault_in
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, sha256
 from peerpl.runtime.formats import check_version, require_kind
@@ -58,9 +59,12 @@ class DemosReader:
     def _read_header(self) -> None:
         attributes = self._file.attrs
         if "format" not in attributes or text_attribute(self._file, "format") != FORMAT:
-            raise PeerPLError(f"{self.path} is an HDF5 file, but not a demonstration file of PeerPL's")
+            raise PeerPLError(
+                f"{self.path} is an HDF5 file, but not a demonstration file of PeerPL's; try 'peerpl import'"
+            )
         version = attributes.get("format_version")
         check_version(self.path, int(version) if isinstance(version, np.integer) else version, FORMAT_VERSION)
+        self.format_version = int(version)
         self.env = parse(EnvSpec, text_attribute(self._file, "env"), f"the environment in {self.path}")
         self.provenance = TypeAdapter(dict[str, JsonValue]).validate_json(
             text_attribute(self._file, "provenance")
@@ -115,16 +119,17 @@ class DemosReader:
             group = self._file[group_name(index)]
             return Episode(
                 stored=_read(group["observations"], self.env.observation_space),
-                actions=self._actions(index),
+                actions=self.actions(index),
                 rewards=self._rewards(index),
                 ending=_ending(group),
-                clean_actions=self._actions(index, "clean_actions") if "clean_actions" in group else None,
+                clean_actions=self.actions(index, "clean_actions") if "clean_actions" in group else None,
                 frame_stack=self.env.frame_stack,
             )
 
-    def _actions(self, index: int, name: str = "actions") -> Array:
+    def actions(self, index: int, name: str = "actions") -> Array:
         with self._reading():
-            return _read(self._file[f"{group_name(index)}/{name}"], self.env.action_space).astype(np.int64)
+            space = self.env.action_space
+            return _read(self._file[f"{group_name(index)}/{name}"], space).astype(space.dtype)
 
     def _rewards(self, index: int) -> Array | None:
         with self._reading():
@@ -140,22 +145,28 @@ class DemosReader:
             returns.append(float(rewards.sum()))
         return returns
 
-    def labels(self, index: int, name: str = "actions") -> Array:
-        """An episode's actions, numbered from 0."""
-        return self._actions(index, name) - self.env.action_space.start
-
-    def clean_labels(self, index: int) -> Array | None:
-        """Likewise before injected noise, if there was any."""
+    def clean_actions(self, index: int) -> Array | None:
+        """An episode's actions before injected noise, if there was any."""
         with self._reading():
             noisy = "clean_actions" in self._file[group_name(index)]
-        return self.labels(index, "clean_actions") if noisy else None
+        return self.actions(index, "clean_actions") if noisy else None
+
+    def bins(self, count: int) -> Bins | None:
+        """For continuous actions, bins over the range that the file uses, within the space's bounds."""
+        space = self.env.action_space
+        if not isinstance(space, BoxSpace):
+            return None
+        low, high = np.full(space.shape, np.inf), np.full(space.shape, -np.inf)
+        for actions in map(self.actions, range(len(self))):
+            low, high = np.minimum(low, actions.min(axis=0)), np.maximum(high, actions.max(axis=0))
+        return Bins.between(np.clip(low, *space.limits()), np.clip(high, *space.limits()), count)
 
     def gather(self, index: int, rows: Array, into: Array) -> None:
         """Copy an episode's stored observations at the ascending `rows`. They are not checked again."""
         with self._reading():
             read_rows(self._file[f"{group_name(index)}/observations"], rows, into)
 
-    def verify(self, index: int) -> None:
+    def verify(self, index: int, on_rows: Callable[[Array], None] | None = None) -> None:
         """Read an episode's ending and observations, so that a fault shows before training does."""
         with self._reading():
             group = self._file[group_name(index)]
@@ -167,6 +178,8 @@ class DemosReader:
                 values = np.empty((len(rows), *self.env.stored_shape), dataset.dtype)
                 read_rows(dataset, rows, values)
                 _check(dataset, values, self.env.observation_space)
+                if on_rows:
+                    on_rows(values)
 
     def summary(self) -> DemosSummary:
         returns = self.returns()
@@ -179,13 +192,13 @@ class DemosReader:
         )
 
 
-def _read(dataset: h5py.Dataset, space: BoxSpace | DiscreteSpace | None = None) -> Array:
+def _read(dataset: h5py.Dataset, space: Space | None = None) -> Array:
     values: Array = dataset[:]
     _check(dataset, values, space)
     return values
 
 
-def _check(dataset: h5py.Dataset, values: Array, space: BoxSpace | DiscreteSpace | None) -> None:
+def _check(dataset: h5py.Dataset, values: Array, space: Space | None) -> None:
     if fault := fault_in(values, space):
         raise LayoutError(f"{dataset.name.lstrip('/')} holds {fault}")
 

@@ -1,19 +1,20 @@
 """Writing demonstration files.
 
-HDF5 does not survive being killed, so each finished episode is first a small file of its own. The
-demonstration file is put together from these shards at the end, without compressing anything twice.
+HDF5 does not survive being killed, so in a recording each finished episode is first a small file of its own.
+The demonstration file is put together from these shards at the end, without compressing anything twice.
 """
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from peerpl.demos.episode import Episode
-from peerpl.demos.layout import FORMAT, FORMAT_VERSION, MAX_STEPS, Executed, group_name
+from peerpl.demos.layout import FORMAT, FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -44,7 +45,7 @@ def _store(group: h5py.Group, name: str, values: Array) -> None:
     )
 
 
-def write_shard(path: Path, episode: Episode) -> None:
+def _store_episode(group: h5py.Group, episode: Episode) -> None:
     last_step = np.arange(len(episode)) == len(episode) - 1
     datasets = {
         "observations": episode.stored,
@@ -60,13 +61,16 @@ def write_shard(path: Path, episode: Episode) -> None:
         "final_observation": len(episode.stored) == len(episode),
         "ending": episode.ending is None,
     }
+    group.attrs["absent"] = _text(",".join(part for part in absent if absent[part]) or "none")
+    for name, values in datasets.items():
+        if values is not None:
+            _store(group, name, values)
+
+
+def write_shard(path: Path, episode: Episode) -> None:
     image = io.BytesIO()
     with h5py.File(image, "w", libver=_HDF5_VERSIONS) as file:
-        group = file.create_group(_SHARD_GROUP)
-        group.attrs["absent"] = _text(",".join(part for part in absent if absent[part]) or "none")
-        for name, values in datasets.items():
-            if values is not None:
-                _store(group, name, values)
+        _store_episode(file.create_group(_SHARD_GROUP), episode)
     write_bytes(path, image.getvalue())
 
 
@@ -105,6 +109,41 @@ class _DeferredErrors(io.FileIO):
             raise self.error
 
 
+@contextmanager
+def _new_file(
+    out: Path, scratch: Path, header: Mapping[str, object]
+) -> Iterator[tuple[h5py.File, Callable[[int], str]]]:
+    """The open file, and a function that counts an episode's steps and gives the name of its group."""
+    episodes = steps = 0
+
+    def next_group(length: int) -> str:
+        nonlocal episodes, steps
+        raw.raise_error()
+        episodes, steps = episodes + 1, steps + length
+        if steps > MAX_STEPS:
+            raise PeerPLError(f"{out} would hold more steps than the limit of {MAX_STEPS:,}")
+        return group_name(episodes - 1)
+
+    with replacing(out, scratch) as temporary, _DeferredErrors(temporary, "w+") as raw:
+        try:
+            with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
+                limit_metadata_cache(file)
+                yield file, next_group
+                file.attrs.update(header, total_episodes=episodes, total_steps=steps)
+        finally:
+            raw.raise_error()
+
+
+def _header(env: EnvSpec, provenance: Mapping[str, object], executed: Executed) -> dict[str, object]:
+    return {
+        "format": _text(FORMAT),
+        "format_version": FORMAT_VERSION,
+        "env": _text(env.model_dump_json()),
+        "provenance": _text(json.dumps(provenance)),
+        "executed": _text(executed),
+    }
+
+
 def assemble(
     out: Path,
     shards: Sequence[Path],
@@ -114,25 +153,20 @@ def assemble(
 ) -> None:
     """Write the demonstration file whose episodes are `shards`, in order."""
     require_space(out, sum(shard.stat().st_size for shard in shards))
-    with replacing(out, scratch=shards[0].parent) as temporary, _DeferredErrors(temporary, "w+") as raw:
-        try:
-            with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
-                steps = 0
-                for index, shard in enumerate(shards):
-                    with h5py.File(shard, "r") as source:
-                        steps += len(source[_SHARD_GROUP]["actions"])
-                        source.copy(_SHARD_GROUP, file, group_name(index))
-                    raw.raise_error()
-                if steps > MAX_STEPS:
-                    raise PeerPLError(f"{out} would hold {steps:,} steps; the limit is {MAX_STEPS:,}")
-                file.attrs.update(
-                    format=_text(FORMAT),
-                    format_version=FORMAT_VERSION,
-                    env=_text(env.model_dump_json()),
-                    provenance=_text(json.dumps(provenance)),
-                    executed=_text(executed),
-                    total_episodes=len(shards),
-                    total_steps=steps,
-                )
-        finally:
-            raw.raise_error()
+    with _new_file(out, shards[0].parent, _header(env, provenance, executed)) as (file, next_group):
+        for shard in shards:
+            with h5py.File(shard, "r") as source:
+                source.copy(_SHARD_GROUP, file, next_group(len(source[_SHARD_GROUP]["actions"])))
+
+
+def write_demos(
+    out: Path,
+    episodes: Iterable[Episode],
+    env: EnvSpec,
+    provenance: Mapping[str, object],
+    scratch: Path | None = None,
+) -> None:
+    """Write a demonstration file in one go, from episodes that could be had again."""
+    with _new_file(out, scratch or out.parent, _header(env, provenance, "actions")) as (file, next_group):
+        for episode in episodes:
+            _store_episode(file.create_group(next_group(len(episode))), episode)

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from peerpl.compat import ale_vector_interface
 from peerpl.config.base import explain
 from peerpl.envs.simulator import Transition
-from peerpl.envs.spaces import Array
-from peerpl.envs.spec import AtariSettings, BoxSpace, DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
+from peerpl.envs.spec import ATARI_SCREEN, AtariSettings, EnvSpec
 from peerpl.errors import PeerPLError
 
 STICKY = 0.25
@@ -91,8 +91,13 @@ class AtariGames:
     def __init__(self, settings: AtariSettings, *, count: int, threads: int, screen: bool = False) -> None:
         size = settings.screen_size
         view = {"img_height": size, "img_width": size, "stack_num": settings.frame_stack}
-        if screen:
-            view = {"img_height": 210, "img_width": 160, "stack_num": 1, "grayscale": False}
+        if screen or settings.raw:
+            view = {
+                "img_height": ATARI_SCREEN[0],
+                "img_width": ATARI_SCREEN[1],
+                "stack_num": 1,
+                "grayscale": False,
+            }
         # Linux often wakes these threads on one core. Pinning cures that, if the run has them all.
         pinned = sys.platform == "linux" and 1 < threads == os.cpu_count() and threads <= count
         self._ale = ale_vector_interface()(
@@ -101,7 +106,7 @@ class AtariGames:
             num_threads=threads if pinned else min(count, games_in_flight(threads)),
             thread_affinity_offset=0 if pinned else -1,
             frame_skip=settings.frameskip,
-            maxpool=settings.frameskip > 1,
+            maxpool=settings.frameskip > 1 and not settings.raw,
             noop_max=settings.noop_max,
             repeat_action_probability=settings.repeat_action_probability,
             full_action_space=settings.full_action_space,
@@ -113,6 +118,7 @@ class AtariGames:
         actions = list(self._ale.get_action_set())
         self.action_count = len(actions)
         self._fire = actions.index(Action.FIRE) if Action.FIRE in actions else None
+        self._shape = ATARI_SCREEN if screen else settings.shape
         self._paddle_strengths = [1.0] * count
         self._lives = np.zeros(count, dtype=np.int32)
         self._life_lost = np.zeros(count, dtype=bool)
@@ -121,7 +127,7 @@ class AtariGames:
         observations, info = self._ale.reset(list(range(len(seeds))), list(seeds))
         self._lives = info["lives"]
         self._life_lost = np.zeros_like(self._life_lost)
-        return np.asarray(observations)
+        return np.reshape(observations, (-1, *self._shape))
 
     def send(self, actions: Array) -> None:
         if self._fire is not None:
@@ -134,7 +140,8 @@ class AtariGames:
         # ALE's `life_loss_info` uses this rule too, but reports it with the same flag as game over.
         self._life_lost = (lives < self._lives) & (lives > 0) & ~(terminated | truncated)
         self._lives = lives
-        final = info.get("final_obs", observations)
+        observations = observations.reshape(-1, *self._shape)
+        final = info.get("final_obs", observations).reshape(observations.shape)
         return AtariStep(observations, rewards, terminated, truncated, self._life_lost, final)
 
 
@@ -165,8 +172,7 @@ class AtariSimulator:
         return Transition(self._latest[0], float(steps[0].rewards[0]), terminated, truncated)
 
     def render(self) -> Array:
-        screen: Array = self._latest[1][0]
-        return screen
+        return self._latest[1]
 
     def close(self) -> None:
         self._games.clear()

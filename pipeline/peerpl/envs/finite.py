@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peerpl.envs.gym import GymSimulator
-from peerpl.envs.spaces import Array
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 
 _TOLERANCE = 1e-10
@@ -46,7 +46,7 @@ class FiniteMDP:
 
 def finite_mdp(env: EnvSpec) -> FiniteMDP | None:
     """The MDP of an environment that has a table `P[state][action]`, as Gymnasium's toy-text tasks do."""
-    states, actions = env.observation_space, env.action_space
+    states, actions = env.observation_space, env.discrete_actions
     if not isinstance(states, DiscreteSpace):
         return None
     with closing(GymSimulator(env)) as simulator:

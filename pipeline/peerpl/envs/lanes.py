@@ -35,13 +35,14 @@ class Lanes(Protocol):
 class GymLanes:
     def __init__(self, env: EnvSpec, count: int) -> None:
         self._simulators = [GymSimulator(env) for _ in range(count)]
+        self._first_action = env.discrete_actions.start
         self.step_limit = self._simulators[0].step_limit or DEFAULT_STEP_CAP
 
     def reset(self, lane: int, rng: Generator) -> Array:
         return self._simulators[lane].reset(draw_seed(rng))
 
     def step(self, actions: Array) -> LaneStep:
-        for simulator, action in zip(self._simulators, actions.tolist(), strict=True):
+        for simulator, action in zip(self._simulators, (actions + self._first_action).tolist(), strict=True):
             simulator.send(action)
         steps = [simulator.receive() for simulator in self._simulators]
         return LaneStep(*(np.array(column) for column in zip(*steps, strict=True)))
@@ -82,7 +83,7 @@ class CartPoleLanes:
 
 
 def make_lanes(env: EnvSpec, count: int) -> Lanes:
-    registered = gymnasium.registry[env.id]
+    registered = gymnasium.registry[env.name]
     is_cartpole = registered.entry_point == "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
     if is_cartpole and not env.kwargs and not registered.kwargs and not registered.additional_wrappers:
         return CartPoleLanes(count, registered.max_episode_steps or DEFAULT_STEP_CAP)

@@ -11,8 +11,9 @@ from peerpl.envs.atari import STICKY, AtariSimulator, atari_ids, atari_spec
 from peerpl.envs.gym import GymSimulator, gym_spec
 from peerpl.envs.random_mdp import register
 from peerpl.envs.simulator import Simulator
+from peerpl.envs.spaces import DictSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.errors import PeerPLError, did_you_mean
+from peerpl.errors import NotInstalledError, PeerPLError, did_you_mean
 from peerpl.runtime.progress import warn
 
 
@@ -30,10 +31,17 @@ def _full_id(name: str) -> str:
     versions = [s for s in gymnasium.registry.values() if get_env_id(s.namespace, s.name, None) == name]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0).id
-    raise PeerPLError(
+    raise NotInstalledError(
         f"unknown environment '{name}'{did_you_mean(name, [*gymnasium.registry, *atari_ids()])}. "
         "For your own, name the module that registers it with --import MODULE or PEERPL_IMPORT"
     )
+
+
+def _full_id_if_known(name: str) -> str:
+    try:
+        return _full_id(name)
+    except PeerPLError:
+        return name
 
 
 def resolve(name: str, kwargs: Mapping[str, Any]) -> EnvSpec:
@@ -45,18 +53,29 @@ def resolve(name: str, kwargs: Mapping[str, Any]) -> EnvSpec:
     return atari_spec(env_id, kwargs) if env_id in atari_ids() else gym_spec(env_id, kwargs)
 
 
+def with_sticky(name: str, kwargs: Mapping[str, Any], sticky: bool) -> Mapping[str, Any]:
+    if sticky and name not in atari_ids():
+        raise PeerPLError(f"sticky actions are an Atari setting, and {name} is not an Atari game")
+    return {**kwargs, "repeat_action_probability": STICKY} if sticky else kwargs
+
+
 def environment_for(
     trained_in: EnvSpec, name: str | None, kwargs: Mapping[str, Any], sticky: bool, what: str = "the policy"
 ) -> EnvSpec:
     """Where a policy will play: its own environment unless `name` is another, with `kwargs` changed."""
     name = name or trained_in.id
-    if _full_id(name) == trained_in.id:
+    if name is None:
+        raise PeerPLError(f"{what} comes from data with no environment; name one with --env")
+    if trained_in.id and _full_id(name) == _full_id_if_known(trained_in.id):
         kwargs = {**trained_in.kwargs, **kwargs}
-    if sticky:
-        if name not in atari_ids():
-            raise PeerPLError(f"sticky actions are an Atari setting, and {name} is not an Atari game")
-        kwargs = {**kwargs, "repeat_action_probability": STICKY}
-    spec = resolve(name, kwargs)
+    spec = resolve(name, with_sticky(name, kwargs, sticky))
+    ours, theirs = trained_in.observation_space, spec.observation_space
+    if isinstance(ours, DictSpace) and isinstance(theirs, DictSpace):
+        # The policy may have learnt from some of the keys, in any order.
+        offered = {part.key: part for part in theirs.parts}
+        if all(part.key in offered for part in ours.parts):
+            chosen = DictSpace(parts=tuple(offered[part.key] for part in ours.parts))
+            spec = spec.model_copy(update={"observation_space": chosen})
     trained_in.check_fits(spec, what)
     return spec
 
@@ -70,6 +89,12 @@ def common_environment(name: str | None, kwargs: Mapping[str, Any], carried: Seq
     env = environment_for(carried[0], name, kwargs, sticky=False, what="--init or --demos")
     for other in carried[1:]:
         other.check_fits(env, "--demos")
+    for one in carried:
+        if one.inferred and one.action_space != env.action_space:
+            raise PeerPLError(
+                f"the data showed only the actions {one.action_space}, and {env.name} has "
+                f"{env.action_space}; import it again with --env"
+            )
     return env
 
 

@@ -1,18 +1,24 @@
-"""An EnvSpec's spaces, for stable-baselines3."""
+"""The spaces that stable-baselines3 trains our networks in: shapes and types only, and labels for actions."""
 
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.actions import ActionCoding
+from peerpl.envs.spaces import DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 
 
-def sb3_spaces(spec: EnvSpec) -> tuple[spaces.Space[Any], spaces.Discrete]:
-    """The spaces as SB3 sees them: shapes and types only, with actions from 0."""
-    space = spec.observation_space
-    actions = spaces.Discrete(spec.action_space.n)
+def sb3_observations(env: EnvSpec) -> spaces.Space[Any]:
+    space = env.observation_space
     if isinstance(space, DiscreteSpace):
-        return spaces.Discrete(space.n, start=space.start), actions
+        return spaces.Discrete(space.n, start=space.start)
     # SB3 would transpose anything that looks like an image. The network does that itself.
-    return spaces.Box(0, 1, space.shape, np.dtype(space.dtype).type), actions
+    return spaces.Box(0, 1, space.shape, np.dtype(space.dtype).type)
+
+
+def sb3_labels(coding: ActionCoding) -> spaces.Space[Any]:
+    return (
+        spaces.MultiDiscrete(list(coding.sizes)) if coding.label_shape else spaces.Discrete(coding.sizes[0])
+    )

@@ -1,6 +1,6 @@
 """The least that an environment must offer to have episodes played in it."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from peerpl.envs.spaces import Array
 
@@ -25,8 +25,8 @@ class Simulator(Protocol):
 
     def reset(self, seed: int) -> Array: ...
 
-    def send(self, action: int) -> None:
-        """Start a step. Actions are numbered from 0, wherever their space starts."""
+    def send(self, action: Any) -> None:
+        """Start a step. The action is a number or a list, in the environment's own terms."""
 
     def receive(self) -> Transition: ...
 

@@ -1,25 +1,196 @@
-"""Checking values against a space."""
+"""The spaces of observations and actions, and checking values against them."""
 
-from typing import Any
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from peerpl.envs.spec import BoxSpace, DiscreteSpace
+from peerpl.config.base import Record
+from peerpl.errors import PeerPLError
+
+MAX_OBSERVATION_VALUES = 2**22
+SMALLEST_IMAGE = 36  # the Nature CNN's convolutions leave nothing of a smaller one
 
 Array = NDArray[Any]
+Bound = float | tuple[float | None, ...] | None
+DTypeName = Literal[
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64",
+]  # fmt: skip
+Size = Annotated[int, Field(ge=1, le=MAX_OBSERVATION_VALUES)]
+Start = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def fault_in(values: Array, space: BoxSpace | DiscreteSpace | None = None) -> str | None:
+class DiscreteSpace(Record):
+    """The integers from `start` to `start + n - 1`."""
+
+    type: Literal["discrete"] = "discrete"
+    n: Size
+    start: Start = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def dtype(self) -> DTypeName:
+        return "int64"
+
+    def limits(self) -> tuple[Array, Array]:
+        return np.array(self.start), np.array(self.start + self.n - 1)
+
+    def __str__(self) -> str:
+        return f"Discrete({self.n}, start={self.start})" if self.start else f"Discrete({self.n})"
+
+
+class MultiDiscreteSpace(Record):
+    """Several choices at once: entry i is one of `nvec[i]` integers from `start[i]`."""
+
+    type: Literal["multi-discrete"] = "multi-discrete"
+    nvec: tuple[Size, ...] = Field(min_length=1)
+    start: tuple[Start, ...]
+
+    @model_validator(mode="after")
+    def _sizes(self) -> Self:
+        if len(self.start) != len(self.nvec):
+            raise ValueError("start and nvec differ in length")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.nvec),)
+
+    @property
+    def dtype(self) -> DTypeName:
+        return "int64"
+
+    def limits(self) -> tuple[Array, Array]:
+        return np.array(self.start), np.add(self.start, self.nvec) - 1
+
+    def __str__(self) -> str:
+        return f"MultiDiscrete({list(self.nvec)}{f', start={list(self.start)}' if any(self.start) else ''})"
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_OBSERVATION_VALUES:
+        raise ValueError(f"an observation of {size:,} values is past the limit of {MAX_OBSERVATION_VALUES:,}")
+
+
+class BoxSpace(Record):
+    """Arrays of one shape. A bound is one number for all entries or one for each; None is unbounded."""
+
+    type: Literal["box"] = "box"
+    shape: tuple[Annotated[int, Field(ge=1)], ...] = Field(max_length=8)
+    dtype: DTypeName
+    low: Bound = None
+    high: Bound = None
+
+    @model_validator(mode="after")
+    def _sizes(self) -> Self:
+        _check_size(size := math.prod(self.shape))
+        if any(isinstance(bound, tuple) and len(bound) != size for bound in (self.low, self.high)):
+            raise ValueError(f"the bounds do not fit the shape {self.shape}")
+        return self
+
+    def limits(self) -> tuple[Array, Array]:
+        """The bounds in the space's shape, with infinity where there is none."""
+        low, high = (np.resize(np.array(bound, float), self.shape) for bound in (self.low, self.high))
+        return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+
+    def __str__(self) -> str:
+        return f"Box({self.shape}, {self.dtype})"
+
+
+class Part(BoxSpace):
+    """One entry of a dictionary. The keys of nested dictionaries are joined by a slash."""
+
+    key: str = Field(max_length=200)
+
+
+class DictSpace(Record):
+    """A dictionary of vectors. Files and networks hold it as one vector: the parts, flattened, in order."""
+
+    type: Literal["dict"] = "dict"
+    parts: tuple[Part, ...] = Field(min_length=1, max_length=1000)
+
+    @model_validator(mode="after")
+    def _holds_vectors(self) -> Self:
+        _check_size(self.shape[0])
+        for part in self.parts:
+            if sum(side >= SMALLEST_IMAGE for side in part.shape) >= 2:
+                raise ValueError(f"'{part.key}' is an image, and a dictionary may hold only vectors")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(math.prod(part.shape) for part in self.parts),)
+
+    @property
+    def dtype(self) -> DTypeName:
+        return "float32" if all(np.can_cast(part.dtype, "float32") for part in self.parts) else "float64"
+
+    def join(self, values: Mapping[str, Any]) -> Array:
+        """The vector for one dictionary, or the rows for a dictionary of batches."""
+        pieces: list[Array] = []
+        for part in self.parts:
+            value: Any = values
+            try:
+                for name in [part.key] if part.key in values else part.key.split("/"):
+                    value = value[name]
+            except (KeyError, TypeError, IndexError):
+                raise PeerPLError(f"the observation has no key '{part.key}'") from None
+            array = np.asarray(value, self.dtype)
+            batch = array.shape[: array.ndim - len(part.shape)]
+            if array.shape[len(batch) :] != part.shape or (pieces and batch != pieces[0].shape[:-1]):
+                raise PeerPLError(
+                    f"the observation's '{part.key}' has the shape {array.shape}, not {part.shape}"
+                )
+            pieces.append(array.reshape(*batch, math.prod(part.shape)))
+        return np.concatenate(pieces, axis=-1)
+
+    def split(self, vectors: Array) -> dict[str, Array]:
+        """The inverse of `join`, with a key for each part."""
+        edges = itertools.accumulate((math.prod(part.shape) for part in self.parts), initial=0)
+        return {
+            part.key: vectors[..., begin:end].reshape((*vectors.shape[:-1], *part.shape)).astype(part.dtype)
+            for part, (begin, end) in zip(self.parts, itertools.pairwise(edges), strict=True)
+        }
+
+    def __str__(self) -> str:
+        return f"Dict({', '.join(f'{part.key}: {part.shape}' for part in self.parts)})"
+
+
+ObservationSpace = BoxSpace | DiscreteSpace | DictSpace
+ActionSpace = DiscreteSpace | MultiDiscreteSpace | BoxSpace
+Space = ObservationSpace | ActionSpace
+
+
+def is_bytes(space: Space) -> bool:
+    """Whether values are pixels or memory, which networks scale from 0..255 to 0..1."""
+    return isinstance(space, BoxSpace) and space.dtype == "uint8" and space.high == 255
+
+
+def bound_of(values: Array) -> Bound:
+    flat = values.ravel()
+    listed = flat[:1] if (flat == flat[0]).all() else flat
+    finite = tuple(value if math.isfinite(value) else None for value in map(float, listed))
+    return finite[0] if len(finite) == 1 else finite
+
+
+def fault_in(values: Array, space: Space | None = None) -> str | None:
     """What makes `values` unusable, if anything. Box bounds are not enforced: real tasks overstep them."""
-    if isinstance(space, DiscreteSpace):
-        last = space.start + space.n - 1
-        outside = values[(values < space.start) | (values > last)]
-        return (
-            f"the value {outside.flat[0]}, out of the range {space.start} to {last}" if outside.size else None
-        )
+    if isinstance(space, DiscreteSpace | MultiDiscreteSpace):
+        first, last = space.limits()
+        if not (outside := (values < first) | (values > last)).any():
+            return None
+        value, first, last = (array[outside].flat[0] for array in np.broadcast_arrays(values, first, last))
+        return f"the value {value}, out of the range {first} to {last}"
     # Networks compute in float32, where a larger float64 is infinite.
     if values.dtype.kind == "f" and not float(np.abs(values).max(initial=0)) <= _FLOAT32_MAX:
         return "NaN or infinite values"

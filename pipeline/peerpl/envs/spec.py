@@ -1,71 +1,34 @@
 """EnvSpec: all that is needed to build an environment again. Both kinds of file carry one."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, JsonValue, model_validator
 
 from peerpl.config.base import Fraction, Record
+from peerpl.envs.spaces import (
+    SMALLEST_IMAGE,
+    ActionSpace,
+    Array,
+    BoxSpace,
+    DictSpace,
+    DiscreteSpace,
+    ObservationSpace,
+    is_bytes,
+)
 from peerpl.errors import PeerPLError
 
-MAX_OBSERVATION_VALUES = 2**22
 MAX_ACTIONS = 4096
-SMALLEST_IMAGE = 36  # the Nature CNN's convolutions leave nothing of a smaller one
-
-Bound = float | tuple[float | None, ...] | None
-DTypeName = Literal[
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-    "float16", "float32", "float64",
-]  # fmt: skip
-
-
-class DiscreteSpace(Record):
-    """The integers from `start` to `start + n - 1`."""
-
-    type: Literal["discrete"] = "discrete"
-    n: int = Field(ge=1, le=MAX_OBSERVATION_VALUES)
-    start: int = Field(0, ge=-(2**31), lt=2**31)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> DTypeName:
-        return "int64"
-
-    def __str__(self) -> str:
-        return f"Discrete({self.n}, start={self.start})" if self.start else f"Discrete({self.n})"
-
-
-class BoxSpace(Record):
-    """Arrays of one shape. A bound is one number for all entries or one for each; None is unbounded."""
-
-    type: Literal["box"] = "box"
-    shape: tuple[Annotated[int, Field(ge=1)], ...] = Field(max_length=8)
-    dtype: DTypeName
-    low: Bound = None
-    high: Bound = None
-
-    @model_validator(mode="after")
-    def _sizes(self) -> Self:
-        size = math.prod(self.shape)
-        if size > MAX_OBSERVATION_VALUES:
-            raise ValueError(
-                f"an observation of {size:,} values is past the limit of {MAX_OBSERVATION_VALUES:,}"
-            )
-        if any(isinstance(bound, tuple) and len(bound) != size for bound in (self.low, self.high)):
-            raise ValueError(f"the bounds do not fit the shape {self.shape}")
-        return self
-
-    def __str__(self) -> str:
-        return f"Box({self.shape}, {self.dtype})"
+MAX_ACTION_DIMENSIONS = 256
+ATARI_SCREEN = (210, 160, 3)
 
 
 class AtariSettings(Record):
-    """A game, and the preprocessing of Mnih et al. (2015) that the paper uses."""
+    """A game, and the preprocessing of Mnih et al. (2015) that the paper uses.
+
+    With `raw`, an observation is the colour screen as it is, with no pooling, scaling or stacking.
+    """
 
     game: str = Field(pattern=r"^[a-z0-9_]+$")
     frameskip: int = Field(4, ge=1, le=60)
@@ -75,29 +38,58 @@ class AtariSettings(Record):
     repeat_action_probability: Fraction = 0.0
     full_action_space: bool = False
     max_num_frames_per_episode: int = Field(108_000, ge=1, lt=2**31 - 1)
+    raw: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return (self.frame_stack, self.screen_size, self.screen_size)
+        return ATARI_SCREEN if self.raw else (self.frame_stack, self.screen_size, self.screen_size)
 
 
 class EnvSpec(Record):
-    """An environment's id, arguments, preprocessing and spaces."""
+    """An environment's id, arguments, preprocessing and spaces.
 
-    id: str = Field(max_length=200)
+    Attributes:
+        id: None for imported data whose environment was not named.
+        inferred: whether the spaces are only what the data showed, which may not be all that they hold.
+        whole_stacks: whether a file stores each Atari stack, as they cannot be rebuilt from single frames.
+    """
+
+    id: str | None = Field(max_length=200)
     kwargs: dict[str, JsonValue] = {}
     atari: AtariSettings | None = None
-    observation_space: BoxSpace | DiscreteSpace = Field(discriminator="type")
-    action_space: DiscreteSpace
+    observation_space: ObservationSpace = Field(discriminator="type")
+    action_space: ActionSpace = Field(discriminator="type")
+    inferred: bool = False
+    whole_stacks: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.action_space.n > MAX_ACTIONS:
-            raise ValueError(f"{self.action_space.n:,} actions is past the limit of {MAX_ACTIONS:,}")
+        actions = self.action_space
+        if (size := math.prod(actions.shape)) > MAX_ACTION_DIMENSIONS:
+            raise ValueError(f"actions of {size:,} dimensions are past the limit of {MAX_ACTION_DIMENSIONS}")
+        if (
+            not isinstance(actions, BoxSpace)
+            and (most := np.ptp(actions.limits(), axis=0).max() + 1) > MAX_ACTIONS
+        ):
+            raise ValueError(f"{most:,} actions is past the limit of {MAX_ACTIONS:,}")
         space = self.observation_space
         if self.atari and (space.shape, space.dtype) != (self.atari.shape, "uint8"):
             raise ValueError(f"the Atari settings give observations of {self.atari.shape}, not {space}")
         return self
+
+    @property
+    def name(self) -> str:
+        return self.id or "an unnamed environment"
+
+    @property
+    def discrete_actions(self) -> DiscreteSpace:
+        """The action space, for the learners that take no other kind."""
+        if not isinstance(self.action_space, DiscreteSpace):
+            raise PeerPLError(
+                f"this stage needs Discrete actions, and {self.name} has {self.action_space}; "
+                "train-expert, record, train-bc and evaluate take those"
+            )
+        return self.action_space
 
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
@@ -122,7 +114,7 @@ class EnvSpec(Record):
     @property
     def frame_stack(self) -> int | None:
         """How many stored frames make one observation, or None where observations are stored whole."""
-        return self.atari.frame_stack if self.atari else None
+        return self.atari.frame_stack if self.atari and not (self.atari.raw or self.whole_stacks) else None
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -142,30 +134,50 @@ class EnvSpec(Record):
     def pairs(self) -> int | None:
         """How many state-action pairs there are, if finitely many."""
         space = self.observation_space
-        return space.n * self.action_space.n if isinstance(space, DiscreteSpace) else None
+        return space.n * self.discrete_actions.n if isinstance(space, DiscreteSpace) else None
 
-    def pair_numbers(self, observations: NDArray[Any], actions: NDArray[Any]) -> NDArray[Any] | None:
+    def pair_numbers(self, observations: Array, actions: Array) -> Array | None:
         """The number of each such pair. `actions` count from 0."""
         space = self.observation_space
         if not isinstance(space, DiscreteSpace):
             return None
-        numbers: NDArray[Any] = (observations - space.start) * self.action_space.n + actions
+        numbers: Array = (observations - space.start) * self.discrete_actions.n + actions
         return numbers
 
     def check_fits(self, other: "EnvSpec", what: str) -> None:
         """Fail, naming the setting, unless `what`, made for this environment, can be used in `other`."""
         ours, theirs = self._interface(), other._interface()
+        fitting = {"observation space": self._sees(other), "action space": self._can_act_in(other)}
         for name, value in ours.items():
-            if value != theirs[name]:
+            if not fitting.get(name, value == theirs.get(name)):
+                hint = ". Its spaces were inferred from the data; import that again with --env"
                 raise PeerPLError(
-                    f"{what} does not fit {other.id}: "
-                    f"its {name} is {value}, the environment's is {theirs[name]}"
+                    f"{what} does not fit {other.name}: its {name} is {value}, "
+                    f"the environment's is {theirs.get(name)}{hint if self.inferred else ''}"
                 )
 
+    def _sees(self, other: "EnvSpec") -> bool:
+        """Networks compute in float32, so the type matters only where it decides the scale."""
+        ours, theirs = self.observation_space, other.observation_space
+        if isinstance(ours, DiscreteSpace) or isinstance(theirs, DiscreteSpace):
+            return ours == theirs
+        if isinstance(ours, DictSpace) and isinstance(theirs, DictSpace):
+            return str(ours) == str(theirs)
+        return ours.shape == theirs.shape and is_bytes(ours) == is_bytes(theirs)
+
+    def _can_act_in(self, other: "EnvSpec") -> bool:
+        ours, theirs = self.action_space, other.action_space
+        if ours.type != theirs.type or ours.shape != theirs.shape:
+            return False
+        if self.inferred and not isinstance(ours, BoxSpace):  # the data may never have used some actions
+            (first, last), (least, most) = ours.limits(), theirs.limits()
+            return bool((least <= first).all() and (last <= most).all())
+        return isinstance(ours, BoxSpace) or ours == theirs
+
     def _interface(self) -> dict[str, Any]:
+        atari = {"Atari game": self.atari.game, "frameskip": self.atari.frameskip} if self.atari else {}
         return {
             "observation space": str(self.observation_space),
             "action space": str(self.action_space),
-            "Atari game": self.atari and self.atari.game,
-            "frameskip": self.atari and self.atari.frameskip,
+            **atari,
         }

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.atari import AtariGames
 from peerpl.envs.gym import GymSimulator
-from peerpl.envs.sb3_spaces import sb3_spaces
+from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import AtariSettings, EnvSpec
 
@@ -18,8 +19,8 @@ VecStep = tuple[Array, Array, Array, list[Info]]
 class TrainingEnvs(VecEnv):
     """Appends the true return of each whole episode to `returns`, whatever the learner is told."""
 
-    def __init__(self, spec: EnvSpec, count: int) -> None:
-        super().__init__(count, *sb3_spaces(spec))
+    def __init__(self, spec: EnvSpec, coding: ActionCoding, count: int) -> None:
+        super().__init__(count, sb3_observations(spec), sb3_labels(coding))
         self.returns: list[float] = []
         self._running = np.zeros(count)
 
@@ -62,8 +63,9 @@ class TrainingEnvs(VecEnv):
 class GymEnvs(TrainingEnvs):
     """Gymnasium environments, stepped in turn."""
 
-    def __init__(self, spec: EnvSpec, count: int) -> None:
-        super().__init__(spec, count)
+    def __init__(self, spec: EnvSpec, coding: ActionCoding, count: int) -> None:
+        super().__init__(spec, coding, count)
+        self._coding = coding
         self._simulators = [GymSimulator(spec) for _ in range(count)]
 
     def _reset(self, seeds: list[int | None]) -> Array:
@@ -72,7 +74,7 @@ class GymEnvs(TrainingEnvs):
         )
 
     def step_async(self, actions: Array) -> None:
-        for simulator, action in zip(self._simulators, actions.tolist(), strict=True):
+        for simulator, action in zip(self._simulators, self._coding.actions(actions).tolist(), strict=True):
             simulator.send(action)
 
     def step_wait(self) -> VecStep:
@@ -97,7 +99,7 @@ class AtariEnvs(TrainingEnvs):
     """Atari as it is trained on: rewards clipped to their sign, and a lost life ends the value estimate."""
 
     def __init__(self, spec: EnvSpec, settings: AtariSettings, count: int, threads: int) -> None:
-        super().__init__(spec, count)
+        super().__init__(spec, ActionCoding(spec.action_space), count)
         self._games = AtariGames(settings, count=count, threads=threads)
 
     def _reset(self, seeds: list[int | None]) -> Array:
@@ -116,5 +118,8 @@ class AtariEnvs(TrainingEnvs):
         del self._games
 
 
-def make_training_envs(spec: EnvSpec, count: int, threads: int) -> TrainingEnvs:
-    return AtariEnvs(spec, spec.atari, count, threads) if spec.atari else GymEnvs(spec, count)
+def make_training_envs(spec: EnvSpec, count: int, threads: int, bins: Bins | None = None) -> TrainingEnvs:
+    """Environments that take labels for actions."""
+    if spec.atari:
+        return AtariEnvs(spec, spec.atari, count, threads)
+    return GymEnvs(spec, ActionCoding(spec.action_space, bins), count)

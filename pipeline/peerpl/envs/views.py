@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from peerpl.config.base import Integer
-from peerpl.envs.spaces import Array
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 
 ViewMask = Literal["odd", "even"] | Annotated[tuple[Integer, ...], Field(max_length=100_000)]
@@ -30,17 +30,17 @@ def hidden_entries(mask: ViewMask, env: EnvSpec) -> Array:
     if isinstance(mask, str):
         if not env.has_images:
             raise PeerPLError(
-                f"the mask '{mask}' hides pixel columns, and {env.id} has no images; list coordinates"
+                f"the mask '{mask}' hides pixel columns, and {env.name} has no images; list coordinates"
             )
         columns = hidden.swapaxes(1, 2) if env.channels_last else hidden
         columns[..., int(mask == "odd") :: 2] = True
         return hidden
     size = math.prod(shape)
     if outside := [index for index in mask if not 0 <= index < size]:
-        raise PeerPLError(f"the mask names coordinate {outside[0]}, but {env.id} has only 0 to {size - 1}")
+        raise PeerPLError(f"the mask names coordinate {outside[0]}, but {env.name} has only 0 to {size - 1}")
     hidden.flat[list(mask)] = True
     if hidden.all():
         raise PeerPLError(
-            f"the mask hides all {size} coordinates of {env.id}, which leaves nothing to act on"
+            f"the mask hides all {size} coordinates of {env.name}, which leaves nothing to act on"
         )
     return hidden

@@ -1,6 +1,7 @@
 """The `evaluate` stage."""
 
 import math
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -10,14 +11,13 @@ import numpy as np
 from peerpl.config.base import given
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.runtime import Runtime
-from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
+from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Arena, Rollout, Rules, lanes_for
 from peerpl.evaluation.scores import MODES, ModeScores, Scores
 from peerpl.evaluation.statistics import interval
 from peerpl.evaluation.video import check_video, write_video
-from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, prepare_outputs, sha256, write_json
 from peerpl.runtime.progress import Progress
@@ -30,62 +30,72 @@ def evaluate(
     *,
     out: StrPath | None = None,
     video: StrPath | None = None,
+    vecnormalize: StrPath | None = None,
     runtime: Runtime | None = None,
 ) -> Scores:
-    """Score a checkpoint with sampled and with greedy actions.
+    """Score a policy with sampled and with greedy actions.
 
     Args:
-        policy: the checkpoint.
+        policy: a checkpoint, or a stable-baselines3 PPO or A2C zip.
         config: how many episodes to play, and where.
         out: where to write the scores as JSON.
         video: a .gif or .mp4 to film the first greedy episode to.
+        vecnormalize: for a zip, its VecNormalize file or "none". By default, the one beside it.
         runtime: how to run.
     """
-    runtime = runtime or Runtime()
-    header, network = load_checkpoint(Path(policy))
-    config = (config or EvaluateConfig()).resolved(images=header.env.has_images)
+    runtime, config = runtime or Runtime(), config or EvaluateConfig()
     import_modules(runtime.modules())
-    env = environment_for(header.env, config.env, config.env_kwargs, config.sticky)
+    actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
+    config = config.resolved(images=env.has_images)
     if video is not None:
         check_video(Path(video))
-    prepare_outputs([out, video], [policy])
-    rules = {
-        mode: Rules(
-            seed=config.seed, stream=Stream.EVALUATE, greedy=mode == "greedy", max_steps=config.max_steps
-        )
-        for mode in MODES
-    }
+    prepare_outputs([out, video], inputs)
 
     modes: dict[str, ModeScores] = {}
     with computing(runtime, images=env.has_images) as (device, threads):
-        network.to(device)
+        actor.network.to(device)
         if video is not None:
-            with closing(Arena(network, env, lanes=1, threads=threads, render=True)) as studio:
-                write_video(Path(video), studio.film(rules["greedy"]), studio.frames_per_second)
+            with closing(Arena(actor, env, lanes=1, threads=threads, render=True)) as studio:
+                write_video(Path(video), studio.film(_rules(config, "greedy")), studio.frames_per_second)
         lanes = lanes_for(config.episodes, given(config.num_envs))
         with (
-            closing(Arena(network, env, lanes=lanes, threads=threads)) as arena,
+            closing(Arena(actor, env, lanes=lanes, threads=threads)) as arena,
             Progress("evaluate", len(MODES) * config.episodes, "episodes", quiet=runtime.quiet) as progress,
         ):
             for mode in MODES:
-                outcomes = []
-                for rollout in arena.play(range(config.episodes), rules[mode]):
-                    outcomes.append(Outcome.of(rollout))
-                    progress.update(len(modes) * config.episodes + len(outcomes))
-                modes[mode] = _score(sorted(outcomes), repeats=mode == "greedy" and _has_few_starts(env))
+                modes[mode] = score(
+                    arena, config, mode, lambda n: progress.update(len(modes) * config.episodes + n)
+                )
 
     scores = Scores(
-        env=env.id,
+        env=env.name,
         env_kwargs=env.kwargs,
         sampled=modes["sampled"],
         greedy=modes["greedy"],
         config=config.model_dump(mode="json"),
         policy_sha256=sha256(Path(policy)),
-        training=header.training,
+        training=given(actor.training),
     )
     if out is not None:
         write_json(Path(out), scores.model_dump(mode="json"))
     return scores
+
+
+def _rules(config: EvaluateConfig, mode: str) -> Rules:
+    return Rules(
+        seed=config.seed, stream=Stream.EVALUATE, greedy=mode == "greedy", max_steps=config.max_steps
+    )
+
+
+def score(
+    arena: Arena, config: EvaluateConfig, mode: str, on_episode: Callable[[int], None] = lambda _: None
+) -> ModeScores:
+    """Play the episodes of one action mode."""
+    outcomes = []
+    for rollout in arena.play(range(config.episodes), _rules(config, mode)):
+        outcomes.append(Outcome.of(rollout))
+        on_episode(len(outcomes))
+    return _summarise(sorted(outcomes), repeats=mode == "greedy" and _has_few_starts(arena.env))
 
 
 class Outcome(NamedTuple):
@@ -117,12 +127,13 @@ def _has_few_starts(env: EnvSpec) -> bool:
     return env.atari is not None and env.atari.repeat_action_probability == 0
 
 
-def _score(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
+def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
     """With `repeats`, a replay of one episode is no new evidence, and does not narrow the interval."""
     returns = [outcome.total for outcome in outcomes]
     lengths = [outcome.length for outcome in outcomes]
     distinct = {outcome.digest: outcome.total for outcome in outcomes}
     mean = float(np.mean(returns))
+    top_probability = sum(outcome.top_probability for outcome in outcomes) / sum(lengths)
     return ModeScores(
         mean=mean,
         ci95=interval(list(distinct.values()) if repeats else returns, centre=mean),
@@ -131,5 +142,5 @@ def _score(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
         capped=sum(outcome.capped for outcome in outcomes),
         distinct=len(distinct),
         entropy=sum(outcome.entropy for outcome in outcomes) / sum(lengths),
-        top_probability=sum(outcome.top_probability for outcome in outcomes) / sum(lengths),
+        top_probability=None if math.isnan(top_probability) else top_probability,
     )

@@ -7,10 +7,11 @@ from peerpl.config.base import given
 from peerpl.config.record import RecordConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.writer import assemble, is_whole_shard, write_shard
-from peerpl.envs.registry import environment_for
 from peerpl.envs.user_modules import import_modules
+from peerpl.errors import PeerPLError
+from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Arena, Rules, lanes_for
-from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.heads import CategoricalHead
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, prepare_outputs, require_space, sha256
 from peerpl.runtime.fingerprint import code_digest, fingerprint
@@ -23,31 +24,41 @@ _SMALLEST_EPISODE_BYTES = 4096  # its shard, and its part of the finished file
 
 
 def record(
-    policy: StrPath, out: StrPath, config: RecordConfig | None = None, *, runtime: Runtime | None = None
+    policy: StrPath,
+    out: StrPath,
+    config: RecordConfig | None = None,
+    *,
+    vecnormalize: StrPath | None = None,
+    runtime: Runtime | None = None,
 ) -> Path:
-    """Record a checkpoint's episodes to the demonstration file `out`, and return its path.
+    """Record a policy's episodes to the demonstration file `out`, and return its path.
 
-    After an interruption, the same call keeps every episode that had ended.
+    `policy` and `vecnormalize` are as in `evaluate`. After an interruption, the same call keeps every
+    episode that had ended.
     """
-    runtime, out = runtime or Runtime(), Path(out)
-    header, network = load_checkpoint(Path(policy))
-    config = (config or RecordConfig()).resolved(images=header.env.has_images)
+    runtime, config, out = runtime or Runtime(), config or RecordConfig(), Path(out)
     modules = import_modules(runtime.modules())
-    env = environment_for(header.env, config.env, config.env_kwargs, config.sticky)
+    actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
+    config = config.resolved(images=env.has_images)
+    if config.is_noisy and not isinstance(actor.head, CategoricalHead):
+        raise PeerPLError(
+            f"noise replaces one label by another, and {policy} is a Gaussian policy, which has none"
+        )
     rules = Rules(
         seed=config.seed,
         stream=Stream.RECORD,
         greedy=config.greedy,
         max_steps=config.max_steps,
-        confusion=config.confusion(env.action_space.n),
+        noise=config.confusions(actor.head.coding.sizes) if isinstance(actor.head, CategoricalHead) else (),
         execute_noise=config.noise_on == "action",
         keep=True,
     )
-    prepare_outputs([out], [policy], size=config.episodes * _SMALLEST_EPISODE_BYTES)
+    prepare_outputs([out], inputs, size=config.episodes * _SMALLEST_EPISODE_BYTES)
     provenance = {
         "stage": "record",
         "config": config.model_dump(mode="json"),
         "policy_sha256": sha256(Path(policy)),
+        **({"vecnormalize_sha256": sha256(inputs[1])} if inputs[1:] else {}),
         "peerpl_version": __version__,
     }
 
@@ -60,8 +71,9 @@ def record(
         done = config.episodes - len(missing)
         written = fresh = 0
         lanes = lanes_for(config.episodes, given(config.num_envs))
+        actor.network.to(device)
         with (
-            closing(Arena(network.to(device), env, lanes=lanes, threads=threads)) as arena,
+            closing(Arena(actor, env, lanes=lanes, threads=threads)) as arena,
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
             for rollout in arena.play(missing, rules):
@@ -71,6 +83,6 @@ def record(
                 written, fresh = written + shards[rollout.index].stat().st_size, fresh + 1
                 require_space(out, written * (2 * config.episodes - done) // fresh)
                 progress.update(done, {"last_return": sum(rollout.rewards)})
-        labels_only = rules.confusion is not None and not rules.execute_noise
+        labels_only = config.is_noisy and not rules.execute_noise
         assemble(out, shards, env, provenance, "clean_actions" if labels_only else "actions")
     return out

@@ -4,11 +4,11 @@ import hashlib
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.atari import games_in_flight
@@ -16,9 +16,7 @@ from peerpl.envs.registry import make_simulator
 from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
-from peerpl.objectives.sampling import sample
-from peerpl.policies.networks import Network
-from peerpl.policies.policy import action_probabilities
+from peerpl.policies.actor import Actor, outputs_of
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 
@@ -27,7 +25,7 @@ class Rules:
     """How episodes are played.
 
     Attributes:
-        confusion: noise on the chosen action, which always reaches the label.
+        noise: a confusion matrix for each dimension of the chosen action. It always reaches the label.
         execute_noise: whether the noisy action is also the one executed.
         keep: whether to keep observations. That also fixes the size of the network's batch, because the
             size changes how it rounds, and a resumed recording must match an uninterrupted one.
@@ -37,7 +35,7 @@ class Rules:
     stream: Stream
     greedy: bool
     max_steps: int | None
-    confusion: Array | None = None
+    noise: Sequence[Array] = ()
     execute_noise: bool = False
     keep: bool = False
 
@@ -55,8 +53,8 @@ class Rollout:
         self.entropy = self.top_probability = 0.0
         self.digest = hashlib.sha256()
         self._stored = bytearray()
-        self._labels: list[int] = []
-        self._clean: list[int] = []
+        self._labels: list[Any] = []
+        self._clean: list[Any] = []
         self._see(simulator.reset(draw_seed(self.rng)))
 
     def _see(self, observation: Array) -> None:
@@ -66,7 +64,7 @@ class Rollout:
         if self._rules.keep:
             self._stored += stored
 
-    def act(self, clean: int, label: int, entropy: float, top_probability: float) -> None:
+    def act(self, clean: Any, label: Any, entropy: float, top_probability: float) -> None:
         self.simulator.send(label if self._rules.execute_noise else clean)
         self._clean.append(clean)
         self._labels.append(label)
@@ -84,11 +82,11 @@ class Rollout:
 
     def episode(self) -> Episode:
         env = self._env
-        start = env.action_space.start
+        dtype = env.action_space.dtype
         return Episode(
             stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
-            actions=np.array(self._labels, np.int64) + start,
-            clean_actions=None if self._rules.confusion is None else np.array(self._clean, np.int64) + start,
+            actions=np.array(self._labels, dtype),
+            clean_actions=np.array(self._clean, dtype) if self._rules.noise else None,
             rewards=np.array(self.rewards),
             ending=self.ending,
             frame_stack=env.frame_stack,
@@ -101,12 +99,10 @@ def lanes_for(episodes: int, most: int) -> int:
 
 
 class Arena:
-    """A network and the simulators that it plays in, one for each lane."""
+    """An actor and the simulators that it plays in, one for each lane."""
 
-    def __init__(
-        self, network: Network, env: EnvSpec, *, lanes: int, threads: int, render: bool = False
-    ) -> None:
-        self._network, self._env, self._in_flight = network, env, games_in_flight(threads)
+    def __init__(self, actor: Actor, env: EnvSpec, *, lanes: int, threads: int, render: bool = False) -> None:
+        self._actor, self.env, self._in_flight = actor, env, games_in_flight(threads)
         self._simulators = [make_simulator(env, render=render) for _ in range(lanes)]
 
     def close(self) -> None:
@@ -126,29 +122,28 @@ class Arena:
         waiting: list[deque[int]] = [deque() for _ in self._simulators]
         for index in indices:
             waiting[index % len(waiting)].append(index)
-        space = self._env.observation_space
+        space = self.env.observation_space
         observations = np.zeros((len(waiting), *space.shape), space.dtype)
         running: dict[int, Rollout] = {}
         while running or any(waiting):
             for lane, queue in enumerate(waiting):
                 if queue and lane not in running:
-                    running[lane] = Rollout(queue.popleft(), self._env, self._simulators[lane], rules)
+                    running[lane] = Rollout(queue.popleft(), self.env, self._simulators[lane], rules)
             for lane, rollout in running.items():
                 observations[lane] = rollout.observation
             lanes = list(running)
             if rules.keep:
-                probabilities = action_probabilities(self._network, observations)[lanes]
+                outputs = outputs_of(self._actor.network, observations)[lanes]
             else:
-                probabilities = action_probabilities(self._network, observations[lanes])
-            self._step(list(running.values()), probabilities, rules)
+                outputs = outputs_of(self._actor.network, observations[lanes])
+            self._step(list(running.values()), outputs, rules)
             yield [running.pop(lane) for lane in lanes if running[lane].ending]
 
-    def _step(self, rollouts: list[Rollout], probabilities: Array, rules: Rules) -> None:
-        # Two draws a step, used or not, so that label noise leaves the trajectory as it was.
-        draws = np.array([rollout.rng.random(2) for rollout in rollouts])
-        clean = probabilities.argmax(axis=1) if rules.greedy else sample(probabilities, draws[:, 0])
-        labels = clean if rules.confusion is None else sample(rules.confusion[clean], draws[:, 1])
-        columns = (clean, labels, entr(probabilities).sum(axis=1), probabilities.max(axis=1))
+    def _step(self, rollouts: list[Rollout], outputs: Array, rules: Rules) -> None:
+        # Two draws for each dimension, used or not, so that label noise leaves the trajectory as it was.
+        head = self._actor.head
+        draws = np.array([rollout.rng.random((2, head.dimensions)) for rollout in rollouts])
+        columns = head.choose(outputs, draws, rules.greedy, rules.noise)
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
         for rollout, *choice in zip(rollouts, *(column.tolist() for column in columns), strict=True):

@@ -21,7 +21,7 @@ class ModeScores(Record):
         capped: how many a step limit cut off.
         distinct: how many differ in what they saw.
         entropy: the policy's mean entropy over the steps, in nats.
-        top_probability: the mean probability of its most likely action.
+        top_probability: the mean probability of its most likely action; None for a Gaussian policy.
     """
 
     mean: float
@@ -31,7 +31,7 @@ class ModeScores(Record):
     capped: int
     distinct: int
     entropy: float
-    top_probability: float
+    top_probability: float | None
 
 
 class Scores(Record):

@@ -9,6 +9,7 @@ from typing import Any
 from peerpl.config.base import given
 from peerpl.config.cotrain import AGENTS, CotrainConfig
 from peerpl.config.runtime import Runtime
+from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
@@ -102,11 +103,15 @@ def cotrain(
         agents = []
         for name, mask in masks.items():
             seed, weights = agent_seed(config.seed, name), start
-            run = stack.enter_context(closing(PPORun(env, architecture, config.replace(seed=seed), compute)))
             if demos is not None:
                 if not (pretrained := folder / f"pretrained-{name}.safetensors").exists():
-                    clone(demos, pretrained, config.pretraining(seed), runtime, init=start, view_mask=mask)
+                    lesson = config.pretraining(seed)
+                    with DemosReader(demos) as reader:
+                        corpus = Corpus(reader, lesson.bins, runtime)
+                        clone(corpus, pretrained, lesson, runtime, init=start, view_mask=mask)
                 weights = Init.load(pretrained, None)
+                architecture = weights.architecture  # with the data's statistics, the same for both views
+            run = stack.enter_context(closing(PPORun(env, architecture, config.replace(seed=seed), compute)))
             if weights:
                 weights.copy_to(run.network)
             run.network.set_view(mask)

@@ -7,7 +7,9 @@ from pathlib import Path
 from peerpl.config.base import given
 from peerpl.config.ppo import ExpertConfig
 from peerpl.config.runtime import Runtime
+from peerpl.envs.actions import Bins
 from peerpl.envs.registry import resolve
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.learners.ppo import PPORun
@@ -40,7 +42,9 @@ def train_expert(
     modules = import_modules(runtime.modules())
     env = resolve(config.env, config.env_kwargs)
     config = config.resolved(images=env.has_images)
-    architecture = architecture_for(env, given(config.hidden))
+    actions = env.action_space
+    bins = Bins.between(*actions.limits(), config.bins) if isinstance(actions, BoxSpace) else None
+    architecture = architecture_for(env, given(config.hidden), bins)
     prepare_outputs([out, log], size=training_bytes(architecture.least_parameters(env)))
     kept = out.parent / f"{out.stem}-checkpoints"
     if config.keep_every and kept.exists() and not kept.is_dir():

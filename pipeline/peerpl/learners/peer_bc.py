@@ -14,7 +14,7 @@ from stable_baselines3.common.logger import Logger
 from peerpl.demos.batch import Batch
 from peerpl.envs.spaces import Array
 from peerpl.learners.adam import LeanAdam
-from peerpl.objectives.peer_loss import peer_loss
+from peerpl.objectives.peer_loss import PeerLoss, generalised_cross_entropy, peer_loss
 from peerpl.policies.networks import Network
 
 _ADAM_EPSILON = 1e-8  # D.2
@@ -30,14 +30,18 @@ class _Metrics:
 class PeerBC:
     """Minimises `peer_loss` with Adam, and nothing else: no entropy bonus and no weight decay.
 
+    With `q`, it minimises the generalised cross-entropy instead.
+
     Attributes:
         xi: the weight for the next step.
         parts: the loss, cross-entropy and peer term of the last step.
     """
 
-    def __init__(self, network: Network, frequencies: Array, *, lr: float, batch_size: int) -> None:
+    def __init__(
+        self, network: Network, frequencies: Array, *, lr: float, batch_size: int, q: float | None = None
+    ) -> None:
         self.network = network
-        self.xi = 0.0
+        self.xi, self._q, self._sizes = 0.0, q, network.head.coding.sizes
         self.parts = (0.0, 0.0, 0.0)
         self._frequencies = torch.tensor(frequencies, dtype=torch.float32, device=network.device)
         self._bc = BC(
@@ -54,10 +58,14 @@ class PeerBC:
         self._bc.loss_calculator = self._loss  # type: ignore[assignment]
         self.optimizer = cast(LeanAdam, self._bc.optimizer)
 
+    def _objective(self, logits: torch.Tensor, labels: torch.Tensor) -> PeerLoss:
+        if self._q is None:
+            return peer_loss(logits, labels, self._frequencies, self.xi, self._sizes)
+        logged = peer_loss(logits.detach(), labels, self._frequencies, 0.0, self._sizes)
+        return logged._replace(loss=generalised_cross_entropy(logits, labels, self._q, self._sizes))
+
     def _loss(self, network: Network, observations: torch.Tensor, labels: torch.Tensor) -> _Metrics:
-        loss, cross_entropy, peer = peer_loss(
-            network.logits(observations), labels, self._frequencies, self.xi
-        )
+        loss, cross_entropy, peer = self._objective(network.logits(observations), labels)
         self.parts = (loss.item(), cross_entropy.item(), peer.item())
         return _Metrics(loss)
 
@@ -76,6 +84,7 @@ class PeerBC:
             pieces = torch.from_numpy(sample.observations).split(self._bc.batch_size)
             logits = torch.cat([self.network.logits(piece.to(device)) for piece in pieces])
             labels = torch.from_numpy(sample.labels).to(device)
-            parts = peer_loss(logits, labels, self._frequencies, self.xi)._asdict()
-            parts["accuracy"] = (logits.argmax(dim=1) == labels).float().mean()
+            parts = self._objective(logits, labels)._asdict()
+            greedy = torch.stack([piece.argmax(dim=1) for piece in logits.split(list(self._sizes), 1)], dim=1)
+            parts["accuracy"] = (greedy == labels.reshape(greedy.shape)).float().mean()
         return {name: value.item() for name, value in parts.items()}

@@ -58,7 +58,7 @@ class PPORun:
                 f"a rollout of num_envs x rollout_steps = {self.iteration_steps:,} steps "
                 f"is past the limit of {MAX_ROLLOUT_BYTES // 2**30} GiB"
             )
-        self.envs = make_training_envs(env, settings.num_envs, compute.threads)
+        self.envs = make_training_envs(env, settings.num_envs, compute.threads, architecture.bins)
         self._wrapped = wrap(self.envs)
         warnings.filterwarnings(
             "ignore", message="You have specified a mini-batch size"

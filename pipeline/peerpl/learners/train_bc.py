@@ -1,15 +1,17 @@
 """The `train-bc` stage."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
 from peerpl.config.base import given
-from peerpl.config.bc import BCConfig
+from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.runtime import Runtime
 from peerpl.demos.batch import Batch
-from peerpl.demos.batches import StepTable, split_episodes
+from peerpl.demos.batches import split_episodes, spread
+from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
@@ -17,7 +19,7 @@ from peerpl.learners.peer_bc import PeerBC
 from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
 from peerpl.objectives.peer_loss import PeerLoss
 from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.header import Architecture, Curve, Header, Standardisation, Training, architecture_for
 from peerpl.policies.init import Init
 from peerpl.policies.networks import build_network
 from peerpl.runtime.compute import computing
@@ -53,11 +55,21 @@ def train_bc(
         log: a CSV file for the learning curves, which the checkpoint holds in any case.
         runtime: how to run.
     """
-    return clone(demos, Path(out), config or BCConfig(), runtime or Runtime(), log=log)
+    config, runtime = config or BCConfig(), runtime or Runtime()
+    with DemosReader(demos) as reader:
+        return clone(Corpus(reader, config.bins, runtime), Path(out), config, runtime, log=log)
+
+
+def architecture_of(corpus: Corpus, config: CloneSettings) -> Architecture:
+    """`config` must be resolved."""
+    architecture = architecture_for(corpus.env, given(config.hidden), corpus.bins)
+    if not config.standardise or (moments := corpus.table.moments) is None:
+        return architecture
+    return architecture.model_copy(update={"standardisation": Standardisation.of(moments.mean, moments.std)})
 
 
 def clone(
-    demos: StrPath,
+    corpus: Corpus,
     out: Path,
     config: BCConfig,
     runtime: Runtime,
@@ -65,46 +77,62 @@ def clone(
     log: StrPath | None = None,
     init: Init | None = None,
     view_mask: ViewMask | None = None,
+    keep: Mapping[int, Path] | None = None,
 ) -> Path:
-    """`train_bc`, optionally from a policy and on a view. Neither is in the key: `out` must differ."""
-    with DemosReader(demos) as reader, computing(runtime, images=reader.env.has_images) as compute:
-        env = reader.env
-        config = config.resolved(images=env.has_images)
-        steps = given(config.steps)
-        architecture = architecture_for(env, given(config.hidden))
-        prepare_outputs([out, log], [demos], size=training_bytes(architecture.least_parameters(env)))
-        training = Training(
-            stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=reader.summary()
+    """`train_bc`, optionally from a policy, on a view, or keeping the checkpoints of earlier steps.
+
+    None of the three is in the resume key, so `out` must differ where they do.
+    """
+    env = corpus.env
+    config = config.resolved(images=env.has_images)
+    steps = given(config.steps)
+    size = training_bytes(architecture_for(env, given(config.hidden), corpus.bins).least_parameters(env))
+    prepare_outputs([out, log], [corpus.reader.path], size)
+    training = Training(
+        stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=corpus.summary
+    )
+    episodes, held_out = split_episodes(len(corpus.reader), config.validation, config.seed)
+    episodes = corpus.best_of(episodes, config.top)
+
+    with (
+        computing(runtime, images=env.has_images) as compute,
+        resume_folder(out, fingerprint(training.model_dump(mode="json"), code_digest(__name__))) as folder,
+    ):
+        table, architecture = corpus.table, init.architecture if init else architecture_of(corpus, config)
+        most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // env.observation_bytes))
+        reserved, taught = spread(table.steps_of(held_out), most), table.steps_of(episodes)
+
+        torch.manual_seed(config.seed)
+        network = build_network(env, architecture).to(compute.device)
+        if init:
+            init.copy_to(network)
+        network.set_view(view_mask)
+        learner = PeerBC(
+            network, table.frequencies(taught), lr=given(config.lr), batch_size=config.batch_size, q=config.q
         )
+        snapshot = Snapshot(folder, training_state(network, learner.optimizer), runtime.save_every)
 
-        with resume_folder(
-            out, fingerprint(training.model_dump(mode="json"), code_digest(__name__))
-        ) as folder:
-            with Progress("checking", len(reader), "episodes", quiet=runtime.quiet) as progress:
-                table = StepTable(reader, runtime.memory_budget * 2**20, progress.update)
-            episodes, held_out = split_episodes(len(reader), config.validation, config.seed)
-            most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // env.observation_bytes))
-            validation = table.reserve(held_out, most) if len(held_out) else None
+        def save(path: Path) -> None:
+            so_far = training.model_copy(update={"steps": monitor.step})
+            header = Header(env=env, architecture=architecture, training=so_far, curve=monitor.curve)
+            save_checkpoint(path, header, network)
 
-            torch.manual_seed(config.seed)
-            network = build_network(env, architecture).to(compute.device)
-            if init:
-                init.copy_to(network)
-            network.set_view(view_mask)
-            learner = PeerBC(
-                network, table.frequencies(episodes), lr=given(config.lr), batch_size=config.batch_size
+        def after_step() -> None:
+            monitor.after_step(progress)
+            if keep and monitor.step in keep:
+                save(keep[monitor.step])
+            monitor.save_if_due()
+
+        monitor = Monitor(learner, config, table.read(reserved) if len(reserved) else None, snapshot)
+        if monitor.step < steps:
+            batches = table.batches(
+                taught, config.batch_size, config.seed, monitor.step, steps, len(reserved)
             )
-            snapshot = Snapshot(folder, training_state(network, learner.optimizer), runtime.save_every)
-            monitor = Monitor(learner, config, validation, snapshot)
-            if monitor.step < steps:
-                batches = table.batches(episodes, config.batch_size, config.seed, monitor.step, steps)
-                with Progress("train-bc", steps, "steps", done=monitor.step, quiet=runtime.quiet) as progress:
-                    learner.train(batches, steps - monitor.step, lambda: monitor.after_step(progress))
-
-            header = Header(env=env, architecture=architecture, training=training, curve=monitor.curve)
-            save_checkpoint(out, header, network)
-            if log is not None:
-                write_curve(Path(log), monitor.curve)
+            with Progress("train-bc", steps, "steps", done=monitor.step, quiet=runtime.quiet) as progress:
+                learner.train(batches, steps - monitor.step, after_step)
+        save(out)
+        if log is not None:
+            write_curve(Path(log), monitor.curve)
     return out
 
 
@@ -138,15 +166,17 @@ class Monitor:
         if self.step % self._steps_per_point == 0 or self.step == self._steps:
             point = self._add_point()
             figures = {name: point.get(name) for name in ("loss", "cross_entropy", "val_accuracy")}
-        if self._snapshot.due():
-            self._snapshot.save({"step": self.step, "curve": self.curve, "sums": self._sums})
         self._schedule()
         progress.update(self.step, figures)
+
+    def save_if_due(self) -> None:
+        if self._snapshot.due():
+            self._snapshot.save({"step": self.step, "curve": self.curve, "sums": self._sums})
 
     def _check(self, loss: float, cross_entropy: float) -> None:
         if not math.isfinite(loss):
             raise DivergedError.at(self.step, "the loss is NaN or infinite")
-        if cross_entropy > _DIVERGED_CROSS_ENTROPY:
+        if cross_entropy > _DIVERGED_CROSS_ENTROPY * self._learner.network.head.dimensions:
             raise DivergedError.at(self.step, f"the cross-entropy has grown to {cross_entropy:.3g}")
 
     def _add_point(self) -> dict[str, float | None]:

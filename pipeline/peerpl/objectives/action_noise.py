@@ -1,5 +1,6 @@
-"""Noise on discrete actions."""
+"""Noise on actions. Each dimension of an action, binned if it is continuous, is corrupted by itself."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -47,8 +48,15 @@ class ActionNoise(Settings):
         check_matrix(self.noise_matrix or ())
         return self
 
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noise or self.noise_rates or self.noise_matrix is not None)
+
+    def confusions(self, sizes: Sequence[int]) -> list[Matrix]:
+        """A matrix for each action dimension, given its number of labels. There are none without noise."""
+        return [matrix for size in sizes if (matrix := self.confusion(size)) is not None]
+
     def confusion(self, actions: int) -> Matrix | None:
-        """The matrix for this many actions, or None without noise."""
         if self.noise_matrix is not None:
             if (size := len(self.noise_matrix)) != actions:
                 raise PeerPLError(f"noise_matrix is {size}x{size}, but the environment has {actions} actions")

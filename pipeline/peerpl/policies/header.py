@@ -9,28 +9,48 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import JsonValue
 from safetensors import SafetensorError, safe_open
 
-from peerpl.config.base import Layers, Record, parse
+from peerpl.config.base import Layers, Positive, Record, parse
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.spaces import Array, fault_in
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
+MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
 
 # Filters, kernel and stride of each convolution, and the width of the layer after them (Mnih et al., 2015).
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 NATURE_FEATURES = 512
 
 Curve = list[dict[str, float | None]]
+
+
+class Standardisation(Record):
+    """The network sees (x - mean) / std for each coordinate x of the flattened observation."""
+
+    mean: tuple[float, ...]
+    std: tuple[Positive, ...]
+
+    @classmethod
+    def of(cls, mean: Array, std: Array) -> "Standardisation":
+        """A coordinate that is constant, as far as float32 can tell, is centred but not scaled."""
+        if len(mean) > MAX_STANDARDISED:
+            raise PeerPLError(
+                f"at most {MAX_STANDARDISED:,} coordinates are standardised; add --no-standardise"
+            )
+        varies = std > np.maximum(2e-7 * np.abs(mean), 1e-12)
+        return cls(mean=tuple(mean.tolist()), std=tuple(np.where(varies, std, 1).tolist()))
 
 
 class Architecture(Record):
@@ -43,6 +63,11 @@ class Architecture(Record):
     hidden: Layers
     activation: Literal["tanh", "relu"] = "tanh"
     exploration: Exploration | None = None
+    bins: Bins | None = None
+    standardisation: Standardisation | None = None
+
+    def coding(self, env: EnvSpec) -> ActionCoding:
+        return ActionCoding(env.action_space, self.bins)
 
     def flat_inputs(self, env: EnvSpec) -> int:
         """The width of the first fully connected layer's input."""
@@ -50,7 +75,7 @@ class Architecture(Record):
         if self.encoder == "flat":
             return space.n if isinstance(space, DiscreteSpace) else math.prod(space.shape)
         if env.image_shape is None:
-            raise PeerPLError(f"a CNN needs image observations, but {env.id} has {space}")
+            raise PeerPLError(f"a CNN needs image observations, but {env.name} has {space}")
         _, *sides = env.image_shape
         for _, kernel, stride in NATURE_CONVOLUTIONS:
             sides = [(side - kernel) // stride + 1 for side in sides]
@@ -59,12 +84,12 @@ class Architecture(Record):
     def least_parameters(self, env: EnvSpec) -> int:
         """The actor's weights in the layers whose size a file or a user chooses."""
         encoded = () if self.encoder == "flat" else (NATURE_FEATURES,)
-        widths = (self.flat_inputs(env), *encoded, *self.hidden, env.action_space.n)
+        widths = (self.flat_inputs(env), *encoded, *self.hidden, sum(self.coding(env).sizes))
         return sum(a * b for a, b in itertools.pairwise(widths))
 
 
-def architecture_for(env: EnvSpec, hidden: tuple[int, ...]) -> Architecture:
-    architecture = Architecture(encoder="nature-cnn" if env.has_images else "flat", hidden=hidden)
+def architecture_for(env: EnvSpec, hidden: tuple[int, ...], bins: Bins | None = None) -> Architecture:
+    architecture = Architecture(encoder="nature-cnn" if env.has_images else "flat", hidden=hidden, bins=bins)
     if (count := architecture.least_parameters(env)) > MAX_PARAMETERS:
         raise PeerPLError(f"the network would have {count:,} weights; the limit is {MAX_PARAMETERS:,}")
     return architecture
@@ -120,6 +145,10 @@ def _parse_header(path: Path, text: str | None) -> Header:
     header = parse(Header, text, f"the header of {path}")
     if 4 * (count := header.architecture.least_parameters(header.env)) > path.stat().st_size:
         raise PeerPLError(f"{path} declares a network of {count:,} weights that the file does not hold")
+    if scaling := header.architecture.standardisation:
+        inputs = header.architecture.flat_inputs(header.env)
+        if header.architecture.encoder != "flat" or not len(scaling.mean) == len(scaling.std) == inputs:
+            raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
     return header
 
 

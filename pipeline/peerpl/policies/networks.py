@@ -11,17 +11,12 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 from torch.nn import functional
 
-from peerpl.envs.sb3_spaces import sb3_spaces
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
+from peerpl.envs.spaces import DiscreteSpace, is_bytes
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, hidden_entries
-from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
-
-
-def _is_bytes(env: EnvSpec) -> bool:
-    """Whether observations are pixels or memory, to be scaled from 0..255 to 0..1."""
-    space = env.observation_space
-    return not isinstance(space, DiscreteSpace) and space.dtype == "uint8" and space.high == 255
+from peerpl.policies.heads import CategoricalHead
 
 
 class Encoder(BaseFeaturesExtractor):
@@ -35,11 +30,17 @@ class Encoder(BaseFeaturesExtractor):
 
 
 class FlatEncoder(Encoder):
-    """A Box flattened, or a Discrete as a one-hot vector."""
+    """A Box flattened, or a Discrete as a one-hot vector. It is standardised first, and then masked."""
+
+    mean: torch.Tensor | None
+    std: torch.Tensor | None
 
     def __init__(self, space: spaces.Space[Any], env: EnvSpec, architecture: Architecture) -> None:
         super().__init__(space, architecture.flat_inputs(env))
-        self._space, self._is_bytes = env.observation_space, _is_bytes(env)
+        self._space, self._is_bytes = env.observation_space, is_bytes(env.observation_space)
+        scaling = architecture.standardisation
+        self.register_buffer("mean", torch.tensor(scaling.mean) if scaling else None, persistent=False)
+        self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         if isinstance(self._space, DiscreteSpace):
@@ -47,10 +48,12 @@ class FlatEncoder(Encoder):
                 observations.long().flatten() - self._space.start, self._space.n
             ).float()
         else:
-            flat = observations.reshape(len(observations), -1).float()
-        if self.hidden is not None:
-            flat = flat.masked_fill(self.hidden.flatten(), 0)
-        return flat / 255 if self._is_bytes else flat
+            flat = observations.reshape(-1, self.features_dim).float()
+        if self.mean is not None and self.std is not None:
+            flat = (flat - self.mean) / self.std
+        elif self._is_bytes:
+            flat = flat / 255
+        return flat if self.hidden is None else flat.masked_fill(self.hidden.flatten(), 0)
 
 
 class NatureEncoder(Encoder):
@@ -60,7 +63,8 @@ class NatureEncoder(Encoder):
         super().__init__(space, NATURE_FEATURES)
         inputs = architecture.flat_inputs(env)
         assert env.image_shape is not None
-        self._shape, self._channels_last, self._is_bytes = env.image_shape, env.channels_last, _is_bytes(env)
+        self._shape, self._channels_last = env.image_shape, env.channels_last
+        self._is_bytes = is_bytes(env.observation_space)
         layers: list[nn.Module] = []
         channels = self._shape[0]
         for filters, kernel, stride in NATURE_CONVOLUTIONS:
@@ -86,7 +90,7 @@ def _no_optimizer(*_: object, **__: object) -> None:
 
 
 class Network(ActorCriticPolicy):
-    """Takes observations as the environment gives them. Its actions are numbered from 0."""
+    """Takes observations as the environment gives them. Its actions are the labels of `head.coding`."""
 
     def __init__(
         self,
@@ -110,7 +114,7 @@ class Network(ActorCriticPolicy):
         )
         self.env = env
         self.view_mask: ViewMask | None = None
-        self.exploration = architecture.exploration or Boltzmann()
+        self.head = CategoricalHead(architecture.coding(env), architecture.exploration)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
@@ -149,7 +153,8 @@ class Network(ActorCriticPolicy):
 def build_network(env: EnvSpec, architecture: Architecture, *, initialise: bool = True) -> Network:
     """A network with no optimiser. `initialise=False` saves time when its weights will be loaded."""
     return Network(
-        *sb3_spaces(env),
+        sb3_observations(env),
+        sb3_labels(architecture.coding(env)),
         lambda _: 0.0,
         env=env,
         architecture=architecture,

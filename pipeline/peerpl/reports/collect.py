@@ -128,10 +128,10 @@ def _add(findings: Findings, path: Path, selection: bool) -> bool:
         with DemosReader(path) as reader:
             summary = reader.summary()
             name = path.parent.name if path.parent.parent.name == "runs" else path.stem
-            findings.demos.setdefault(summary.sha256, FoundDemos(name, reader.env.id, summary))
+            findings.demos.setdefault(summary.sha256, FoundDemos(name, reader.env.name, summary))
     else:
         header = read_header(path)
-        found = FoundPolicy(header.env.id, header.training, selection)
+        found = FoundPolicy(header.env.name, header.training, selection)
         findings.policies.setdefault(sha256(path), found).curve = header.curve
     findings.files.append(path)
     return True

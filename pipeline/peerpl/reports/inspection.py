@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.demos import layout
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.actions import ActionCoding
 from peerpl.policies.header import read_weights
 from peerpl.runtime.files import StrPath, sha256
 from peerpl.runtime.formats import require_kind
+
+_BINS = 7  # for the counts of continuous actions
 
 
 def inspect(path: StrPath) -> dict[str, Any]:
@@ -22,24 +24,28 @@ def inspect(path: StrPath) -> dict[str, Any]:
 
 def _describe_demos(path: Path) -> dict[str, Any]:
     with DemosReader(path) as demos:
-        counts = np.zeros(demos.env.action_space.n, np.int64)
+        bins = demos.bins(_BINS)
+        coding = ActionCoding(demos.env.action_space, bins)
+        counts = np.zeros(sum(coding.sizes), np.int64)
         changed = compared = 0
         for index in range(len(demos)):
             demos.verify(index)
-            labels = demos.labels(index)
-            counts += np.bincount(labels, minlength=len(counts))
-            if (clean := demos.clean_labels(index)) is not None:
-                changed, compared = changed + int((clean != labels).sum()), compared + len(clean)
+            actions = demos.actions(index)
+            counts += coding.counts(coding.labels(actions))
+            if (clean := demos.clean_actions(index)) is not None:
+                changed, compared = changed + int((clean != actions).sum()), compared + clean.size
+        by_dimension = [part.tolist() for part in coding.by_dimension(counts)]
         summary, returns = demos.summary(), demos.returns()
         return {
             "kind": "demonstrations",
-            "format_version": layout.FORMAT_VERSION,
+            "format_version": demos.format_version,
             "env": demos.env.id,
             "env_spec": demos.env.model_dump(mode="json"),
             **summary.model_dump(mode="json"),
             "min_return": min(returns) if returns else None,
             "max_return": max(returns) if returns else None,
-            "action_counts": counts.tolist(),
+            "action_counts": by_dimension if coding.label_shape else by_dimension[0],
+            "action_bins": bins.model_dump(mode="json") if bins else None,
             "changed_labels": changed / compared if compared else None,
         }
 

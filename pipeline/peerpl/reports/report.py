@@ -37,7 +37,7 @@ def report(
     if out is not None:
         from peerpl.reports.page import as_html  # matplotlib takes a second to import
 
-        write_bytes(Path(out), as_html(sections, notes).encode(errors="replace"))
+        write_bytes(Path(out), as_html(sections, notes))
     if metrics is not None:
         write_json(Path(metrics), as_metrics(sections))
     if records is not None:

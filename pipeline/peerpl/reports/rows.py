@@ -49,15 +49,21 @@ class Row:
 
     @property
     def is_plain_bc(self) -> bool:
-        return self.settings["stage"] == "train-bc" and self.xi == 0 and not self.settings.get("xi_final")
+        return self.settings["stage"] == "train-bc" and self.xi == 0 and not self._is_variant
+
+    @property
+    def _is_variant(self) -> bool:
+        return (
+            bool(self.settings.get("xi_final") or self.settings.get("q")) or self.settings.get("top", 1) < 1
+        )
 
     def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
         """A figure of each training seed that has scores."""
         by_seed = self.selection if selection else self.reported
         return {
-            seed: fmean(getattr(getattr(one, mode), figure) for one in scores)
+            seed: fmean(values)
             for seed, scores in by_seed.items()
-            if scores
+            if (values := [v for one in scores if (v := getattr(getattr(one, mode), figure)) is not None])
         }
 
     def estimate(self, mode: str) -> Estimate | None:
@@ -146,12 +152,16 @@ def _label(row: Row, varying: Sequence[str]) -> str:
             "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
             ["target_return" if settings.get("target_return") is not None else "steps"],
         )
-    elif row.is_plain_bc:
+    elif settings.get("q"):
+        method, shown = "GCE", ["q"]
+    elif row.xi == 0 and not settings.get("xi_final"):
         method, shown = "BC", []
     else:
         scheduled = settings.get("xi_schedule") != "constant"
         method, shown = "PeerBC", ["xi", "xi_schedule"] if scheduled else ["xi"]
-    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward", "method")]
+    if settings.get("top", 1) < 1:
+        shown.append("top")
+    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward", "method", "top")]
     return " ".join(
         [method, *(setting_text(key, settings[key]) for key in shown if settings.get(key) is not None)]
     )

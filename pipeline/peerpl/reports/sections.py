@@ -119,6 +119,8 @@ def _demos_section(findings: Findings, digest: str, policies: list[FoundPolicy])
 
 
 def _describe(env: str, summary: DemosSummary, mode: str, config: dict[str, Any]) -> str:
+    if summary.provenance.get("stage") == "import":
+        return f"{summary.episodes:,} imported episodes ({summary.steps:,} steps) of {env}."
     models = [f"{key} {config[key]}" for key in ("noise", "noise_rates", "noise_matrix") if config.get(key)]
     noise = f"{models[0]} on the {config.get('noise_on')}" if models else "no injected noise"
     return f"{summary.episodes:,} episodes ({summary.steps:,} steps) of {env}, {mode} actions, {noise}."

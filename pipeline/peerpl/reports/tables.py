@@ -1,5 +1,6 @@
 """A report's figures as table cells, as text, and as the data that DVC shows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from peerpl.errors import printable
@@ -25,7 +26,7 @@ def _cells(label: str, row: Row) -> list[str]:
         label,
         str(len(row.per_seed("sampled"))),
         *(_return_cell(row.estimate(mode)) for mode in MODES),
-        *(f"{row.sampled_figure(figure):.3f}" for figure in ("entropy", "top_probability")),
+        *("-" if x is None else f"{x:.3f}" for x in map(row.sampled_figure, ("entropy", "top_probability"))),
         f"{sum(one.capped for one in scores)}/{sum(len(one.returns) for one in scores)}",
     ]
 
@@ -38,15 +39,20 @@ def table(section: Section) -> list[list[str]]:
     return lines + [_cells(row.label, row) for row in section.learners if row.reported]
 
 
+def aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines, with the first column set to the left and the others to the right."""
+    rows = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(["", label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for label, *cells in rows
+    ]
+
+
 def as_text(sections: list[Section], notes: list[str]) -> str:
     lines = []
     for section in sections:
-        rows = [list(HEADINGS), *([printable(cell) for cell in row] for row in table(section))]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines.append(printable(f"{section.name}: {section.description}"))
-        for label, *cells in rows:
-            aligned = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-            lines.append("  ".join(["", label.ljust(widths[0]), *aligned]))
+        lines += aligned([HEADINGS, *table(section)])
         lines += [f"  {printable(comparison.verdict)}" for comparison in section.comparisons]
         lines.append("")
     return "\n".join([*lines, LEGEND, *map(printable, notes)])

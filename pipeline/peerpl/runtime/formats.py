@@ -1,5 +1,6 @@
 """Telling PeerPL's two kinds of file from each other, and from other files, by their content."""
 
+import zipfile
 from pathlib import Path
 from typing import Literal
 
@@ -31,15 +32,39 @@ def kind_of(path: Path) -> Kind | None:
     return "checkpoint" if head[8:10] == b'{"' else None
 
 
+def zip_members(path: Path) -> list[str]:
+    """The names in a zip archive; none for any other file."""
+    if not _head(path).startswith(b"PK"):
+        return []
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return []
+
+
+def is_sb3_model(path: Path) -> bool:
+    return {"data", "policy.pth"} <= set(zip_members(path))
+
+
+def foreign_kind(path: Path) -> str:
+    """What a file that is not ours looks like, or nothing."""
+    if is_sb3_model(path):
+        return "a stable-baselines3 model, which 'peerpl record' and 'peerpl evaluate' take"
+    head = _head(path)
+    return next((name for magic, name in _FOREIGN.items() if head.startswith(magic)), "")
+
+
 def require_kind(path: Path, *wanted: Kind) -> Kind:
     """The file's kind, or an error that says what the file is instead."""
     kind = kind_of(path)
     if kind is not None and kind in wanted:
         return kind
-    head = _head(path)
-    found = _NAMES[kind] if kind else next((n for magic, n in _FOREIGN.items() if head.startswith(magic)), "")
+    found = _NAMES[kind] if kind else foreign_kind(path)
     expected = " or ".join(_NAMES[name] for name in wanted)
-    raise PeerPLError(f"{path} is not {expected}" + (f": it looks like {found}" if found else " of PeerPL's"))
+    cause = f": it looks like {found}" if found else " of PeerPL's"
+    importable = "demonstrations" in wanted and found in ("", "a zip archive")
+    raise PeerPLError(f"{path} is not {expected}{cause}" + ("; try 'peerpl import'" if importable else ""))
 
 
 def check_version(path: Path, found: object, newest: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.record import RecordConfig
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import environment_for, resolve
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -46,7 +47,8 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
                     source, kwargs = env and env.model_dump_json(), json.dumps(settings["env_kwargs"])
                     env = played_in(source, settings["env"], kwargs, settings.get("sticky", False))
                     if step.stage == "record":
-                        RecordConfig(**settings).confusion(env.action_space.n)
+                        bins = read_header(step.inputs["policy"]).architecture.bins
+                        RecordConfig(**settings).confusions(ActionCoding(env.action_space, bins).sizes)
                     elif step.stage == "cotrain":
                         CotrainConfig(**settings).for_task(env, has_demos="demos" in step.inputs)
         except PeerPLError as error:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from peerpl.config.base import given
 from peerpl.config.rl import RLConfig
-from peerpl.envs.sb3_spaces import sb3_spaces
+from peerpl.envs.sb3_spaces import sb3_observations
 from peerpl.envs.spaces import Array
 from peerpl.learners.adam import LeanAdam
 from peerpl.learners.rl.problem import Problem
@@ -39,12 +39,12 @@ class DQN(SteppingLearner):
         config, env = self.config, problem.env
         self._device, self._form = compute.device, config.update_form
         self._has_peers = any(member.reward == "peer" for member in members) and self._form != "control"
-        self._encoder = FlatEncoder(sb3_spaces(env)[0], env, architecture_for(env, given(config.hidden)))
+        self._encoder = FlatEncoder(sb3_observations(env), env, architecture_for(env, given(config.hidden)))
         features = self._encoder.features_dim
         demonstrated = len(problem.transitions.actions) if problem.transitions else 0
         capacity = min(given(config.buffer_size), self.total_steps + demonstrated)
         self.replay = Replay(len(members), capacity, features, self._device)
-        widths = (features, *given(config.hidden), env.action_space.n)
+        widths = (features, *given(config.hidden), env.discrete_actions.n)
         seeds = [member.seed for member in members]
         self.online = QPopulation(widths, seeds, dueling=config.algo == "dueling-dqn").to(self._device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)

@@ -13,7 +13,8 @@ from peerpl.demos.summary import DemosSummary
 from peerpl.demos.transitions import Transitions, last_transitions
 from peerpl.envs.finite import FiniteMDP, finite_mdp
 from peerpl.envs.registry import common_environment
-from peerpl.envs.spec import DiscreteSpace, EnvSpec
+from peerpl.envs.spaces import DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.init import Init
 from peerpl.rewards.channel import needs_levels
@@ -56,6 +57,7 @@ def load_problem(
             warn(f"only the last {most:,} of the {summary.steps:,} steps in {demos} are used")
 
     env = common_environment(configs[0].env, configs[0].env_kwargs, sources)
+    env.discrete_actions  # noqa: B018 (refuses any other kind)
     if env.atari and transitions:
         transitions = transitions._replace(rewards=np.sign(transitions.rewards))
     configs = [config.replace(env=env.id, env_kwargs=env.kwargs) for config in configs]
@@ -71,7 +73,7 @@ def load_problem(
 
 
 def _levels(config: RLConfig, env: EnvSpec, mdp: FiniteMDP | None, transitions: Transitions | None) -> Levels:
-    known = config.levels or ((-1, 0, 1) if env.atari else _CLASSIC_LEVELS.get(env.id.rpartition("-")[0]))
+    known = config.levels or ((-1, 0, 1) if env.atari else _CLASSIC_LEVELS.get(env.name.rpartition("-")[0]))
     if known is None and mdp and len(mdp.possible_rewards) > 1:
         known = tuple(mdp.possible_rewards)
     if known is not None:

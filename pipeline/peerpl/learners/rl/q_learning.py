@@ -6,8 +6,7 @@ import numpy as np
 
 from peerpl.config.base import given
 from peerpl.config.rl import RLConfig
-from peerpl.envs.spaces import Array, fault_in
-from peerpl.envs.spec import DiscreteSpace
+from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
 from peerpl.learners.rl.problem import Problem
 from peerpl.learners.rl.stepping import Step, SteppingLearner
 from peerpl.learners.snapshot import State
@@ -30,7 +29,7 @@ class QLearning(SteppingLearner):
         states = problem.env.observation_space
         assert isinstance(states, DiscreteSpace)
         self._first_state, self._rows = states.start, np.arange(len(members))
-        self._q = np.zeros((len(members), states.n, problem.env.action_space.n))
+        self._q = np.zeros((len(members), states.n, problem.env.discrete_actions.n))
         self._visits = np.zeros_like(self._q)
         self._pool = PeerPool(len(members), problem.env.pairs)
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from peerpl.config.base import given
 from peerpl.config.rl import RLConfig
-from peerpl.envs.spec import DiscreteSpace
+from peerpl.envs.spaces import DiscreteSpace
 from peerpl.evaluation.rollouts import Arena, Rules
 from peerpl.learners.rl.learner import Episodes
 from peerpl.learners.rl.problem import Problem
+from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Curve
 from peerpl.policies.networks import Network
-from peerpl.policies.policy import action_probabilities
 from peerpl.runtime.seeds import Stream
 
 LAST_EPISODES = 5
@@ -46,12 +46,12 @@ def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, network: 
     env, gamma = problem.env, given(config.gamma)
     if config.algo == "phased-vi":  # which plays no episodes of its own
         rules = Rules(seed=config.seed, stream=Stream.ACTING, greedy=True, max_steps=None)
-        with closing(Arena(network, env, lanes=LAST_EPISODES, threads=1)) as arena:
+        with closing(Arena(Actor.of(network), env, lanes=LAST_EPISODES, threads=1)) as arena:
             figures["r_avg"] = fmean(
                 sum(rollout.rewards) for rollout in arena.play(range(LAST_EPISODES), rules)
             )
     if problem.mdp and isinstance(states := env.observation_space, DiscreteSpace) and gamma < 1:
-        policy = action_probabilities(network, np.arange(states.n) + states.start).argmax(axis=1)
+        policy = outputs_of(network, np.arange(states.n) + states.start).argmax(axis=1)
         figures["value_gap"] = round(
             float((problem.mdp.values(gamma) - problem.mdp.values(gamma, policy)).max()), 6
         )

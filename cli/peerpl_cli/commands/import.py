@@ -1,0 +1,47 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from peerpl.config.importing import ImportConfig
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import printable
+from peerpl.runtime.files import to_json
+from peerpl_cli.options import FILE, PATH, build, config_options, import_option, json_option, quiet_option
+
+
+@click.command("import")
+@click.argument("source", type=PATH)
+@click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
+@json_option
+@config_options(ImportConfig)
+@quiet_option
+@import_option
+def command(source: Path, out: Path, as_json: bool, **flags: Any) -> None:
+    """Turn SOURCE into a demonstration file, and say what was decided.
+
+    SOURCE is a Minari, d3rlpy, D4RL, robomimic, imitation or Stable-Baselines 2 dataset, an npz or a CSV.
+    """
+    config, runtime = build(ImportConfig, flags, [out])
+    from peerpl.demos.importers.importing import import_demos
+
+    with redirect_stdout(sys.stderr):  # a user's environment may print
+        facts = import_demos(source, out, config, runtime=runtime)
+    if as_json:
+        click.echo(to_json(facts), nl=False)
+        return
+    env, mean = EnvSpec.model_validate(facts["env_spec"]), facts["mean_return"]
+    endings = ", ".join(f"{count:,} {ending}" for ending, count in facts["endings"].items() if count)
+    lines = [
+        f"Read as {facts['format']}",
+        *(f"  {printable(decision)}" for decision in facts["decisions"]),
+        f"Wrote {facts['episodes']:,} episodes, {facts['steps']:,} steps, "
+        + ("no rewards" if mean is None else f"mean return {mean:.2f}"),
+        f"  environment: {printable(env.id or 'none, so rollouts will need --env')}",
+        f"  observations: {printable(str(env.observation_space))}",
+        f"  actions: {env.action_space}",
+        f"  endings: {endings}; {facts['final_observations']:,} with a final observation",
+    ]
+    click.echo("\n".join(lines))

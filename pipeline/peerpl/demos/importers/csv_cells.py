@@ -1,0 +1,79 @@
+"""Numbers, flags and whole vectors, as they are written in the cells of a CSV file."""
+
+import math
+import re
+
+from peerpl.errors import PeerPLError
+
+_MISSING = {"", "nan", "none", "null", "na", "n/a", "#n/a", "<na>"}
+_TRUE = {"true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"}
+_FALSE = {"false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"}
+_WRAPPERS = re.compile(
+    r",?\s*(dtype|device)=[\w.:']+|(np\.|numpy\.|torch\.)?(array|tensor|float\d+|u?int\d+)(?=\()"
+)
+_BRACKETS = str.maketrans("[]()", "    ")
+_MINUS = str.maketrans({"\N{MINUS SIGN}": "-"})
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")
+}
+
+
+class Cells:
+    """Reads a file's cells in order. Unless the decimal mark is given, the first cell to show one fixes it."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self.decimal, self._given = decimal, decimal is not None
+        self._doubt: tuple[str, str] | None = None  # the first cell with a mark, and its place
+        self._certain = self._given
+
+    def number(self, cell: str, place: str) -> float:
+        """NaN if the cell is empty. Raises ValueError if it holds no number."""
+        text = cell.strip().translate(_MINUS)
+        if (word := text.lower()) in _MISSING:
+            return math.nan
+        if word in _TRUE or word in _FALSE:
+            return float(word in _TRUE)
+        if self.decimal and self._given and _GROUPED[self.decimal].fullmatch(text):
+            text = text.replace("," if self.decimal == "." else ".", "")
+        marks = [mark for mark in ".," if mark in text]
+        value = float(text.replace(".", "").replace(",", ".") if len(marks) == 2 else text.replace(",", "."))
+        if marks and (len(marks) == 2 or marks[0] != (self.decimal or marks[0])):
+            raise PeerPLError(
+                f"{place} has '{cell:.40}', so dots and commas are mixed in the numbers; "
+                "if one of them groups thousands, name the other with --decimal"
+            )
+        if marks:
+            self.decimal = marks[0]
+            self._certain = self._certain or marks == ["."] or not _GROUPED["."].fullmatch(text)
+            self._doubt = self._doubt or (place, text)
+        return value
+
+    def numbers(self, cell: str, place: str) -> list[float]:
+        """A number, or a vector as Python, NumPy or torch prints it."""
+        if "..." in cell:
+            raise PeerPLError(f"{place} has a vector that NumPy cut short with '...', so its values are lost")
+        text = _WRAPPERS.sub("", cell).translate(_BRACKETS).strip()
+        if (
+            not any(bracket in cell for bracket in "[(")
+            and len(text.split()) <= 1
+            and not (text.count(",") > 1 and "." in text)
+        ):
+            return [self.number(cell, place)]
+        tokens = text.replace(";", " ").split()
+        # In [0,5 1,25] the commas are decimal. In [0.5,1.25], [1, 2] and [1,2,3] they separate.
+        decimal_commas = "." not in text and all(
+            re.fullmatch(r"[^,]+(,(\d[^,]*)?)?", token) for token in tokens
+        )
+        if decimal_commas and not re.search(r",\s", text) and (len(tokens) > 1 or self.decimal == ","):
+            return [float(token.replace(",", ".")) for token in tokens]
+        if decimal_commas and any(re.search(r"\d,\d", token) for token in tokens) and len(tokens) > 1:
+            return [float(token.replace(",", ".")) for token in tokens]  # NumPy writes 1.0 as '1.'
+        words = " ".join(tokens).translate(_MINUS).replace(",", " ").lower().split()
+        return [float(word == "true") if word in ("true", "false") else float(word) for word in words]
+
+    def check_unambiguous(self) -> None:
+        if self._doubt and not self._certain:
+            raise PeerPLError(
+                f"{self._doubt[0]} has '{self._doubt[1]}', whose comma could be decimal or group thousands; "
+                "say which mark is decimal with --decimal , or --decimal ."
+            )

@@ -1,0 +1,1 @@
+"""Policies and demonstrations in other libraries' formats."""

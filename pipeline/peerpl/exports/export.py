@@ -1,0 +1,36 @@
+"""The `export` stage."""
+
+from pathlib import Path
+from typing import Literal
+
+from peerpl.errors import PeerPLError
+from peerpl.runtime.extras import require_extra
+from peerpl.runtime.files import StrPath, prepare_outputs
+from peerpl.runtime.formats import require_kind
+
+Target = Literal["onnx", "sb3", "minari"]
+
+
+def export(file: StrPath, out: StrPath, *, to: Target) -> Path:
+    """Write a checkpoint as an ONNX model or an SB3 zip, or demonstrations as a Minari dataset's folder."""
+    file, out = Path(file), Path(out)
+    if to not in ("onnx", "sb3", "minari"):
+        raise PeerPLError(f"to should be onnx, sb3 or minari (got {to!r:.40})")
+    require_kind(file, "demonstrations" if to == "minari" else "checkpoint")
+    if to == "minari":
+        require_extra("minari", "minari")
+        from peerpl.exports.minari_dataset import write_minari
+
+        write_minari(file, out)
+        return out
+    prepare_outputs([out], [file], file.stat().st_size)
+    if to == "onnx":
+        require_extra("onnx", "onnx", "onnxscript")
+        from peerpl.exports.onnx_model import write_onnx
+
+        write_onnx(file, out)
+    else:
+        from peerpl.exports.sb3_model import write_sb3
+
+        write_sb3(file, out)
+    return out

@@ -1,0 +1,65 @@
+"""What all plots share: their style, their panels and their SVG."""
+
+import functools
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+_STYLE = {
+    "text.parse_math": False,  # labels hold users' text
+    "svg.hashsalt": "peerpl",
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+_MOST_IN_LEGEND = 12
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Plot(NamedTuple):
+    caption: str
+    svg: bytes
+
+
+def styled(draw: Callable[P, T]) -> Callable[P, T]:
+    @functools.wraps(draw)
+    def in_style(*args: P.args, **kwargs: P.kwargs) -> T:
+        with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+            return draw(*args, **kwargs)
+
+    return in_style
+
+
+def svg(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph")  # the browser draws the text, in its own fonts
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return image.getvalue()
+
+
+def panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    return figure, list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+
+
+def legend(figure: Figure) -> None:
+    handles: dict[str, Artist] = {}
+    for axes in figure.axes:
+        found, labels = axes.get_legend_handles_labels()
+        handles.update(zip(labels, found, strict=True))
+    if 0 < len(handles) <= _MOST_IN_LEGEND:
+        columns = max(1, min(5, 110 // max(map(len, handles))))
+        figure.legend(list(handles.values()), list(handles), loc="outside lower center", ncols=columns)
