@@ -12,10 +12,12 @@ from peerpl.version import __version__
 
 # The summaries stand here so that `peerpl --help` imports no command.
 COMMANDS = {
+    "init": "Write a DVC project for your own environment or file.",
     "train-expert": "Train a weak PPO demonstrator.",
     "record": "Record a policy's episodes to HDF5, with optional noise.",
     "import": "Bring in demonstrations from another format.",
     "train-bc": "Clone demonstrations with PeerBC.",
+    "compare": "Find the best policy from weak data, and say what helped.",
     "evaluate": "Score a policy with sampled and greedy actions.",
     "train-rl": "Learn from noisy rewards with PeerRL.",
     "cotrain": "Train two agents that teach each other across two views.",

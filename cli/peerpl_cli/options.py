@@ -83,18 +83,18 @@ def _click_type(field: FieldInfo) -> Any:
 
 def _help(field: FieldInfo) -> str:
     def show(value: Any) -> str:
-        return (",".join(map(str, value)) or "none") if isinstance(value, list) else str(value)
+        return (",".join(map(str, value)) or "none") if isinstance(value, list | tuple) else str(value)
 
     if isinstance(kinds := field.json_schema_extra, dict):
         return f"{field.description}  [default: {show(kinds['vector'])}; images: {show(kinds['image'])}]"
     if field.is_required():
         return f"{field.description}  [required]"
     plain = field.default is None or isinstance(field.default, bool | dict)
-    return str(field.description) + ("" if plain else f"  [default: {field.default}]")
+    return str(field.description) + ("" if plain else f"  [default: {show(field.default)}]")
 
 
-def _field_option(name: str, field: FieldInfo) -> Callable[[F], F]:
-    flag, kind = name.replace("_", "-"), _click_type(field)
+def _field_option(name: str, field: FieldInfo, kind: Any = None) -> Callable[[F], F]:
+    flag, kind = name.replace("_", "-"), kind or _click_type(field)
     if kind is bool:
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(field))
     return click.option(f"--{flag}", name, type=kind, default=None, help=_help(field))
@@ -126,11 +126,13 @@ def runtime_options(*names: str) -> Callable[[F], F]:
     return lambda function: _apply(function, [*options, quiet_option, import_option])
 
 
-def config_options(model: type[Settings]) -> Callable[[F], F]:
+def config_options(model: type[Settings], **types: Any) -> Callable[[F], F]:
     """A flag for each of the model's fields, its own before those that it inherits, and --config."""
     own = list(model.__annotations__)
     names = own + [name for name in model.model_fields if name not in own]
-    options: list[Callable[[F], F]] = [_field_option(name, model.model_fields[name]) for name in names]
+    options: list[Callable[[F], F]] = [
+        _field_option(name, model.model_fields[name], types.get(name)) for name in names
+    ]
     options.append(click.option("--config", type=PATH, help="Read settings from YAML. Flags win over it."))
     options.append(section_option)
     return lambda function: _apply(function, options)
@@ -138,6 +140,14 @@ def config_options(model: type[Settings]) -> Callable[[F], F]:
 
 def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None]) -> tuple[S, Runtime]:
     """The config and the runtime that a command's flags and its YAML file describe."""
+    values, runtime = gather(model, flags, outputs)
+    return model(**values), runtime
+
+
+def gather(
+    model: type[Settings], flags: dict[str, Any], outputs: Iterable[Path | None]
+) -> tuple[dict[str, Any], Runtime]:
+    """Likewise, with the config's values not yet checked."""
     values = {name: value for name, value in flags.items() if value is not None}
     path, section = values.pop("config", None), values.pop("section", None)
     if section and not path:
@@ -158,4 +168,4 @@ def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None])
             )
         values = {**from_file, **values}
     runtime = {name: values.pop(name) for name in Runtime.model_fields if name in values}
-    return model(**values), Runtime(**runtime)
+    return values, Runtime(**runtime)

@@ -11,6 +11,7 @@ from peerpl.version import __version__
 if TYPE_CHECKING:
     from peerpl.config.audit import AuditConfig
     from peerpl.config.bc import BCConfig
+    from peerpl.config.compare import CompareConfig
     from peerpl.config.cotrain import CotrainConfig
     from peerpl.config.evaluate import EvaluateConfig
     from peerpl.config.importing import ImportConfig
@@ -37,11 +38,15 @@ if TYPE_CHECKING:
     from peerpl.rewards.tie_breaking import tie_breaking
     from peerpl.rewards.wrappers import NoisyReward, PeerReward
     from peerpl.studies.audit import audit
+    from peerpl.studies.compare import compare
+    from peerpl.studies.project import init_project
+    from peerpl.studies.select_xi import select_xi
     from peerpl.studies.study import study
 
 __all__ = [
     "AuditConfig",
     "BCConfig",
+    "CompareConfig",
     "CotrainConfig",
     "EvaluateConfig",
     "ExpertConfig",
@@ -56,15 +61,18 @@ __all__ = [
     "TieBreakingConfig",
     "__version__",
     "audit",
+    "compare",
     "cotrain",
     "evaluate",
     "export",
     "import_demos",
+    "init_project",
     "inspect",
     "load_policy",
     "open_demos",
     "record",
     "report",
+    "select_xi",
     "study",
     "tie_breaking",
     "to_trajectories",
@@ -95,6 +103,10 @@ _MODULES = {
     "to_trajectories": "exports.trajectories",
     "audit": "studies.audit",
     "AuditConfig": "config.audit",
+    "compare": "studies.compare",
+    "CompareConfig": "config.compare",
+    "select_xi": "studies.select_xi",
+    "init_project": "studies.project",
     "inspect": "reports.inspection",
     "load_policy": "policies.policy",
     "open_demos": "demos.reader",

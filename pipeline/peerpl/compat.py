@@ -18,3 +18,21 @@ def ale_vector_interface() -> Any:
     from ale_py._ale_py import ALEVectorInterface
 
     return ALEVectorInterface
+
+
+def mend_sqil_buffer(buffer: Any) -> None:
+    """imitation 1.0.1 joins every field of two samples, and from SB3 2.7 one of them is None.
+
+    Retired by an imitation that supports SB3 2.7.
+    """
+    import torch
+    from stable_baselines3.common.buffers import ReplayBuffer
+
+    def sample(batch_size: int, env: Any = None) -> Any:
+        own = ReplayBuffer.sample(buffer, batch_size // 2, env)
+        shown = buffer.expert_buffer.sample(batch_size - batch_size // 2, env)
+        pairs = zip(own, shown, strict=True)
+        joined: list[Any] = [a if a is None else torch.cat((a, b.to(a.device))) for a, b in pairs]
+        return type(own)(*joined)
+
+    buffer.sample = sample

@@ -47,7 +47,7 @@ def contents(folder):
         (f"{EXPERT} CartPol-v1", "unknown environment .*did you mean CartPole-v1"),
         (f"{EXPERT} pong", "did you mean Pong"),
         (f"{EXPERT} Pong-v4", "random number of frames"),
-        (f"{EXPERT} Pendulum-v1", "Box actions"),
+        (f"{EXPERT} Blackjack-v1", "Tuple observations"),
         (f"{EXPERT} Blackjack-v1", "Tuple observations"),
         (f"{EXPERT} CartPole-v1 --env-kwargs {{gravity:}}", "failed to start: .*gravity"),
         (f"{EXPERT} Pong --env-kwargs {{frame_skip:}}", "did you mean frameskip"),

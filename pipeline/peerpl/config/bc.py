@@ -30,8 +30,10 @@ class CloneSettings(Settings):
 class BCConfig(CloneSettings, XiSchedule):
     """Settings of `train_bc`."""
 
-    method: Literal["peer", "bc", "gce"] = Field(
-        "peer", description="PeerBC, plain BC (xi 0), or generalised cross-entropy."
+    method: Literal["peer", "bc", "gce", "sqil"] = Field(
+        "peer",
+        description="PeerBC, plain BC, generalised cross-entropy, or SQIL, "
+        "which uses the simulator and by default takes 25,000 steps (images: 250,000).",
     )
     q: Share | None = Field(None, description="The exponent of gce; 0.7 by default.")
     top: Share = Field(1.0, description="Learn only from this share of the episodes, the best by return.")
@@ -39,6 +41,8 @@ class BCConfig(CloneSettings, XiSchedule):
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_method(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("xi") == "auto":
+            raise ValueError("xi is auto only on the command line; in Python, call peerpl.select_xi")
         if not isinstance(values, dict) or values.get("method", "peer") == "peer":
             return values
         usual_q = {"q": 0.7} if values["method"] == "gce" and values.get("q") is None else {}
@@ -51,3 +55,8 @@ class BCConfig(CloneSettings, XiSchedule):
         if self.method != "gce" and self.q is not None:
             raise ValueError(f"q belongs to the method gce, but the method is {self.method}")
         return self
+
+    def resolved(self, *, images: bool) -> Self:
+        if self.method == "sqil" and self.steps is None:
+            return self.replace(steps=250_000 if images else 25_000).resolved(images=images)
+        return super().resolved(images=images)

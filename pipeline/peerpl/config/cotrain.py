@@ -128,6 +128,8 @@ class CotrainConfig(XiSchedule, PPOSettings):
         extra = normalise_keys(self.pretrain)
         if twice := [name for name in ("hidden", "seed") if name in extra]:
             raise PeerPLError(f"give {twice[0]} as a setting of its own, not under pretrain")
+        if extra.get("method") == "sqil":
+            raise PeerPLError("pretrain clones offline, so its method cannot be sqil")
         return BCConfig(**extra, hidden=self.hidden, seed=seed)
 
     def files(self) -> list[str]:

@@ -81,18 +81,20 @@ def evaluate(
     return scores
 
 
-def _rules(config: EvaluateConfig, mode: str) -> Rules:
-    return Rules(
-        seed=config.seed, stream=Stream.EVALUATE, greedy=mode == "greedy", max_steps=config.max_steps
-    )
+def _rules(config: EvaluateConfig, mode: str, stream: Stream = Stream.EVALUATE) -> Rules:
+    return Rules(seed=config.seed, stream=stream, greedy=mode == "greedy", max_steps=config.max_steps)
 
 
 def score(
-    arena: Arena, config: EvaluateConfig, mode: str, on_episode: Callable[[int], None] = lambda _: None
+    arena: Arena,
+    config: EvaluateConfig,
+    mode: str,
+    on_episode: Callable[[int], None] = lambda _: None,
+    stream: Stream = Stream.EVALUATE,
 ) -> ModeScores:
     """Play the episodes of one action mode."""
     outcomes = []
-    for rollout in arena.play(range(config.episodes), _rules(config, mode)):
+    for rollout in arena.play(range(config.episodes), _rules(config, mode, stream)):
         outcomes.append(Outcome.of(rollout))
         on_episode(len(outcomes))
     return _summarise(sorted(outcomes), repeats=mode == "greedy" and _has_few_starts(arena.env))

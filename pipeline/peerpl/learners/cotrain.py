@@ -13,10 +13,10 @@ from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
+from peerpl.learners.cloning import clone
 from peerpl.learners.exchange import imitate
 from peerpl.learners.ppo import PPORun
 from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
-from peerpl.learners.train_bc import clone
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.policies.init import Init

@@ -13,8 +13,8 @@ from peerpl.config.runtime import Runtime
 from peerpl.demos.batches import spread
 from peerpl.demos.corpus import Corpus
 from peerpl.envs.spaces import Array
+from peerpl.learners.cloning import architecture_of
 from peerpl.learners.peer_bc import PeerBC
-from peerpl.learners.train_bc import architecture_of
 from peerpl.policies.actor import outputs_of
 from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import computing

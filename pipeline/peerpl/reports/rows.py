@@ -54,7 +54,12 @@ class Row:
     @property
     def _is_variant(self) -> bool:
         return (
-            bool(self.settings.get("xi_final") or self.settings.get("q")) or self.settings.get("top", 1) < 1
+            bool(self.settings.get("xi_final")) or self.is_rival or self.settings.get("top", 1) < 1
+
+    @property
+    def is_rival(self) -> bool:
+        """Whether it is one of the methods of train-bc that have no xi."""
+        return self.settings.get("method") in ("gce", "sqil")
         )
 
     def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
@@ -152,8 +157,8 @@ def _label(row: Row, varying: Sequence[str]) -> str:
             "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
             ["target_return" if settings.get("target_return") is not None else "steps"],
         )
-    elif settings.get("q"):
-        method, shown = "GCE", ["q"]
+    elif row.is_rival:
+        method, shown = "GCE" if settings["method"] == "gce" else "SQIL (uses the simulator)", ["q"]
     elif row.xi == 0 and not settings.get("xi_final"):
         method, shown = "BC", []
     else:

@@ -19,6 +19,7 @@ class Stream(enum.IntEnum):
     WEIGHTS = 9
     DEMOS = 10
     AGENTS = 11
+    SELECT = 12
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

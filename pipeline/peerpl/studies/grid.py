@@ -30,10 +30,11 @@ class Source(NamedTuple):
 
 def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
     """The runs, in the grid's order. `modules` are the digests of the user's own environment modules."""
-    if config.stage not in STAGES:
+    offered = [name for name in STAGES if name != "trial"]  # which only `compare` plans
+    if config.stage not in offered:
         raise PeerPLError(
-            f"unknown stage '{config.stage}'{did_you_mean(config.stage, STAGES)}; "
-            f"a study runs {', '.join(STAGES)}"
+            f"unknown stage '{config.stage}'{did_you_mean(config.stage, offered)}; "
+            f"a study runs {', '.join(offered)}"
         )
     if misplaced := sorted(Runtime.model_fields.keys() & {*config.settings, *config.grid}):
         raise PeerPLError(
@@ -54,7 +55,7 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
             (path,) = source.inputs.values()
             values["input"] = f"{path.stem}-{source.key:.8}"
         name = _folder_name(values)
-        first = _step(config.stage, source, settings, out / "runs" / name, modules)
+        first = step_for(config.stage, source, settings, out / "runs" / name, modules)
         policies = [file for file in first.files if file.suffix == ".safetensors"]
         for seed in range(checked["seed"], checked["seed"] + checked.get("seeds", 1)):
             work = fingerprint(source.key, {**checked, "seed": seed, "seeds": 1})
@@ -71,7 +72,7 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
             for policy in policies:
                 scores = policy.with_suffix(".json") if len(first.files) > 1 else None
                 steps.append(
-                    _step(
+                    step_for(
                         "evaluate",
                         Source({"policy": policy}, first.key),
                         scoring,
@@ -86,7 +87,7 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
     return list(runs.values())
 
 
-def _step(
+def step_for(
     name: str, source: Source, config: Settings, folder: Path, modules: list[str], out: Path | None = None
 ) -> Step:
     stage, settings = STAGES[name], config.model_dump(mode="json")
@@ -95,7 +96,8 @@ def _step(
         files = [out]
     else:
         out, files = folder, [folder / file for file in stage.writes(config)]
-    key = fingerprint(name, settings, source.key, modules if stage.plays else [], code_digest(stage.module))
+    plays = stage.plays or settings.get("method") == "sqil"
+    key = fingerprint(name, settings, source.key, modules if plays else [], code_digest(stage.module))
     return Step(stage=name, inputs=source.inputs, out=out, files=files, settings=settings, key=key)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
 from peerpl.config.bc import BCConfig
+from peerpl.config.compare import TrialConfig
 from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.ppo import ExpertConfig
@@ -51,6 +52,9 @@ STAGES = {
     ),
     "cotrain": Stage(
         "peerpl.learners.cotrain", "cotrain", CotrainConfig, _STARTS, CotrainConfig.files, needs_input=False
+    ),
+    "trial": Stage(
+        "peerpl.studies.trial", "trial", TrialConfig, {"demonstrations": "demos"}, TrialConfig.files
     ),
     "train-rl": Stage(
         "peerpl.learners.rl.train_rl",

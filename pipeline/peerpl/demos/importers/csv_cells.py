@@ -19,7 +19,7 @@ _GROUPED = {
 
 
 class Cells:
-    """Reads a file's cells in order. Unless the decimal mark is given, the first cell to show one fixes it."""
+    """Reads cells in order. Unless the decimal mark is given, the first cell to show one fixes it."""
 
     def __init__(self, decimal: str | None) -> None:
         self.decimal, self._given = decimal, decimal is not None

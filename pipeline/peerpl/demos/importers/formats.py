@@ -14,7 +14,7 @@ from peerpl.demos.importers.minari import data_folder, is_minari_hdf5, read_mina
 from peerpl.demos.importers.npz import read_npz
 from peerpl.demos.importers.robomimic import is_robomimic, read_robomimic
 from peerpl.demos.importers.source import Context, Source
-from peerpl.demos.layout import FORMAT
+from peerpl.demos.layout import is_our_demos
 from peerpl.errors import PeerPLError
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
 
@@ -43,10 +43,10 @@ def open_source(path: Path, context: Context) -> Source:
         raise PeerPLError("it is a folder, but neither a Minari dataset nor imitation's")
     if kind_of(path) == "checkpoint":
         raise PeerPLError("it is a policy checkpoint; 'peerpl record' makes demonstrations from one")
+    if is_our_demos(path):
+        raise PeerPLError("it is already a demonstration file of PeerPL's")
     if h5py.is_hdf5(path):
         file = open_hdf5(path, context)
-        if str(file.attrs.get("format")) == str(FORMAT.encode()):
-            raise PeerPLError("it is already a demonstration file of PeerPL's")
         return next(read for matches, read in HDF5 if matches(file))(file, context)
     if any(name.endswith(".npy") for name in zip_members(path)):
         return read_npz(path, context)

@@ -1,0 +1,42 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from peerpl.config.compare import CompareConfig
+from peerpl.runtime.files import to_json
+from peerpl_cli.options import (
+    PATH,
+    build,
+    config_options,
+    json_option,
+    ray_option,
+    runtime_options,
+    workers_option,
+)
+
+
+@click.command("compare")
+@click.argument("demos", type=PATH)
+@click.option(
+    "--out", type=PATH, required=True, help="The folder for the policy, the metrics and the report."
+)
+@json_option
+@config_options(CompareConfig)
+@workers_option
+@ray_option
+@runtime_options("memory_budget", "save_every")
+def command(
+    demos: Path, out: Path, as_json: bool, workers: int | None, ray_address: str | None, **flags: Any
+) -> None:
+    """Find the best policy that the file DEMOS gives, and say whether it beats greedy BC."""
+    config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
+    from peerpl.reports.compare_document import compare_document
+    from peerpl.reports.document import as_text
+    from peerpl.studies.compare import compare
+
+    with redirect_stdout(sys.stderr):  # a user's environment may print
+        metrics = compare(demos, out, config, workers=workers, ray_address=ray_address, runtime=runtime)
+    click.echo(to_json(metrics).rstrip() if as_json else as_text(compare_document(metrics)))

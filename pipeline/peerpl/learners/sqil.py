@@ -1,0 +1,160 @@
+"""SQIL (Reddy et al., 2020), as imitation has it: DQN, paid 1 for demonstrated steps and 0 for its own."""
+
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import Any, cast
+
+import numpy as np
+import torch
+from imitation.algorithms.sqil import SQIL
+from imitation.data.types import Transitions
+from imitation.util.logger import HierarchicalLogger
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
+
+from peerpl.compat import mend_sqil_buffer
+from peerpl.config.base import given
+from peerpl.config.bc import BCConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.corpus import Corpus
+from peerpl.envs.registry import common_environment
+from peerpl.envs.spec import EnvSpec
+from peerpl.envs.vector import make_training_envs
+from peerpl.errors import DivergedError, PeerPLError
+from peerpl.learners.adam import LeanAdam
+from peerpl.learners.cloning import architecture_of
+from peerpl.objectives.exploration import EpsilonGreedy
+from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.header import Architecture, Curve, Header, Training
+from peerpl.policies.networks import Network, build_network
+from peerpl.runtime.compute import OwnRandomness, computing
+from peerpl.runtime.files import StrPath, prepare_outputs, write_curve
+from peerpl.runtime.progress import Progress, warn
+
+MAX_MEMORY_BYTES = 4 * 2**30  # for each of the two replay memories
+ENVS = 4  # each takes one step for every gradient step
+_EPSILON = 0.05
+_CURVE_POINTS = 50
+_RECENT_EPISODES = 20
+
+
+class _Values(QNetwork):
+    """Our network's actor, read as action values."""
+
+    def __init__(self, network: Network) -> None:
+        BasePolicy.__init__(self, network.observation_space, network.action_space)
+        self.network = network
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        return self.network.logits(obs)
+
+
+class _Policy(DQNPolicy):
+    def __init__(self, *arguments: Any, env: EnvSpec, architecture: Architecture) -> None:
+        self._env, self._architecture = env, architecture
+        super().__init__(*arguments, optimizer_class=LeanAdam, optimizer_kwargs={"eps": 1e-8})  # type: ignore[arg-type]
+
+    def make_q_net(self) -> QNetwork:
+        return _Values(build_network(self._env, self._architecture, initialise=False))
+
+
+def _transitions(corpus: Corpus, top: float, most: int) -> Transitions:
+    """Only a termination stops the value, and a step to an unrecorded observation is no transition."""
+    parts, held = [], 0
+    for index in corpus.best_of(np.arange(len(corpus.reader)), top):
+        episode = corpus.reader[index]
+        seen, terminated = episode.observations, episode.ending == "terminated"
+        if len(seen) == len(episode) and terminated:
+            seen = np.concatenate([seen, seen[-1:]])  # never bootstrapped from, so any will do
+        if (count := min(len(seen) - 1, most - held)) < len(seen) - 1:
+            warn(f"SQIL holds only the first {most:,} demonstrated steps, {MAX_MEMORY_BYTES // 2**30} GiB")
+        done = terminated & (np.arange(count) == len(episode) - 1)
+        parts.append((seen[:count], corpus.coding.labels(episode.actions[:count]), seen[1 : count + 1], done))
+        if (held := held + count) == most:
+            break
+    if not held:
+        raise PeerPLError(f"{corpus.reader.path} holds no whole transition")
+    observations, actions, following, done = map(np.concatenate, zip(*parts, strict=True))
+    return Transitions(observations, actions, np.full(held, {}), following, done)
+
+
+def train_sqil(
+    corpus: Corpus,
+    out: Path,
+    config: BCConfig,
+    runtime: Runtime,
+    *,
+    log: StrPath | None = None,
+    env: EnvSpec | None = None,
+    keep: Mapping[int, Path] | None = None,
+) -> Path:
+    """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
+    env = common_environment(env and env.id, env.kwargs if env else {}, [corpus.env])
+    env.discrete_actions  # noqa: B018 (refuses any other kind)
+    config = config.resolved(images=env.has_images)
+    steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
+    prepare_outputs([out, log], [corpus.reader.path])
+    changes = {"activation": "relu", "exploration": EpsilonGreedy(epsilon=_EPSILON)}
+    architecture = architecture_of(corpus, config).model_copy(update=changes)
+    curve: Curve = []
+
+    with (
+        computing(runtime, images=env.has_images) as compute,
+        OwnRandomness(compute.device),
+        closing(make_training_envs(env, ENVS, compute.threads)) as envs,
+        Progress("sqil", steps, "steps", quiet=runtime.quiet) as progress,
+    ):
+        sqil = SQIL(
+            venv=envs,
+            demonstrations=_transitions(corpus, config.top, most),
+            policy=_Policy,
+            custom_logger=HierarchicalLogger(Logger(None, []), []),
+            rl_kwargs={
+                "policy_kwargs": {"env": env, "architecture": architecture},
+                "learning_rate": given(config.lr),
+                "batch_size": max(2, config.batch_size),
+                "buffer_size": min(most, ENVS * steps),
+                "learning_starts": 0,
+                "train_freq": 1,
+                "target_update_interval": 1000,
+                "exploration_final_eps": _EPSILON,
+                "seed": config.seed,
+                "device": compute.device,
+            },
+        )
+        model = sqil.rl_algo
+        model.set_logger(Logger(None, []))
+        mend_sqil_buffer(model.replay_buffer)
+
+        def save(path: Path, step: int) -> None:
+            training = Training(
+                stage="train-bc", config=config.model_dump(mode="json"), steps=step, demos=corpus.summary
+            )
+            header = Header(env=env, architecture=architecture, training=training, curve=curve)
+            save_checkpoint(path, header, cast(Network, model.q_net.network))  # type: ignore[attr-defined]
+
+        def after_step(step: int) -> None:
+            if not math.isfinite(loss := float(model.logger.name_to_value["train/loss"])):
+                raise DivergedError.at(step, "the loss is NaN or infinite")
+            if step == steps or step % max(1, steps // _CURVE_POINTS) == 0:
+                recent = envs.returns[-_RECENT_EPISODES:]
+                curve.append({"step": step, "loss": loss, "return": fmean(recent) if recent else None})
+                progress.update(step, {"return": curve[-1]["return"]})
+            if keep and step in keep:
+                save(keep[step], step)
+
+        def before_step(*_: object) -> bool:
+            if done := model.num_timesteps // ENVS - 1:
+                after_step(done)
+            return True
+
+        sqil.train(total_timesteps=ENVS * steps, callback=before_step, log_interval=None)
+        after_step(steps)
+        save(out, steps)
+    if log is not None:
+        write_curve(Path(log), curve)
+    return out

@@ -1,0 +1,139 @@
+"""The `compare` stage: select a policy on some seeds, and measure it against the baselines on others."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from peerpl.config.base import given
+from peerpl.config.compare import CompareConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.user_modules import import_modules
+from peerpl.errors import PeerPLError
+from peerpl.evaluation.robust import contrast, summarise
+from peerpl.reports.compare_document import compare_document, verdicts
+from peerpl.reports.document import as_html
+from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+from peerpl.runtime.resume import exclusive
+from peerpl.studies.candidates import candidates_for
+from peerpl.studies.runner import Runner
+from peerpl.studies.selection import Choice, Trial, Trials, best_of, playground
+
+FILES = ("best.safetensors", "report.html", "metrics.json")
+_PEER_PAIRS = (("peer", "bc"), ("top-peer", "top-bc"))
+
+
+@dataclass(frozen=True)
+class _Reported:
+    """The finalists' trials on the reported seeds. Offline, a score is an agreement instead of a return."""
+
+    trials: dict[str, list[Trial]]
+    offline: bool
+
+    def scores(self, choice: Choice) -> list[float]:
+        best = [trial.result.best(choice.criterion) for trial in self.trials[choice.candidate.name]]
+        return [one.selection["offline"] if self.offline else one.reported[choice.mode] for one in best]
+
+    def describe(self, choice: Choice) -> dict[str, Any]:
+        config = choice.candidate.config
+        return {
+            "name": choice.candidate.name,
+            "family": choice.candidate.family,
+            "settings": {name: getattr(config, name) for name in ("method", "xi", "q", "top")},
+            "mode": choice.mode,
+            **summarise(self.scores(choice)),
+        }
+
+    def finalist(self, choice: Choice, baseline: Choice) -> dict[str, Any]:
+        modes = () if self.offline else ("sampled", "greedy")
+        return {
+            **self.describe(choice),
+            **{mode: summarise(self.scores(choice._replace(criterion=mode))) for mode in modes},
+            "against_greedy_bc": contrast(self.scores(choice), self.scores(baseline)),
+        }
+
+
+def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Path]:
+    """Trains the finalists, and returns the figures and the checkpoint to hand over."""
+    offline = trials.env is None
+    families = dict.fromkeys(choice.candidate.family for choice in choices)
+    finalists = {family: given(best_of(choices, offline=offline, family=family)) for family in families}
+    selected, heuristic = given(best_of(choices, offline=offline)), best_of(choices, offline=True)
+    entrants = {one.candidate.name: one.candidate for one in (*finalists.values(), heuristic) if one}
+    reported = _Reported(trials.run(list(entrants.values()), trials.config.seeds, reported=True), offline)
+    finalists = {family: one for family, one in finalists.items() if one.candidate.name in reported.trials}
+    if "bc" not in finalists or selected.candidate.name not in reported.trials:
+        raise trials.failure()
+    baseline = finalists["bc"]._replace(criterion="offline" if offline else "greedy")
+    best = max(reported.trials[selected.candidate.name], key=lambda trial: trial.score(selected.criterion))
+    checkpoint = best.result.best(selected.criterion)
+
+    regret = None
+    if heuristic and not offline and heuristic.candidate.name in reported.trials:
+        lost = contrast(reported.scores(selected), reported.scores(heuristic))
+        regret = {**reported.describe(heuristic), "regret": lost["gain"], "regret_ci95": lost["ci95"]}
+    tried: dict[str, dict[str, float]] = {}
+    for choice in choices:
+        tried.setdefault(choice.candidate.name, {})[choice.criterion] = choice.score
+    return {
+        "selection": "offline" if offline else "rollouts",
+        "selected": reported.finalist(selected, baseline),
+        "best": {
+            "seed": best.seed,
+            "step": checkpoint.step,
+            "mode": selected.mode,
+            "return": checkpoint.reported.get(selected.mode),
+        },
+        "greedy_bc": reported.describe(baseline),
+        "peer_term": {
+            ours: contrast(reported.scores(finalists[ours]), reported.scores(finalists[theirs]))
+            for ours, theirs in _PEER_PAIRS
+            if ours in finalists and theirs in finalists
+        },
+        "finalists": {family: reported.finalist(choice, baseline) for family, choice in finalists.items()},
+        "offline_choice": regret,
+        "candidates": tried,
+    }, best.checkpoint(selected.criterion)
+
+
+def compare(
+    demos: StrPath,
+    out: StrPath,
+    config: CompareConfig | None = None,
+    *,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    runtime: Runtime | None = None,
+) -> dict[str, Any]:
+    """Write best.safetensors, metrics.json and report.html in the folder `out`, and return the metrics.
+
+    The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`.
+    """
+    config, runtime, out = config or CompareConfig(), runtime or Runtime(), Path(out)
+    import_modules(runtime.modules())
+    with DemosReader(demos) as reader:
+        env, summary, returns = playground(reader, config), reader.summary(), reader.returns()
+        if config.sqil:
+            reader.env.discrete_actions  # noqa: B018 (refuses any other kind)
+        if reader.path.resolve().is_relative_to((out / "trials").resolve()):
+            raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
+        prepare_outputs([out / name for name in FILES], [demos])
+        ranked = len(set(returns or ())) > 1
+        candidates = candidates_for(config, ranked=ranked)
+        most = len(candidates) * config.selection_seeds
+        with exclusive(out, out), Runner(runtime, workers, ray_address, most=most) as runner:
+            trials = Trials(reader, env, out / "trials", config, runner, runtime)
+            figures, checkpoint = _metrics(trials, trials.choices(candidates))
+            metrics = {
+                "env": env.id if env else reader.env.id,
+                "demonstrations": summary.model_dump(mode="json", exclude={"provenance"}),
+                **figures,
+                "ranked": ranked,
+                "failed": trials.failures,
+                "config": config.resolved(images=reader.env.has_images).model_dump(mode="json"),
+            }
+            metrics = {"verdict": " ".join(verdicts(metrics)), **metrics}
+            write_bytes(out / FILES[0], checkpoint.read_bytes())
+            write_bytes(out / FILES[1], as_html(compare_document(metrics)))
+            write_json(out / FILES[2], metrics)
+    return metrics

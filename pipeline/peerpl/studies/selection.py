@@ -1,0 +1,157 @@
+"""Trying candidates on selection seeds, and choosing a candidate, an action mode and a checkpoint."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from peerpl.config.base import parse
+from peerpl.config.compare import MAX_SEEDS, CompareConfig, TrialConfig
+from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.runtime import Runtime
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.registry import environment_for
+from peerpl.envs.spec import EnvSpec
+from peerpl.envs.user_modules import import_modules
+from peerpl.errors import NotInstalledError, PeerPLError
+from peerpl.runtime.files import sha256
+from peerpl.runtime.progress import warn
+from peerpl.studies.candidates import Candidate
+from peerpl.studies.grid import Source, step_for
+from peerpl.studies.runner import Runner
+from peerpl.studies.runs import Run
+from peerpl.studies.trial_results import TrialResult
+
+
+class Trial(NamedTuple):
+    seed: int
+    folder: Path
+    result: TrialResult
+
+    def checkpoint(self, criterion: str) -> Path:
+        return self.folder / f"step-{self.result.best(criterion).step}.safetensors"
+
+    def score(self, criterion: str) -> float:
+        return self.result.best(criterion).selection[criterion]
+
+
+class Choice(NamedTuple):
+    """A candidate, the criterion that picks its checkpoints, and its mean score on the selection seeds."""
+
+    candidate: Candidate
+    criterion: str
+    score: float
+
+    @property
+    def mode(self) -> str:
+        return "greedy" if self.criterion == "offline" else self.criterion
+
+
+def playground(reader: DemosReader, config: CompareConfig) -> EnvSpec | None:
+    """Where rollouts are played, or None if selection has to be offline."""
+    env = None
+    if config.offline:
+        if config.env or config.env_kwargs or config.sticky or config.max_steps:
+            raise PeerPLError("--offline plays no episodes, so it takes no settings of the environment")
+    elif config.env or reader.env.id:
+        try:
+            env = environment_for(reader.env, config.env, config.env_kwargs, config.sticky, str(reader.path))
+        except NotInstalledError as error:
+            if config.env:
+                raise
+            warn(f"selecting offline, as no episode can be played: {error}")
+    else:
+        warn(f"selecting offline, as {reader.path} names no environment; --env names one")
+    if env is None and config.sqil:
+        raise PeerPLError("SQIL uses the simulator, so it needs an environment")
+    if env is None and not (config.validation and len(reader) > 1):
+        raise PeerPLError(
+            "offline selection needs held-out episodes: at least two in the file, and validation above 0. "
+            "'peerpl import --episode-length N' cuts a long one up"
+        )
+    return env
+
+
+@dataclass
+class Trials:
+    """Runs trials in `folder`, skipping those that it already holds. `failures` has the errors by trial."""
+
+    reader: DemosReader
+    env: EnvSpec | None
+    folder: Path
+    config: CompareConfig
+    runner: Runner
+    runtime: Runtime
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._source = Source({"demos": self.reader.path}, sha256(self.reader.path))
+        self._modules = import_modules(self.runtime.modules())
+
+    def _rollouts(self, episodes: int, seed: int) -> EvaluateConfig | None:
+        where = {name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky")}
+        return self.env and EvaluateConfig(**where, episodes=episodes, seed=seed).resolved(
+            images=self.env.has_images
+        )
+
+    def _run_of(self, candidate: Candidate, seed: int, reported: bool) -> Run:
+        """Reported runs share their selection episodes, so that the best of them can be picked too."""
+        config = self.config
+        settings = TrialConfig(
+            train=candidate.config.replace(seed=seed).resolved(images=self.reader.env.has_images),
+            checkpoints=config.checkpoints,
+            selection=self._rollouts(config.selection_episodes, config.seed if reported else seed),
+            reported=self._rollouts(config.episodes, seed) if reported else None,
+        )
+        name = re.sub(r"[^\w=.+-]+", "_", f"{candidate.name} seed={seed}")
+        step = step_for("trial", self._source, settings, self.folder / name, self._modules)
+        return Run(name=name, values={}, selection=not reported, steps=[step])
+
+    def run(self, candidates: Sequence[Candidate], count: int, *, reported: bool) -> dict[str, list[Trial]]:
+        """By the candidates' names. One that failed on any seed is left out, not judged by its other seeds."""
+        first = self.config.seed + (0 if reported else MAX_SEEDS)
+        seeds = [(first + number) % 2**32 for number in range(count)]
+        runs = {one.name: [self._run_of(one, seed, reported) for seed in seeds] for one in candidates}
+        # The longest, SQIL's, are last in the list and should start first.
+        queue = [run for own in reversed(runs.values()) for run in own]
+        ended = self.runner.run(queue, "reporting" if reported else "selecting")
+        self.failures.update(sorted((name, error) for name, error in ended if error))
+        return {
+            name: [_finished(run, seed) for run, seed in zip(own, seeds, strict=True)]
+            for name, own in runs.items()
+            if not any(run.name in self.failures for run in own)
+        }
+
+    def failure(self) -> PeerPLError:
+        name, error = next(iter(self.failures.items()))
+        return PeerPLError(
+            f"{len(self.failures)} trials failed, and the same command retries them. {name}: {error}"
+        )
+
+    def choices(self, candidates: Sequence[Candidate]) -> list[Choice]:
+        """Every candidate under every criterion, in the order in which they win ties."""
+        tried = self.run(candidates, self.config.selection_seeds, reported=False)
+        if not tried:
+            raise self.failure()
+        return [
+            Choice(one, criterion, fmean(trial.score(criterion) for trial in tried[one.name]))
+            for one in candidates
+            for criterion in ("greedy", "sampled", "offline")
+            if one.name in tried and criterion in tried[one.name][0].result.checkpoints[0].selection
+        ]
+
+
+def _finished(run: Run, seed: int) -> Trial:
+    path = run.steps[0].files[-1]
+    return Trial(seed, path.parent, parse(TrialResult, path.read_bytes(), str(path)))
+
+
+def best_of(choices: Sequence[Choice], *, offline: bool, family: str | None = None) -> Choice | None:
+    eligible = (
+        one
+        for one in choices
+        if (one.criterion == "offline") == offline and family in (None, one.candidate.family)
+    )
+    return max(eligible, key=lambda one: one.score, default=None)

@@ -1,0 +1,19 @@
+"""What a trial measured. Reading it needs no torch."""
+
+from peerpl.config.base import Record
+
+
+class CheckpointScores(Record):
+    """`selection` has a score for each criterion, and `reported` a mean return for each action mode."""
+
+    step: int
+    selection: dict[str, float]
+    reported: dict[str, float] = {}
+
+
+class TrialResult(Record):
+    checkpoints: list[CheckpointScores]
+
+    def best(self, criterion: str) -> CheckpointScores:
+        """Of equals, the one that was trained longest."""
+        return max(reversed(self.checkpoints), key=lambda one: one.selection[criterion])

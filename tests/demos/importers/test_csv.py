@@ -1,0 +1,169 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from builders import imported
+from peerpl import PeerPLError
+
+CLEAN = "episode,obs_0,obs_1,action,reward\n0,0.5,1,1,0.25\n0,1.5,2,0,1\n1,-2.5,3,1,2\n"
+
+
+def read(folder, text, encoding="utf-8", **flags):
+    (folder / "d.csv").write_bytes(text.encode(encoding))
+    return imported(folder / "d.csv", folder, **flags)
+
+
+def contents(episodes):
+    return [
+        (e.observations.tolist(), e.actions.tolist(), None if e.rewards is None else e.rewards.tolist())
+        for e in episodes
+    ]
+
+
+EXPECTED = [([[0.5, 1], [1.5, 2]], [1, 0], [0.25, 1]), ([[-2.5, 3]], [1], [2])]
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (CLEAN, {}),
+        ("sep=;\n" + CLEAN.replace(",", ";").replace(".", ","), {}),
+        ('Run 3, action log of "May\nepisodes,2\n\n' + CLEAN, {}),
+        (CLEAN.replace(",", " , ").replace("\n", ",,\r"), {}),
+        (CLEAN.replace(",", "   "), {}),
+        (CLEAN.replace("\n1,", "\n" + CLEAN.split()[0] + "\n1,"), {}),
+        (
+            ",Action,Obs[10],Obs[2],Done,Reward\n0,1.0,1,.5,FALSE,.25\n1,0.0,2,1.5,TRUE,1\n2,1.0,3,-2.5,False,2",
+            {},
+        ),
+        (
+            't,state,a,r\n0,"[5.e-01\n 1.e+00]",1,.25\n1,"tensor([1.5, 2.])",[0],1\n'
+            '0,"(np.float32(-2.5), 3)",1,2',
+            {},
+        ),
+        ("ep;obs;action;reward\nx;[0,5 1,];1;0,25\nx;[1.5,2];0;1\ny;[-2,5 3];1;2", {}),
+        (
+            "x,y,push,score,run\n.5,1,1,.25,7\n1.5,2,0,1,7\n-2.5,3,1,2,8",
+            {"observations": "x..y", "actions": "Push", "rewards": "score", "episode_id": "run"},
+        ),
+        (CLEAN.partition("\n")[2], {"observations": "2,3", "actions": 4, "rewards": 5, "episode_id": 1}),
+        (
+            "episode,obs_0,obs_1,action,reward\n0,0.5,1,1,0.25\n1,-2.5,3,1,2\n0,1.5,2,0,1\n",
+            {"episodes_by": "id"},
+        ),
+    ],
+)
+def test_forms_of_one_table(tmp_path, text, flags):
+    assert contents(read(tmp_path, text, **flags)[1]) == EXPECTED
+
+
+def test_a_row_without_an_action_holds_the_final_observation(tmp_path):
+    _, episodes = read(tmp_path, "obs,action,reward,terminated\n.1,1,5,0\n.2,0,6,1\n.3,,,\n.4,1,7,0\n.5\n")
+    assert contents(episodes) == [([[0.1], [0.2], [0.3]], [1, 0], [5, 6]), ([[0.4], [0.5]], [1], [7])]
+    assert [episode.ending for episode in episodes] == ["terminated", None]
+
+
+def test_an_opening_row_loses_nothing_in_a_shift(tmp_path):
+    facts, episodes = read(tmp_path, "obs,action,reward\n.1,,\n.2,1,5\n.3,0,6\n.4,,\n.5,1,7\n", shift=True)
+    assert contents(episodes) == [([[0.1], [0.2], [0.3]], [1, 0], [5, 6]), ([[0.4], [0.5]], [1], [7])]
+    assert facts["warnings"] == []
+
+
+def test_episodes_break_where_the_next_observation_is_not_the_following_one(tmp_path):
+    _, episodes = read(tmp_path, "state,action,next_state\n.1,1,.2\n.2,0,.3\n.7,1,.8\n.8,1,.9\n")
+    assert contents(episodes) == [
+        ([[0.1], [0.2], [0.3]], [1, 0], None),
+        ([[0.7], [0.8], [0.9]], [1, 1], None),
+    ]
+
+
+def test_the_remaining_columns_are_the_observation_only_if_the_environment_has_that_many(tmp_path):
+    text = "position,speed,action\n-.5,.25,2\n"
+    assert read(tmp_path, text, env="MountainCar-v0")[1][0].observations.tolist() == [[-0.5, 0.25]]
+    with pytest.raises(PeerPLError, match=r"--observations\. These are left: position, speed"):
+        read(tmp_path, text)
+
+
+def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
+    text = "obs;action;reward\n1;0;1,234\n"
+    assert [read(tmp_path, text, decimal=mark)[0]["mean_return"] for mark in ".,"] == [1234, 1.234]
+    assert read(tmp_path, "obs;action;reward\n0,5;0;1.234,5\n", decimal=",")[0]["mean_return"] == 1234.5
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("obs;action;reward\n1;0;7\n1;0;1,234\n", "row 3 has '1,234'.* --decimal"),
+        ("obs;action\n0,5;0\n\n1.234;0\n", "row 4 has '1.234'.* --decimal"),
+        ("obs;action\n1.234;0\n0,5;0\n", "row 3 has '0,5'.* --decimal"),
+        ("Title\n\nobs,action\n0.5,1\n\n0.5,left\n", "row 6 has 'left' under 'action'.* --actions"),
+        ("obs,action\n0.5,1\n0,5,1\n", "row 3 has 3 cells under 2 names.* --delimiter"),
+        ("obs_0,obs_1,action\n0.5,1,1\n\n\n0.5,,1\n", "row 5 has a missing.* observations"),
+        ("obs,action,reward\n0.5,1,1\n0.5,1,\n", "row 3 has a missing.* --rewards none"),
+        ("obs,action\n[1 2],1\n[1 2 3],1\n", "row 3 has 3 numbers"),
+        ("obs,action\n[1 ... 2],1\n", "row 2 .* cut short"),
+        ("ep,obs,action\n0,.5,1\n1,.5,1\n0,.5,1\n", "row 4 goes back.* --episodes-by id"),
+        ("ep,obs,action\n0,.5,1\n,.5,1\n", "row 3 has no episode id"),
+        ("ep,obs,action\n0,.5,1\n0,.5,\n0,.5,1\n", "row 3 has no action. Only an episode's last"),
+        ("ep,obs,action\n0,.5,\n0,.5,1\n", "row 2 has no action.* --shift"),
+        ("ep,step,obs,action\n0,1,.5,1\n0,0,.5,1\n", "falls at row 3.* --step none"),
+        ("obs,action,action\n.5,1,0\n", "two columns are named 'action'"),
+        ("obs,push\n.5,1\n", "no column looks like actions.* --actions"),
+        ("0.5,1\n0.7,0\n", "no header above row 1.* --observations"),
+        ("obs,action\n", "no table of numbers"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_the_row_and_the_flag(tmp_path, text, cause):
+    with pytest.raises(PeerPLError, match=cause):
+        read(tmp_path, text)
+
+
+NUMBERS = st.floats(-1e30, 1e30)
+STEPS = st.tuples(st.tuples(NUMBERS, NUMBERS), st.integers(0, 3), NUMBERS)
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    episodes=st.lists(st.lists(STEPS, min_size=1, max_size=4), min_size=1, max_size=3),
+    delimiter=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    newline=st.sampled_from(["\n", "\r\n"]),
+    title=st.sampled_from(["", "Données; action, 2026"]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    blank=st.sampled_from([None, [], [""] * 5]),
+    order=st.permutations(range(5)),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_way_of_saving_a_table_reads_as_the_clean_one(
+    tmp_path_factory, episodes, delimiter, decimal, encoding, newline, title, case, blank, order, quoting
+):
+    text = io.StringIO(title and title + newline)
+    text.seek(0, io.SEEK_END)
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=newline, quoting=quoting)
+    writer.writerow(np.array([case(name) for name in CLEAN.split()[0].split(",")])[order])
+    for number, steps in enumerate(episodes):
+        for seen, action, reward in steps:
+            cells = [repr(value).replace(".", decimal) for value in (number, *seen, float(action), reward)]
+            writer.writerows([np.array(cells)[order], *([] if blank is None else [blank])])
+    expected = [
+        ([list(s[0]) for s in steps], [s[1] for s in steps], [s[2] for s in steps]) for steps in episodes
+    ]
+    assert contents(read(tmp_path_factory.mktemp("csv"), text.getvalue(), encoding)[1]) == expected
+
+
+@settings(max_examples=150, deadline=None)
+@given(st.integers(0, len(CLEAN)), st.integers(0, 4), st.text(',;."\n\r []()e-019nax\0é', max_size=6))
+def test_a_damaged_table_is_read_whole_or_refused_for_a_named_cause(tmp_path_factory, start, length, patch):
+    text, failure = CLEAN[:start] + patch + CLEAN[start + length :], ""
+    try:
+        facts, episodes = read(tmp_path_factory.mktemp("csv"), text)
+    except PeerPLError as error:
+        failure = str(error)
+    else:
+        assert sum(map(len, episodes)) == facts["steps"] > 0
+    assert "not laid out" not in failure
