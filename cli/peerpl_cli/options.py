@@ -39,6 +39,12 @@ vecnormalize_option = click.option(
     help="An SB3 model's VecNormalize file, or none. By default, the one beside it.",
 )
 log_option = click.option("--log", type=FILE, help="Also write the learning curves to this CSV file.")
+workers_option = click.option(
+    "--workers", type=int, help="Runs at once. By default, one for each --threads cores."
+)
+ray_option = click.option(
+    "--ray-address", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT (or auto), not locally."
+)
 
 
 class Structured(click.ParamType):  # type: ignore[type-arg]

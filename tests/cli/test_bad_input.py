@@ -48,7 +48,6 @@ def contents(folder):
         (f"{EXPERT} pong", "did you mean Pong"),
         (f"{EXPERT} Pong-v4", "random number of frames"),
         (f"{EXPERT} Blackjack-v1", "Tuple observations"),
-        (f"{EXPERT} Blackjack-v1", "Tuple observations"),
         (f"{EXPERT} CartPole-v1 --env-kwargs {{gravity:}}", "failed to start: .*gravity"),
         (f"{EXPERT} Pong --env-kwargs {{frame_skip:}}", "did you mean frameskip"),
         (f"{EXPERT} CartPole-v1 --import nowhere", "cannot import nowhere"),

@@ -65,6 +65,7 @@ def test_a_failed_or_killed_run_loses_no_other(folder, cli):
     assert "3 of 5 runs failed" in err.splitlines()[-1]
     runs = json.loads((folder / "out/study.json").read_text())["runs"]
     assert [run["status"] for run in runs] == ["done", "failed", "failed", "done", "failed"]
+    assert err.count("study: retrying") == 1
     assert "signal 9" in runs[1]["error"]
     assert "ZeroDivisionError" in runs[2]["error"]
     assert "ZeroDivisionError" in cli("report out").out
@@ -123,12 +124,12 @@ def test_a_clone_is_not_trained_again_for_another_module_or_spelling_of_its_path
 def test_threads_do_not_depend_on_how_many_runs_are_left(folder, monkeypatch):
     used = []
 
-    def run_jobs(jobs, workers, threads):
-        used.append((len(jobs), threads))
+    def work(pool, jobs):
+        used.append((len(jobs), pool.threads))
         yield from ()
 
-    monkeypatch.setattr("peerpl.studies.study.available_cores", lambda: 8)
-    monkeypatch.setattr("peerpl.studies.study.run_jobs", run_jobs)
+    monkeypatch.setattr("peerpl.studies.pool.available_cores", lambda: 8)
+    monkeypatch.setattr("peerpl.studies.pool.LocalPool.work", work)
     monkeypatch.setattr("peerpl.studies.runs.Step.is_done", lambda step: step.settings["seed"] > 0)
     config = StudyConfig(stage="train-bc", input="demos.h5", grid={"seed": [0, 1, 2, 3]}, evaluate=None)
     peerpl.study("out", config, runtime=QUIET.replace(threads=None))

@@ -5,7 +5,7 @@ import click
 
 from peerpl.config.study import StudyConfig
 from peerpl.errors import PeerPLError
-from peerpl_cli.options import PATH, build, runtime_options, section_option
+from peerpl_cli.options import PATH, build, ray_option, runtime_options, section_option, workers_option
 
 
 @click.command("study")
@@ -13,9 +13,12 @@ from peerpl_cli.options import PATH, build, runtime_options, section_option
 @click.option("--out", type=PATH, required=True, help="The folder for the runs.")
 @click.option("--input", "inputs", type=PATH, multiple=True, help="Replaces the file's `input`. Repeatable.")
 @section_option
-@click.option("--workers", type=int, help="Runs at once. By default, one for each --threads cores.")
+@workers_option
+@ray_option
 @runtime_options("memory_budget", "save_every")
-def command(out: Path, inputs: tuple[Path, ...], workers: int | None, **flags: Any) -> None:
+def command(
+    out: Path, inputs: tuple[Path, ...], workers: int | None, ray_address: str | None, **flags: Any
+) -> None:
     """Run the grid in the YAML file STUDY. Finished runs are skipped, and a failed run stops no other.
 
     \b
@@ -30,7 +33,7 @@ def command(out: Path, inputs: tuple[Path, ...], workers: int | None, **flags: A
     config = config.replace(input=inputs or [flags["config"].parent / path for path in config.input])
     from peerpl.studies.study import study
 
-    index = study(out, config, workers=workers, runtime=runtime)
+    index = study(out, config, workers=workers, ray_address=ray_address, runtime=runtime)
     if failed := index.failed:
         raise PeerPLError(
             f"{len(failed)} of {len(index.runs)} runs failed, and the same command retries them. "

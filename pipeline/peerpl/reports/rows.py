@@ -53,14 +53,12 @@ class Row:
 
     @property
     def _is_variant(self) -> bool:
-        return (
-            bool(self.settings.get("xi_final")) or self.is_rival or self.settings.get("top", 1) < 1
+        return bool(self.settings.get("xi_final")) or self.is_rival or self.settings.get("top", 1) < 1
 
     @property
     def is_rival(self) -> bool:
         """Whether it is one of the methods of train-bc that have no xi."""
         return self.settings.get("method") in ("gce", "sqil")
-        )
 
     def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
         """A figure of each training seed that has scores."""

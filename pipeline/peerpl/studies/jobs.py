@@ -4,8 +4,9 @@ import importlib
 import math
 import traceback
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from peerpl.config.base import Record, given
 from peerpl.config.runtime import Runtime
@@ -22,6 +23,27 @@ class Job(Record):
     runs: dict[str, list[Step]]
     runtime: Runtime
 
+    def with_paths(self, move: Callable[[Path], Path]) -> "Job":
+        """The same work, with every input and output in another place."""
+
+        def moved(step: Step) -> Step:
+            inputs = {name: move(path) for name, path in step.inputs.items()}
+            files = [move(file) for file in step.files]
+            return step.model_copy(update={"inputs": inputs, "out": move(step.out), "files": files})
+
+        runs = {name: [moved(step) for step in steps] for name, steps in self.runs.items()}
+        return Job(runs=runs, runtime=self.runtime)
+
+
+class Death(NamedTuple):
+    """The end of a job whose worker gave no answer."""
+
+    cause: str
+
+
+Errors = dict[str, str | None]
+Ending = tuple[Job, Errors | Death]
+
 
 def make_jobs(todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Runtime) -> list[Job]:
     """A job for each run, except that a population is split only as far as size and idle workers ask."""
@@ -37,9 +59,9 @@ def make_jobs(todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Run
     return sorted(jobs, key=lambda job: -len(job.runs))
 
 
-def perform(job: Job) -> dict[str, str | None]:
+def perform(job: Job) -> Errors:
     """Each run's error, or None if it is done."""
-    errors: dict[str, str | None] = dict.fromkeys(job.runs)
+    errors: Errors = dict.fromkeys(job.runs)
     together = len(job.runs) > 1
     if together:
         firsts = [steps[0] for steps in job.runs.values()]

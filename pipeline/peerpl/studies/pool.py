@@ -10,20 +10,24 @@ import selectors
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Generator
+from contextlib import suppress
 from typing import IO, cast
 
-from peerpl.studies.jobs import Job
+from peerpl.config.runtime import Runtime, available_cores
+from peerpl.studies.jobs import Death, Ending, Job
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """Variables for a worker's environment. The libraries read them only as they load."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
 
 
 class Worker:
     """A process that imports torch once and then takes one job at a time."""
 
     def __init__(self, threads: int) -> None:
-        environment = {**os.environ, **dict.fromkeys(_THREAD_LIMITS, str(threads))}
+        environment = {**os.environ, **thread_limits(threads)}
         environment["PYTHONPATH"] = os.pathsep.join(path or os.curdir for path in sys.path)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "peerpl.studies.worker"],
@@ -34,20 +38,22 @@ class Worker:
         )
         self._requests = cast(IO[str], self._process.stdin)
         self.answers = cast(IO[str], self._process.stdout)
-        self.alive = True
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
 
     def send(self, job: Job) -> None:
         self._job = job
         with suppress(BrokenPipeError):  # `receive` will report the death
             print(job.model_dump_json(), file=self._requests, flush=True)
 
-    def receive(self) -> dict[str, str | None]:
-        if line := self.answers.readline():
-            return cast(dict[str, str | None], json.loads(line))
-        self.alive = False
+    def receive(self) -> Ending:
+        if (line := self.answers.readline()).endswith("\n"):
+            return self._job, json.loads(line)
         code = self._process.wait()
         cause = f"signal {-code}" if code < 0 else f"exit status {code}"
-        return dict.fromkeys(self._job.runs, f"its process died ({cause})")
+        return self._job, Death(f"its process died ({cause})")
 
     def close(self) -> None:
         self._process.kill()
@@ -57,29 +63,46 @@ class Worker:
             self._requests.close()
 
 
-def run_jobs(
-    jobs: Sequence[Job], workers: int, threads: int
-) -> Generator[tuple[str, str | None], None, None]:
-    """Yield the name of each run as its job ends, with its error or None."""
-    waiting = deque(jobs)
-    with ExitStack() as stack, selectors.DefaultSelector() as busy:
+class LocalPool:
+    """Workers on this machine, which divide its cores among them."""
 
-        def assign(worker: Worker | None) -> None:
-            if worker is None or not worker.alive:
-                worker = Worker(threads)
-                stack.callback(worker.close)
-            worker.send(waiting.popleft())
-            busy.register(worker.answers, selectors.EVENT_READ, worker)
+    retries = 1
 
-        for _ in range(min(workers, len(jobs))):
-            assign(None)
-        while busy.get_map():
-            for key, _ in busy.select():
-                worker = key.data
-                busy.unregister(key.fileobj)
-                errors = worker.receive()
-                if not worker.alive:
-                    worker.close()
-                if waiting:
-                    assign(worker)
-                yield from errors.items()
+    def __init__(self, runtime: Runtime, workers: int | None, most: int) -> None:
+        cores = available_cores()
+        self.workers = max(1, min(workers or cores // (runtime.threads or 1), most))
+        self.threads = runtime.threads or max(1, cores // self.workers)
+        self._idle: list[Worker] = []
+
+    def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
+        with selectors.DefaultSelector() as busy:
+
+            def assign() -> None:
+                while waiting and len(busy.get_map()) < self.workers:
+                    worker = self._take()
+                    busy.register(worker.answers, selectors.EVENT_READ, worker)
+                    worker.send(waiting.popleft())
+
+            try:
+                assign()
+                while busy.get_map():
+                    key, _ = busy.select()[0]
+                    ending = key.data.receive()
+                    self._idle.append(busy.unregister(key.fileobj).data)
+                    assign()  # before the caller has its turn, and again for the retries that it adds
+                    yield ending
+                    assign()
+            finally:
+                for key in busy.get_map().values():
+                    key.data.close()
+
+    def _take(self) -> Worker:
+        while self._idle:
+            if (worker := self._idle.pop()).alive:
+                return worker
+            worker.close()
+        return Worker(self.threads)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()

@@ -20,18 +20,18 @@ class Step(Record):
     key: str
 
     @property
-    def _receipt(self) -> Path:
+    def receipt(self) -> Path:
         return self.files[-1].with_suffix(".done")
 
     def _proof(self) -> dict[str, object]:
         return {"key": self.key, "sha256": [sha256(file) for file in self.files]}
 
     def mark_done(self) -> None:
-        write_json(self._receipt, self._proof())
+        write_json(self.receipt, self._proof())
 
     def is_done(self) -> bool:
         try:
-            return bool(json.loads(self._receipt.read_bytes()) == self._proof())
+            return bool(json.loads(self.receipt.read_bytes()) == self._proof())
         except (OSError, ValueError):
             return False
 

@@ -110,7 +110,7 @@ class Trials:
         return Run(name=name, values={}, selection=not reported, steps=[step])
 
     def run(self, candidates: Sequence[Candidate], count: int, *, reported: bool) -> dict[str, list[Trial]]:
-        """By the candidates' names. One that failed on any seed is left out, not judged by its other seeds."""
+        """By the candidates' names. One that failed on any seed is left out, not judged by the rest."""
         first = self.config.seed + (0 if reported else MAX_SEEDS)
         seeds = [(first + number) % 2**32 for number in range(count)]
         runs = {one.name: [self._run_of(one, seed, reported) for seed in seeds] for one in candidates}

@@ -1,26 +1,27 @@
 """The `study` stage."""
 
-import itertools
-from contextlib import closing
 from pathlib import Path
 
-from peerpl.config.runtime import Runtime, available_cores
+from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, prepare_outputs, write_json
-from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import exclusive
 from peerpl.studies.grid import plan
 from peerpl.studies.index import INDEX_NAME, RunEntry, StudyIndex
-from peerpl.studies.jobs import make_jobs
-from peerpl.studies.pool import run_jobs
 from peerpl.studies.preflight import doomed
+from peerpl.studies.runner import Runner
 from peerpl.studies.runs import Run
 
 
 def study(
-    out: StrPath, config: StudyConfig, *, workers: int | None = None, runtime: Runtime | None = None
+    out: StrPath,
+    config: StudyConfig,
+    *,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    runtime: Runtime | None = None,
 ) -> StudyIndex:
     """Run a grid into the folder `out`, skipping the runs that it already holds.
 
@@ -30,11 +31,10 @@ def study(
         out: the study's folder.
         config: the stage and its grid.
         workers: how many runs go at once. By default, one for each `runtime.threads` cores.
+        ray_address: the HOST:PORT of a Ray cluster, or "auto", to use instead of local processes.
         runtime: how each run runs.
     """
     runtime, out = runtime or Runtime(), Path(out)
-    if workers is not None and workers < 1:
-        raise PeerPLError(f"workers should be at least 1 (got {workers})")
     runs = plan(config, out, import_modules(runtime.modules()))
     for source in config.input:
         if source.resolve().is_relative_to((out / "runs").resolve()):
@@ -42,38 +42,24 @@ def study(
     hopeless = doomed(runs)
     if len(hopeless) == len(runs):
         raise PeerPLError(hopeless[runs[0].name])
-    prepare_outputs([out / INDEX_NAME], config.input)
-    # From the whole grid and not from what is left of it, because the threads decide a CNN's bytes.
-    cores = available_cores()
-    workers = max(1, min(workers or cores // (runtime.threads or 1), len(runs)))
-    threads = runtime.threads or max(1, cores // workers)
+    errors: dict[str, str | None] = {}
 
-    with exclusive(out, out):
-        pending = [(run, run.pending()) for run in runs if run.name not in hopeless]
-        errors: dict[str, str | None] = {run.name: None for run, steps in pending if not steps}
-        jobs = make_jobs(
-            [(run, steps) for run, steps in pending if steps], workers, runtime.replace(quiet=True)
-        )
+    def write_index() -> StudyIndex:
+        index = StudyIndex(stage=config.stage, runs=[_entry(run, errors, out) for run in runs])
+        write_json(out / INDEX_NAME, index.model_dump(mode="json"))
+        return index
 
-        def write_index() -> StudyIndex:
-            index = StudyIndex(stage=config.stage, runs=[_entry(run, errors, out) for run in runs])
-            write_json(out / INDEX_NAME, index.model_dump(mode="json"))
-            return index
-
-        write_index()
-        try:
-            with (
-                Progress("study", len(runs), "runs", done=len(errors), quiet=runtime.quiet) as progress,
-                closing(run_jobs(jobs, workers, threads)) as endings,
-            ):
-                for name, error in itertools.chain(hopeless.items(), endings):
+    with Runner(runtime, workers, ray_address, most=len(runs)) as runner:
+        prepare_outputs([out / INDEX_NAME], config.input)
+        with exclusive(out, out):
+            try:
+                for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):
                     errors[name] = error
-                    if error:
-                        progress.note(f"{name} failed: {error}")
-                    progress.update(len(errors))
-        finally:
-            index = write_index()
-    return index
+            except BaseException:
+                if errors:  # or else the receipts may be unread, and the index on disk knows more
+                    write_index()
+                raise
+            return write_index()
 
 
 def _entry(run: Run, errors: dict[str, str | None], out: Path) -> RunEntry:
