@@ -64,12 +64,12 @@ def panels(rows: int, columns: int, sharey: bool | str = True) -> tuple[Figure, 
     return figure, figure.subplots(rows, columns, sharex=True, sharey=sharey, squeeze=False)
 
 
-def finish(metrics: dict[str, Any], figure: Figure | None = None) -> None:
-    write_json(Path("metrics.json"), metrics)
+def finish(metrics: dict[str, Any], figure: Figure | None = None, name: str | None = None) -> None:
+    write_json(Path(f"{name or 'metrics'}.json"), metrics)
     if figure:
         handles = {}
         for axes in figure.axes:
             axes.grid(alpha=0.25)
             handles.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
         figure.legend(handles.values(), handles, loc="outside upper center", ncols=7, frameon=False)
-        figure.savefig("figure.png", dpi=80, metadata={"Software": None})
+        figure.savefig(f"{name or 'figure'}.png", dpi=80, metadata={"Software": None})

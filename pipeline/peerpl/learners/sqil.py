@@ -56,7 +56,8 @@ class _Values(QNetwork):
 class _Policy(DQNPolicy):
     def __init__(self, *arguments: Any, env: EnvSpec, architecture: Architecture) -> None:
         self._env, self._architecture = env, architecture
-        super().__init__(*arguments, optimizer_class=LeanAdam, optimizer_kwargs={"eps": 1e-8})  # type: ignore[arg-type]
+        adam: dict[str, Any] = {"optimizer_class": LeanAdam, "optimizer_kwargs": {"eps": 1e-8}}
+        super().__init__(*arguments, **adam)
 
     def make_q_net(self) -> QNetwork:
         return _Values(build_network(self._env, self._architecture, initialise=False))
@@ -93,7 +94,7 @@ def train_sqil(
     keep: Mapping[int, Path] | None = None,
 ) -> Path:
     """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
-    env = common_environment(env and env.id, env.kwargs if env else {}, [corpus.env])
+    env = common_environment(env.id if env else None, env.kwargs if env else {}, [corpus.env])
     env.discrete_actions  # noqa: B018 (refuses any other kind)
     config = config.resolved(images=env.has_images)
     steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)

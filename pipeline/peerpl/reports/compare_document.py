@@ -15,7 +15,7 @@ _HEURISTIC = (
 
 
 def _number(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{value:{sign}.1f}" if abs(value) >= 10 else f"{value:{sign}.3f}"
+    return "-" if value is None else f"{value:{sign}.{3 if 0 < abs(value) < 1 else 1}f}"
 
 
 def _with_interval(value: float, ends: list[float] | None, sign: str = "") -> str:

@@ -91,10 +91,10 @@ class Trials:
         self._modules = import_modules(self.runtime.modules())
 
     def _rollouts(self, episodes: int, seed: int) -> EvaluateConfig | None:
+        if self.env is None:
+            return None
         where = {name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky")}
-        return self.env and EvaluateConfig(**where, episodes=episodes, seed=seed).resolved(
-            images=self.env.has_images
-        )
+        return EvaluateConfig(**where, episodes=episodes, seed=seed).resolved(images=self.env.has_images)
 
     def _run_of(self, candidate: Candidate, seed: int, reported: bool) -> Run:
         """Reported runs share their selection episodes, so that the best of them can be picked too."""

@@ -68,7 +68,7 @@ def trial(demos: Path, out: Path, config: TrialConfig, runtime: Runtime) -> None
     status, play = demos.stat(), config.selection
     corpus = _corpus(demos, (status.st_ino, status.st_size, status.st_mtime_ns), config.train.bins, runtime)
     import_modules(runtime.modules())
-    env = play and environment_for(corpus.env, play.env, play.env_kwargs, play.sticky)
+    env = environment_for(corpus.env, play.env, play.env_kwargs, play.sticky) if play else None
     files = {step: out / name for step, name in config.kept().items()}
     *earlier, (_, last) = files.items()
     if config.train.method == "sqil":

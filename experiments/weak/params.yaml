@@ -1,0 +1,36 @@
+# Each task has three PPO experts, stopped at different points, and a rate of biased noise for one action.
+tasks:
+  cartpole:
+    ppo: {env: CartPole-v1}
+    good: {target_return: 400}
+    weak: {target_return: 80}
+    biased: {"1": 0.5}
+  acrobot:
+    ppo: {env: Acrobot-v1}
+    good: {target_return: -100}
+    weak: {target_return: -300}
+    biased: {"2": 0.5}
+  pendulum:
+    ppo: {env: Pendulum-v1, bins: 11, gamma: 0.9, lr: 0.002, batch_size: 256}
+    good: {target_return: -250}
+    weak: {target_return: -800}
+    biased: {"10": 0.5}
+
+recording:
+  episodes: 100
+  symmetric: 0.4
+  mixed: {good: 20, weak: 40, untrained: 40}
+
+demonstrators: [undertrained, symmetric, biased, mixed]
+
+# peerpl compare, with its defaults
+compare:
+  seeds: 5
+
+# Theorem A3: N steps drawn from the good CartPole expert, whose actions are flipped at these two rates
+bound:
+  flips: [0.1, 0.3]
+  sizes: [100, 300, 1000, 3000, 10000, 30000]
+  xis: [0, 0.5, 1]
+  seeds: 5
+  delta: 0.05
