@@ -21,8 +21,10 @@ stages:
       - pipeline/peerpl/config/yaml_files.py
       - pipeline/peerpl/demos/batch.py
       - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/envs/actions.py
       - pipeline/peerpl/envs/atari.py
       - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/gym_spaces.py
       - pipeline/peerpl/envs/random_mdp.py
       - pipeline/peerpl/envs/registry.py
       - pipeline/peerpl/envs/sb3_spaces.py
@@ -41,8 +43,15 @@ stages:
       - pipeline/peerpl/objectives/sampling.py
       - pipeline/peerpl/policies/checkpoint.py
       - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/heads.py
       - pipeline/peerpl/policies/networks.py
-      - pipeline/peerpl/runtime
+      - pipeline/peerpl/runtime/compute.py
+      - pipeline/peerpl/runtime/files.py
+      - pipeline/peerpl/runtime/fingerprint.py
+      - pipeline/peerpl/runtime/formats.py
+      - pipeline/peerpl/runtime/progress.py
+      - pipeline/peerpl/runtime/resume.py
+      - pipeline/peerpl/runtime/seeds.py
       - pipeline/peerpl/version.py
 
   score-expert:
@@ -66,8 +75,10 @@ stages:
       - pipeline/peerpl/config/yaml_files.py
       - pipeline/peerpl/demos/episode.py
       - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/envs/actions.py
       - pipeline/peerpl/envs/atari.py
       - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/gym_spaces.py
       - pipeline/peerpl/envs/random_mdp.py
       - pipeline/peerpl/envs/registry.py
       - pipeline/peerpl/envs/sb3_spaces.py
@@ -78,16 +89,21 @@ stages:
       - pipeline/peerpl/envs/views.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/evaluate.py
+      - pipeline/peerpl/evaluation/players.py
       - pipeline/peerpl/evaluation/rollouts.py
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
       - pipeline/peerpl/evaluation/video.py
       - pipeline/peerpl/objectives/exploration.py
       - pipeline/peerpl/objectives/sampling.py
+      - pipeline/peerpl/policies/actor.py
       - pipeline/peerpl/policies/checkpoint.py
       - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/heads.py
       - pipeline/peerpl/policies/networks.py
-      - pipeline/peerpl/policies/policy.py
+      - pipeline/peerpl/policies/sb3_network.py
+      - pipeline/peerpl/policies/sb3_zip.py
+      - pipeline/peerpl/policies/vecnormalize.py
       - pipeline/peerpl/runtime/compute.py
       - pipeline/peerpl/runtime/files.py
       - pipeline/peerpl/runtime/fingerprint.py
@@ -122,8 +138,10 @@ stages:
         - pipeline/peerpl/demos/layout.py
         - pipeline/peerpl/demos/summary.py
         - pipeline/peerpl/demos/writer.py
+        - pipeline/peerpl/envs/actions.py
         - pipeline/peerpl/envs/atari.py
         - pipeline/peerpl/envs/gym.py
+        - pipeline/peerpl/envs/gym_spaces.py
         - pipeline/peerpl/envs/random_mdp.py
         - pipeline/peerpl/envs/registry.py
         - pipeline/peerpl/envs/sb3_spaces.py
@@ -133,17 +151,28 @@ stages:
         - pipeline/peerpl/envs/user_modules.py
         - pipeline/peerpl/envs/views.py
         - pipeline/peerpl/errors.py
+        - pipeline/peerpl/evaluation/players.py
         - pipeline/peerpl/evaluation/record.py
         - pipeline/peerpl/evaluation/rollouts.py
         - pipeline/peerpl/objectives/action_noise.py
         - pipeline/peerpl/objectives/confusion.py
         - pipeline/peerpl/objectives/exploration.py
         - pipeline/peerpl/objectives/sampling.py
+        - pipeline/peerpl/policies/actor.py
         - pipeline/peerpl/policies/checkpoint.py
         - pipeline/peerpl/policies/header.py
+        - pipeline/peerpl/policies/heads.py
         - pipeline/peerpl/policies/networks.py
-        - pipeline/peerpl/policies/policy.py
-        - pipeline/peerpl/runtime
+        - pipeline/peerpl/policies/sb3_network.py
+        - pipeline/peerpl/policies/sb3_zip.py
+        - pipeline/peerpl/policies/vecnormalize.py
+        - pipeline/peerpl/runtime/compute.py
+        - pipeline/peerpl/runtime/files.py
+        - pipeline/peerpl/runtime/fingerprint.py
+        - pipeline/peerpl/runtime/formats.py
+        - pipeline/peerpl/runtime/progress.py
+        - pipeline/peerpl/runtime/resume.py
+        - pipeline/peerpl/runtime/seeds.py
         - pipeline/peerpl/version.py
 
   clone:
@@ -166,6 +195,7 @@ stages:
         - pipeline/peerpl/compat.py
         - pipeline/peerpl/config/base.py
         - pipeline/peerpl/config/bc.py
+        - pipeline/peerpl/config/compare.py
         - pipeline/peerpl/config/cotrain.py
         - pipeline/peerpl/config/evaluate.py
         - pipeline/peerpl/config/play.py
@@ -177,13 +207,17 @@ stages:
         - pipeline/peerpl/config/yaml_files.py
         - pipeline/peerpl/demos/batch.py
         - pipeline/peerpl/demos/batches.py
+        - pipeline/peerpl/demos/corpus.py
         - pipeline/peerpl/demos/episode.py
         - pipeline/peerpl/demos/layout.py
+        - pipeline/peerpl/demos/moments.py
         - pipeline/peerpl/demos/reader.py
         - pipeline/peerpl/demos/rows.py
         - pipeline/peerpl/demos/summary.py
+        - pipeline/peerpl/envs/actions.py
         - pipeline/peerpl/envs/atari.py
         - pipeline/peerpl/envs/gym.py
+        - pipeline/peerpl/envs/gym_spaces.py
         - pipeline/peerpl/envs/random_mdp.py
         - pipeline/peerpl/envs/registry.py
         - pipeline/peerpl/envs/sb3_spaces.py
@@ -191,16 +225,20 @@ stages:
         - pipeline/peerpl/envs/spaces.py
         - pipeline/peerpl/envs/spec.py
         - pipeline/peerpl/envs/user_modules.py
+        - pipeline/peerpl/envs/vector.py
         - pipeline/peerpl/envs/views.py
         - pipeline/peerpl/errors.py
         - pipeline/peerpl/evaluation/evaluate.py
+        - pipeline/peerpl/evaluation/players.py
         - pipeline/peerpl/evaluation/rollouts.py
         - pipeline/peerpl/evaluation/scores.py
         - pipeline/peerpl/evaluation/statistics.py
         - pipeline/peerpl/evaluation/video.py
         - pipeline/peerpl/learners/adam.py
+        - pipeline/peerpl/learners/cloning.py
         - pipeline/peerpl/learners/peer_bc.py
         - pipeline/peerpl/learners/snapshot.py
+        - pipeline/peerpl/learners/sqil.py
         - pipeline/peerpl/learners/train_bc.py
         - pipeline/peerpl/objectives/action_noise.py
         - pipeline/peerpl/objectives/confusion.py
@@ -209,17 +247,23 @@ stages:
         - pipeline/peerpl/objectives/reward_noise.py
         - pipeline/peerpl/objectives/sampling.py
         - pipeline/peerpl/objectives/schedules.py
+        - pipeline/peerpl/policies/actor.py
         - pipeline/peerpl/policies/checkpoint.py
         - pipeline/peerpl/policies/header.py
+        - pipeline/peerpl/policies/heads.py
         - pipeline/peerpl/policies/init.py
         - pipeline/peerpl/policies/networks.py
-        - pipeline/peerpl/policies/policy.py
+        - pipeline/peerpl/policies/sb3_network.py
+        - pipeline/peerpl/policies/sb3_zip.py
+        - pipeline/peerpl/policies/vecnormalize.py
         - pipeline/peerpl/runtime
+        - pipeline/peerpl/studies/cluster
         - pipeline/peerpl/studies/grid.py
         - pipeline/peerpl/studies/index.py
         - pipeline/peerpl/studies/jobs.py
         - pipeline/peerpl/studies/pool.py
         - pipeline/peerpl/studies/preflight.py
+        - pipeline/peerpl/studies/runner.py
         - pipeline/peerpl/studies/runs.py
         - pipeline/peerpl/studies/stages.py
         - pipeline/peerpl/studies/study.py
@@ -240,6 +284,7 @@ stages:
       - pipeline/peerpl/compat.py
       - pipeline/peerpl/config/base.py
       - pipeline/peerpl/config/bc.py
+      - pipeline/peerpl/config/compare.py
       - pipeline/peerpl/config/cotrain.py
       - pipeline/peerpl/config/evaluate.py
       - pipeline/peerpl/config/play.py
@@ -259,6 +304,7 @@ stages:
       - pipeline/peerpl/envs
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/evaluate.py
+      - pipeline/peerpl/evaluation/players.py
       - pipeline/peerpl/evaluation/rollouts.py
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
@@ -275,17 +321,28 @@ stages:
       - pipeline/peerpl/objectives/rl_losses.py
       - pipeline/peerpl/objectives/sampling.py
       - pipeline/peerpl/objectives/schedules.py
-      - pipeline/peerpl/policies
+      - pipeline/peerpl/policies/actor.py
+      - pipeline/peerpl/policies/checkpoint.py
+      - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/heads.py
+      - pipeline/peerpl/policies/init.py
+      - pipeline/peerpl/policies/networks.py
+      - pipeline/peerpl/policies/q_policies.py
+      - pipeline/peerpl/policies/sb3_network.py
+      - pipeline/peerpl/policies/sb3_zip.py
+      - pipeline/peerpl/policies/vecnormalize.py
       - pipeline/peerpl/rewards/channel.py
       - pipeline/peerpl/rewards/levels.py
       - pipeline/peerpl/rewards/peer_pool.py
       - pipeline/peerpl/rewards/votes.py
       - pipeline/peerpl/runtime
+      - pipeline/peerpl/studies/cluster
       - pipeline/peerpl/studies/grid.py
       - pipeline/peerpl/studies/index.py
       - pipeline/peerpl/studies/jobs.py
       - pipeline/peerpl/studies/pool.py
       - pipeline/peerpl/studies/preflight.py
+      - pipeline/peerpl/studies/runner.py
       - pipeline/peerpl/studies/runs.py
       - pipeline/peerpl/studies/stages.py
       - pipeline/peerpl/studies/study.py
@@ -306,6 +363,7 @@ stages:
       - pipeline/peerpl/compat.py
       - pipeline/peerpl/config/base.py
       - pipeline/peerpl/config/bc.py
+      - pipeline/peerpl/config/compare.py
       - pipeline/peerpl/config/cotrain.py
       - pipeline/peerpl/config/evaluate.py
       - pipeline/peerpl/config/play.py
@@ -317,13 +375,17 @@ stages:
       - pipeline/peerpl/config/yaml_files.py
       - pipeline/peerpl/demos/batch.py
       - pipeline/peerpl/demos/batches.py
+      - pipeline/peerpl/demos/corpus.py
       - pipeline/peerpl/demos/episode.py
       - pipeline/peerpl/demos/layout.py
+      - pipeline/peerpl/demos/moments.py
       - pipeline/peerpl/demos/reader.py
       - pipeline/peerpl/demos/rows.py
       - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/envs/actions.py
       - pipeline/peerpl/envs/atari.py
       - pipeline/peerpl/envs/gym.py
+      - pipeline/peerpl/envs/gym_spaces.py
       - pipeline/peerpl/envs/random_mdp.py
       - pipeline/peerpl/envs/registry.py
       - pipeline/peerpl/envs/sb3_spaces.py
@@ -335,17 +397,18 @@ stages:
       - pipeline/peerpl/envs/views.py
       - pipeline/peerpl/errors.py
       - pipeline/peerpl/evaluation/evaluate.py
+      - pipeline/peerpl/evaluation/players.py
       - pipeline/peerpl/evaluation/rollouts.py
       - pipeline/peerpl/evaluation/scores.py
       - pipeline/peerpl/evaluation/statistics.py
       - pipeline/peerpl/evaluation/video.py
       - pipeline/peerpl/learners/adam.py
+      - pipeline/peerpl/learners/cloning.py
       - pipeline/peerpl/learners/cotrain.py
       - pipeline/peerpl/learners/exchange.py
       - pipeline/peerpl/learners/peer_bc.py
       - pipeline/peerpl/learners/ppo.py
       - pipeline/peerpl/learners/snapshot.py
-      - pipeline/peerpl/learners/train_bc.py
       - pipeline/peerpl/objectives/action_noise.py
       - pipeline/peerpl/objectives/confusion.py
       - pipeline/peerpl/objectives/exploration.py
@@ -353,17 +416,23 @@ stages:
       - pipeline/peerpl/objectives/reward_noise.py
       - pipeline/peerpl/objectives/sampling.py
       - pipeline/peerpl/objectives/schedules.py
+      - pipeline/peerpl/policies/actor.py
       - pipeline/peerpl/policies/checkpoint.py
       - pipeline/peerpl/policies/header.py
+      - pipeline/peerpl/policies/heads.py
       - pipeline/peerpl/policies/init.py
       - pipeline/peerpl/policies/networks.py
-      - pipeline/peerpl/policies/policy.py
+      - pipeline/peerpl/policies/sb3_network.py
+      - pipeline/peerpl/policies/sb3_zip.py
+      - pipeline/peerpl/policies/vecnormalize.py
       - pipeline/peerpl/runtime
+      - pipeline/peerpl/studies/cluster
       - pipeline/peerpl/studies/grid.py
       - pipeline/peerpl/studies/index.py
       - pipeline/peerpl/studies/jobs.py
       - pipeline/peerpl/studies/pool.py
       - pipeline/peerpl/studies/preflight.py
+      - pipeline/peerpl/studies/runner.py
       - pipeline/peerpl/studies/runs.py
       - pipeline/peerpl/studies/stages.py
       - pipeline/peerpl/studies/study.py
@@ -399,6 +468,7 @@ stages:
       - pipeline/peerpl/demos/reader.py
       - pipeline/peerpl/demos/rows.py
       - pipeline/peerpl/demos/summary.py
+      - pipeline/peerpl/envs/actions.py
       - pipeline/peerpl/envs/spaces.py
       - pipeline/peerpl/envs/spec.py
       - pipeline/peerpl/envs/views.py
@@ -411,6 +481,8 @@ stages:
       - pipeline/peerpl/objectives/schedules.py
       - pipeline/peerpl/policies/header.py
       - pipeline/peerpl/reports/collect.py
+      - pipeline/peerpl/reports/figures.py
+      - pipeline/peerpl/reports/frame.html
       - pipeline/peerpl/reports/page.html
       - pipeline/peerpl/reports/page.py
       - pipeline/peerpl/reports/plots.py
@@ -418,6 +490,7 @@ stages:
       - pipeline/peerpl/reports/rows.py
       - pipeline/peerpl/reports/sections.py
       - pipeline/peerpl/reports/tables.py
+      - pipeline/peerpl/reports/templates.py
       - pipeline/peerpl/runtime/files.py
       - pipeline/peerpl/runtime/formats.py
       - pipeline/peerpl/studies/index.py

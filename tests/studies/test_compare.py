@@ -1,0 +1,190 @@
+import json
+
+import numpy as np
+import pytest
+
+import peerpl
+from builders import QUIET, imported, scripted_demos, write_policy
+from peerpl import CompareConfig, PeerPLError
+from peerpl.evaluation.robust import contrast, summarise
+from peerpl.objectives.agreement import agreement_above_chance
+from peerpl.studies.candidates import candidates_for
+from peerpl.studies.jobs import perform
+from peerpl.studies.pool import LocalPool
+
+SMALL = CompareConfig(
+    steps=120,
+    lr=0.02,
+    hidden=(),
+    xis=(1,),
+    seeds=3,
+    selection_seeds=1,
+    checkpoints=2,
+    episodes=5,
+    selection_episodes=5,
+)
+
+
+@pytest.fixture
+def done(monkeypatch):
+    """The names of the runs that are done, which happens in this process."""
+    names = []
+
+    def work(_, waiting):
+        while waiting:
+            names.extend((job := waiting.popleft()).runs)
+            yield job, perform(job)
+
+    monkeypatch.setattr(LocalPool, "work", work)
+    return names
+
+
+def matching(path, wrong):
+    """Match-v0, where `wrong()` may give an action in place of the right one."""
+    return scripted_demos(
+        path, "Match-v0", lambda seen: seen - 6 if (action := wrong()) is None else action, 60
+    )
+
+
+@pytest.fixture(scope="module")
+def biased(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    return matching(tmp_path_factory.mktemp("biased") / "d.h5", lambda: 1 if rng.random() < 0.7 else None)
+
+
+def test_statistics_against_hand_computed_values():
+    summary = summarise([0, 1, 2, 3, 100])
+    assert (summary["mean"], summary["iqm"]) == (21.2, 2)
+    assert 0 <= summary["iqm_ci95"][0] < 2 < summary["iqm_ci95"][1] <= 100
+    found = contrast([2, 3, 5], [1, 3, 4])
+    assert found["probability_of_improvement"] == pytest.approx((1 + 1.5 + 3) / 9)
+    assert found["ci95"] == pytest.approx([2 / 3 - 4.303 / 3, 2 / 3 + 4.303 / 3], abs=1e-3)
+    assert [contrast([5, 6, 7], other)["reading"] for other in ([1, 2, 2], [9, 9, 11], [5, 6, 7])] == [
+        "gain",
+        "loss",
+        "unclear",
+    ]
+    assert contrast([5], [1])["reading"] == "unclear"
+
+
+def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
+    labels = np.array([[0], [0], [0], [1]])
+    assert agreement_above_chance(np.zeros_like(labels), labels) == 0
+    assert agreement_above_chance(labels, labels) == 1 - (9 + 1) / 16
+
+
+def test_the_rival_loss_has_the_same_budget():
+    families = [one.family for one in candidates_for(CompareConfig(xis=(0.2, 0.4, 0.6, 1)), ranked=False)]
+    assert families == ["bc", *["peer"] * 4, *["gce"] * 4]
+
+
+def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_path, done):
+    metrics = peerpl.compare(biased, tmp_path, SMALL, runtime=QUIET)
+    assert metrics == json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["selected"]["name"], metrics["selected"]["mode"], metrics["selected"]["mean"]) == (
+        "PeerBC xi=1",
+        "greedy",
+        20,
+    )
+    assert metrics["greedy_bc"]["mean"] == pytest.approx(20 / 3, abs=1.5)
+    assert metrics["verdict"].startswith("A clear gain over greedy BC.")
+    assert metrics["peer_term"]["peer"]["reading"] == "gain"
+    assert (metrics["offline_choice"]["name"], metrics["offline_choice"]["regret"]) == ("PeerBC xi=1", 0)
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("A clear gain over greedy BC.") < page.index("<table")
+    assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7], deterministic=True)[
+        0
+    ].tolist() == [-1, 0, 1]
+
+    assert {name.rpartition("=")[2] for name in done[:5]} == {"1000"}
+    assert {name.rpartition("=")[2] for name in done[5:]} == {"0", "1", "2"}
+    done.clear()
+    assert peerpl.compare(biased, tmp_path, SMALL, runtime=QUIET) == metrics
+    assert done == []
+
+
+def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
+    metrics = peerpl.compare(matching(tmp_path / "d", lambda: None), tmp_path / "out", SMALL, runtime=QUIET)
+    assert metrics["verdict"].startswith("No clear gain over greedy BC. Greedy BC itself was selected")
+    assert list(metrics["finalists"]) == ["bc", "peer", "gce"]
+
+
+def test_only_rollouts_find_the_good_episodes_among_mostly_bad_ones(tmp_path, done):
+    steps = iter(range(1200))
+    demos = scripted_demos(
+        tmp_path / "d", "Match-v0", lambda seen: seen - 6 if next(steps) < 360 else (seen - 4) % 3 - 1, 60
+    )
+    metrics = peerpl.compare(demos, tmp_path / "out", SMALL.replace(validation=0.4), runtime=QUIET)
+    assert (metrics["selected"]["name"], metrics["selected"]["mean"]) == ("BC on the top 25%", 20)
+    assert metrics["offline_choice"]["regret"] == 20
+
+
+def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, done):
+    metrics = peerpl.compare(
+        demos, tmp_path, SMALL.replace(seeds=2, gce=False, top=1, steps=30), runtime=QUIET
+    )
+    best = metrics["best"]
+    scores = peerpl.evaluate(
+        tmp_path / "best.safetensors", peerpl.EvaluateConfig(seed=best["seed"], episodes=5), runtime=QUIET
+    )
+    assert (getattr(scores, best["mode"]).mean, scores.training.steps) == (best["return"], best["step"])
+    checkpoints = json.loads((tmp_path / "trials/BC_seed=0/trial.json").read_text())["checkpoints"]
+    chosen = max(reversed(checkpoints), key=lambda one: one["selection"]["sampled"])
+    assert (
+        chosen["selection"]["sampled"]
+        != chosen["reported"]["sampled"]
+        == metrics["finalists"]["bc"]["sampled"]["per_seed"][0]
+    )
+
+
+def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path, done, capsys):
+    with peerpl.open_demos(biased) as file:
+        imported(file, tmp_path)
+    metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", SMALL, runtime=QUIET)
+    assert "selecting offline" in capsys.readouterr().err
+    assert (metrics["selection"], metrics["selected"]["name"]) == ("offline", "PeerBC xi=1")
+    assert metrics["selected"]["mean"] == pytest.approx(0.3 * 2 / 3, abs=0.07)
+    assert "a heuristic" in (tmp_path / "out/report.html").read_text()
+    with pytest.raises(PeerPLError, match="SQIL uses the simulator"):
+        peerpl.compare(biased, tmp_path / "out", SMALL.replace(offline=True, sqil=True), runtime=QUIET)
+
+
+def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tmp_path, done):
+    with pytest.raises(PeerPLError, match=r"trials failed.* diverged"):
+        peerpl.compare(biased, tmp_path, SMALL.replace(lr=1e30), runtime=QUIET)
+    assert not (tmp_path / "best.safetensors").exists()
+
+
+def test_xi_auto(biased, tmp_path, done, cli):
+    outcome = cli(
+        "train-bc --xi auto --steps 120 --lr 0.02 --hidden none --import toy_envs",
+        biased,
+        "--out",
+        tmp_path / "p",
+    )
+    assert "with greedy actions, by rollouts" in outcome.out
+    assert peerpl.inspect(tmp_path / "p")["training"]["config"]["xi"] >= 0.75
+    assert peerpl.evaluate(tmp_path / "p", runtime=QUIET).greedy.mean == 20
+    assert [path.name for path in tmp_path.iterdir()] == ["p"]
+
+
+def test_sqil_learns_alone_and_is_labelled_in_a_comparison(tmp_path, done):
+    demos = matching(tmp_path / "d", lambda: None)
+    config = peerpl.BCConfig(method="sqil", steps=200, lr=0.02, hidden=())
+    policy = peerpl.train_bc(demos, tmp_path / "p", config, runtime=QUIET)
+    assert peerpl.evaluate(policy, runtime=QUIET).greedy.mean == 20
+    assert peerpl.train_bc(demos, tmp_path / "q", config, runtime=QUIET).read_bytes() == policy.read_bytes()
+    metrics = peerpl.compare(
+        demos, tmp_path / "out", SMALL.replace(sqil=True, sqil_steps=20, seeds=1, gce=False), runtime=QUIET
+    )
+    assert metrics["finalists"]["sqil"]["name"] == "SQIL (uses the simulator)"
+
+
+@pytest.mark.slow
+def test_sqil_runs_on_pong(tmp_path):
+    config = peerpl.RecordConfig(episodes=1, max_steps=10)
+    demos = peerpl.record(write_policy(tmp_path / "e", "Pong"), tmp_path / "d", config, runtime=QUIET)
+    policy = peerpl.train_bc(
+        demos, tmp_path / "p", peerpl.BCConfig(method="sqil", steps=2, batch_size=4), runtime=QUIET
+    )
+    assert [point["step"] for point in peerpl.inspect(policy)["curve"]] == [1, 2]
