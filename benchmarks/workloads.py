@@ -176,7 +176,7 @@ def stock_dqn() -> Result:
 
 def exchange_cost(out: Path, env: str) -> Result:
     """Iterations with and without the exchange take turns in one run, so that both meet the same machine."""
-    iterations = 4 if env == PONG else 40
+    iterations = 16 if env == PONG else 40
     seconds: dict[bool, list[float]] = {True: [], False: []}
     iterate = cotrain.iterate
 

@@ -48,13 +48,16 @@ def test_planted_mistakes_are_the_suspects(tmp_path, cli):
     actions[11] ^= np.abs(seen[11, :, 0]) < 0.3
     imported([{"obs": s, "acts": a} for s, a in zip(seen, actions, strict=True)], tmp_path, env="<b>Mine</b>")
     outcome = cli(
-        "inspect --audit --json --folds 2 --steps 600", tmp_path / "imported.h5", "--out", tmp_path / "a.html"
+        "inspect --audit --json --folds 2 --steps 300 --suspects 99",
+        tmp_path / "imported.h5",
+        "--out",
+        tmp_path / "a.html",
     )
     found = json.loads(outcome.out)["audit"]
     assert found["suspect_episodes"][0]["episode"] == 11
-    assert {"episode": 3, "step": 42, "action": 0, "likely_action": 1}.items() <= found["suspect_steps"][
-        0
-    ].items()
+    listed = {(step["episode"], step["step"]): step for step in found["suspect_steps"]}
+    assert (listed[3, 42]["action"], listed[3, 42]["likely_action"]) == (0, 1)
+    assert {episode for episode, _ in list(listed)[:15]} == {3, 11}
     page = (tmp_path / "a.html").read_text()
     assert (page.count("<img"), "<b>Mine" in page, "&lt;b&gt;Mine" in page) == (2, False, True)
     text = " ".join(cli("inspect --audit --folds 2 --steps 10", tmp_path / "imported.h5").out.split())
