@@ -12,7 +12,7 @@ EXPECTED = json.loads((FORMATS / "expected.json").read_text())
 
 
 def digits(actions):
-    return None if actions is None else "".join(map(str, actions))
+    return None if actions is None else (" " if actions.ndim > 1 else "").join(map(str, actions.ravel()))
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".h5")])
@@ -23,7 +23,7 @@ def test_demonstrations_open_whole(name):
                 "observations_sha256": hashlib.sha256(episode.observations.tobytes()).hexdigest(),
                 "actions": digits(episode.actions),
                 "clean_actions": digits(episode.clean_actions),
-                "return": episode.rewards.sum(),
+                "return": None if episode.rewards is None else episode.rewards.sum(),
                 "ending": episode.ending,
             }
             for episode in demos
@@ -35,6 +35,9 @@ def test_demonstrations_open_whole(name):
 def test_checkpoints_act_as_they_did(name):
     expected, facts = EXPECTED[name], peerpl.inspect(FORMATS / name)
     assert (facts["env"], facts["training"]["steps"]) == (expected["env"], expected["steps"])
-    with peerpl.open_demos((FORMATS / name).with_suffix(".h5")) as demos:
-        probabilities = peerpl.load_policy(FORMATS / name).probabilities(demos[0].observations[5])
-    assert probabilities == pytest.approx(expected["probabilities"], abs=1e-6)
+    assert f"-v{facts['format_version']}." in name
+    with peerpl.open_demos(FORMATS / f"{name.partition('.')[0]}.h5") as demos:
+        policy, seen = peerpl.load_policy(FORMATS / name), demos[0].observations[5]
+    assert policy.probabilities(seen).ravel() == pytest.approx(expected["probabilities"], abs=1e-6)
+    if "action" in expected:
+        assert policy.predict(seen, deterministic=True)[0].tolist() == expected["action"]

@@ -67,7 +67,7 @@ def test_a_second_repro_runs_nothing_and_git_sees_only_the_lock(demo):
         ("params.yaml", "0.75", "0.8", CLONES),
         ("params.yaml", "env: CartPole-v1", "env: Pong", {"expert"}),
         ("pipeline/peerpl/objectives/peer_loss.py", "1e-8", "1e-7", CLONES | {"cotrain"}),
-        ("pipeline/peerpl/reports/page.html", "PeerPL", "Our", {"report"}),
+        ("pipeline/peerpl/reports/frame.html", "serif", "mono", {"report"}),
     ],
 )
 def test_a_change_makes_stale_just_the_stages_that_read_it(demo, file, old, new, stale):
