@@ -97,6 +97,16 @@ def test_an_exported_continuous_policy_can_go_on_training(tmp_path):
     assert not torch.equal(before, model.policy.action_net.weight)
 
 
+def test_a_small_grid_of_bytes_is_exported_in_the_layout_that_sb3_gives_it(tmp_path):
+    seen = np.random.default_rng(0).integers(255, size=(50, 7, 5, 3), dtype=np.uint8)
+    imported({"obs": seen, "actions": np.arange(50) % 3}, tmp_path)
+    path = peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", peerpl.BCConfig(steps=30), runtime=QUIET)
+    model = PPO.load(peerpl.export(path, tmp_path / "p.zip", to="sb3"), device="cpu")
+    assert model.observation_space.shape == (3, 7, 5)
+    ours = peerpl.load_policy(path).predict(seen, deterministic=True)[0]
+    assert model.predict(seen, deterministic=True)[0].tolist() == ours.tolist()
+
+
 def test_what_sb3_cannot_hold_is_refused(made, tmp_path):
     with pytest.raises(PeerPLError, match=r"start at 0.* ONNX"):
         peerpl.export(made("Match-v0")[1], tmp_path / "p.zip", to="sb3")
@@ -107,7 +117,8 @@ def test_what_sb3_cannot_hold_is_refused(made, tmp_path):
 @pytest.mark.parametrize("env", [*TASKS, "Pong"])
 def test_minari_loads_the_dataset_and_it_imports_again_unchanged(made, tmp_path, monkeypatch, env):
     demos = FORMATS / "pong-v1.h5" if env == "Pong" else made(env)[0]
-    out = peerpl.export(demos, tmp_path / "root/demos-v0", to="minari")
+    monkeypatch.chdir(tmp_path)
+    out = peerpl.export(demos, "root/demos-v0", to="minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "root"))
     dataset, again = minari.load_dataset("demos-v0"), imported(out, tmp_path)[1]
     with peerpl.open_demos(demos) as file:

@@ -46,6 +46,7 @@ def recorded(path, env, runtime=QUIET, vecnormalize=None, **settings):
             },
         ),
         ("FrozenLake-v1", {}),
+        ("Switches-v0", {}),
         ("Pendulum-v1", {}),
         ("Pendulum-v1", {"use_sde": True}),
         ("Lamp-v0", {"n_steps": 64}),

@@ -98,6 +98,7 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
 
     assert {name.rpartition("=")[2] for name in done[:5]} == {"1000"}
     assert {name.rpartition("=")[2] for name in done[5:]} == {"0", "1", "2"}
+    assert "has its own report.html" in peerpl.report(tmp_path)
     done.clear()
     assert peerpl.compare(biased, tmp_path, SMALL, runtime=QUIET) == metrics
     assert done == []

@@ -117,6 +117,14 @@ class Dials(gymnasium.Env):
         return self._draw(), reward, False, False, {}
 
 
+class Switches(Faulty):
+    action_space = spaces.MultiBinary(3)
+
+    def step(self, action):
+        return self.np_random.uniform(-1, 1, 2).astype(np.float32), 0.0, False, False, {}
+
+
+gymnasium.register("Switches-v0", Switches, max_episode_steps=10)
 gymnasium.register("Reach-v0", Reach, max_episode_steps=10)
 gymnasium.register("Dials-v0", Dials, max_episode_steps=10)
 gymnasium.register("Match-v0", Match, max_episode_steps=20)

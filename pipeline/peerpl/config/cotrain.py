@@ -103,7 +103,7 @@ class CotrainConfig(XiSchedule, PPOSettings):
         """A copy with the environment, the masks and every default filled in, and checked against `env`."""
         if self.pretrain and not has_demos:
             raise PeerPLError("pretrain needs --demos")
-        env.discrete_actions  # noqa: B018 (refuses any other kind)
+        env.require_discrete()
         masks = {}
         for name, usual in zip(("mask_a", "mask_b"), default_masks(env), strict=True):
             masks[name] = usual if getattr(self, name) is None else getattr(self, name)

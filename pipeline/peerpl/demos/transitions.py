@@ -36,7 +36,7 @@ def last_transitions(demos: DemosReader, most: int) -> Transitions:
             raise PeerPLError(f"{demos.path} is invalid: episode {index} lacks the executed clean_actions")
         count = len(seen) - 1
         last = np.arange(count) == len(episode) - 1
-        actions = executed[:count] - demos.env.discrete_actions.start
+        actions = executed[:count] - demos.env.require_discrete().start
         endings = last & (episode.ending == "terminated"), last & (episode.ending == "truncated")
         parts.append((seen[:-1], actions, episode.rewards[:count], seen[1:], *endings))
         if (held := held + count) >= most:

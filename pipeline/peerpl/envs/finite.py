@@ -46,7 +46,7 @@ class FiniteMDP:
 
 def finite_mdp(env: EnvSpec) -> FiniteMDP | None:
     """The MDP of an environment that has a table `P[state][action]`, as Gymnasium's toy-text tasks do."""
-    states, actions = env.observation_space, env.discrete_actions
+    states, actions = env.observation_space, env.require_discrete()
     if not isinstance(states, DiscreteSpace):
         return None
     with closing(GymSimulator(env)) as simulator:

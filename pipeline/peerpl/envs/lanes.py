@@ -35,7 +35,7 @@ class Lanes(Protocol):
 class GymLanes:
     def __init__(self, env: EnvSpec, count: int) -> None:
         self._simulators = [GymSimulator(env) for _ in range(count)]
-        self._first_action = env.discrete_actions.start
+        self._first_action = env.require_discrete().start
         self.step_limit = self._simulators[0].step_limit or DEFAULT_STEP_CAP
 
     def reset(self, lane: int, rng: Generator) -> Array:

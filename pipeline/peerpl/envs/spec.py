@@ -81,13 +81,12 @@ class EnvSpec(Record):
     def name(self) -> str:
         return self.id or "an unnamed environment"
 
-    @property
-    def discrete_actions(self) -> DiscreteSpace:
+    def require_discrete(self) -> DiscreteSpace:
         """The action space, for the learners that take no other kind."""
         if not isinstance(self.action_space, DiscreteSpace):
             raise PeerPLError(
                 f"this stage needs Discrete actions, and {self.name} has {self.action_space}; "
-                "train-expert, record, train-bc and evaluate take those"
+                "train-expert, record, evaluate and offline cloning take those"
             )
         return self.action_space
 
@@ -134,14 +133,14 @@ class EnvSpec(Record):
     def pairs(self) -> int | None:
         """How many state-action pairs there are, if finitely many."""
         space = self.observation_space
-        return space.n * self.discrete_actions.n if isinstance(space, DiscreteSpace) else None
+        return space.n * self.require_discrete().n if isinstance(space, DiscreteSpace) else None
 
     def pair_numbers(self, observations: Array, actions: Array) -> Array | None:
         """The number of each such pair. `actions` count from 0."""
         space = self.observation_space
         if not isinstance(space, DiscreteSpace):
             return None
-        numbers: Array = (observations - space.start) * self.discrete_actions.n + actions
+        numbers: Array = (observations - space.start) * self.require_discrete().n + actions
         return numbers
 
     def check_fits(self, other: "EnvSpec", what: str) -> None:

@@ -75,7 +75,7 @@ def write_minari(demos: Path, out: Path) -> None:
         writing(out),
         tempfile.TemporaryDirectory(prefix=".peerpl-", dir=out.parent) as scratch,
     ):
-        env, folder = reader.env, Path(scratch, out.name)
+        env, folder = reader.env, Path(scratch, out.name).resolve()  # Minari mishandles a relative path
         folder.mkdir()
         observations = gym_space(env.observation_space)
         if isinstance(observations, spaces.Dict):

@@ -28,6 +28,7 @@ from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
 from peerpl.policies.networks import set_weights, weights_of
+from peerpl.policies.sb3_network import is_transposed
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.files import write_bytes
 from peerpl.runtime.progress import warn
@@ -52,6 +53,8 @@ def _fold_vectors(header: Header, weights: dict[str, Tensor]) -> None:
     for layer in first_layers if architecture.hidden else ("action_net", "value_net"):
         weight = weights[f"{layer}.weight"].double() * torch.from_numpy(scale)
         weights[f"{layer}.bias"] = weights[f"{layer}.bias"] - weight @ torch.from_numpy(mean)
+        if is_transposed(env.observation_space):
+            weight = weight.reshape(-1, *env.observation_space.shape).permute(0, 3, 1, 2).flatten(1)
         weights[f"{layer}.weight"] = weight
 
 
@@ -67,6 +70,8 @@ def _observations(header: Header) -> tuple[spaces.Space[Any], type[nn.Module]]:
     """The space that SB3 would train in, and its features extractor."""
     env, space = header.env, header.env.observation_space
     if env.image_shape is None or header.architecture.encoder == "flat":
+        if is_transposed(space):
+            return spaces.Box(0, 255, (space.shape[2], *space.shape[:2]), np.uint8), FlattenExtractor
         return gym_space(space), CombinedExtractor if isinstance(space, DictSpace) else FlattenExtractor
     if is_bytes(space) and len(space.shape) == 3:
         return spaces.Box(0, 255, env.image_shape, np.uint8), NatureCNN  # SB3 moves the channels itself

@@ -22,7 +22,7 @@ from peerpl.policies.header import Architecture, Curve, Header, Standardisation,
 from peerpl.policies.init import Init
 from peerpl.policies.networks import build_network
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_curve
+from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_curve
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import resume_folder
@@ -56,9 +56,9 @@ def clone(
 ) -> Path:
     """`train_bc`, optionally from a policy, on a view, or keeping the checkpoints of earlier steps.
 
-    None of the three is in the resume key, so `out` must differ where they do.
+    `init` and the view are not in the resume key, so `out` must differ where they do.
     """
-    env = corpus.env
+    env, keep = corpus.env, keep or {}
     config = config.resolved(images=env.has_images)
     steps = given(config.steps)
     size = training_bytes(architecture_for(env, given(config.hidden), corpus.bins).least_parameters(env))
@@ -71,7 +71,9 @@ def clone(
 
     with (
         computing(runtime, images=env.has_images) as compute,
-        resume_folder(out, fingerprint(training.model_dump(mode="json"), code_digest(__name__))) as folder,
+        resume_folder(
+            out, fingerprint(training.model_dump(mode="json"), list(keep), code_digest(__name__))
+        ) as folder,
     ):
         table, architecture = corpus.table, init.architecture if init else architecture_of(corpus, config)
         most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // env.observation_bytes))
@@ -94,8 +96,8 @@ def clone(
 
         def after_step() -> None:
             monitor.after_step(progress)
-            if keep and monitor.step in keep:
-                save(keep[monitor.step])
+            if monitor.step in keep:
+                save(folder / f"step-{monitor.step}")
             monitor.save_if_due()
 
         monitor = Monitor(learner, config, table.read(reserved) if len(reserved) else None, snapshot)
@@ -105,6 +107,8 @@ def clone(
             )
             with Progress("train-bc", steps, "steps", done=monitor.step, quiet=runtime.quiet) as progress:
                 learner.train(batches, steps - monitor.step, after_step)
+        for step, path in keep.items():
+            write_bytes(path, (folder / f"step-{step}").read_bytes())
         save(out)
         if log is not None:
             write_curve(Path(log), monitor.curve)

@@ -14,7 +14,7 @@ _PIECE = 256  # observations in one pass; a CNN's activations for a whole rollou
 def imitate(network: Network, optimizer: LeanAdam, rollout: Batch, xi: float) -> dict[str, float]:
     """One PeerBC step on the other agent's whole rollout, which `network` sees through its own mask."""
     count, device = len(rollout.labels), network.device
-    shares = np.bincount(rollout.labels, minlength=network.env.discrete_actions.n) / count
+    shares = np.bincount(rollout.labels, minlength=network.env.require_discrete().n) / count
     frequencies = torch.tensor(shares, dtype=torch.float32, device=device)
     cross_entropy = peer = 0.0
     optimizer.zero_grad()

@@ -95,7 +95,7 @@ def train_sqil(
 ) -> Path:
     """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
     env = common_environment(env.id if env else None, env.kwargs if env else {}, [corpus.env])
-    env.discrete_actions  # noqa: B018 (refuses any other kind)
+    env.require_discrete()
     config = config.resolved(images=env.has_images)
     steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
     prepare_outputs([out, log], [corpus.reader.path])

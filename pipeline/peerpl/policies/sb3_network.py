@@ -20,6 +20,11 @@ _KNOWN = re.compile(
 )
 
 
+def is_transposed(space: ObservationSpace) -> bool:
+    """SB3 moves the channels of any grid of bytes to the front, however small it is."""
+    return len(space.shape) == 3 and is_bytes(space) and min(space.shape) != space.shape[0]
+
+
 def _activation(options: dict[str, Any]) -> type[nn.Module]:
     """By the readable copy of the class, which is only ever compared with a list."""
     written = str(options.get("activation_fn", "<class 'torch.nn.modules.activation.Tanh'>"))
@@ -85,10 +90,10 @@ class SB3Network(nn.Module):
         columns = normalisation and [torch.from_numpy(column) for column in normalisation]
         self.register_buffer("statistics", torch.stack(columns) if columns else None)
         self._space = space
-        # SB3's rule for what an image is, and for which of its axes holds the channels.
+        self.binary = False  # whether each output is the log-odds of a 1, as for MultiBinary actions
         is_image = len(space.shape) == 3 and is_bytes(space)
         self._scaled = is_image and bool(options.get("normalize_images", True)) and normalisation is None
-        self._transposed = is_image and min(space.shape) != space.shape[0]
+        self._transposed = is_transposed(space)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
@@ -106,6 +111,8 @@ class SB3Network(nn.Module):
         inputs = inputs.permute(0, 3, 1, 2) if self._transposed else inputs
         latent = self.body(inputs if inputs.ndim > 1 else inputs[:, None])
         outputs: Tensor = self.action_net(latent)
+        if self.binary:
+            return torch.stack([torch.zeros_like(outputs), outputs], dim=2).flatten(1)
         if self.log_std is None:
             return outputs
         std = self.log_std.exp()

@@ -66,6 +66,10 @@ def _check_fit(network: SB3Network, data: dict[str, Any], env: EnvSpec, outputs:
     except RuntimeError:
         saved = data.get("observation_space", {})
         shape = saved.get("_shape") or saved.get("shape") or "another shape"
+        if "Discrete" in f"{saved.get(':type:')} {saved.get('spaces')}" and space.shape:
+            raise PeerPLError(
+                "SB3 one-hot encodes its MultiDiscrete or Discrete parts, which PeerPL does not"
+            ) from None
         raise PeerPLError(f"it takes observations of {shape}, and {env.name} has {space}") from None
     if found != outputs:
         count = next(network.action_net.parameters()).shape[0]
@@ -78,6 +82,7 @@ def load_sb3(path: Path, env: EnvSpec, normalisation: Normalisation | None) -> A
         data, weights = _read(path)
         options = data.get("policy_kwargs", {})
         network = SB3Network(weights, options, env.observation_space, normalisation).eval()
+        network.binary = "MultiBinary" in str(data.get("action_space", {}).get(":type:"))
         head, outputs = _head(env, options, gaussian="log_std" in weights)
         _check_fit(network, data, env, outputs)
         config = {"normalised": normalisation is not None}

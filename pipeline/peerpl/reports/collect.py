@@ -82,6 +82,11 @@ def _search(root: Path, findings: Findings) -> Iterator[tuple[Path, bool]]:
     for name, subfolders, files in os.walk(root):
         here = Path(name)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if "best.safetensors" in files and "trials" in subfolders:
+            subfolders.remove("trials")
+            findings.notes.append(
+                f"Left out: the trials of the comparison in {here}, which has its own report.html"
+            )
         if INDEX_NAME in files and "runs" in subfolders:
             subfolders.remove("runs")
             yield from _listed(here, findings)

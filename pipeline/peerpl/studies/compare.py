@@ -114,7 +114,7 @@ def compare(
     with DemosReader(demos) as reader:
         env, summary, returns = playground(reader, config), reader.summary(), reader.returns()
         if config.sqil:
-            reader.env.discrete_actions  # noqa: B018 (refuses any other kind)
+            reader.env.require_discrete()
         if reader.path.resolve().is_relative_to((out / "trials").resolve()):
             raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
         prepare_outputs([out / name for name in FILES], [demos])

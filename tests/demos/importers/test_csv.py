@@ -35,6 +35,9 @@ EXPECTED = [([[0.5, 1], [1.5, 2]], [1, 0], [0.25, 1]), ([[-2.5, 3]], [1], [2])]
         ('Run 3, action log of "May\nepisodes,2\n\n' + CLEAN, {}),
         (CLEAN.replace(",", " , ").replace("\n", ",,\r"), {}),
         (CLEAN.replace(",", "   "), {}),
+        ("# " + CLEAN.replace(",", " "), {}),
+        (CLEAN.replace("\n", "\n-,m,1/s,,points\n", 1), {}),
+        ("state_x,state_y,action_push,reward,done\n.5,1,1,.25,no\n1.5,2,0,1,Y\n-2.5,3,1,2,n", {}),
         (CLEAN.replace("\n1,", "\n" + CLEAN.split()[0] + "\n1,"), {}),
         (
             ",Action,Obs[10],Obs[2],Done,Reward\n0,1.0,1,.5,FALSE,.25\n1,0.0,2,1.5,TRUE,1\n2,1.0,3,-2.5,False,2",
@@ -65,6 +68,19 @@ def test_a_row_without_an_action_holds_the_final_observation(tmp_path):
     _, episodes = read(tmp_path, "obs,action,reward,terminated\n.1,1,5,0\n.2,0,6,1\n.3,,,\n.4,1,7,0\n.5\n")
     assert contents(episodes) == [([[0.1], [0.2], [0.3]], [1, 0], [5, 6]), ([[0.4], [0.5]], [1], [7])]
     assert [episode.ending for episode in episodes] == ["terminated", None]
+
+
+def test_a_reward_on_the_closing_row_counts(tmp_path):
+    facts, (episode,) = read(tmp_path, "obs,action,reward\n.1,0,0\n.2,1,1\n.3,,10\n")
+    assert (episode.rewards.tolist(), len(facts["warnings"])) == ([0, 11], 1)
+
+
+@pytest.mark.parametrize("header", ["s0,s1,a,s0',s1'", "state_x,state_y,action,state_x_next,state_y_next"])
+def test_the_next_observation_is_never_part_of_this_one(tmp_path, header):
+    assert read(tmp_path, f"{header}\n.1,.2,1,.3,.4\n")[1][0].observations.tolist() == [
+        [0.1, 0.2],
+        [0.3, 0.4],
+    ]
 
 
 def test_an_opening_row_loses_nothing_in_a_shift(tmp_path):
@@ -110,10 +126,20 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("ep,obs,action\n0,.5,1\n,.5,1\n", "row 3 has no episode id"),
         ("ep,obs,action\n0,.5,1\n0,.5,\n0,.5,1\n", "row 3 has no action. Only an episode's last"),
         ("ep,obs,action\n0,.5,\n0,.5,1\n", "row 2 has no action.* --shift"),
-        ("ep,step,obs,action\n0,1,.5,1\n0,0,.5,1\n", "falls at row 3.* --step none"),
+        ("ep,step,obs,action\n0,1,.5,1\n0,0,.5,1\n", "not rise at row 3.* --step none"),
         ("obs,action,action\n.5,1,0\n", "two columns are named 'action'"),
         ("obs,push\n.5,1\n", "no column looks like actions.* --actions"),
         ("0.5,1\n0.7,0\n", "no header above row 1.* --observations"),
+        ("env,step,obs,action\n0,0,.5,1\n1,0,.5,1\n", "not rise at row 3"),
+        (
+            "obs,action,done\n.1,1,0\n.2,,0\n.3,1,1\n",
+            "row 3 has no action, and no end flag.* --episodes-by flags",
+        ),
+        ("s1,a,r,s2\n.1,1,0,.2\n", "'s1' and 's2' could be.* --next-observations"),
+        ("obs,action\n(0.5),1\n", "row 2 .* negative"),
+        ("obs,action\n0.5,F\n", "row 2 has 'F'"),
+        ("obs;action\n1.250;0\n980;1\n", "row 2 has '1.250'.* --decimal"),
+        ("n obs action\n0.5 1\n", "header has 3 names"),
         ("obs,action\n", "no table of numbers"),
     ],
 )

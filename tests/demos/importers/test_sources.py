@@ -9,6 +9,7 @@ import cv2
 import gymnasium
 import h5py
 import numpy as np
+import pandas
 import pytest
 from gymnasium import spaces
 from imitation.data import serialize
@@ -285,6 +286,8 @@ def test_stable_baselines_2_atari_keeps_all_four_frames_in_order(tmp_path):
         ({"episode_lengths": LENGTHS}, False),
         ({"episode_ends": np.cumsum(LENGTHS)}, False),
         ({"timestep": np.concatenate([np.arange(steps) for steps in LENGTHS])}, False),
+        ({"episode_ends": np.flatnonzero(LAST)}, False),
+        ({"episode_ends": LAST}, False),
         ({"next_obs": NEXT}, True),
         ({"dones": LAST, "observations": np.asfortranarray(np.concatenate(SEEN))}, True),
     ],
@@ -292,6 +295,23 @@ def test_stable_baselines_2_atari_keeps_all_four_frames_in_order(tmp_path):
 def test_plain_npz_and_arrays_in_memory(tmp_path, extra, final):
     assert_same(imported(npz(tmp_path, **{**FLAT, **extra}), tmp_path)[1], final=final)
     assert_same(imported({**FLAT, **extra}, tmp_path)[1], final=final)
+
+
+def test_a_column_for_each_number_and_any_name_for_the_actions(tmp_path):
+    columns = {f"obs_{index}": column for index, column in enumerate(FLAT["observations"].T)}
+    table = {**columns, "u": FLAT["actions"], "rewards": FLAT["rewards"]}
+    facts, episodes = imported({**table, "episode_lengths": LENGTHS}, tmp_path, actions="u")
+    assert_same(episodes, final=False)
+    assert facts["env_spec"]["observation_space"]["type"] == "box"
+    frame = pandas.DataFrame(
+        {"obs": list(FLAT["observations"]), "act_0": 0.5, "act_1": FLAT["rewards"], "done": LAST}
+    )
+    assert imported(frame, tmp_path)[1][1].actions.tolist() == [[0.5, REWARDS[1][0]]]
+
+
+def test_flags_that_stay_set_get_a_warning(tmp_path):
+    facts, _ = imported({**FLAT, "terminated": np.arange(26) > 20}, tmp_path)
+    assert "4 of the 5 episodes have one step" in facts["warnings"][0]
 
 
 def test_trajectories_in_memory(tmp_path):
@@ -339,6 +359,7 @@ def test_inferred_spaces_train_and_play_where_they_fit(tmp_path):
         ({"episode_lengths": [5, 5]}, {}, "does not divide"),
         ({"observations": np.array([Explosive()] * 26)}, {}, "never unpickles"),
         ({"observations": np.ones((26, 5, 4)), "actions": np.ones((26, 5))}, {}, "batch of episodes"),
+        ({"observations": np.ones((26, 20)), "actions": np.ones((26, 20))}, {}, "batch of episodes"),
         ({"next_obs": NEXT + 1}, {}, "may be shuffled"),
         ({}, {"actions": "acton"}, "did you mean actions"),
         ({}, {"delimiter": ";"}, "--delimiter does not apply"),

@@ -143,22 +143,22 @@ def _cuts(table: Table, rule: str, flags: Array) -> Array:
     return flags if rule == "flags" else _NOTHING
 
 
+def _flagged_cuts(table: Table, shift: bool) -> tuple[Array, Array]:
+    """The cuts that end flags and rows without an action ask for, and such rows that no flag bears out."""
+    roles = [role for role in END_FLAGS if table.cut_only_at in (None, role)]
+    flags = np.unique(np.concatenate([table.flagged(role) for role in roles])) + 1
+    if shift:  # such a row opens its episode
+        cuts, unflagged = np.union1d(flags, table.blank), np.setdiff1d(table.blank, [0, *flags])
+    else:  # it closes its episode, and takes over a flag on the row before
+        cuts = np.union1d(np.setdiff1d(flags, table.blank), table.blank + 1)
+        unflagged = np.setdiff1d(table.blank, [*flags, *(flags - 1), table.rows - 1])
+    return cuts[cuts > 0], unflagged if flags.size else _NOTHING
+
+
 def episode_rows(table: Table, context: Context) -> list[slice | Array]:
     """The rows of each episode. Every row is in exactly one."""
     config, asked = context.config, context.config.episodes_by
-    flags = (
-        np.unique(
-            np.concatenate([table.flagged(role) for role in END_FLAGS if table.cut_only_at in (None, role)])
-        )
-        + 1
-    )
-    # A row without an action closes its episode, or with a shift opens one, and takes over a flag beside it.
-    flags = (
-        np.union1d(flags, table.blank)
-        if config.shift
-        else np.union1d(np.setdiff1d(flags, table.blank), table.blank + 1)
-    )
-    flags = flags[flags > 0]
+    flags, unflagged = _flagged_cuts(table, config.shift)
     needs = {"id": "episode_id", "id-runs": "episode_id", "starts": "episode_start", "step": "step"}
     needs["next-observation"] = "next_observations"
     if asked in needs and needs[asked] not in table.columns:
@@ -174,8 +174,16 @@ def episode_rows(table: Table, context: Context) -> list[slice | Array]:
     else:
         rule = _choose_rule(table, flags, context) if asked == "auto" else asked
         cuts, how = _by_id(table, asked) if rule.startswith("id") else _cuts(table, rule, flags), _RULES[rule]
-        if rule == "flags" and table.blank.size:
-            how += ", and at each row without an action"
+        if asked == "auto" and rule in ("flags", "next-observation") and unflagged.size:
+            raise PeerPLError(
+                f"{table.place(unflagged[0])} has no action, and no end flag is set there. Fill it in, "
+                "or add --episodes-by flags if such a row is where an episode was cut off"
+            )
+    if table.blank.size:
+        context.decide(
+            f"rows without an action: {len(table.blank):,}, each an episode's "
+            f"{'first' if config.shift else 'final'} observation"
+        )
     context.decide(f"episodes: {how}")
     if len(cuts) > MAX_EPISODES:
         raise PeerPLError(f"that makes {len(cuts):,} episodes; the limit is {MAX_EPISODES:,}")
@@ -183,5 +191,7 @@ def episode_rows(table: Table, context: Context) -> list[slice | Array]:
         return cuts
     edges = np.union1d(cuts, [0, table.rows]).astype(np.int64)
     if (inside := np.setdiff1d(flags, edges)).size:
-        context.decide(f"end flags: {len(inside):,} lie inside episodes, and are ignored")
+        context.warn(
+            f"{len(inside):,} end flags lie inside episodes, and are ignored; --episodes-by flags cuts there"
+        )
     return [slice(begin, end) for begin, end in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]

@@ -6,10 +6,11 @@ import re
 from peerpl.errors import PeerPLError
 
 _MISSING = {"", "nan", "none", "null", "na", "n/a", "#n/a", "<na>"}
-_TRUE = {"true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"}
-_FALSE = {"false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"}
+_TRUE = {"true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"}
+_FALSE = {"false", "falsch", "faux", "falso", "onwaar"}
 _WRAPPERS = re.compile(
     r",?\s*(dtype|device)=[\w.:']+|(np\.|numpy\.|torch\.)?(array|tensor|float\d+|u?int\d+)(?=\()"
+    r"|np\.(?=True|False)|(?<=True)_|(?<=False)_"
 )
 _BRACKETS = str.maketrans("[]()", "    ")
 _MINUS = str.maketrans({"\N{MINUS SIGN}": "-"})
@@ -21,10 +22,16 @@ _GROUPED = {
 class Cells:
     """Reads cells in order. Unless the decimal mark is given, the first cell to show one fixes it."""
 
-    def __init__(self, decimal: str | None) -> None:
+    def __init__(self, decimal: str | None, delimiter: str) -> None:
+        self._dots_may_group = delimiter == ";"  # as where the decimal mark is a comma
         self.decimal, self._given = decimal, decimal is not None
         self._doubt: tuple[str, str] | None = None  # the first cell with a mark, and its place
         self._certain = self._given
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `float` reads a number as `number` would, and nothing is left to learn from it."""
+        return self.decimal == "." and self._certain
 
     def number(self, cell: str, place: str) -> float:
         """NaN if the cell is empty. Raises ValueError if it holds no number."""
@@ -44,7 +51,9 @@ class Cells:
             )
         if marks:
             self.decimal = marks[0]
-            self._certain = self._certain or marks == ["."] or not _GROUPED["."].fullmatch(text)
+            grouped = _GROUPED[","] if marks == ["."] else _GROUPED["."]
+            may_group = grouped.fullmatch(text) and (marks == [","] or self._dots_may_group)
+            self._certain = self._certain or not may_group
             self._doubt = self._doubt or (place, text)
         return value
 
@@ -59,12 +68,21 @@ class Cells:
             and not (text.count(",") > 1 and "." in text)
         ):
             return [self.number(cell, place)]
+        in_parentheses = cell.lstrip().startswith("(") and len(text.split()) == 1
+        if in_parentheses and "," not in text:
+            raise PeerPLError(
+                f"{place} has '{cell:.40}', which a spreadsheet may mean as negative; save it with a minus"
+            )
         tokens = text.replace(";", " ").split()
         # In [0,5 1,25] the commas are decimal. In [0.5,1.25], [1, 2] and [1,2,3] they separate.
         decimal_commas = "." not in text and all(
             re.fullmatch(r"[^,]+(,(\d[^,]*)?)?", token) for token in tokens
         )
-        if decimal_commas and not re.search(r",\s", text) and (len(tokens) > 1 or self.decimal == ","):
+        if (
+            decimal_commas
+            and not re.search(r",\s", text)
+            and (len(tokens) > 1 or (self.decimal == "," and not in_parentheses))
+        ):
             return [float(token.replace(",", ".")) for token in tokens]
         if decimal_commas and any(re.search(r"\d,\d", token) for token in tokens) and len(tokens) > 1:
             return [float(token.replace(",", ".")) for token in tokens]  # NumPy writes 1.0 as '1.'
@@ -74,6 +92,6 @@ class Cells:
     def check_unambiguous(self) -> None:
         if self._doubt and not self._certain:
             raise PeerPLError(
-                f"{self._doubt[0]} has '{self._doubt[1]}', whose comma could be decimal or group thousands; "
+                f"{self._doubt[0]} has '{self._doubt[1]}', whose mark could be decimal or group thousands; "
                 "say which mark is decimal with --decimal , or --decimal ."
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from peerpl.config.importing import ImportConfig
-from peerpl.demos.importers.roles import has_actions
+from peerpl.demos.importers.roles import actions_among
 from peerpl.errors import PeerPLError
 
 MAX_LINE = 2**24
@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     delimiter: str
     names: list[str]
     skip: int
+    units: bool = False
 
 
 def open_text(path: Path, encoding: str | None) -> TextIO:
@@ -43,14 +44,19 @@ def read_line(file: TextIO) -> str:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    line = re.sub(r"^\ufeff?# *(?=[^\W\d])", "", line)  # numpy.savetxt writes its header as a comment
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip().lstrip("\ufeff") for cell in cells]
 
 
 def _is_data(cells: list[str]) -> bool:
     return 2 * sum(
-        bool(re.match(r"[\[(]|[+-]?[.,]?\d[\d.,e+-]*$|\w+\(\[", cell, re.I)) for cell in cells
+        bool(re.match(r"[\[(]|[+-]?[.,]?\d[\d.,e+-]*$|\w+\(\[|(true|false)$", cell, re.I)) for cell in cells
     ) > sum(map(bool, cells))
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(re.search(r"^\W*\d[^/]*$|\(\[", cell) for cell in cells)
 
 
 def find_layout(file: TextIO, config: ImportConfig) -> Layout:
@@ -71,12 +77,21 @@ def find_layout(file: TextIO, config: ImportConfig) -> Layout:
                     else Layout(delimiter, [""] * len(below), number)
                 )
                 break
-        for (number, cells), (_, below) in itertools.pairwise(rows):
-            if len(cells) > 1 and not _is_data(cells) and has_actions(cells, config.actions):
-                has_numbers = len(below) > 1 and any(re.search(r"^\W*\d|\(\[", cell) for cell in below)
-                headers += [Layout(delimiter, cells, number)] * has_numbers
+        for index, (number, cells) in enumerate(rows[:-1]):
+            if len(cells) > 1 and not _is_data(cells) and actions_among(cells, config):
+                after, below = rows[index + 1]
+                if _has_numbers(below):
+                    headers.append(Layout(delimiter, cells, number))
+                elif (
+                    len(below) == len(cells)
+                    and not actions_among(below, config)
+                    and any(_has_numbers(row) for _, row in rows[index + 2 : index + 3])
+                ):
+                    headers.append(Layout(delimiter, cells, after, units=True))
     # Spaces are the last resort, as they also lie within titles, names and vectors.
-    best = max(headers or tables, key=lambda one: (one.delimiter != " ", len(one.names)), default=None)
+    best = max(
+        headers or tables, key=lambda one: (one.delimiter != " ", len(one.names), not one.units), default=None
+    )
     if best is None:
         raise PeerPLError(
             f"it is in no format that PeerPL reads: its first {_LINES_SEARCHED} lines hold no table of "

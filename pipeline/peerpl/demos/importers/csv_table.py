@@ -21,6 +21,8 @@ from peerpl.errors import PeerPLError
 from peerpl.runtime.files import writing
 
 _BLOCK_VALUES = 2**15
+_FLAGS = (*END_FLAGS, "episode_start")
+_LETTERS = {**dict.fromkeys(("t", "y", "yes"), "1"), **dict.fromkeys(("f", "n", "no"), "0")}
 
 
 def _rows(file: TextIO, layout: Layout, context: Context) -> Iterator[tuple[int, list[str]]]:
@@ -29,12 +31,14 @@ def _rows(file: TextIO, layout: Layout, context: Context) -> Iterator[tuple[int,
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
     names, number = layout.names, layout.skip
     width, blank, repeats = max(index for index, name in enumerate(names) if name) + 1, 0, 0
+    widest = 0
     try:
         for number, cells in enumerate(reader, layout.skip + 1):
             if not any(map(str.strip, cells)):
                 blank += 1
             elif (
-                cells[0].strip().lstrip("\ufeff") == names[0] and [c.strip() for c in cells[1:]] == names[1:]
+                cells[0].strip().lstrip("\ufeff# ") == names[0]
+                and [c.strip() for c in cells[1:]] == names[1:]
             ):
                 repeats += 1
             elif any(map(str.strip, cells[len(names) :])):
@@ -43,9 +47,15 @@ def _rows(file: TextIO, layout: Layout, context: Context) -> Iterator[tuple[int,
                     "that hold the delimiter, or name the right one with --delimiter"
                 )
             else:
+                widest = max(widest, len(cells))
                 yield number, cells + [""] * (width - len(cells))
     except csv.Error as error:
         raise PeerPLError(f"row {number + 1} is not valid CSV: {error}") from None
+    if 0 < widest < width:
+        raise PeerPLError(
+            f"its header has {width} names, and no row from row {layout.skip + 1} on has more than {widest} "
+            "cells; mend the header, or name the right --delimiter"
+        )
     for count, what in ((blank, "blank rows"), (repeats, "repeats of the header")):
         if count:
             context.decide(f"skipped: {count:,} {what}")
@@ -67,7 +77,7 @@ class _Column:
         if self._role == "episode_id":
             name = row[self._indices[0]].strip()
             return [self._ids.setdefault(name, len(self._ids))] if name else []
-        if self._cells.decimal == ".":
+        if self._cells.is_plain:
             try:
                 return [float(row[index]) for index in self._indices]
             except ValueError:
@@ -75,7 +85,12 @@ class _Column:
         values = []
         for name, index in zip(self._names, self._indices, strict=True):
             try:
-                values += self._cells.numbers(row[index], f"row {number}")
+                cell = (
+                    _LETTERS.get(row[index].strip().lower(), row[index])
+                    if self._role in _FLAGS
+                    else row[index]
+                )
+                values += self._cells.numbers(cell, f"row {number}")
             except ValueError:
                 raise PeerPLError(
                     f"row {number} has '{row[index]:.40}' under '{name}', which is not a number; "
@@ -100,7 +115,7 @@ class _Column:
         return bool(values)
 
     def _flush(self, width: int) -> None:
-        empty = [0.0 if self._role in (*END_FLAGS, "episode_start") else math.nan] * width
+        empty = [0.0 if self._role in _FLAGS else math.nan] * width
         with writing(self._path), self._path.open("ab") as file:
             file.write(np.array([values or empty for values in self._pending], np.float64).tobytes())
         self._written += len(self._pending)
@@ -112,7 +127,7 @@ class _Column:
 
 
 def _parse(file: TextIO, layout: Layout, roles: Roles, context: Context) -> Table:
-    cells = Cells(context.config.decimal)
+    cells = Cells(context.config.decimal, layout.delimiter)
     columns = {role: _Column(role, layout, roles, cells, context.scratch / role) for role in roles}
     actions, others = columns["actions"], [column for role, column in columns.items() if role != "actions"]
     blank: list[int] = []
@@ -154,7 +169,9 @@ def read_csv(path: Path, context: Context) -> Source:
         layout = find_layout(file, context.config)
         split = DELIMITERS.get(layout.delimiter, f"'{layout.delimiter}'")
         context.decide(f"table: split at {split}, with data from row {layout.skip + 1}")
-        roles = assign(layout.names, context, "column")
+        roles = assign(layout.names, context, "column", set(layout.names))
+        if layout.units:
+            context.decide("skipped: a row of units under the header")
         report(layout.names, roles, context)
         file.seek(0)
         source = table_source("CSV", _parse(file, layout, roles, context), context)

@@ -6,8 +6,8 @@ from typing import Any
 import h5py
 
 from peerpl.demos.importers.hdf5 import leaves, read
+from peerpl.demos.importers.keyed import keyed_source
 from peerpl.demos.importers.source import Context, Source
-from peerpl.demos.importers.table import keyed_source
 from peerpl.demos.layout import held
 
 

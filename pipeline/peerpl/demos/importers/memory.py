@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.demos.importers.keyed import keyed_source
 from peerpl.demos.importers.roles import keys_of
 from peerpl.demos.importers.source import Context, RawEpisode, Source, ending_of, steps_of
-from peerpl.demos.importers.table import keyed_source
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
@@ -53,6 +53,9 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
 
 
 def read_memory(data: Mapping[str, Any] | Iterable[Any], context: Context) -> Source:
+    if hasattr(data, "columns"):  # a DataFrame, whose cells may be whole vectors
+        frame: Any = data
+        data = {str(name): np.array(frame[name].tolist()) for name in frame.columns}
     if isinstance(data, Mapping):
         return keyed_source("arrays", _arrays(data), context)
     held = list(data) if isinstance(data, Iterator) else data  # it is read twice

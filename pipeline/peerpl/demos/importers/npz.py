@@ -13,8 +13,8 @@ from numpy.lib import format as npy
 
 from peerpl.demos.importers.columns import Column, DiskArray
 from peerpl.demos.importers.images import OpenCVImages
+from peerpl.demos.importers.keyed import keyed_source
 from peerpl.demos.importers.source import Context, Source
-from peerpl.demos.importers.table import keyed_source
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import require_space, writing

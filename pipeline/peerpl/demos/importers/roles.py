@@ -3,15 +3,16 @@
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
+from peerpl.config.importing import ImportConfig
 from peerpl.demos.importers.source import Context, flag
 from peerpl.errors import PeerPLError, did_you_mean
 
 _OBSERVATIONS = ("observation", "obs", "state", "state_feature", "feature", "ob", "s")
 _STEMS = {
     "next_observations": [
-        form.format(stem) for stem in _OBSERVATIONS for form in ("next_{}", "{}_next", "new_{}", "next{}")
+        form.format(stem) for stem in _OBSERVATIONS for form in ("next_{}", "new_{}", "next{}")
     ],
     "actions": ["action", "act", "ac", "a"],
     "rewards": ["reward", "rew", "r"],
@@ -28,14 +29,18 @@ _STEMS = {
     "observations": list(_OBSERVATIONS),
 }
 _VECTORS = ("observations", "next_observations", "actions")
+_ABOUT_ACTIONS = "prob|logit|value|mask|name|space|type|time|count"
 _SHOWN = 12
 
 Roles = dict[str, list[str]]
 
 
 def _plain(name: str) -> str:
-    """`Next Obs[3]` and `nextObs.3` are both `next_obs_3`."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()).strip("_")
+    """`Next Obs[3]`, `nextObs.3`, `obs_3_next` and `obs 3'` are all `next_obs_3`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    words = re.findall(r"[^\W_]+", spaced if spaced.startswith("'") else spaced.replace("'", " next "))
+    rest = [word for word in words if word not in ("next", "prime")]
+    return "_".join(["next", *rest] if rest != words else rest)
 
 
 def listing(names: Sequence[str]) -> str:
@@ -85,24 +90,46 @@ def _families(role: str, names: Sequence[str]) -> list[list[str]]:
                 whole[name].append(name)
             elif match[2] and role in _VECTORS:
                 numbered[match[1]].append(name)
-            elif role in ("observations", "next_observations") and len(match[1]) > 2:
+            elif (
+                role in _VECTORS
+                and len(match[1]) > 2
+                and not (role == "actions" and re.search(_ABOUT_ACTIONS, match[3]))
+            ):
                 named[match[1]].append(name)
     parts = [sorted(family, key=lambda name: _numbered(_plain(name))) for family in numbered.values()]
     # obs_x may be one more coordinate beside obs_0, or something else altogether.
-    families = [*whole.values(), *parts, *named.values()]
+    families = [*whole.values(), *parts]
+    if role != "actions" or not families:
+        families += named.values()
     # A single letter counts only where nothing says it more plainly.
     return [family for family in families if len(_plain(family[0]).rstrip("0123456789_")) > 1] or families
 
 
-def has_actions(names: Sequence[str], wanted: str | None) -> bool:
+def actions_among(names: Sequence[str], config: ImportConfig) -> list[str]:
+    """All that could hold the actions."""
     try:
-        return bool(pick(wanted, names, "actions") if wanted else _families("actions", names))
+        families = [pick(config.actions, names, "actions")] if config.actions else _families("actions", names)
     except PeerPLError:
-        return False
+        return []
+    return [name for family in families for name in family]
 
 
-def assign(names: Sequence[str], context: Context, noun: str) -> Roles:
-    """The user's choices first, and then the usual names among the rest. `noun` is column or key."""
+def _refuse_before_and_after(names: Sequence[str], found: list[str], are_vectors: bool) -> None:
+    """s1, a, r, s2 is a common way to write a transition. Coordinates would stand side by side."""
+    numbers = [_numbered(name)[1:2] for name in found]
+    apart = abs(names.index(found[0]) - names.index(found[-1])) > 1
+    if (numbers == [[1], [2]] and (apart or are_vectors)) or (numbers == [[0], [1]] and are_vectors):
+        raise PeerPLError(
+            f"'{found[0]}' and '{found[1]}' could be two parts of an observation, or it and the next one; "
+            "say which with --observations and --next-observations"
+        )
+
+
+def assign(names: Sequence[str], context: Context, noun: str, numbers: Set[str]) -> Roles:
+    """The user's choices first, and then the usual names among the rest.
+
+    `noun` is column or key, and `numbers` are the names that may hold one number in each row.
+    """
     chosen = {role: wanted for role in _STEMS if (wanted := getattr(context.config, role))}
     roles = {role: pick(wanted, names, role) for role, wanted in chosen.items() if wanted != "none"}
     for role in (role for role in _STEMS if role not in chosen):
@@ -114,13 +141,15 @@ def assign(names: Sequence[str], context: Context, noun: str) -> Roles:
             )
         if families:
             roles[role] = families[0]
+    if "observations" in roles and "observations" not in chosen and "next_observations" not in roles:
+        _refuse_before_and_after(names, roles["observations"], not numbers >= set(roles["observations"]))
     rest = unused(names, roles)
     if "actions" not in roles:
         raise PeerPLError(
             f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}"
         )
     if "observations" not in roles:
-        if noun != "column" or len(rest) != context.observation_size:
+        if len(rest) != context.observation_size or not numbers >= set(rest):
             raise PeerPLError(
                 f"no {noun} looks like observations; list them with --observations. "
                 f"These are left: {listing(rest) or 'none'}"

@@ -1,23 +1,19 @@
-"""Episodes from a table with a row for each step: D4RL, d3rlpy v1, npz files, CSV and arrays in memory."""
+"""Episodes from a table with a row for each step."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from peerpl.demos.episode import Ending
 from peerpl.demos.importers.boundaries import END_FLAGS, Table, episode_rows
-from peerpl.demos.importers.columns import Column
-from peerpl.demos.importers.roles import assign, report
 from peerpl.demos.importers.source import TABLE_SETTINGS, Context, Observations, RawEpisode, Source, flag
 from peerpl.demos.layout import MAX_STEPS
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
 _SHIFT = "If each row holds the observation after its action, add --shift"
-_ENDS = ("episode_ends", "indices")
-_LENGTHS = ("episode_lengths", "episode_lens", "ep_lengths", "ep_lens", "traj_lengths", "lengths")
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,6 @@ class _Episodes:
             for role in ("actions", "rewards", "step", *END_FLAGS)
             if role in table.columns
         }
-        self._check_order(values.get("step"), numbers)
         blank = np.zeros(len(numbers), bool)
         if table.blank.size:
             blank = (
@@ -53,6 +48,11 @@ class _Episodes:
             raise PeerPLError(f"{table.place(misplaced[0])} has no action. {advice}")
         closed = bool(blank[-1]) and not shift
         steps = slice(0, len(numbers) - closed)
+        if "step" in values:
+            self._check_order(values["step"][steps], numbers)
+        if closed and len(numbers) > 1 and "rewards" in values and np.nan_to_num(values["rewards"][-1]):
+            self.context.warn("some rows without an action have a reward, which is added to the step before")
+            values["rewards"][-2] += values["rewards"][-1]
         last = {role: bool(values[role][-1 - closed :].any()) for role in END_FLAGS if role in values}
         return RawEpisode(
             observations=self._observations(index, add_next=not (closed or shift)),
@@ -62,11 +62,11 @@ class _Episodes:
             place=lambda step: table.place(numbers[min(step, len(numbers) - 1)]),
         )
 
-    def _check_order(self, counter: Array | None, numbers: Array) -> None:
-        if counter is not None and (back := np.flatnonzero(np.diff(counter.ravel().astype(float)) < 0)).size:
+    def _check_order(self, counter: Array, numbers: Array) -> None:
+        if (back := np.flatnonzero(np.diff(counter.ravel().astype(float)) <= 0)).size:
             raise PeerPLError(
-                f"the step counter falls at {self.table.place(numbers[back[0] + 1])}, inside an episode. "
-                "Sort the rows, or add --episodes-by step to cut there, "
+                f"the step counter does not rise at {self.table.place(numbers[back[0] + 1])}, inside an "
+                "episode. Sort the rows by environment and step, or add --episodes-by step to cut there, "
                 "or --step none to keep them as they are"
             )
 
@@ -114,6 +114,12 @@ def table_source(name: str, table: Table, context: Context) -> Source:
     if 0 in table.blank[:1] and not context.config.shift:
         raise PeerPLError(f"{table.place(0)} has no action. {_SHIFT}")
     episodes = episode_rows(table, context)
+    single = sum(isinstance(one, slice) and one.stop - one.start == 1 for one in episodes)
+    if 2 * single > len(episodes) > 2:
+        context.warn(
+            f"{single:,} of the {len(episodes):,} episodes have one step. If a flag stays set after the task "
+            "is done, leave it out, as with --terminated none"
+        )
     extra = min(seen) - rows
     if len(seen) > 1 or extra not in (0, 1, len(episodes)) or (extra and not isinstance(episodes[0], slice)):
         raise PeerPLError(
@@ -121,55 +127,3 @@ def table_source(name: str, table: Table, context: Context) -> Source:
             "There should be as many, or one more for each episode"
         )
     return Source(format=name, episodes=_Episodes(table, episodes, extra, context), settings=TABLE_SETTINGS)
-
-
-def _listed_ends(arrays: Mapping[str, Column], rows: int) -> tuple[str, Array] | None:
-    """An array with an entry for each episode: its length, or the row after its last."""
-    for name in (*_ENDS, *_LENGTHS):
-        if name in arrays and len(arrays[name].shape) == 1 and arrays[name].shape[0] < rows:
-            listed = np.asarray(arrays[name][:], np.int64)
-            ends = listed.cumsum() if name in _LENGTHS else np.append(listed[listed != rows], rows)
-            if not ends.size or ends[-1] != rows or (np.diff(ends, prepend=0) <= 0).any():
-                raise PeerPLError(f"'{name}' does not divide the {rows:,} steps into episodes")
-            return name, ends
-    return None
-
-
-def _refuse_batches(observations: tuple[int, ...], actions: tuple[int, ...], context: Context) -> None:
-    """(episodes, steps, ...) arrays would pass for a few steps with very wide actions."""
-    batched = len(observations) == 3 and len(actions) > 1 and actions[1] > 1
-    if batched and observations[1] - actions[1] in (0, 1) and context.config.action_type == "auto":
-        raise PeerPLError(
-            f"observations of {observations} and actions of {actions} look like a batch of episodes. Save "
-            "them with a row for each step; if that is what they are, say so by adding --action-type"
-        )
-
-
-def keyed_source(
-    name: str, arrays: Mapping[str, Column], context: Context, cut_only_at: str | None = None
-) -> Source:
-    """A table from named arrays. Those named `observations/KEY` make a dictionary."""
-    names = [key for key, array in arrays.items() if array.shape]
-    listed = _listed_ends(
-        arrays, max((arrays[key].shape[0] for key in names if "act" in key.lower()), default=0)
-    )
-    names = [key for key in names if not listed or key != listed[0]]
-    roles = assign(names, context, "key")
-    if len(roles["actions"]) > 1:
-        raise PeerPLError("several keys hold actions; name one with --actions")
-    is_dict = len(roles["observations"]) > 1 or "/" in roles["observations"][0]
-    if is_dict:
-        roles.pop("next_observations", None)
-    # Without its partner, `terminals` is often set at time limits too.
-    if roles.get("terminated") == ["terminals"] and not (
-        context.config.terminated or {"truncated", "done"} & roles.keys()
-    ):
-        roles["done"] = roles.pop("terminated")
-    report(names, roles, context)
-    columns = {
-        role: arrays[keys[0]] for role, keys in roles.items() if not (is_dict and role == "observations")
-    }
-    parts = {key.partition("/")[2] or key: arrays[key] for key in roles["observations"]} if is_dict else {}
-    if not is_dict and context.observation_size is None:
-        _refuse_batches(columns["observations"].shape, columns["actions"].shape, context)
-    return table_source(name, Table(columns, parts, listed[1] if listed else None, cut_only_at), context)

@@ -44,7 +44,7 @@ class DQN(SteppingLearner):
         demonstrated = len(problem.transitions.actions) if problem.transitions else 0
         capacity = min(given(config.buffer_size), self.total_steps + demonstrated)
         self.replay = Replay(len(members), capacity, features, self._device)
-        widths = (features, *given(config.hidden), env.discrete_actions.n)
+        widths = (features, *given(config.hidden), env.require_discrete().n)
         seeds = [member.seed for member in members]
         self.online = QPopulation(widths, seeds, dueling=config.algo == "dueling-dqn").to(self._device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)

@@ -57,7 +57,7 @@ def load_problem(
             warn(f"only the last {most:,} of the {summary.steps:,} steps in {demos} are used")
 
     env = common_environment(configs[0].env, configs[0].env_kwargs, sources)
-    env.discrete_actions  # noqa: B018 (refuses any other kind)
+    env.require_discrete()
     if env.atari and transitions:
         transitions = transitions._replace(rewards=np.sign(transitions.rewards))
     configs = [config.replace(env=env.id, env_kwargs=env.kwargs) for config in configs]

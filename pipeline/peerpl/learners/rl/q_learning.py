@@ -29,7 +29,7 @@ class QLearning(SteppingLearner):
         states = problem.env.observation_space
         assert isinstance(states, DiscreteSpace)
         self._first_state, self._rows = states.start, np.arange(len(members))
-        self._q = np.zeros((len(members), states.n, problem.env.discrete_actions.n))
+        self._q = np.zeros((len(members), states.n, problem.env.require_discrete().n))
         self._visits = np.zeros_like(self._q)
         self._pool = PeerPool(len(members), problem.env.pairs)
 
