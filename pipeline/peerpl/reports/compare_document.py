@@ -14,12 +14,15 @@ _HEURISTIC = (
 )
 
 
-def _number(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{value:{sign}.{3 if 0 < abs(value) < 1 else 1}f}"
+def _number(value: float | None, sign: str = "", largest: float = 0) -> str:
+    """Agreements are small and returns are large, so the digits follow the size."""
+    return "-" if value is None else f"{value:{sign}.{3 if 0 < max(abs(value), largest) < 1 else 1}f}"
 
 
 def _with_interval(value: float, ends: list[float] | None, sign: str = "") -> str:
-    return _number(value, sign) + (f" ({_number(ends[0], sign)} to {_number(ends[1], sign)})" if ends else "")
+    numbers = [value, *(ends or ())]
+    texts = [_number(number, sign, max(map(abs, numbers))) for number in numbers]
+    return "{} ({} to {})".format(*texts) if ends else texts[0]
 
 
 def _gain(contrast: Metrics) -> str:

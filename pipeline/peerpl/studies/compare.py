@@ -34,6 +34,11 @@ class _Reported:
         best = [trial.result.best(choice.criterion) for trial in self.trials[choice.candidate.name]]
         return [one.selection["offline"] if self.offline else one.reported[choice.mode] for one in best]
 
+    def at_its_best(self, choice: Choice) -> list[float]:
+        """In whichever action mode scored more, so that an unlucky choice of mode earns no one credit."""
+        criteria = ("offline",) if self.offline else ("greedy", "sampled")
+        return max((self.scores(choice._replace(criterion=criterion)) for criterion in criteria), key=sum)
+
     def describe(self, choice: Choice) -> dict[str, Any]:
         config = choice.candidate.config
         return {
@@ -86,7 +91,7 @@ def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Pat
         },
         "greedy_bc": reported.describe(baseline),
         "peer_term": {
-            ours: contrast(reported.scores(finalists[ours]), reported.scores(finalists[theirs]))
+            ours: contrast(reported.scores(finalists[ours]), reported.at_its_best(finalists[theirs]))
             for ours, theirs in _PEER_PAIRS
             if ours in finalists and theirs in finalists
         },

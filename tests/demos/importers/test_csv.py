@@ -107,7 +107,7 @@ def test_the_remaining_columns_are_the_observation_only_if_the_environment_has_t
 def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
     text = "obs;action;reward\n1;0;1,234\n"
     assert [read(tmp_path, text, decimal=mark)[0]["mean_return"] for mark in ".,"] == [1234, 1.234]
-    assert read(tmp_path, "obs;action;reward\n0,5;0;1.234,5\n", decimal=",")[0]["mean_return"] == 1234.5
+    assert read(tmp_path, "obs;action;reward\n0,5;0;1.234,5\n0,5;0;2.000\n")[0]["mean_return"] == 3234.5
 
 
 @pytest.mark.parametrize(

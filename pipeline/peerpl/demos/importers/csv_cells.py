@@ -24,9 +24,9 @@ class Cells:
 
     def __init__(self, decimal: str | None, delimiter: str) -> None:
         self._dots_may_group = delimiter == ";"  # as where the decimal mark is a comma
-        self.decimal, self._given = decimal, decimal is not None
+        self.decimal, self._grouping = decimal, decimal is not None
         self._doubt: tuple[str, str] | None = None  # the first cell with a mark, and its place
-        self._certain = self._given
+        self._certain = self._grouping
 
     @property
     def is_plain(self) -> bool:
@@ -40,7 +40,10 @@ class Cells:
             return math.nan
         if word in _TRUE or word in _FALSE:
             return float(word in _TRUE)
-        if self.decimal and self._given and _GROUPED[self.decimal].fullmatch(text):
+        last = max(".,", key=text.rfind)
+        if {".", ","} <= set(text) and _GROUPED[last].fullmatch(text) and self.decimal in (None, last):
+            self.decimal, self._grouping, self._certain = last, True, True  # 1,234.5 has only one reading
+        if self.decimal and self._grouping and _GROUPED[self.decimal].fullmatch(text):
             text = text.replace("," if self.decimal == "." else ".", "")
         marks = [mark for mark in ".," if mark in text]
         value = float(text.replace(".", "").replace(",", ".") if len(marks) == 2 else text.replace(",", "."))

@@ -56,7 +56,7 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _has_numbers(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(re.search(r"^\W*\d[^/]*$|\(\[", cell) for cell in cells)
+    return len(cells) > 1 and any(re.search(r"^\W*\d[^/^]*$|\(\[", cell) for cell in cells)
 
 
 def find_layout(file: TextIO, config: ImportConfig) -> Layout:

@@ -34,7 +34,7 @@ def _rows(file: TextIO, layout: Layout, context: Context) -> Iterator[tuple[int,
     widest = 0
     try:
         for number, cells in enumerate(reader, layout.skip + 1):
-            if not any(map(str.strip, cells)):
+            if not "".join(cells).replace("-", "").strip():  # or a rule of dashes
                 blank += 1
             elif (
                 cells[0].strip().lstrip("\ufeff# ") == names[0]
