@@ -89,13 +89,15 @@ def _click_type(field: FieldInfo) -> Any:
 
 def _help(field: FieldInfo) -> str:
     def show(value: Any) -> str:
+        if value is True:
+            return "on"
         return (",".join(map(str, value)) or "none") if isinstance(value, list | tuple) else str(value)
 
     if isinstance(kinds := field.json_schema_extra, dict):
         return f"{field.description}  [default: {show(kinds['vector'])}; images: {show(kinds['image'])}]"
     if field.is_required():
         return f"{field.description}  [required]"
-    plain = field.default is None or isinstance(field.default, bool | dict)
+    plain = field.default is None or field.default is False or isinstance(field.default, dict)
     return str(field.description) + ("" if plain else f"  [default: {show(field.default)}]")
 
 

@@ -25,7 +25,7 @@ class CompareConfig(CloneSettings):
     top: Share = Field(
         0.25, description="The share of best episodes for the filtered candidates; 1 for none."
     )
-    gce: bool = Field(True, description="Try generalised cross-entropy. On by default.")
+    gce: bool = Field(True, description="Try generalised cross-entropy.")
     sqil: bool = Field(False, description="Also try SQIL, which uses the simulator and takes far longer.")
     sqil_steps: Count | None = Field(None, description="SQIL's gradient steps; by default as in train-bc.")
     checkpoints: Annotated[Integer, Field(ge=1, le=100)] = Field(
