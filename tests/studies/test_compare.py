@@ -11,6 +11,7 @@ from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.jobs import perform
 from peerpl.studies.pool import LocalPool
+from peerpl.studies.selection import Choice, winner
 
 SMALL = CompareConfig(
     steps=120,
@@ -71,6 +72,14 @@ def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
     labels = np.array([[0], [0], [0], [1]])
     assert agreement_above_chance(np.zeros_like(labels), labels) == 0
     assert agreement_above_chance(labels, labels) == 1 - (9 + 1) / 16
+
+
+@pytest.mark.parametrize(("lead", "selected"), [(0, "BC"), (1.9, "BC"), (2.1, "PeerBC xi=1")])
+def test_greedy_bc_gives_way_only_to_a_lead_of_more_than_a_standard_error(lead, selected):
+    """The differences on the two seeds are the lead plus and minus 2, so its standard error is 2."""
+    bc, peer = candidates_for(CompareConfig(xis=(1,), gce=False), ranked=False)
+    choices = [Choice(bc, "greedy", [10, 50]), Choice(peer, "greedy", [12 + lead, 48 + lead])]
+    assert winner(choices, offline=False).candidate.name == selected
 
 
 def test_the_rival_loss_has_the_same_budget():

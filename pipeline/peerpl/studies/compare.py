@@ -17,7 +17,7 @@ from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_js
 from peerpl.runtime.resume import exclusive
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.runner import Runner
-from peerpl.studies.selection import Choice, Trial, Trials, best_of, playground
+from peerpl.studies.selection import Choice, Trial, Trials, best_of, playground, winner
 
 FILES = ("best.safetensors", "report.html", "metrics.json")
 _PEER_PAIRS = (("peer", "bc"), ("top-peer", "top-bc"))
@@ -63,7 +63,7 @@ def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Pat
     offline = trials.env is None
     families = dict.fromkeys(choice.candidate.family for choice in choices)
     finalists = {family: given(best_of(choices, offline=offline, family=family)) for family in families}
-    selected, heuristic = given(best_of(choices, offline=offline)), best_of(choices, offline=True)
+    selected, heuristic = given(winner(choices, offline=offline)), winner(choices, offline=True)
     entrants = {one.candidate.name: one.candidate for one in (*finalists.values(), heuristic) if one}
     reported = _Reported(trials.run(list(entrants.values()), trials.config.seeds, reported=True), offline)
     finalists = {family: one for family, one in finalists.items() if one.candidate.name in reported.trials}

@@ -16,7 +16,7 @@ from peerpl.runtime.fingerprint import fingerprint
 from peerpl.runtime.resume import resume_folder
 from peerpl.studies.candidates import peer_family
 from peerpl.studies.runner import Runner
-from peerpl.studies.selection import Trials, best_of, playground
+from peerpl.studies.selection import Trials, playground, winner
 
 
 def select_xi(
@@ -42,7 +42,7 @@ def select_xi(
             Runner(runtime, most=len(candidates) * settings.selection_seeds) as runner,
         ):
             trials = Trials(reader, env, folder, settings, runner, runtime)
-            choice = given(best_of(trials.choices(candidates), offline=env is None))
+            choice = given(winner(trials.choices(candidates), offline=env is None))
             if not (final := trials.run([choice.candidate], 1, reported=True)):
                 raise trials.failure()
             (trial,) = final[choice.candidate.name]

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from peerpl.config.base import parse
 from peerpl.config.compare import MAX_SEEDS, CompareConfig, TrialConfig
 from peerpl.config.evaluate import EvaluateConfig
@@ -38,11 +40,15 @@ class Trial(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """A candidate, the criterion that picks its checkpoints, and its mean score on the selection seeds."""
+    """A candidate, the criterion that picks its checkpoints, and its score on each selection seed."""
 
     candidate: Candidate
     criterion: str
-    score: float
+    scores: list[float]
+
+    @property
+    def score(self) -> float:
+        return fmean(self.scores)
 
     @property
     def mode(self) -> str:
@@ -136,7 +142,7 @@ class Trials:
         if not tried:
             raise self.failure()
         return [
-            Choice(one, criterion, fmean(trial.score(criterion) for trial in tried[one.name]))
+            Choice(one, criterion, [trial.score(criterion) for trial in tried[one.name]])
             for one in candidates
             for criterion in ("greedy", "sampled", "offline")
             if one.name in tried and criterion in tried[one.name][0].result.checkpoints[0].selection
@@ -155,3 +161,24 @@ def best_of(choices: Sequence[Choice], *, offline: bool, family: str | None = No
         if (one.criterion == "offline") == offline and family in (None, one.candidate.family)
     )
     return max(eligible, key=lambda one: one.score, default=None)
+
+
+def standard_error(scores: Sequence[Sequence[float]]) -> float:
+    """Of the difference between two rows' means, pooled over a table with a column for each seed."""
+    table = np.array(scores)
+    rows, seeds = table.shape
+    if min(rows, seeds) < 2:
+        return 0.0
+    # All rows meet the same starts on a seed, so what a seed adds to every one of them is no noise.
+    residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
+    return float(np.sqrt(2 * np.square(residuals).sum() / ((rows - 1) * (seeds - 1)) / seeds))
+
+
+def winner(choices: Sequence[Choice], *, offline: bool) -> Choice | None:
+    """The best, unless greedy BC is within a standard error: the best of many equals leads by luck alone."""
+    if (best := best_of(choices, offline=offline)) is None:
+        return None
+    rivals = [one for one in choices if one.criterion == best.criterion]
+    usual = "offline" if offline else "greedy"
+    baseline = next((one for one in choices if (one.candidate.family, one.criterion) == ("bc", usual)), best)
+    return baseline if best.score - baseline.score <= standard_error([one.scores for one in rivals]) else best
