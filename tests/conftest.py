@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from builders import QUIET
 from peerpl_cli.main import main
 
 torch.set_num_threads(1)
+# A shell has its background jobs ignore Ctrl-C, and some tests send one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(
     DVC_NO_ANALYTICS="1",
     SDL_VIDEODRIVER="dummy",

@@ -72,7 +72,7 @@ for panel, task in zip(axes[0], tasks, strict=True):
         panel.errorbar(
             places + offset, [point["mean"] for point in points], errors, fmt="o", ms=4, label=label
         )
-    panel.set_xticks(places, kinds, fontsize=9)
+    panel.set_xticks(places, [kind.replace("under", "under-\n") for kind in kinds])
     panel.set_title(params["tasks"][task]["ppo"]["env"])
 axes[0, 0].set_ylabel("Return")
 finish(rounded({"totals": totals, "settings": settings}), figure)

@@ -3,12 +3,18 @@
 import re
 import shlex
 
+import numpy as np
 import pytest
+from stable_baselines3 import PPO
 
 import peerpl
 from builders import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+SHORTER = {
+    "inspect": "--steps 5",
+    "compare": "--steps 5 --seeds 1 --selection-seeds 1 --episodes 1 --selection-episodes 1 --workers 1",
+}
 
 
 def blocks(page, language):
@@ -18,10 +24,16 @@ def blocks(page, language):
 @pytest.mark.slow
 def test_the_readmes_commands(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
+    seen = np.random.default_rng(0).normal(size=(100, 4))
+    rows = np.column_stack([np.arange(100) // 20, seen, seen[:, 2] > 0])
+    np.savetxt("logs.csv", rows, delimiter=",", header="episode,obs_0,obs_1,obs_2,obs_3,action")
     for line in re.findall(r"^peerpl (.*)", "".join(blocks("README.md", "sh")), re.MULTILINE):
-        outcome = cli("", *shlex.split(line))
+        arguments = shlex.split(line)
+        outcome = cli("", *arguments, *SHORTER.get(arguments[0], "").split())
         assert outcome.status == 0, outcome.err
     assert "PeerBC xi=1" in (tmp_path / "run/report.html").read_text()
+    assert "greedy BC" in (tmp_path / "mine/result/report.html").read_text()
+    assert PPO.load("mine/policy.zip", device="cpu").predict(seen)[0].shape == (100,)
 
 
 def test_the_api_example(tmp_path, monkeypatch):
