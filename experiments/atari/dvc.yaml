@@ -1,4 +1,4 @@
-# The paper's Atari protocol. It has not been run at this scale; ../pong is the part that has.
+# The paper's Atari protocol. It needs a GPU, and has not been run; ../pong is the part that two cores can do.
 stages:
   expert:
     foreach: ${games}

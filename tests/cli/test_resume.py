@@ -67,16 +67,16 @@ def test_train_expert_goes_on_and_restores_its_kept_checkpoints(folder, cli):
 
 @pytest.fixture
 def stop_at_step_five(cli, monkeypatch):
-    after_step = Monitor.after_step
+    save_if_due = Monitor.save_if_due
 
-    def stopping(monitor, progress):
-        after_step(monitor, progress)
+    def stopping(monitor):
+        save_if_due(monitor)
         if monitor.step == 5:
             raise KeyboardInterrupt
 
     def call(line):
         with monkeypatch.context() as patch:
-            patch.setattr(Monitor, "after_step", stopping)
+            patch.setattr(Monitor, "save_if_due", stopping)
             assert cli(f"{line} --save-every 0").status == 130
 
     return call
