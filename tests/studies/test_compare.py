@@ -7,6 +7,7 @@ import peerpl
 from builders import QUIET, imported, scripted_demos, write_policy
 from peerpl import CompareConfig, PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
+from peerpl.learners.cloning import Monitor
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.jobs import perform
@@ -163,6 +164,26 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
     with pytest.raises(PeerPLError, match=r"trials failed.* diverged"):
         peerpl.compare(biased, tmp_path, SMALL.replace(lr=1e30), runtime=QUIET)
     assert not (tmp_path / "best.safetensors").exists()
+
+
+def test_an_interrupted_comparison_keeps_its_earlier_checkpoints(biased, tmp_path, done, monkeypatch):
+    config, save = SMALL.replace(steps=10, seeds=1, gce=False, top=1), Monitor.save_if_due
+
+    def stopping(monitor):
+        save(monitor)
+        if monitor.step == 7:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Monitor, "save_if_due", stopping)
+        with pytest.raises(KeyboardInterrupt):
+            peerpl.compare(biased, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
+    assert any(tmp_path.glob("a/trials/*/.*.resume-*/step-5"))
+    kept = []
+    for out in (tmp_path / "a", tmp_path / "b"):
+        peerpl.compare(biased, out, config, runtime=QUIET)
+        kept.append([path.read_bytes() for path in sorted(out.glob("trials/*/step-*"))])
+    assert kept[0] == kept[1]
 
 
 def test_xi_auto(biased, tmp_path, done, cli):

@@ -138,6 +138,18 @@ def test_a_runner_fetches_folders_and_ctrl_c_leaves_nothing_on_the_nodes(ray, cl
     assert contents("alone").items() < contents("out/runs/seed=2").items()
 
 
+def test_a_comparison_equals_the_local_one(cluster, folder):
+    counts = dict.fromkeys(("seeds", "selection_seeds", "episodes", "selection_episodes"), 1)
+    config = peerpl.CompareConfig(steps=6, xis=[1], gce=False, top=1, **counts)
+    with ThreadPoolExecutor() as threads:
+        local = threads.submit(peerpl.compare, "demos.h5", "local", config, workers=1, runtime=RUNTIME)
+        assert (
+            peerpl.compare("demos.h5", "ray", config, workers=1, ray_address=cluster.address, runtime=RUNTIME)
+            == local.result()
+        )
+    assert contents("ray") == contents("local")
+
+
 def test_results_equal_the_local_ones_when_a_worker_and_a_node_are_killed(
     ray, cluster, folder, monkeypatch, capsys
 ):
