@@ -77,6 +77,10 @@ class MultiDiscreteSpace(Record):
         return f"MultiDiscrete({list(self.nvec)}{f', start={list(self.start)}' if any(self.start) else ''})"
 
 
+def is_image_sized(shape: tuple[int, ...]) -> bool:
+    return sum(side >= SMALLEST_IMAGE for side in shape) >= 2
+
+
 def _check_size(size: int) -> None:
     if size > MAX_OBSERVATION_VALUES:
         raise ValueError(f"an observation of {size:,} values is past the limit of {MAX_OBSERVATION_VALUES:,}")
@@ -123,7 +127,7 @@ class DictSpace(Record):
     def _holds_vectors(self) -> Self:
         _check_size(self.shape[0])
         for part in self.parts:
-            if sum(side >= SMALLEST_IMAGE for side in part.shape) >= 2:
+            if is_image_sized(part.shape):
                 raise ValueError(f"'{part.key}' is an image, and a dictionary may hold only vectors")
         return self
 

@@ -19,13 +19,14 @@ from peerpl.envs.spaces import (
     ObservationSpace,
     Part,
     bound_of,
+    is_image_sized,
 )
 from peerpl.envs.spec import ATARI_SCREEN, MAX_ACTIONS, EnvSpec
 from peerpl.errors import NotInstalledError, PeerPLError
 
 
 def _box_fields(extent: Extent) -> dict[str, Any]:
-    is_image = sum(side >= SMALLEST_IMAGE for side in extent.shape) >= 2 and extent.dtype.kind in "iu"
+    is_image = is_image_sized(extent.shape) and extent.dtype.kind in "iu"
     if (is_image or extent.dtype == np.uint8) and extent.low.min() >= 0 and extent.high.max() <= 255:
         return {"shape": extent.shape, "dtype": "uint8", "low": 0, "high": 255}
     return {"shape": extent.shape, "dtype": extent.dtype.name}

@@ -7,7 +7,7 @@ import numpy as np
 
 from peerpl.demos.importers.source import Context, RawEpisode, Source
 from peerpl.demos.layout import MAX_EPISODES, MAX_STEPS
-from peerpl.envs.spaces import SMALLEST_IMAGE, Array, fault_in
+from peerpl.envs.spaces import Array, fault_in, is_image_sized
 from peerpl.errors import PeerPLError
 
 
@@ -60,7 +60,7 @@ def _checked(episode: RawEpisode) -> RawEpisode:
         _check_numbers(rewards, "rewards", episode)
     # A lone image is an ordinary observation, whatever key it came under.
     (only, *others) = parts.values()
-    is_image = not others and sum(side >= SMALLEST_IMAGE for side in only.shape[1:]) >= 2
+    is_image = not others and is_image_sized(only.shape[1:])
     return replace(episode, observations=only) if is_image else episode
 
 
