@@ -213,6 +213,7 @@ stages:
         - pipeline/peerpl/demos/moments.py
         - pipeline/peerpl/demos/reader.py
         - pipeline/peerpl/demos/rows.py
+        - pipeline/peerpl/demos/transitions.py
         - pipeline/peerpl/demos/summary.py
         - pipeline/peerpl/envs/actions.py
         - pipeline/peerpl/envs/atari.py

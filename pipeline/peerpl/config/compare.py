@@ -43,6 +43,10 @@ class CompareConfig(CloneSettings):
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")
 
 
+def checkpoint_name(step: int) -> str:
+    return f"step-{step}.safetensors"
+
+
 class TrialConfig(Settings):
     """One run of one candidate.
 
@@ -61,7 +65,7 @@ class TrialConfig(Settings):
         """The file of each checkpoint, by its step."""
         steps = given(self.train.steps)
         marks = (-(-steps * number // self.checkpoints) for number in range(1, self.checkpoints + 1))
-        return {step: f"step-{step}.safetensors" for step in marks}
+        return {step: checkpoint_name(step) for step in marks}
 
     def files(self) -> list[str]:
         return [*self.kept().values(), "trial.json"]

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -181,10 +182,14 @@ class DemosReader:
                 if on_rows:
                     on_rows(values)
 
+    @cached_property
+    def sha256(self) -> str:
+        return sha256(self.path)
+
     def summary(self) -> DemosSummary:
         returns = self.returns()
         return DemosSummary(
-            sha256=sha256(self.path),
+            sha256=self.sha256,
             episodes=len(self),
             steps=int(self.lengths.sum()),
             mean_return=None if returns is None else float(np.mean(returns)),

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
@@ -20,6 +21,13 @@ class Transitions(NamedTuple):
     truncated: Array
 
 
+def closed(seen: Array, episode: Episode) -> Array:
+    """`seen`, with a stand-in for a terminal observation that is missing. Nothing bootstraps from that."""
+    if len(seen) == len(episode) and episode.ending == "terminated":
+        return np.concatenate([seen, seen[-1:]])
+    return seen
+
+
 def last_transitions(demos: DemosReader, most: int) -> Transitions:
     """The last `most` transitions of a file. A step that goes on to an unrecorded observation is not one."""
     if demos.returns() is None:
@@ -28,9 +36,8 @@ def last_transitions(demos: DemosReader, most: int) -> Transitions:
     for index in reversed(range(len(demos))):
         episode = demos[index]
         assert episode.rewards is not None
-        seen = np.zeros((len(episode.stored), 0)) if demos.env.has_images else episode.stored
-        if len(seen) == len(episode) and episode.ending == "terminated":
-            seen = np.concatenate([seen, seen[-1:]])  # never bootstrapped from, so any will do
+        stored = np.zeros((len(episode.stored), 0)) if demos.env.has_images else episode.stored
+        seen = closed(stored, episode)
         executed = episode.clean_actions if demos.executed == "clean_actions" else episode.actions
         if executed is None:
             raise PeerPLError(f"{demos.path} is invalid: episode {index} lacks the executed clean_actions")

@@ -21,6 +21,7 @@ from peerpl.config.base import given
 from peerpl.config.bc import BCConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.corpus import Corpus
+from peerpl.demos.transitions import closed
 from peerpl.envs.registry import common_environment
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
@@ -68,9 +69,7 @@ def _transitions(corpus: Corpus, top: float, most: int) -> Transitions:
     parts, held = [], 0
     for index in corpus.best_of(np.arange(len(corpus.reader)), top):
         episode = corpus.reader[index]
-        seen, terminated = episode.observations, episode.ending == "terminated"
-        if len(seen) == len(episode) and terminated:
-            seen = np.concatenate([seen, seen[-1:]])  # never bootstrapped from, so any will do
+        seen, terminated = closed(episode.observations, episode), episode.ending == "terminated"
         if (count := min(len(seen) - 1, most - held)) < len(seen) - 1:
             warn(f"SQIL holds only the first {most:,} demonstrated steps, {MAX_MEMORY_BYTES // 2**30} GiB")
         done = terminated & (np.arange(count) == len(episode) - 1)

@@ -15,7 +15,7 @@ from peerpl.learners.cross_validation import Predictions, cross_validate
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
 from peerpl.reports.audit_document import audit_document
 from peerpl.reports.document import as_html
-from peerpl.reports.inspection import inspect
+from peerpl.reports.inspection import describe_demos
 from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes
 
 LEAST_STEPS = 50
@@ -157,7 +157,7 @@ def audit(
             raise PeerPLError(f"{demos} has {steps} steps, and an audit needs at least {LEAST_STEPS}")
         config = (config or AuditConfig()).resolved(images=reader.env.has_images)
         corpus = Corpus(reader, config.bins, runtime)
-        facts = {**inspect(demos), "audit": _findings(corpus, config, runtime)}
+        facts = {**describe_demos(reader), "audit": _findings(corpus, config, runtime)}
         if out is not None:
             write_bytes(Path(out), as_html(audit_document(facts, corpus.returns, reader.lengths.tolist())))
     return facts

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peerpl.config.base import parse
-from peerpl.config.compare import MAX_SEEDS, CompareConfig, TrialConfig
+from peerpl.config.compare import MAX_SEEDS, CompareConfig, TrialConfig, checkpoint_name
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.reader import DemosReader
@@ -18,7 +18,6 @@ from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import NotInstalledError, PeerPLError
-from peerpl.runtime.files import sha256
 from peerpl.runtime.progress import warn
 from peerpl.studies.candidates import Candidate
 from peerpl.studies.grid import Source, step_for
@@ -33,7 +32,7 @@ class Trial(NamedTuple):
     result: TrialResult
 
     def checkpoint(self, criterion: str) -> Path:
-        return self.folder / f"step-{self.result.best(criterion).step}.safetensors"
+        return self.folder / checkpoint_name(self.result.best(criterion).step)
 
     def score(self, criterion: str) -> float:
         return self.result.best(criterion).selection[criterion]
@@ -93,7 +92,7 @@ class Trials:
     failures: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._source = Source({"demos": self.reader.path}, sha256(self.reader.path))
+        self._source = Source({"demos": self.reader.path}, self.reader.sha256)
         self._modules = import_modules(self.runtime.modules())
 
     def _rollouts(self, episodes: int, seed: int) -> EvaluateConfig | None:
