@@ -7,7 +7,7 @@ stages:
         ../run -m peerpl_cli train-expert --env ${key} --steps ${item.steps} --config params.yaml --section ppo
         --out out/${key}/expert.safetensors
       params: [ppo]
-      deps: [../../pipeline/peerpl]
+      deps: [../code.txt]
       outs:
         - out/${key}/expert.safetensors
   converged:
@@ -17,7 +17,7 @@ stages:
         ../run -m peerpl_cli train-expert --env ${key} --steps ${ppo.schedule_steps} --config params.yaml
         --section ppo --out out/${key}/converged.safetensors
       params: [ppo]
-      deps: [../../pipeline/peerpl]
+      deps: [../code.txt]
       outs:
         - out/${key}/converged.safetensors
   score-expert:
@@ -65,14 +65,14 @@ stages:
       deps:
         - clone.py
         - out/${key}/demos.h5
-        - ../../pipeline/peerpl
+        - ../code.txt
       outs:
         - out/${key}/clones:
             persist: true
   sqil:
     cmd: ../run clone.py Pong sqil
     params: [sqil, seeds, evaluate]
-    deps: [clone.py, out/Pong/demos.h5, ../../pipeline/peerpl]
+    deps: [clone.py, out/Pong/demos.h5, ../code.txt]
     outs:
       - out/Pong/sqil:
           persist: true

@@ -4,7 +4,7 @@ stages:
     cmd: ../run measure.py
     params:
       - params.yaml:
-    deps: [measure.py, ../summaries.py, ../../pipeline/peerpl]
+    deps: [measure.py, ../summaries.py, ../code.txt]
     metrics:
       - metrics.json:
           cache: false

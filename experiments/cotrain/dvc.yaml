@@ -3,7 +3,7 @@ stages:
   select:
     cmd: ../run -m peerpl_cli study params.yaml --section select --out out/select
     params: [select]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/select:
           persist: true
@@ -19,7 +19,7 @@ stages:
     foreach: ${select.grid.env}
     do:
       cmd: ../run -m peerpl_cli study out/studies/${item}.json --out out/compare/${item}
-      deps: [out/studies, ../../pipeline/peerpl, ../../cli/peerpl_cli]
+      deps: [out/studies, ../code.txt]
       outs:
         - out/compare/${item}:
             persist: true

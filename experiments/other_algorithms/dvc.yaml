@@ -3,21 +3,21 @@ stages:
   q_learning:
     cmd: ../run -m peerpl_cli study params.yaml --section q_learning --out out/q_learning
     params: [q_learning]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/q_learning:
           persist: true
   reinforce:
     cmd: ../run -m peerpl_cli study params.yaml --section reinforce --out out/reinforce
     params: [reinforce]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/reinforce:
           persist: true
   ppo:
     cmd: ../run -m peerpl_cli study params.yaml --section ppo --out out/ppo
     params: [ppo]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/ppo:
           persist: true

@@ -5,24 +5,24 @@ stages:
       ../run -m peerpl_cli train-expert --config params.yaml --section expert
       --out out/expert.safetensors --log out/expert.csv
     params: [expert]
-    deps: [../../pipeline/peerpl]
+    deps: [../code.txt]
     outs: [out/expert.safetensors, out/expert.csv]
   score-expert:
     cmd: >-
       ../run -m peerpl_cli evaluate out/expert.safetensors --config params.yaml --section clone.evaluate
       --out out/expert.json
     params: [clone.evaluate]
-    deps: [out/expert.safetensors, ../../pipeline/peerpl]
+    deps: [out/expert.safetensors, ../code.txt]
     outs: [out/expert.json]
   record:
     cmd: ../run -m peerpl_cli record out/expert.safetensors --config params.yaml --section record --out out/demos.h5
     params: [record]
-    deps: [out/expert.safetensors, ../../pipeline/peerpl]
+    deps: [out/expert.safetensors, ../code.txt]
     outs: [out/demos.h5]
   clone:
     cmd: ../run -m peerpl_cli study params.yaml --section clone --input out/demos.h5 --out out/clones
     params: [clone]
-    deps: [out/demos.h5, ../../pipeline/peerpl]
+    deps: [out/demos.h5, ../code.txt]
     outs:
       - out/clones:
           persist: true

@@ -4,7 +4,7 @@ stages:
     cmd: ../run -m peerpl_cli tie-breaking --config params.yaml --out metrics.json
     params:
       - params.yaml:
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     metrics:
       - metrics.json:
           cache: false

@@ -3,14 +3,14 @@ stages:
   table:
     cmd: ../run -m peerpl_cli study params.yaml --section table --out out/table
     params: [table]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/table:
           persist: true
   forms:
     cmd: ../run -m peerpl_cli study params.yaml --section forms --out out/forms
     params: [forms]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/forms:
           persist: true

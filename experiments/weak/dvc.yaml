@@ -7,7 +7,7 @@ stages:
       params:
         - tasks.${key}
         - recording
-      deps: [make_demos.py, ../../pipeline/peerpl]
+      deps: [make_demos.py, ../code.txt]
       outs:
         - out/demos/${key}
   compare:
@@ -20,8 +20,7 @@ stages:
     params: [compare]
     deps:
       - out/demos/${item.task}/${item.kind}.h5
-      - ../../pipeline/peerpl
-      - ../../cli/peerpl_cli
+      - ../code.txt
     outs:
       - out/compare/${item.task}-${item.kind}:
           persist: true
@@ -38,7 +37,7 @@ stages:
   bound:
     cmd: ../run bound.py
     params: [bound]
-    deps: [bound.py, ../summaries.py, out/demos/cartpole, ../../pipeline/peerpl]
+    deps: [bound.py, ../summaries.py, out/demos/cartpole, ../code.txt]
     metrics:
       - bound.json:
           cache: false

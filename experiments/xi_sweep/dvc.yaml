@@ -3,21 +3,21 @@ stages:
   sweep:
     cmd: ../run -m peerpl_cli study params.yaml --section sweep --out out/sweep
     params: [sweep]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/sweep:
           persist: true
   decay:
     cmd: ../run -m peerpl_cli study params.yaml --section decay --out out/decay
     params: [decay]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/decay:
           persist: true
   baseline:
     cmd: ../run -m peerpl_cli study params.yaml --section baseline --out out/baseline
     params: [baseline]
-    deps: [../../pipeline/peerpl, ../../cli/peerpl_cli]
+    deps: [../code.txt]
     outs:
       - out/baseline:
           persist: true
