@@ -21,8 +21,8 @@ os.environ.update(
     SDL_VIDEODRIVER="dummy",
     PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
 )
-os.environ.pop("PEERPL_IMPORT", None)
-os.environ.pop("PEERPL_DEBUG", None)
+for variable in ("PEERPL_IMPORT", "PEERPL_DEBUG", "PEERPL_RAY_ADDRESS"):
+    os.environ.pop(variable, None)
 
 
 @pytest.fixture(scope="session")

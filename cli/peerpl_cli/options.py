@@ -43,7 +43,10 @@ workers_option = click.option(
     "--workers", type=int, help="Runs at once. By default, one for each --threads cores."
 )
 ray_option = click.option(
-    "--ray-address", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT (or auto), not locally."
+    "--ray-address",
+    metavar="ADDRESS",
+    envvar="PEERPL_RAY_ADDRESS",
+    help="Run on the Ray cluster at HOST:PORT (or auto), not locally; also PEERPL_RAY_ADDRESS.",
 )
 
 

@@ -15,7 +15,7 @@ config = peerpl.StudyConfig(
     grid={"seed": params["seeds"], **({} if is_sqil else {"xi": params["games"][game]["xis"]})},
     evaluate=params["evaluate"],
 )
-address = os.environ.get("RAY_ADDRESS")
+address = os.environ.get("PEERPL_RAY_ADDRESS") or None
 runtime = peerpl.Runtime(device=os.environ.get("DEVICE", "auto"))
 index = peerpl.study(
     f"out/{game}/{'sqil' if is_sqil else 'clones'}",

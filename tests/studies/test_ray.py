@@ -81,6 +81,8 @@ def test_a_wrong_address_or_a_missing_package_is_one_line(folder, cli, monkeypat
         assert "no Ray cluster answers" in error(f"127.0.0.1:{silent.getsockname()[1]}")
     for address in ("", "local", "127.0.0.1:port", "ray://127.0.0.1:1"):
         assert "HOST:PORT" in error(address)
+    monkeypatch.setenv("PEERPL_RAY_ADDRESS", "127.0.0.1:port")
+    assert "HOST:PORT" in cli("study s.yaml --out out").err
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "peerpl[ray]" in error("auto")
     assert not (folder / "out").exists()
