@@ -7,7 +7,7 @@ import peerpl
 from builders import QUIET, imported, scripted_demos, write_policy
 from peerpl import CompareConfig, PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
-from peerpl.learners.cloning import Monitor
+from peerpl.learners.cloning import Monitor, clone
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.jobs import perform
@@ -156,6 +156,9 @@ def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path
     assert (metrics["selection"], metrics["selected"]["name"]) == ("offline", "PeerBC xi=1")
     assert metrics["selected"]["mean"] == pytest.approx(0.3 * 2 / 3, abs=0.07)
     assert "a heuristic" in (tmp_path / "out/report.html").read_text()
+    assert metrics["best"]["seed"] == 0
+    with pytest.raises(PeerPLError, match=r"imported\.h5 names none; import it again with --env"):
+        peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", peerpl.BCConfig(method="sqil"))
     with pytest.raises(PeerPLError, match="SQIL uses the simulator"):
         peerpl.compare(biased, tmp_path / "out", SMALL.replace(offline=True, sqil=True), runtime=QUIET)
 
@@ -164,6 +167,37 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
     with pytest.raises(PeerPLError, match=r"trials failed.* diverged"):
         peerpl.compare(biased, tmp_path, SMALL.replace(lr=1e30), runtime=QUIET)
     assert not (tmp_path / "best.safetensors").exists()
+
+
+@pytest.mark.parametrize("failing", [0, 0.5])
+def test_xi_auto_needs_its_baseline_and_names_other_failures(
+    failing, biased, tmp_path, done, monkeypatch, capsys
+):
+    def unless_failing(corpus, out, config, *arguments, **options):
+        if config.xi == failing:
+            raise PeerPLError("no luck")
+        return clone(corpus, out, config, *arguments, **options)
+
+    monkeypatch.setattr("peerpl.studies.trial.clone", unless_failing)
+    config = peerpl.BCConfig(steps=1, hidden=())
+    if failing:
+        assert peerpl.select_xi(biased, tmp_path / "p", config, runtime=QUIET)["xi"] != failing
+        assert "left out, as a trial failed: PeerBC_xi=0.5" in capsys.readouterr().err
+    else:
+        with pytest.raises(PeerPLError, match=r"BC_seed=1000: no luck"):
+            peerpl.select_xi(biased, tmp_path / "p", config, runtime=QUIET)
+        assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sticky", [False, True])
+def test_the_report_warns_where_greedy_episodes_repeat(sticky, tmp_path, done):
+    config = peerpl.RecordConfig(episodes=1, max_steps=5)
+    demos = peerpl.record(write_policy(tmp_path / "e", "Pong"), tmp_path / "d", config, runtime=QUIET)
+    least = dict.fromkeys(("steps", "seeds", "checkpoints", "episodes", "selection_episodes", "max_steps"), 1)
+    config = SMALL.replace(**least, batch_size=2, gce=False, sticky=sticky)
+    assert peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)["few_starts"] != sticky
+    assert ("about 30 starts" in (tmp_path / "out/report.html").read_text()) != sticky
 
 
 def test_an_interrupted_comparison_keeps_its_earlier_checkpoints(biased, tmp_path, done, monkeypatch):

@@ -80,13 +80,15 @@ def environment_for(
     return spec
 
 
-def common_environment(name: str | None, kwargs: Mapping[str, Any], carried: Sequence[EnvSpec]) -> EnvSpec:
-    """The environment called `name`, or else the first `carried` by --init and --demos. All must fit."""
+def common_environment(
+    name: str | None, kwargs: Mapping[str, Any], carried: Sequence[EnvSpec], what: str = "--init or --demos"
+) -> EnvSpec:
+    """The environment called `name`, or else the first `carried` by the input files. All must fit."""
     if not carried:
         if name is None:
             raise PeerPLError("give --env, or --demos or --init to take the environment from")
         return resolve(name, kwargs)
-    env = environment_for(carried[0], name, kwargs, sticky=False, what="--init or --demos")
+    env = environment_for(carried[0], name, kwargs, sticky=False, what=what)
     for other in carried[1:]:
         other.check_fits(env, "--demos")
     for one in carried:

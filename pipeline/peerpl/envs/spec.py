@@ -111,6 +111,11 @@ class EnvSpec(Record):
         return self.image_shape is not None
 
     @property
+    def has_few_starts(self) -> bool:
+        """Without sticky actions, an Atari game differs only in the no-ops that it starts with."""
+        return self.atari is not None and self.atari.repeat_action_probability == 0
+
+    @property
     def frame_stack(self) -> int | None:
         """How many stored frames make one observation, or None where observations are stored whole."""
         return self.atari.frame_stack if self.atari and not (self.atari.raw or self.whole_stacks) else None

@@ -11,7 +11,6 @@ import numpy as np
 from peerpl.config.base import given
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.runtime import Runtime
-from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Arena, Rollout, Rules, lanes_for
@@ -97,7 +96,7 @@ def score(
     for rollout in arena.play(range(config.episodes), _rules(config, mode, stream)):
         outcomes.append(Outcome.of(rollout))
         on_episode(len(outcomes))
-    return _summarise(sorted(outcomes), repeats=mode == "greedy" and _has_few_starts(arena.env))
+    return _summarise(sorted(outcomes), repeats=mode == "greedy" and arena.env.has_few_starts)
 
 
 class Outcome(NamedTuple):
@@ -122,11 +121,6 @@ class Outcome(NamedTuple):
             rollout.entropy,
             rollout.top_probability,
         )
-
-
-def _has_few_starts(env: EnvSpec) -> bool:
-    """Without sticky actions, an Atari game differs only in the no-ops that it starts with."""
-    return env.atari is not None and env.atari.repeat_action_probability == 0
 
 
 def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:

@@ -93,7 +93,10 @@ def train_sqil(
     keep: Mapping[int, Path] | None = None,
 ) -> Path:
     """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
-    env = common_environment(env.id if env else None, env.kwargs if env else {}, [corpus.env])
+    source, env = str(corpus.reader.path), env or corpus.env
+    if env.id is None:
+        raise PeerPLError(f"SQIL uses the simulator, and {source} names none; import it again with --env")
+    env = common_environment(env.id, env.kwargs, [corpus.env], source)
     env.require_discrete()
     config = config.resolved(images=env.has_images)
     steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)

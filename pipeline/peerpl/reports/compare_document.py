@@ -10,7 +10,12 @@ Metrics = dict[str, Any]
 _READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
 _HEURISTIC = (
     "No episode was played. Scores are agreement with held-out actions minus chance agreement, a heuristic: "
-    "it favours the most faithful clone, which need not be the best policy."
+    "it favours the most faithful clone, which need not be the best policy. Every seed splits the one file, "
+    "and the steps that score a checkpoint also chose it, so scores flatter and intervals are too narrow."
+)
+_FEW_STARTS = (
+    "Without sticky actions this game has only about 30 starts, so some reported greedy episodes repeat "
+    "selection episodes, and greedy scores may flatter. --sticky gives independent ones."
 )
 
 
@@ -95,6 +100,8 @@ def _finalists(metrics: Metrics) -> list[list[str]]:
 
 def _notes(metrics: Metrics) -> list[str]:
     notes = [_HEURISTIC] if metrics["selection"] == "offline" else []
+    if metrics["few_starts"]:
+        notes.append(_FEW_STARTS)
     if metrics["config"]["seeds"] == 1:
         notes.append("One seed gives no interval, so nothing can be clear.")
     if not metrics["ranked"] and metrics["config"]["top"] < 1:
@@ -116,15 +123,15 @@ def compare_document(metrics: Metrics) -> Document:
         f"best.safetensors is {metrics['selected']['name']}, seed {best['seed']}, at step {best['step']:,}. "
         f"Play it with {best['mode']} actions."
         + (
-            f" It scores {_number(best['return'])} on episodes that chose nothing."
+            f" It scores {_number(best['return'])} on the reported episodes."
             if best["return"] is not None
             else ""
         )
     ]
     if other := metrics["offline_choice"]:
         handed.append(
-            f"Without rollouts, the offline heuristic would have chosen {other['name']}, which scores "
-            f"{_number(other['mean'])}: a regret of "
+            f"Without rollouts, the offline heuristic would have chosen {other['name']}. At the checkpoints "
+            f"that it picks, that scores {_number(other['mean'])}: a regret of "
             f"{_with_interval(other['regret'], other['regret_ci95'], '+')}."
         )
     parts = [

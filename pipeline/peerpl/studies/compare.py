@@ -70,7 +70,9 @@ def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Pat
     if "bc" not in finalists or selected.candidate.name not in reported.trials:
         raise trials.failure()
     baseline = finalists["bc"]._replace(criterion="offline" if offline else "greedy")
-    best = max(reported.trials[selected.candidate.name], key=lambda trial: trial.score(selected.criterion))
+    runs = reported.trials[selected.candidate.name]
+    # Each seed holds out other episodes, so the highest agreement would only mark the easiest split.
+    best = runs[0] if offline else max(runs, key=lambda trial: trial.score(selected.criterion))
     checkpoint = best.result.best(selected.criterion)
 
     regret = None
@@ -134,6 +136,7 @@ def compare(
                 "demonstrations": summary.model_dump(mode="json", exclude={"provenance"}),
                 **figures,
                 "ranked": ranked,
+                "few_starts": env is not None and env.has_few_starts,
                 "failed": trials.failures,
                 "config": config.resolved(images=reader.env.has_images).model_dump(mode="json"),
             }

@@ -13,6 +13,7 @@ from peerpl.errors import PeerPLError
 from peerpl.policies.header import read_header
 from peerpl.runtime.files import StrPath, prepare_outputs, sha256, write_bytes, write_curve
 from peerpl.runtime.fingerprint import fingerprint
+from peerpl.runtime.progress import warn
 from peerpl.runtime.resume import resume_folder
 from peerpl.studies.candidates import peer_family
 from peerpl.studies.runner import Runner
@@ -45,6 +46,8 @@ def select_xi(
             choice = given(winner(trials.choices(candidates), offline=env is None))
             if not (final := trials.run([choice.candidate], 1, reported=True)):
                 raise trials.failure()
+            for name, error in trials.failures.items():
+                warn(f"left out, as a trial failed: {name}: {error}")
             (trial,) = final[choice.candidate.name]
             write_bytes(out, trial.checkpoint(choice.criterion).read_bytes())
     header = read_header(out)

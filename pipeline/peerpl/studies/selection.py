@@ -68,7 +68,7 @@ def playground(reader: DemosReader, config: CompareConfig) -> EnvSpec | None:
                 raise
             warn(f"selecting offline, as no episode can be played: {error}")
     else:
-        warn(f"selecting offline, as {reader.path} names no environment; --env names one")
+        warn(f"selecting offline, as {reader.path} names no environment (see --env of import and compare)")
     if env is None and config.sqil:
         raise PeerPLError("SQIL uses the simulator, so it needs an environment")
     if env is None and not (config.validation and len(reader) > 1):
@@ -102,7 +102,7 @@ class Trials:
         return EvaluateConfig(**where, episodes=episodes, seed=seed).resolved(images=self.env.has_images)
 
     def _run_of(self, candidate: Candidate, seed: int, reported: bool) -> Run:
-        """Reported runs share their selection episodes, so that the best of them can be picked too."""
+        """Reported runs share their selection episodes, so that rollouts can pick the best of them."""
         config = self.config
         settings = TrialConfig(
             train=candidate.config.replace(seed=seed).resolved(images=self.reader.env.has_images),
@@ -136,9 +136,9 @@ class Trials:
         )
 
     def choices(self, candidates: Sequence[Candidate]) -> list[Choice]:
-        """Every candidate under every criterion, in the order in which they win ties."""
+        """Every candidate under every criterion, in the order in which they win ties. BC is needed."""
         tried = self.run(candidates, self.config.selection_seeds, reported=False)
-        if not tried:
+        if not any(one.family == "bc" and one.name in tried for one in candidates):
             raise self.failure()
         return [
             Choice(one, criterion, [trial.score(criterion) for trial in tried[one.name]])
@@ -179,5 +179,5 @@ def winner(choices: Sequence[Choice], *, offline: bool) -> Choice | None:
         return None
     rivals = [one for one in choices if one.criterion == best.criterion]
     usual = "offline" if offline else "greedy"
-    baseline = next((one for one in choices if (one.candidate.family, one.criterion) == ("bc", usual)), best)
+    baseline = next(one for one in choices if (one.candidate.family, one.criterion) == ("bc", usual))
     return baseline if best.score - baseline.score <= standard_error([one.scores for one in rivals]) else best
