@@ -1,4 +1,4 @@
-# What `dvc repro` runs. Each section takes any flag of its command (`peerpl COMMAND --help`).
+# What `dvc repro` runs. Each section takes any setting of its command (`peerpl COMMAND --help`).
 # A setting that is null or left out has a default for the kind of environment, so `env` is the
 # only line that another task needs, e.g. Acrobot-v1 or Pong.
 env: CartPole-v1

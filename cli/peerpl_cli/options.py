@@ -171,6 +171,10 @@ def gather(
         if "trust_pickle" in from_file:
             raise PeerPLError(f"{path} cannot vouch for a pickle; use --trust-pickle")
         known = {*model.model_fields, *Runtime.model_fields}
+        for option in click.get_current_context().command.params:
+            name = option.opts[0].removeprefix("--").replace("-", "_")
+            if isinstance(option, click.Option) and name in from_file and name not in known:
+                raise PeerPLError(f"{path} cannot set '{name}'; give {option.opts[0]} on the command line")
         if not section and (
             parts := [k for k, v in from_file.items() if isinstance(v, dict) and k not in known]
         ):

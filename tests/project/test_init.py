@@ -70,3 +70,10 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
     assert (tmp_path / ".gitignore").read_text() == "mine"
     with pytest.raises(PeerPLError, match=r"dvc\.yaml exists"):
         peerpl.init_project(tmp_path, demos=mine)
+
+
+def test_an_unknown_environment_stops_a_project_only_if_it_has_no_demonstrations(demos, tmp_path, capsys):
+    with pytest.raises(PeerPLError, match="did you mean CartPole-v1"):
+        peerpl.init_project(tmp_path, env="Cartpole-v1")
+    peerpl.init_project(tmp_path, env="Cartpole-v1", demos=demos)
+    assert "did you mean CartPole-v1" in capsys.readouterr().err

@@ -9,6 +9,8 @@ from peerpl import CompareConfig, PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
 from peerpl.learners.cloning import Monitor, clone
 from peerpl.objectives.agreement import agreement_above_chance
+from peerpl.reports.compare_document import compare_document
+from peerpl.reports.document import as_text
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.jobs import perform
 from peerpl.studies.pool import LocalPool
@@ -117,7 +119,16 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
 def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
     metrics = peerpl.compare(matching(tmp_path / "d", lambda: None), tmp_path / "out", SMALL, runtime=QUIET)
     assert metrics["verdict"].startswith("No clear gain over greedy BC. Greedy BC itself was selected")
+    assert "scores 20.0 on average over 3 seeds." in metrics["verdict"]
     assert list(metrics["finalists"]) == ["bc", "peer", "gce"]
+
+    def warns(ours, demonstrated):
+        metrics["selected"]["mean"], metrics["demonstrations"]["mean_return"] = ours, demonstrated
+        return "--shift" in as_text(compare_document(metrics))
+
+    assert warns(14, 20)
+    assert warns(-130, -100)
+    assert not any(warns(*pair) for pair in [(16, 20), (-120, -100), (0, 0), (1, None)])
 
 
 def test_only_rollouts_find_the_good_episodes_among_mostly_bad_ones(tmp_path, done):

@@ -17,6 +17,11 @@ _FEW_STARTS = (
     "Without sticky actions this game has only about 30 starts, so some reported greedy episodes repeat "
     "selection episodes, and greedy scores may flatter. --sticky gives independent ones."
 )
+_FAR_BELOW = (
+    "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
+    "imported, check that its observations and rewards have the environment's order and units, and import it "
+    "with --shift if each row holds the observation after its action."
+)
 
 
 def _number(value: float | None, sign: str = "", largest: float = 0) -> str:
@@ -41,10 +46,12 @@ def verdicts(metrics: Metrics) -> list[str]:
     over = "over greedy BC" if against["reading"] != "loss" else "against greedy BC"
     opening = f"{_READINGS[against['reading']].capitalize()} {over}{' in held-out agreement' * offline}."
     scores = f"{_number(selected['mean'])} against {_number(metrics['greedy_bc']['mean'])}"
+    over_seeds = f" on average over {seeds} seeds" if (seeds := metrics["config"]["seeds"]) > 1 else ""
     if (selected["family"], selected["mode"]) == ("bc", "greedy"):
-        lines = [f"{opening} Greedy BC itself was selected, and scores {_number(selected['mean'])}."]
+        own = _number(selected["mean"])
+        lines = [f"{opening} Greedy BC itself was selected, and scores {own}{over_seeds}."]
     else:
-        lines = [f"{opening} The selected policy, {name}, scores {scores}: {_gain(against)}."]
+        lines = [f"{opening} The selected method, {name}, scores {scores}{over_seeds}: {_gain(against)}."]
     for family, contrast in metrics["peer_term"].items():
         if family == "peer" or selected["family"].startswith("top-"):
             where = "On the best episodes, the" if family != "peer" else "The"
@@ -98,8 +105,16 @@ def _finalists(metrics: Metrics) -> list[list[str]]:
     ]
 
 
+def _far_below(metrics: Metrics) -> bool:
+    """By more than a quarter of the demonstrations' mean return."""
+    demonstrated = metrics["demonstrations"]["mean_return"]
+    return demonstrated is not None and metrics["selected"]["mean"] < demonstrated - abs(demonstrated) / 4
+
+
 def _notes(metrics: Metrics) -> list[str]:
     notes = [_HEURISTIC] if metrics["selection"] == "offline" else []
+    if metrics["selection"] == "rollouts" and _far_below(metrics):
+        notes.append(_FAR_BELOW)
     if metrics["few_starts"]:
         notes.append(_FEW_STARTS)
     if metrics["config"]["seeds"] == 1:

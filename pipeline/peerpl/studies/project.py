@@ -16,11 +16,15 @@ from peerpl.demos.layout import is_our_demos
 from peerpl.envs.registry import resolve
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, check_input, prepare_outputs, write_bytes
+from peerpl.runtime.progress import warn
 
 VERSION_FILE = "data/peerpl-version.txt"
 _DEMOS = "data/demos.h5"
 _DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL's version changes."
-_PARAMS_HEADING = "A section takes any flag of its command (`peerpl COMMAND --help`). null is the default."
+_PARAMS_HEADING = (
+    "A section takes its command's settings (`peerpl COMMAND --help`), and null is the default.\n"
+    "# Paths and --workers are flags in dvc.yaml."
+)
 _UNFINISHED = ["__pycache__/", ".*.resume-*/", ".peerpl-*", ".lock"]
 
 
@@ -118,6 +122,16 @@ def _git(folder: Path, *arguments: str) -> bool:
     return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).returncode == 0
 
 
+def _check_name(env: str, *, needed: bool) -> None:
+    """A misspelling shows now. With demonstrations, the project runs without the environment."""
+    try:
+        resolve(env, {})
+    except PeerPLError as error:
+        if needed:
+            raise
+        warn(f"training will work, but rollouts will need the environment: {error}")
+
+
 def init_project(
     folder: StrPath, *, env: str | None = None, demos: StrPath | None = None, imports: Sequence[str] = ()
 ) -> Path:
@@ -132,12 +146,12 @@ def init_project(
     folder, source = Path(folder), None if demos is None else Path(demos)
     if source is None:
         env = env or "CartPole-v1"
-        if not imports and not os.environ.get("PEERPL_IMPORT"):
-            resolve(env, {})  # a misspelling shows now
     elif not source.is_dir():
         check_input(source)
     elif folder.resolve().is_relative_to(source.resolve()):
         raise PeerPLError(f"the project {folder} would lie inside the source {source}; choose another folder")
+    if env and not imports and not os.environ.get("PEERPL_IMPORT"):
+        _check_name(env, needed=source is None)
     pipeline = _pipeline(folder, env, source, imports)
     files = {
         "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages}),

@@ -193,3 +193,31 @@ def test_a_damaged_table_is_read_whole_or_refused_for_a_named_cause(tmp_path_fac
     else:
         assert sum(map(len, episodes)) == facts["steps"] > 0
     assert "not laid out" not in failure
+
+
+def cart(angle):
+    return f"action,x,v,angle,spin\n0,0.1,9,0.2,9\n1,0.1,9,{angle},9\n"
+
+
+@pytest.mark.parametrize("angle", [-12, 0.5])
+def test_observations_outside_the_bounds_are_kept_with_a_warning(tmp_path, capsys, angle):
+    *_, (episode,) = read(tmp_path, cart(angle), env="CartPole-v1", episodes_by="none")
+    assert episode.observations[1, 2] == angle
+    assert (
+        f"coordinate 2 of the observations (from 0) reaches {angle}, outside CartPole-v1's bounds of "
+        "-0.4189 to 0.4189."
+    ) in capsys.readouterr().err
+
+
+def test_a_bound_that_the_log_rounded_up_is_not_outside(tmp_path, capsys):
+    read(tmp_path, cart(0.4189), env="CartPole-v1", episodes_by="none")
+    assert "bounds" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [("Cartpole-v1", "did you mean CartPole-v1"), ("Acrobot-v1", "Acrobot-v1 observes 6 values, not 4")],
+)
+def test_a_wrong_environment_is_named_when_the_columns_depend_on_it(tmp_path, env, cause):
+    with pytest.raises(PeerPLError, match=cause):
+        read(tmp_path, cart(0), env=env)

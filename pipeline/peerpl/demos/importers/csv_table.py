@@ -94,7 +94,7 @@ class _Column:
             except ValueError:
                 raise PeerPLError(
                     f"row {number} has '{row[index]:.40}' under '{name}', which is not a number; "
-                    f"mend the cell, or name another column with {flag(self._role)}"
+                    f"write the column as numbers, or name another with {flag(self._role)}"
                 ) from None
         return values
 

@@ -102,6 +102,29 @@ def _fits(env: EnvSpec, survey: Survey) -> bool:
     return seen == math.prod(env.observation_space.shape)
 
 
+def _check_bounds(env: EnvSpec, survey: Survey, context: Context) -> None:
+    """Only a warning, as some environments overstep their own bounds."""
+    space = env.observation_space
+    if not isinstance(space, BoxSpace | DictSpace) or not _fits(env, survey):
+        return
+    declared = [part.limits() for part in (space.parts if isinstance(space, DictSpace) else [space])]
+    seen = [(extent.low, extent.high) for extent in survey.observations.values()]
+    (low, high), (least, most) = (
+        np.hstack([np.reshape(pair, (2, -1)) for pair in pairs]) for pairs in (declared, seen)
+    )
+    below, above = (
+        past & ~np.isclose(value, bound, rtol=1e-4, atol=1e-4)
+        for past, value, bound in ((least < low, least, low), (most > high, most, high))
+    )
+    if (outside := np.flatnonzero(below | above)).size:
+        at, others = outside[0], f", like {outside.size - 1:,} more" * (outside.size > 1)
+        context.warn(
+            f"coordinate {at} of the observations (from 0) reaches {(least if below[at] else most)[at]:.4g}, "
+            f"outside {env.name}'s bounds of {low[at]:.4g} to {high[at]:.4g}{others}. "
+            "The values are kept; check their order and units"
+        )
+
+
 def choose_environment(source: Source, survey: Survey, context: Context) -> EnvSpec:
     config = context.config
     name = config.env or source.env
@@ -122,6 +145,7 @@ def choose_environment(source: Source, survey: Survey, context: Context) -> EnvS
         ):
             raise PeerPLError(f"--action-type is {config.action_type}, but {env.name} has {env.action_space}")
         context.decide(f"spaces: those of {env.name}")
+        _check_bounds(env, survey, context)
         return env
     asked = None if config.action_type == "auto" else config.action_type == "continuous"
     declared = source.action_space if asked is None else None

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +65,15 @@ def _reading(name: str) -> Iterator[None]:
         ) from error
 
 
-def _observation_size(config: ImportConfig) -> int | None:
-    with suppress(PeerPLError):  # which is reported once the data has been seen
-        return (
-            math.prod(resolve(config.env, config.env_kwargs).observation_space.shape) if config.env else None
-        )
-    return None
+def _context(config: ImportConfig, scratch: Path, resources: ExitStack) -> Context:
+    context = Context(config, scratch, resources)
+    if config.env:
+        try:
+            space = resolve(config.env, config.env_kwargs).observation_space
+            context.observation_size = math.prod(space.shape)
+        except PeerPLError as error:  # whether it stops the import depends on the data
+            context.env_fault = str(error)
+    return context
 
 
 class _Totals:
@@ -118,7 +121,7 @@ def import_demos(
 
     with ExitStack() as resources:
         scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix=".peerpl-", dir=out.parent))
-        context = Context(config, Path(scratch), resources, _observation_size(config))
+        context = _context(config, Path(scratch), resources)
         with _reading(name):
             found = (
                 open_source(Path(source), context)

@@ -125,6 +125,15 @@ def _refuse_before_and_after(names: Sequence[str], found: list[str], are_vectors
         )
 
 
+def _against_env(left: int, context: Context) -> str:
+    """Why --env did not settle which the observations are, if the cause may lie with it."""
+    if context.env_fault:
+        return f", and --env cannot tell ({context.env_fault})"
+    if context.observation_size in (None, left):
+        return ""
+    return f", and {context.config.env} observes {context.observation_size:,} values, not {left:,}"
+
+
 def assign(names: Sequence[str], context: Context, noun: str, numbers: Set[str]) -> Roles:
     """The user's choices first, and then the usual names among the rest.
 
@@ -151,7 +160,8 @@ def assign(names: Sequence[str], context: Context, noun: str, numbers: Set[str])
     if "observations" not in roles:
         if len(rest) != context.observation_size or not numbers >= set(rest):
             raise PeerPLError(
-                f"no {noun} looks like observations; list them with --observations. "
+                f"no {noun} looks like observations{_against_env(len(rest), context)}; "
+                "list them with --observations. "
                 f"These are left: {listing(rest) or 'none'}"
             )
         roles["observations"] = rest

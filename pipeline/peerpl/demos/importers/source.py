@@ -72,12 +72,14 @@ class Context:
         scratch: a folder for temporary files.
         resources: closed when the import ends.
         observation_size: the numbers in an observation, if the environment that the user named is known.
+        env_fault: why it is not known.
     """
 
     config: ImportConfig
     scratch: Path
     resources: ExitStack
     observation_size: int | None = None
+    env_fault: str | None = None
     decisions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
