@@ -56,8 +56,14 @@ class Progress:
             self._figures = " ".join(f"{k}={v:.4g}" for k, v in figures.items() if v is not None)
         if self._bar:
             self._bar.update(self._task, completed=done, description=self._figures)
-        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif self._is_due():
             self._line()
+
+    def _is_due(self) -> bool:
+        """Slow units are never skipped: of two that end together, the first's count would stand for long."""
+        now = time.monotonic()
+        are_slow = now - self._started >= _SECONDS_BETWEEN_LINES * max(1, self._done - self._first)
+        return now - self._last_line >= _SECONDS_BETWEEN_LINES or (are_slow and self._printed != self._done)
 
     def note(self, message: str) -> None:
         if not self._quiet:

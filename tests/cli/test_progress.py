@@ -1,0 +1,19 @@
+from types import SimpleNamespace
+
+import pytest
+
+from peerpl.runtime import progress
+
+
+@pytest.mark.parametrize(
+    ("times", "counts"), [([600, 601, 1200, 1201], [1, 2, 3, 4]), ([1, 2, 11, 12, 13], [3, 5])]
+)
+def test_lines_skip_quick_units_but_no_slow_one(monkeypatch, capsys, times, counts):
+    now = 0
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now))
+    with progress.Progress("study", len(times), "runs") as shown:
+        for done, moment in enumerate(times, 1):
+            now = moment
+            shown.update(done)
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.split()[1] for line in lines] == [f"{count}/{len(times)}" for count in counts]
