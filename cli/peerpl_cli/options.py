@@ -12,7 +12,7 @@ from peerpl.config.base import Settings, normalise_keys
 from peerpl.config.runtime import Runtime
 from peerpl.config.yaml_files import parse_yaml, read_settings
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import check_distinct
+from peerpl.runtime.outputs import check_distinct
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Settings)
@@ -120,6 +120,9 @@ def _apply(function: F, options: list[Callable[[F], F]]) -> F:
 quiet_option = click.option(
     "--quiet/--no-quiet", default=None, help=Runtime.model_fields["quiet"].description
 )
+force_option = click.option(
+    "--force", is_flag=True, default=None, help=Runtime.model_fields["force"].description
+)
 import_option = click.option(
     "--import",
     "imports",
@@ -130,11 +133,11 @@ import_option = click.option(
 
 
 def runtime_options(*names: str) -> Callable[[F], F]:
-    """Flags for --device, --threads, the other named fields of `Runtime`, --quiet and --import."""
+    """Flags for --device, --threads, the other named fields of `Runtime`, --quiet, --force and --import."""
     options: list[Callable[[F], F]] = [
         _field_option(name, Runtime.model_fields[name]) for name in ("device", "threads", *names)
     ]
-    return lambda function: _apply(function, [*options, quiet_option, import_option])
+    return lambda function: _apply(function, [*options, quiet_option, force_option, import_option])
 
 
 def config_options(model: type[Settings], **types: Any) -> Callable[[F], F]:
@@ -170,7 +173,7 @@ def gather(
             raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
         if "trust_pickle" in from_file:
             raise PeerPLError(f"{path} cannot vouch for a pickle; use --trust-pickle")
-        known = {*model.model_fields, *Runtime.model_fields}
+        known = {*model.model_fields, *Runtime.model_fields} - {"force"}
         for option in click.get_current_context().command.params:
             name = option.opts[0].removeprefix("--").replace("-", "_")
             if isinstance(option, click.Option) and name in from_file and name not in known:

@@ -14,7 +14,11 @@ class PeerPLError(Exception):
         super().__init__(line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "...")
 
 
-class NotInstalledError(PeerPLError):
+class UnplayableError(PeerPLError):
+    """No episode can be played, as the environment is unnamed, missing, or cannot be built as it was."""
+
+
+class NotInstalledError(UnplayableError):
     """An environment that is unknown here, or that lacks a package."""
 
 

@@ -1,3 +1,12 @@
-"""The package's version."""
+"""The package's version. Its last part is a digest of the source, so any change to the code changes it."""
 
-__version__ = "0.1.0"
+import hashlib
+from pathlib import Path
+
+
+def _digest() -> str:
+    sources = sorted(path for kind in ("py", "html") for path in Path(__file__).parent.rglob(f"*.{kind}"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+__version__ = f"0.2.0+g{_digest():.10}"

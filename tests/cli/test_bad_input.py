@@ -18,7 +18,7 @@ FILES = {
     "pickled": pickle.dumps([1]),
     "pointer": b"version https://git-lfs.github.com/spec/v1",
     "absurd": (2**60).to_bytes(8, "little") + b'{"a": 1}',
-    "earlier": b"an earlier output",
+    "notes": b"a file of the user's",
     "typo.yaml": b"batchsize: 3",
     "broken.yaml": b"xi: [1\nlr: 2",
     "twice.yaml": b"xi: 1\nxi: 2",
@@ -113,7 +113,7 @@ def contents(folder):
         ("train-rl --out rl --env Faulty-v0 --noise 0.1", "levels of Faulty-v0 are not known"),
         ("train-rl --out rl --env Acrobot-v1 --demos demos.h5", "does not fit Acrobot-v1"),
         ("train-rl --out rl", "give --env, or --demos or --init"),
-        ("train-rl --env CartPole-v1 --out earlier", "earlier is a file, not a folder"),
+        ("train-rl --env CartPole-v1 --out notes", "notes is a file, not a folder"),
         (f"{RL} --epsilon 0.3", "epsilon is not a setting of boltzmann"),
         (f"{RL} --noise 0.7 --no-inject", "no signal"),
         (f"{COTRAIN} --mask-a 4", "names coordinate 4, but CartPole-v1 has only 0 to 3"),
@@ -199,11 +199,11 @@ def files_limited_to(size):
 def test_a_failed_write_keeps_the_earlier_output(folder, cli, line, size):
     (folder / "earlier").write_text("earlier")
     with files_limited_to(size):
-        status, _, err = cli(f"{line} --quiet")
+        status, _, err = cli(f"{line} --quiet --force")
     assert status == 1
     assert re.fullmatch("Error: cannot write .*: File too large\n", err)
     assert (folder / "earlier").read_text() == "earlier"
-    assert not list(folder.rglob("*.tmp"))
+    assert not list(folder.rglob(".peerpl-*"))
 
 
 def test_episodes_outlast_a_failure_to_put_them_together(folder, cli, monkeypatch):

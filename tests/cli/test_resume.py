@@ -32,12 +32,12 @@ def resumed_at(outcome):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_train_bc_ends_with_the_same_bytes(folder, cli, how):
     line = "train-bc demos.h5 --steps 1500 --xi-schedule triangular --out"
-    (folder / "p").write_text("earlier")
+    shutil.copy("expert.safetensors", "p")
     status, message = interrupt(f"{line} p --save-every 0.15", "snapshot*", how)
     if how == signal.SIGINT:
         assert status == 130
         assert message.splitlines()[-1].startswith("Interrupted")
-    assert (folder / "p").read_text() == "earlier"
+    assert (folder / "p").read_bytes() == (folder / "expert.safetensors").read_bytes()
     assert 0 < resumed_at(cli(f"{line} p")) < 1500
     assert resumed_at(cli(f"{line} whole")) == 0
     assert (folder / "p").read_bytes() == (folder / "whole").read_bytes()

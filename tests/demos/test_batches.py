@@ -5,7 +5,7 @@ import pytest
 
 from builders import step_table, write_demos
 from peerpl import PeerPLError
-from peerpl.demos.batches import split_episodes, spread
+from peerpl.demos.batches import spread
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace
@@ -75,12 +75,3 @@ def test_frequencies_and_samples_come_from_the_given_episodes_alone(reader):
 def test_a_budget_below_one_batch_is_refused(reader):
     with pytest.raises(PeerPLError, match="memory_budget"):
         step_table(reader, 2**16).batches(ALL, 128, seed=0, first=0, last=1)
-
-
-@pytest.mark.parametrize(
-    ("count", "share", "held"), [(100, 0.1, 10), (3, 0.1, 1), (1, 0.5, 0), (2, 0.9, 1), (9, 0, 0)]
-)
-def test_split_is_by_episode_and_leaves_something_to_train_on(count, share, held):
-    training, validation = split_episodes(count, share, seed=0)
-    assert len(validation) == held
-    assert sorted([*training, *validation]) == list(range(count))

@@ -107,7 +107,7 @@ def huge_space(file):
         (swap("rewards", external=[("other.bin", 0, 10**6)]), "another file"),
         (lambda file: file.__delitem__("episode_3"), "declares 10 episodes but holds 9"),
         (attribute("total_episodes", 10**12), "1 to 1,000,000"),
-        (attribute("format_version", 3), "version 3, newer .* upgrade"),
+        (attribute("format_version", 4), "version 4, newer .* upgrade"),
         (attribute("format", "other"), "not a demonstration file"),
         (attribute("env", "{"), "the environment in .* is invalid"),
         (huge_space, "past the limit"),

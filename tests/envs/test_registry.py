@@ -63,11 +63,6 @@ def test_naming_a_policys_own_environment_keeps_its_arguments():
     assert environment_for(trained, "FrozenLake", {}, sticky=False) == trained
 
 
-def test_a_word_that_looks_false_but_is_not_gets_a_warning(capsys):
-    resolve("FrozenLake-v1", {"is_slippery": "no"})
-    assert "write false" in capsys.readouterr().err
-
-
 def test_the_digest_of_a_users_package_covers_all_its_files(tmp_path, monkeypatch):
     (tmp_path / "my_tasks").mkdir()
     (tmp_path / "my_tasks/__init__.py").write_text("")

@@ -99,7 +99,7 @@ def test_curves_hold_the_loss_parts_and_follow_the_schedule(demos, tmp_path):
 def test_divergence_stops_the_run_and_keeps_the_old_output(demos, tmp_path, lr):
     (tmp_path / "p").write_text("earlier")
     with pytest.raises(PeerPLError, match="diverged at step"):
-        train(demos, tmp_path / "p", lr=lr, runtime=QUIET.replace(save_every=0))
+        train(demos, tmp_path / "p", lr=lr, runtime=QUIET.replace(save_every=0, force=True))
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("p", "earlier")]
 
 

@@ -9,7 +9,16 @@ from peerpl.config.importing import ImportConfig
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import printable
 from peerpl.runtime.files import to_json
-from peerpl_cli.options import FILE, PATH, build, config_options, import_option, json_option, quiet_option
+from peerpl_cli.options import (
+    FILE,
+    PATH,
+    build,
+    config_options,
+    force_option,
+    import_option,
+    json_option,
+    quiet_option,
+)
 
 
 @click.command("import")
@@ -18,6 +27,7 @@ from peerpl_cli.options import FILE, PATH, build, config_options, import_option,
 @json_option
 @config_options(ImportConfig)
 @quiet_option
+@force_option
 @import_option
 def command(source: Path, out: Path, as_json: bool, **flags: Any) -> None:
     """Turn SOURCE into a demonstration file, and say what was decided.

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from peerpl_cli.options import FILE, PATH
+from peerpl_cli.options import FILE, PATH, force_option
 
 
 @click.command("report")
@@ -11,12 +11,18 @@ from peerpl_cli.options import FILE, PATH
 @click.option("--metrics", type=FILE, help="Write the headline figures as JSON.")
 @click.option("--records", type=FILE, help="Write every row's figures as a flat JSON list.")
 @click.option("--quiet", is_flag=True, help="Print no table.")
+@force_option
 def command(
-    paths: tuple[Path, ...], out: Path | None, metrics: Path | None, records: Path | None, quiet: bool
+    paths: tuple[Path, ...],
+    out: Path | None,
+    metrics: Path | None,
+    records: Path | None,
+    quiet: bool,
+    force: bool | None,
 ) -> None:
     """Print a table of the checkpoints, scores and demonstrations under each DIR."""
     from peerpl.reports.report import report
 
-    text = report(paths, out, metrics=metrics, records=records)
+    text = report(paths, out, metrics=metrics, records=records, force=bool(force))
     if not quiet:
         click.echo(text)

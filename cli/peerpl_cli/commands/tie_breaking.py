@@ -5,19 +5,20 @@ import click
 
 from peerpl.config.tie_breaking import TieBreakingConfig
 from peerpl.runtime.files import to_json
-from peerpl_cli.options import FILE, build, config_options, json_option
+from peerpl_cli.options import FILE, build, config_options, force_option, json_option
 
 
 @click.command("tie-breaking")
 @json_option
 @click.option("--out", type=FILE, help="Also write the JSON here.")
 @config_options(TieBreakingConfig)
+@force_option
 def command(as_json: bool, out: Path | None, **flags: Any) -> None:
     """Reproduce Table A1: how the peer reward changes a choice between two states."""
-    config, _ = build(TieBreakingConfig, flags, [out])
+    config, runtime = build(TieBreakingConfig, flags, [out])
     from peerpl.rewards.tie_breaking import OUTCOMES, tie_breaking
 
-    rows = tie_breaking(config, out=out)
+    rows = tie_breaking(config, out=out, force=runtime.force)
     if as_json:
         click.echo(to_json(rows), nl=False)
         return

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from peerpl.config.env_kwargs import WITH_SECRETS
 from peerpl.errors import PeerPLError, did_you_mean
 
 
@@ -29,6 +30,10 @@ class Record(BaseModel):
     """Immutable data that refuses unknown keys, NaN and infinity."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def with_secrets(self) -> dict[str, Any]:
+        """As JSON data for a key or another process. Any other dump leaves out an environment's secrets."""
+        return self.model_dump(mode="json", context=WITH_SECRETS)
 
 
 RecordT = TypeVar("RecordT", bound=Record)

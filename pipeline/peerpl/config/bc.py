@@ -22,7 +22,7 @@ class CloneSettings(Settings):
     bins: BinCount = Field(21, description="Continuous actions: values for each dimension, over its range.")
     standardise: bool = Field(True, description="Scale vector observations by the data's mean and spread.")
     validation: Annotated[Number, Field(ge=0, lt=1)] = Field(
-        0.1, description="Share of the episodes that is held out."
+        0.1, description="Share of the steps that is held out, as whole episodes."
     )
     seed: Seed = Field(0, description="Seeds the weights, the split and the batches.")
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from peerpl.config.base import Count, Integer, Seed, Settings, given
 from peerpl.config.bc import BCConfig, CloneSettings, Share
+from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.play import Episodes
 from peerpl.objectives.schedules import Xi
@@ -35,9 +36,7 @@ class CompareConfig(CloneSettings):
     episodes: Episodes = Field(20, description="Reported episodes, for each seed and action mode.")
     selection_episodes: Episodes = Field(10, description="Episodes that score a checkpoint for selection.")
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Environment arguments to change, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Environment arguments to change, as YAML or JSON.")
     max_steps: Count | None = Field(None, description="Cut episodes off here, as in evaluate.")
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")

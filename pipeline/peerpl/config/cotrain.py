@@ -7,11 +7,13 @@ from pydantic import Field, JsonValue, field_validator
 
 from peerpl.config.base import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
 from peerpl.config.bc import BCConfig
+from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, default_masks, hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import XiSchedule
+from peerpl.runtime.own_files import OutputKind
 
 AGENTS = ("a", "b")
 Iteration = Annotated[Integer, Field(ge=0)]
@@ -22,9 +24,7 @@ class CotrainConfig(XiSchedule, PPOSettings):
     """Settings of `cotrain`. PPO's defaults are those of D.2."""
 
     env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Arguments for the environment, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
     method: Literal["single", "copier", "peer"] = Field(
         "peer", description="single has no exchange, copier is the exchange at xi = 0, and peer is PeerCT."
     )
@@ -132,5 +132,6 @@ class CotrainConfig(XiSchedule, PPOSettings):
             raise PeerPLError("pretrain clones offline, so its method cannot be sqil")
         return BCConfig(**extra, hidden=self.hidden, seed=seed)
 
-    def files(self) -> list[str]:
-        return [*(f"{agent}.safetensors" for agent in AGENTS), "metrics.json"]
+    def files(self) -> dict[str, OutputKind]:
+        checkpoints: dict[str, OutputKind] = {f"{agent}.safetensors": "checkpoint" for agent in AGENTS}
+        return {**checkpoints, "metrics.json": "cotrain metrics"}

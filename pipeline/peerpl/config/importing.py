@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field
 
 from peerpl.config.base import Count, Settings
+from peerpl.config.env_kwargs import EnvKwargs
 
 
 def _joined(value: object) -> object:
@@ -24,9 +25,7 @@ class ImportConfig(Settings):
         max_length=200,
         description="The environment. By default the one that the source names, or none.",
     )
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Arguments for the environment, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
     observations: Names | None = Field(
         None, description="Their columns or keys, in order: x,y,z or 'joint_*' or first..last."
     )
@@ -52,6 +51,7 @@ class ImportConfig(Settings):
         "auto", description="Without an environment. auto takes whole numbers as discrete."
     )
     subset: str | None = Field(None, description="robomimic: only the demonstrations in this mask.")
+    partial: bool = Field(False, description="Minari: take the episodes that are there, if some are missing.")
     delimiter: Annotated[str, Field(pattern=r'^([^"\r\n]|tab)$')] | None = Field(
         None, description="CSV: one character, or tab."
     )

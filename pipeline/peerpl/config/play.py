@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from peerpl.config.base import Count, Integer, Seed, Settings, by_kind
+from peerpl.config.env_kwargs import EnvKwargs
 
 Episodes = Annotated[Integer, Field(ge=1, le=1_000_000)]
 
@@ -22,6 +23,4 @@ class PlaySettings(Settings):
     )
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     env: str | None = Field(None, description="Play in this environment instead of the checkpoint's own.")
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Environment arguments to change, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Environment arguments to change, as YAML or JSON.")

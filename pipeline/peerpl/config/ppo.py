@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, model_validator
 
 from peerpl.config.base import (
     BinCount,
@@ -17,6 +17,7 @@ from peerpl.config.base import (
     Weight,
     by_kind,
 )
+from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.errors import PeerPLError
 
 
@@ -55,9 +56,7 @@ class ExpertConfig(PPOSettings):
     """Settings of `train_expert`."""
 
     env: str = Field(description="A Gymnasium id, or an Atari game such as Pong or ALE/Pong-v5.")
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Arguments for the environment, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
     steps: Count | None = by_kind(
         "Stop after this many environment steps, rounded up to whole iterations. "
         "With a target return the default is the schedule's length, or 1,000,000 without one.",

@@ -10,4 +10,6 @@ class RecordConfig(ActionNoise, PlaySettings):
     """Settings of `record`."""
 
     episodes: Episodes = Field(100, description="Episodes to record.")
-    greedy: bool = Field(False, description="Take the most likely action instead of sampling one.")
+    greedy: bool | None = Field(
+        None, description="Take the most likely action, or sample one. By default, as the policy's mode says."
+    )

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator
 
 from peerpl.config.base import Count, Fraction, Integer, Layers, Positive, Seed, normalise_keys
+from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
 from peerpl.objectives.schedules import Xi, XiSchedule
+from peerpl.runtime.own_files import OutputKind
 
 METRICS_NAME = "metrics.json"
 
@@ -49,9 +51,7 @@ class RLConfig(RewardNoise, XiSchedule):
     """Settings of `train_rl`. An optional setting that the algorithm does not use is an error."""
 
     env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="Arguments for the environment, as YAML or JSON."
-    )
+    env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
     algo: Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"] | None = Field(
         None, description="By default dqn, or ppo for images and with --init."
     )
@@ -134,7 +134,7 @@ class RLConfig(RewardNoise, XiSchedule):
         """What runs must share to be trained as one population; None if the algorithm takes one at a time."""
         if self.algo not in (None, "dqn", "dueling-dqn", "q-learning"):
             return None
-        shared = self.model_dump(mode="json", exclude=_PER_MEMBER)
+        shared = {name: value for name, value in self.with_secrets().items() if name not in _PER_MEMBER}
         form = self.replace(peer_form=self.peer_form or _DQN["peer_form"]).update_form
         return shared if self.algo == "q-learning" else {**shared, "form": form}
 
@@ -142,9 +142,11 @@ class RLConfig(RewardNoise, XiSchedule):
         """A config for each seed."""
         return [self.replace(seed=self.seed + offset, seeds=1) for offset in range(self.seeds)]
 
-    def files(self) -> list[str]:
+    def files(self) -> dict[str, OutputKind]:
         """What a run writes: a checkpoint for each seed, and then its metrics."""
-        return [*(f"seed-{self.seed + offset}.safetensors" for offset in range(self.seeds)), METRICS_NAME]
+        seeds = range(self.seed, self.seed + self.seeds)
+        checkpoints: dict[str, OutputKind] = {f"seed-{seed}.safetensors": "checkpoint" for seed in seeds}
+        return {**checkpoints, METRICS_NAME: "train-rl metrics"}
 
     def ppo_settings(self, *, images: bool) -> PPOSettings:
         extra = normalise_keys(self.ppo or {})

@@ -27,6 +27,8 @@ class Runtime(Settings):
         False, description="Read the VecNormalize pickle of a stable-baselines3 model."
     )
 
+    force: bool = Field(False, description="Replace whatever file is at an output's path.")
+
     def modules(self) -> list[str]:
         """`imports`, and the comma-separated names in PEERPL_IMPORT."""
         return [*self.imports, *os.environ.get("PEERPL_IMPORT", "").replace(",", " ").split()]

@@ -4,19 +4,33 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import ScalarNode
 
+from peerpl.config.env_kwargs import Unquoted
 from peerpl.errors import PeerPLError, did_you_mean
-from peerpl.runtime.files import check_input
+from peerpl.runtime.inputs import check_input
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 200_000
 
 
+class _Constructor(SafeConstructor):
+    def construct_text(self, node: ScalarNode) -> str:
+        text: str = self.construct_scalar(node)
+        return Unquoted(text) if node.style is None and Unquoted.applies_to(text) else text
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Plain data from YAML or JSON; `source` names it in errors."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        document = YAML(typ="safe", pure=True).load(text)
+        document = yaml.load(text)
     except MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise PeerPLError(f"{source} is not valid YAML{line}: {error.problem}") from None

@@ -7,8 +7,10 @@ frames that the next few hundred batches need.
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from peerpl.demos.batch import Batch
 from peerpl.demos.moments import Moments
@@ -20,13 +22,6 @@ from peerpl.runtime.seeds import Stream, generator
 
 _INDEX_BYTES = 64  # per stored row of a window, for the arrays that sort and find it
 _STEPS_AT_ONCE = 2**15
-
-
-def split_episodes(count: int, share: float, seed: int) -> tuple[Array, Array]:
-    """Training and validation episodes. Steps of one episode are too alike to put on both sides."""
-    held_out = min(max(round(count * share), 1), count - 1) if share else 0
-    order = generator(seed, Stream.SPLIT).permutation(count)
-    return np.sort(order[held_out:]), np.sort(order[:held_out])
 
 
 def spread(steps: Array, most: int) -> Array:
@@ -59,6 +54,7 @@ class StepTable:
 
     Attributes:
         moments: of the observations, where they are vectors.
+        digests: a checksum of each episode's observations and actions.
     """
 
     def __init__(
@@ -74,11 +70,19 @@ class StepTable:
         self._rows: Array | None = None
         is_vector = not (self._env.has_images or isinstance(self._env.observation_space, DiscreteSpace))
         self.moments = Moments() if is_vector else None
+        self.digests = np.zeros(len(demos), np.uint32)
         for index in range(len(demos)):
-            self._labels[self._starts[index] : self._starts[index + 1]] = coding.labels(demos.actions(index))
-            demos.verify(index, self.moments.add if self.moments else None)
+            actions = demos.actions(index)
+            self._labels[self._starts[index] : self._starts[index + 1]] = coding.labels(actions)
+            self.digests[index] = zlib_ng.crc32(actions.tobytes())
+            demos.verify(index, partial(self._take_in, index))
             if on_episode:
                 on_episode(index + 1)
+
+    def _take_in(self, episode: int, rows: Array) -> None:
+        self.digests[episode] = zlib_ng.crc32(rows.data, int(self.digests[episode]))
+        if self.moments:
+            self.moments.add(rows)
 
     def steps_of(self, episodes: Array) -> Array:
         chosen = np.zeros(len(self._demos), bool)

@@ -8,11 +8,13 @@ import numpy as np
 from peerpl.config.runtime import Runtime
 from peerpl.demos.batches import StepTable
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.splits import Split, split_episodes
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.seeds import Stream, generator
 
 
 class Corpus:
@@ -43,6 +45,20 @@ class Corpus:
         budget = self._runtime.memory_budget * 2**20
         with Progress("checking", len(self.reader), "episodes", quiet=self._runtime.quiet) as progress:
             return StepTable(self.reader, self.coding, budget, progress.update)
+
+    def split(self, share: float, seed: int, *, reporting_seed: int | None = None) -> Split:
+        """Training and validation episodes. With `reporting_seed`, neither has those of `reporting_split`."""
+        if reporting_seed is None:
+            return self._split(np.arange(len(self.reader)), share, generator(seed, Stream.SPLIT), False)
+        rest = self.reporting_split(share, reporting_seed).train
+        return self._split(rest, share, generator(seed, Stream.SPLIT), True)
+
+    def reporting_split(self, share: float, seed: int) -> Split:
+        """Holds out the episodes on which a comparison without a simulator reports."""
+        return self._split(np.arange(len(self.reader)), share, generator(seed, Stream.REPORT), True)
+
+    def _split(self, episodes: Array, share: float, rng: np.random.Generator, needed: bool) -> Split:
+        return split_episodes(episodes, self.reader.lengths, self.table.digests, share, rng, needed=needed)
 
     def best_of(self, episodes: Array, share: float) -> Array:
         """That share of `episodes` with the highest returns, rounded up. Of equals, the earlier stays."""

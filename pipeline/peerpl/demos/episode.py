@@ -22,6 +22,7 @@ class Episode:
         ending: why the episode ended.
         clean_actions: (T, ...) the actions before injected noise, for diagnostics.
         frame_stack: how many frames make an observation.
+        name: what its source called it.
     """
 
     stored: Array
@@ -30,6 +31,7 @@ class Episode:
     ending: Ending | None = None
     clean_actions: Array | None = None
     frame_stack: int | None = None
+    name: str | None = None
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -1,7 +1,6 @@
 """The layout of a demonstration file, and the checks that an episode's group follows it."""
 
 import math
-from pathlib import Path
 from typing import Literal
 
 import h5py
@@ -10,8 +9,7 @@ import numpy as np
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 
-FORMAT = "peerpl-demonstrations"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000_000
@@ -32,14 +30,6 @@ def limit_metadata_cache(file: h5py.File) -> None:
     cache.set_initial_size = True
     cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
     file.id.set_mdc_config(cache)
-
-
-def is_our_demos(path: Path) -> bool:
-    try:
-        with h5py.File(path, "r") as file:
-            return text_attribute(file, "format") == FORMAT
-    except (OSError, LayoutError, UnicodeError):
-        return False
 
 
 def group_name(index: int) -> str:

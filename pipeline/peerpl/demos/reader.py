@@ -14,7 +14,6 @@ from pydantic import JsonValue, TypeAdapter
 from peerpl.config.base import parse
 from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.layout import (
-    FORMAT,
     FORMAT_VERSION,
     MAX_EPISODES,
     MAX_STEPS,
@@ -31,8 +30,10 @@ from peerpl.envs.actions import Bins
 from peerpl.envs.spaces import Array, BoxSpace, Space, fault_in
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import StrPath, sha256
+from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import check_version, require_kind
+from peerpl.runtime.inputs import changed, sha256, stamp
+from peerpl.runtime.own_files import DEMOS_FORMAT
 
 
 class DemosReader:
@@ -48,10 +49,13 @@ class DemosReader:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         require_kind(self.path, "demonstrations")
+        self._watched: Path | int = self.path
+        self._stamp = stamp(self.path)
         with self._reading():
             # Each chunk is read at most once in a pass, so a chunk cache would only hold memory.
             self._file = h5py.File(self.path, "r", rdcc_nbytes=0)
             try:
+                self._watched = self._file.id.get_vfd_handle()
                 self._read_header()
             except BaseException:
                 self.close()
@@ -59,7 +63,7 @@ class DemosReader:
 
     def _read_header(self) -> None:
         attributes = self._file.attrs
-        if "format" not in attributes or text_attribute(self._file, "format") != FORMAT:
+        if "format" not in attributes or text_attribute(self._file, "format") != DEMOS_FORMAT:
             raise PeerPLError(
                 f"{self.path} is an HDF5 file, but not a demonstration file of PeerPL's; try 'peerpl import'"
             )
@@ -89,8 +93,13 @@ class DemosReader:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Also makes sure that all reads, and the digest, are of the content that was there at the start."""
         try:
-            yield
+            try:
+                yield
+            finally:
+                if stamp(self._watched) != self._stamp:
+                    raise changed(self.path)
         except LayoutError as error:
             raise PeerPLError(f"{self.path} is invalid: {error}") from None
         except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
@@ -107,6 +116,7 @@ class DemosReader:
 
     def close(self) -> None:
         self._file.close()
+        self._watched = self.path
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -125,7 +135,14 @@ class DemosReader:
                 ending=_ending(group),
                 clean_actions=self.actions(index, "clean_actions") if "clean_actions" in group else None,
                 frame_stack=self.env.frame_stack,
+                name=self.name_of(index),
             )
+
+    def name_of(self, index: int) -> str | None:
+        """What an episode's source called it."""
+        with self._reading():
+            group = self._file[group_name(index)]
+            return text_attribute(group, "name") if "name" in group.attrs else None
 
     def actions(self, index: int, name: str = "actions") -> Array:
         with self._reading():
@@ -184,7 +201,9 @@ class DemosReader:
 
     @cached_property
     def sha256(self) -> str:
-        return sha256(self.path)
+        """Of the file that is open, even if another has taken its name."""
+        with self._reading():
+            return sha256(self._file.id.get_vfd_handle())
 
     def summary(self) -> DemosSummary:
         returns = self.returns()

@@ -1,8 +1,7 @@
 """What a checkpoint remembers of the demonstrations that it learnt from."""
 
-from pydantic import JsonValue
-
 from peerpl.config.base import Record
+from peerpl.config.env_kwargs import Discreet
 
 
 class DemosSummary(Record):
@@ -10,4 +9,4 @@ class DemosSummary(Record):
     episodes: int
     steps: int
     mean_return: float | None
-    provenance: dict[str, JsonValue]
+    provenance: Discreet

@@ -14,11 +14,14 @@ import h5py
 import numpy as np
 
 from peerpl.demos.episode import Episode
-from peerpl.demos.layout import FORMAT, FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
+from peerpl.demos.layout import FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import replacing, require_space, write_bytes
+from peerpl.runtime.files import replacing, write_bytes
+from peerpl.runtime.interrupts import uninterrupted
+from peerpl.runtime.outputs import require_space
+from peerpl.runtime.own_files import DEMOS_FORMAT
 
 # From 1.10 on, HDF5 checksums its own metadata as well as our chunks.
 _HDF5_VERSIONS = ("v110", "v110")
@@ -62,6 +65,8 @@ def _store_episode(group: h5py.Group, episode: Episode) -> None:
         "ending": episode.ending is None,
     }
     group.attrs["absent"] = _text(",".join(part for part in absent if absent[part]) or "none")
+    if episode.name:
+        group.attrs["name"] = _text(episode.name)
     for name, values in datasets.items():
         if values is not None:
             _store(group, name, values)
@@ -69,7 +74,7 @@ def _store_episode(group: h5py.Group, episode: Episode) -> None:
 
 def write_shard(path: Path, episode: Episode) -> None:
     image = io.BytesIO()
-    with h5py.File(image, "w", libver=_HDF5_VERSIONS) as file:
+    with uninterrupted(), h5py.File(image, "w", libver=_HDF5_VERSIONS) as file:
         _store_episode(file.create_group(_SHARD_GROUP), episode)
     write_bytes(path, image.getvalue())
 
@@ -110,21 +115,27 @@ class _DeferredErrors(io.FileIO):
 
 
 @contextmanager
-def _new_file(
-    out: Path, scratch: Path, header: Mapping[str, object]
-) -> Iterator[tuple[h5py.File, Callable[[int], str]]]:
-    """The open file, and a function that counts an episode's steps and gives the name of its group."""
+def _new_file(out: Path, header: Mapping[str, object]) -> Iterator[tuple[h5py.File, Callable[[int], str]]]:
+    """The open file, and a function that counts an episode's steps and gives the name of its group.
+
+    HDF5 calls back into Python to write, so Ctrl-C has to wait for the gap between two episodes.
+    """
     episodes = steps = 0
 
     def next_group(length: int) -> str:
         nonlocal episodes, steps
         raw.raise_error()
+        allow_interrupt()
         episodes, steps = episodes + 1, steps + length
         if steps > MAX_STEPS:
             raise PeerPLError(f"{out} would hold more steps than the limit of {MAX_STEPS:,}")
         return group_name(episodes - 1)
 
-    with replacing(out, scratch) as temporary, _DeferredErrors(temporary, "w+") as raw:
+    with (
+        replacing(out) as temporary,
+        uninterrupted() as allow_interrupt,
+        _DeferredErrors(temporary, "w+") as raw,
+    ):
         try:
             with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
                 limit_metadata_cache(file)
@@ -136,7 +147,7 @@ def _new_file(
 
 def _header(env: EnvSpec, provenance: Mapping[str, object], executed: Executed) -> dict[str, object]:
     return {
-        "format": _text(FORMAT),
+        "format": _text(DEMOS_FORMAT),
         "format_version": FORMAT_VERSION,
         "env": _text(env.model_dump_json()),
         "provenance": _text(json.dumps(provenance)),
@@ -153,7 +164,7 @@ def assemble(
 ) -> None:
     """Write the demonstration file whose episodes are `shards`, in order."""
     require_space(out, sum(shard.stat().st_size for shard in shards))
-    with _new_file(out, shards[0].parent, _header(env, provenance, executed)) as (file, next_group):
+    with _new_file(out, _header(env, provenance, executed)) as (file, next_group):
         for shard in shards:
             with h5py.File(shard, "r") as source:
                 source.copy(_SHARD_GROUP, file, next_group(len(source[_SHARD_GROUP]["actions"])))
@@ -164,9 +175,8 @@ def write_demos(
     episodes: Iterable[Episode],
     env: EnvSpec,
     provenance: Mapping[str, object],
-    scratch: Path | None = None,
 ) -> None:
     """Write a demonstration file in one go, from episodes that could be had again."""
-    with _new_file(out, scratch or out.parent, _header(env, provenance, "actions")) as (file, next_group):
+    with _new_file(out, _header(env, provenance, "actions")) as (file, next_group):
         for episode in episodes:
             _store_episode(file.create_group(next_group(len(episode))), episode)

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from peerpl.compat import restore_numpy_float_alias
 from peerpl.config.base import explain
+from peerpl.config.env_kwargs import with_secrets
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
-from peerpl.envs.spec import EnvSpec
+from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.errors import NotInstalledError, PeerPLError
 
 
@@ -27,6 +28,7 @@ def _failure(env_id: str, doing: str, error: Exception) -> PeerPLError:
 
 def _make(env_id: str, kwargs: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
     restore_numpy_float_alias()
+    kwargs = with_secrets(dict(kwargs), env_id)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")
@@ -36,7 +38,7 @@ def _make(env_id: str, kwargs: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
         raise _failure(env_id, "start", error) from error
 
 
-def gym_spec(env_id: str, kwargs: Mapping[str, Any]) -> EnvSpec:
+def gym_spec(env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()) -> EnvSpec:
     """Describe a registered environment by starting it once."""
     with _make(env_id, kwargs) as env:
         observations = describe_observations(env.observation_space)
@@ -53,7 +55,13 @@ def gym_spec(env_id: str, kwargs: Mapping[str, Any]) -> EnvSpec:
             )
     try:
         return EnvSpec.model_validate(
-            {"id": env_id, "kwargs": kwargs, "observation_space": observations, "action_space": actions}
+            {
+                "id": env_id,
+                "kwargs": kwargs,
+                "wrappers": wrappers,
+                "observation_space": observations,
+                "action_space": actions,
+            }
         )
     except ValidationError as error:
         raise PeerPLError(f"{env_id} cannot be used: {explain(error, EnvSpec)}") from None

@@ -85,6 +85,8 @@ class CartPoleLanes:
 def make_lanes(env: EnvSpec, count: int) -> Lanes:
     registered = gymnasium.registry[env.name]
     is_cartpole = registered.entry_point == "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
-    if is_cartpole and not env.kwargs and not registered.kwargs and not registered.additional_wrappers:
+    if is_cartpole and not (
+        env.kwargs or env.wrappers or registered.kwargs or registered.additional_wrappers
+    ):
         return CartPoleLanes(count, registered.max_episode_steps or DEFAULT_STEP_CAP)
     return GymLanes(env, count)

@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import get_env_id
 
 from peerpl.envs.atari import STICKY, AtariSimulator, atari_ids, atari_spec
 from peerpl.envs.gym import GymSimulator, gym_spec
+from peerpl.envs.names import parts_named
 from peerpl.envs.random_mdp import register
 from peerpl.envs.simulator import Simulator
 from peerpl.envs.spaces import DictSpace
-from peerpl.envs.spec import EnvSpec
-from peerpl.errors import NotInstalledError, PeerPLError, did_you_mean
-from peerpl.runtime.progress import warn
+from peerpl.envs.spec import EnvSpec, Wrapper
+from peerpl.errors import NotInstalledError, PeerPLError, UnplayableError, did_you_mean
 
 
 def _full_id(name: str) -> str:
@@ -44,13 +45,10 @@ def _full_id_if_known(name: str) -> str:
         return name
 
 
-def resolve(name: str, kwargs: Mapping[str, Any]) -> EnvSpec:
+def resolve(name: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()) -> EnvSpec:
     """Describe the environment called `name`."""
     env_id = _full_id(name)
-    for key, value in kwargs.items():
-        if isinstance(value, str) and value.lower() in ("no", "off"):
-            warn(f"{key} is the text '{value}', which Python takes as true; write false if that is meant")
-    return atari_spec(env_id, kwargs) if env_id in atari_ids() else gym_spec(env_id, kwargs)
+    return atari_spec(env_id, kwargs) if env_id in atari_ids() else gym_spec(env_id, kwargs, wrappers)
 
 
 def with_sticky(name: str, kwargs: Mapping[str, Any], sticky: bool) -> Mapping[str, Any]:
@@ -59,25 +57,50 @@ def with_sticky(name: str, kwargs: Mapping[str, Any], sticky: bool) -> Mapping[s
     return {**kwargs, "repeat_action_probability": STICKY} if sticky else kwargs
 
 
+def _seen_as(trained_in: EnvSpec, space: DictSpace) -> DictSpace:
+    """The policy may have learnt from some of the keys, in any order, or from columns named after them."""
+    ours, offered = trained_in.observation_space, {part.key: part for part in space.parts}
+    if isinstance(ours, DictSpace):
+        fits = all(part.key in offered for part in ours.parts)
+        return DictSpace(parts=tuple(offered[part.key] for part in ours.parts)) if fits else space
+    named = parts_named(trained_in.names.observations, space)
+    order = [column for _, columns in named for column in columns]
+    if order != sorted(order):
+        raise PeerPLError(f"its columns are not in the order of the entries of {space}; import it with --env")
+    return DictSpace(parts=tuple(part for part, _ in named)) if named else space
+
+
 def environment_for(
     trained_in: EnvSpec, name: str | None, kwargs: Mapping[str, Any], sticky: bool, what: str = "the policy"
 ) -> EnvSpec:
     """Where a policy will play: its own environment unless `name` is another, with `kwargs` changed."""
     name = name or trained_in.id
     if name is None:
-        raise PeerPLError(f"{what} comes from data with no environment; name one with --env")
+        raise UnplayableError(f"{what} comes from data with no environment; name one with --env")
+    if not trained_in.names.ordered:
+        raise UnplayableError(
+            f"the actions of {what} are words, and their numbers in {name} are not known; "
+            "import the data again with --action-names, in the environment's order"
+        )
+    wrappers: Sequence[Wrapper] = ()
     if trained_in.id and _full_id(name) == _full_id_if_known(trained_in.id):
-        kwargs = {**trained_in.kwargs, **kwargs}
-    spec = resolve(name, with_sticky(name, kwargs, sticky))
-    ours, theirs = trained_in.observation_space, spec.observation_space
-    if isinstance(ours, DictSpace) and isinstance(theirs, DictSpace):
-        # The policy may have learnt from some of the keys, in any order.
-        offered = {part.key: part for part in theirs.parts}
-        if all(part.key in offered for part in ours.parts):
-            chosen = DictSpace(parts=tuple(offered[part.key] for part in ours.parts))
-            spec = spec.model_copy(update={"observation_space": chosen})
+        if trained_in.unplayable:
+            raise UnplayableError(
+                f"{what} cannot be played in {name}: {trained_in.unplayable}. "
+                "Register the task as it was under an id of its own, and name that with --env"
+            )
+        kwargs, wrappers = {**trained_in.kwargs, **kwargs}, trained_in.wrappers
+    spec = resolve(name, with_sticky(name, kwargs, sticky), wrappers)
+    if isinstance(spec.observation_space, DictSpace):
+        try:
+            spec = spec.model_copy(update={"observation_space": _seen_as(trained_in, spec.observation_space)})
+        except PeerPLError as error:
+            raise PeerPLError(f"{what} does not fit {spec.name}: {error}") from None
     trained_in.check_fits(spec, what)
-    return spec
+    names = trained_in.names
+    if names.choices and trained_in.action_space != spec.action_space:  # the data showed only some
+        names = names.model_copy(update={"choices": ()})
+    return spec.model_copy(update={"names": names})
 
 
 def common_environment(
@@ -92,7 +115,7 @@ def common_environment(
     for other in carried[1:]:
         other.check_fits(env, "--demos")
     for one in carried:
-        if one.inferred and one.action_space != env.action_space:
+        if one.inferred and not np.array_equal(one.action_space.limits(), env.action_space.limits()):
             raise PeerPLError(
                 f"the data showed only the actions {one.action_space}, and {env.name} has "
                 f"{env.action_space}; import it again with --env"

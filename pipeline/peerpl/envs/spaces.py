@@ -196,6 +196,8 @@ def fault_in(values: Array, space: Space | None = None) -> str | None:
         value, first, last = (array[outside].flat[0] for array in np.broadcast_arrays(values, first, last))
         return f"the value {value}, out of the range {first} to {last}"
     # Networks compute in float32, where a larger float64 is infinite.
-    if values.dtype.kind == "f" and not float(np.abs(values).max(initial=0)) <= _FLOAT32_MAX:
-        return "NaN or infinite values"
+    if values.dtype.kind == "f" and not (most := float(np.abs(values).max(initial=0))) <= _FLOAT32_MAX:
+        return (
+            f"the value {most:g}, too large for float32" if math.isfinite(most) else "NaN or infinite values"
+        )
     return None

@@ -4,9 +4,11 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, model_validator
 
 from peerpl.config.base import Fraction, Record
+from peerpl.config.env_kwargs import Discreet
+from peerpl.envs.names import Names
 from peerpl.envs.spaces import (
     SMALLEST_IMAGE,
     ActionSpace,
@@ -45,22 +47,34 @@ class AtariSettings(Record):
         return ATARI_SCREEN if self.raw else (self.frame_stack, self.screen_size, self.screen_size)
 
 
+class Wrapper(Record):
+    """One of Gymnasium's own wrappers, by the name of its class."""
+
+    name: str = Field(max_length=200)
+    kwargs: Discreet = {}
+
+
 class EnvSpec(Record):
     """An environment's id, arguments, preprocessing and spaces.
 
     Attributes:
         id: None for imported data whose environment was not named.
+        wrappers: applied in order, innermost first.
+        unplayable: why the environment that the data came from cannot be built again, if it cannot.
         inferred: whether the spaces are only what the data showed, which may not be all that they hold.
         whole_stacks: whether a file stores each Atari stack, as they cannot be rebuilt from single frames.
     """
 
     id: str | None = Field(max_length=200)
-    kwargs: dict[str, JsonValue] = {}
+    kwargs: Discreet = {}
+    wrappers: tuple[Wrapper, ...] = Field((), max_length=50)
+    unplayable: str | None = None
     atari: AtariSettings | None = None
     observation_space: ObservationSpace = Field(discriminator="type")
     action_space: ActionSpace = Field(discriminator="type")
     inferred: bool = False
     whole_stacks: bool = False
+    names: Names = Names()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -75,6 +89,14 @@ class EnvSpec(Record):
         space = self.observation_space
         if self.atari and (space.shape, space.dtype) != (self.atari.shape, "uint8"):
             raise ValueError(f"the Atari settings give observations of {self.atari.shape}, not {space}")
+        sizes = {
+            "observations": math.prod(space.shape),
+            "actions": math.prod(actions.shape),
+            "choices": actions.n if isinstance(actions, DiscreteSpace) else 0,
+        }
+        for what, size in sizes.items():
+            if (count := len(getattr(self.names, what))) not in (0, size):
+                raise ValueError(f"there are {count:,} names for {size:,} {what}")
         return self
 
     @property
@@ -173,10 +195,10 @@ class EnvSpec(Record):
         ours, theirs = self.action_space, other.action_space
         if ours.type != theirs.type or ours.shape != theirs.shape:
             return False
-        if self.inferred and not isinstance(ours, BoxSpace):  # the data may never have used some actions
-            (first, last), (least, most) = ours.limits(), theirs.limits()
-            return bool((least <= first).all() and (last <= most).all())
-        return isinstance(ours, BoxSpace) or ours == theirs
+        (first, last), (least, most) = ours.limits(), theirs.limits()
+        if self.inferred:  # the data may never have used some actions
+            return isinstance(ours, BoxSpace) or bool((least <= first).all() and (last <= most).all())
+        return isinstance(ours, BoxSpace) or np.array_equal([first, last], [least, most])
 
     def _interface(self) -> dict[str, Any]:
         atari = {"Atari game": self.atari.game, "frameskip": self.atari.frameskip} if self.atari else {}

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import sha256
 from peerpl.runtime.fingerprint import fingerprint
+from peerpl.runtime.inputs import sha256
 
 
 def import_modules(names: Iterable[str]) -> list[str]:

@@ -18,7 +18,8 @@ from peerpl.evaluation.scores import MODES, ModeScores, Scores
 from peerpl.evaluation.statistics import interval
 from peerpl.evaluation.video import check_video, write_video
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, sha256, write_json
+from peerpl.runtime.files import StrPath, write_json
+from peerpl.runtime.outputs import claim
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.seeds import Stream
 
@@ -48,10 +49,12 @@ def evaluate(
     config = config.resolved(images=env.has_images)
     if video is not None:
         check_video(Path(video))
-    prepare_outputs([out, video], inputs)
 
     modes: dict[str, ModeScores] = {}
-    with computing(runtime, images=env.has_images) as (device, threads):
+    with (
+        claim([(out, "scores"), (video, "video")], inputs, force=runtime.force),
+        computing(runtime, images=env.has_images) as (device, threads),
+    ):
         actor.network.to(device)
         if video is not None:
             with closing(Arena(actor, env, lanes=1, threads=threads, render=True)) as studio:
@@ -66,17 +69,18 @@ def evaluate(
                     arena, config, mode, lambda n: progress.update(len(modes) * config.episodes + n)
                 )
 
-    scores = Scores(
-        env=env.name,
-        env_kwargs=env.kwargs,
-        sampled=modes["sampled"],
-        greedy=modes["greedy"],
-        config=config.model_dump(mode="json"),
-        policy_sha256=sha256(Path(policy)),
-        training=given(actor.training),
-    )
-    if out is not None:
-        write_json(Path(out), scores.model_dump(mode="json"))
+        scores = Scores(
+            env=env.name,
+            env_kwargs=env.kwargs,
+            mode=actor.mode,
+            sampled=modes["sampled"],
+            greedy=modes["greedy"],
+            config=config.model_dump(mode="json"),
+            policy_sha256=inputs[Path(policy)],
+            training=given(actor.training),
+        )
+        if out is not None:
+            write_json(Path(out), scores.model_dump(mode="json"))
     return scores
 
 

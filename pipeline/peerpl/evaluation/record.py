@@ -13,8 +13,9 @@ from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Arena, Rules, lanes_for
 from peerpl.policies.heads import CategoricalHead
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, require_space, sha256
+from peerpl.runtime.files import StrPath
 from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.outputs import claim, require_space
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream
@@ -39,7 +40,8 @@ def record(
     runtime, config, out = runtime or Runtime(), config or RecordConfig(), Path(out)
     modules = import_modules(runtime.modules())
     actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
-    config = config.resolved(images=env.has_images)
+    greedy = actor.mode == "greedy" if config.greedy is None else config.greedy
+    config = config.replace(greedy=greedy).resolved(images=env.has_images)
     if config.is_noisy and not isinstance(actor.head, CategoricalHead):
         raise PeerPLError(
             f"noise replaces one label by another, and {policy} is a Gaussian policy, which has none"
@@ -47,24 +49,25 @@ def record(
     rules = Rules(
         seed=config.seed,
         stream=Stream.RECORD,
-        greedy=config.greedy,
+        greedy=greedy,
         max_steps=config.max_steps,
         noise=config.confusions(actor.head.coding.sizes) if isinstance(actor.head, CategoricalHead) else (),
         execute_noise=config.noise_on == "action",
         keep=True,
     )
-    prepare_outputs([out], inputs, size=config.episodes * _SMALLEST_EPISODE_BYTES)
     provenance = {
         "stage": "record",
         "config": config.model_dump(mode="json"),
-        "policy_sha256": sha256(Path(policy)),
-        **({"vecnormalize_sha256": sha256(inputs[1])} if inputs[1:] else {}),
+        **dict(zip(("policy_sha256", "vecnormalize_sha256"), inputs.values(), strict=False)),
         "peerpl_version": __version__,
     }
 
+    key = fingerprint(provenance, config.with_secrets(), modules, code_digest(__name__))
+    size = config.episodes * _SMALLEST_EPISODE_BYTES
     with (
+        claim([(out, "demonstration file")], inputs, force=runtime.force, size=size),
         computing(runtime, images=env.has_images) as (device, threads),
-        resume_folder(out, fingerprint(provenance, modules, code_digest(__name__))) as folder,
+        resume_folder(out, key) as folder,
     ):
         shards = [folder / f"episode-{index}.h5" for index in range(config.episodes)]
         missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import JsonValue
-
 from peerpl.config.base import Record
-from peerpl.policies.header import Training
+from peerpl.config.env_kwargs import Discreet
+from peerpl.policies.header import Mode, Training
 
 MODES = ("sampled", "greedy")
 
@@ -35,13 +34,14 @@ class ModeScores(Record):
 
 
 class Scores(Record):
-    """What `evaluate` returns, and writes as JSON."""
+    """What `evaluate` returns, and writes as JSON. `mode` is the one that the policy acts in by default."""
 
     kind: Literal["scores"] = "scores"
     env: str
-    env_kwargs: dict[str, JsonValue] = {}
+    env_kwargs: Discreet = {}
+    mode: Mode = "sampled"
     sampled: ModeScores
     greedy: ModeScores
-    config: dict[str, JsonValue]
+    config: Discreet
     policy_sha256: str
     training: Training

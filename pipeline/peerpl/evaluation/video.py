@@ -11,6 +11,7 @@ from PIL import Image
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import replacing
+from peerpl.runtime.own_files import MARK
 from peerpl.runtime.progress import warn
 
 MAX_GIF_FRAMES = 2000  # Pillow holds all of a GIF's frames in memory
@@ -37,7 +38,9 @@ def _write_gif(path: Path, first: Array, rest: Iterator[Array], frames_per_secon
     others = (paletted(frame) for frame in itertools.islice(rest, MAX_GIF_FRAMES - 1))
     # Browsers slow a GIF down if its frames last less than 20 ms.
     milliseconds = max(20, round(1000 / frames_per_second, -1))
-    paletted(first).save(path, "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0)
+    paletted(first).save(
+        path, "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0, comment=MARK
+    )
     if next(rest, None) is not None:
         warn(f"the GIF shows the first {MAX_GIF_FRAMES:,} frames; an .mp4 would show the whole episode")
 
@@ -46,7 +49,11 @@ def _write_mp4(path: Path, first: Array, rest: Iterator[Array], frames_per_secon
     import imageio_ffmpeg
 
     height, width, _ = first.shape
-    options = {"fps": frames_per_second, "macro_block_size": 2, "output_params": ["-f", "mp4"]}
+    options = {
+        "fps": frames_per_second,
+        "macro_block_size": 2,
+        "output_params": ["-f", "mp4", "-metadata", f"comment={MARK}"],
+    }
     with closing(imageio_ffmpeg.write_frames(str(path.absolute()), (width, height), **options)) as encoder:
         encoder.send(None)
         for frame in itertools.chain([first], rest):

@@ -5,13 +5,15 @@ from typing import Literal
 
 from peerpl.errors import PeerPLError
 from peerpl.runtime.extras import require_extra
-from peerpl.runtime.files import StrPath, prepare_outputs
+from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import require_kind
+from peerpl.runtime.outputs import claim
+from peerpl.runtime.own_files import OutputKind
 
 Target = Literal["onnx", "sb3", "minari"]
 
 
-def export(file: StrPath, out: StrPath, *, to: Target) -> Path:
+def export(file: StrPath, out: StrPath, *, to: Target, force: bool = False) -> Path:
     """Write a checkpoint as an ONNX model or an SB3 zip, or demonstrations as a Minari dataset's folder."""
     file, out = Path(file), Path(out)
     if to not in ("onnx", "sb3", "minari"):
@@ -23,14 +25,16 @@ def export(file: StrPath, out: StrPath, *, to: Target) -> Path:
 
         write_minari(file, out)
         return out
-    prepare_outputs([out], [file], file.stat().st_size)
     if to == "onnx":
         require_extra("onnx", "onnx", "onnxscript")
-        from peerpl.exports.onnx_model import write_onnx
+    kind: OutputKind = "ONNX export" if to == "onnx" else "SB3 export"
+    with claim([(out, kind)], [file], force=force, size=file.stat().st_size):
+        if to == "onnx":
+            from peerpl.exports.onnx_model import write_onnx
 
-        write_onnx(file, out)
-    else:
-        from peerpl.exports.sb3_model import write_sb3
+            write_onnx(file, out)
+        else:
+            from peerpl.exports.sb3_model import write_sb3
 
-        write_sb3(file, out)
+            write_sb3(file, out)
     return out

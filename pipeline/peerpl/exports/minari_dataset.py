@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +20,10 @@ from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.complete import REPEATED, all_observations
-from peerpl.runtime.files import prepare_outputs, writing
+from peerpl.runtime.files import writing
+from peerpl.runtime.outputs import holding
 from peerpl.runtime.progress import warn
+from peerpl.runtime.scratch import scratch_in
 
 
 def _gym_spec(env: EnvSpec) -> gymnasium.envs.registration.EnvSpec | None:
@@ -68,12 +69,12 @@ def write_minari(demos: Path, out: Path) -> None:
         )
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise PeerPLError(f"{out} exists; remove it, or choose another version number")
-    prepare_outputs([out.with_name(f".{out.name}")], size=demos.stat().st_size)
     absent: Counter[str] = Counter()
     with (
         DemosReader(demos) as reader,
+        holding(out, demos.stat().st_size),
         writing(out),
-        tempfile.TemporaryDirectory(prefix=".peerpl-", dir=out.parent) as scratch,
+        scratch_in(out.parent) as scratch,
     ):
         env, folder = reader.env, Path(scratch, out.name).resolve()  # Minari mishandles a relative path
         folder.mkdir()

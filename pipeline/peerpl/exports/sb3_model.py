@@ -5,6 +5,7 @@ first layer, and the zip is one of SB3's own policies.
 """
 
 import io
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from peerpl.policies.networks import set_weights, weights_of
 from peerpl.policies.sb3_network import is_transposed
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.files import write_bytes
+from peerpl.runtime.own_files import MARK
 from peerpl.runtime.progress import warn
 from peerpl.sb3 import BinnedPolicy
 
@@ -115,4 +117,6 @@ def write_sb3(checkpoint: Path, out: Path) -> None:
     set_weights(model.policy, weights)
     archive = io.BytesIO()
     model.save(archive)
+    with zipfile.ZipFile(archive, "a") as marked:
+        marked.comment = MARK.encode()
     write_bytes(out, archive.getvalue())

@@ -10,19 +10,19 @@ from peerpl.config.base import given
 from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.runtime import Runtime
 from peerpl.demos.batch import Batch
-from peerpl.demos.batches import split_episodes, spread
+from peerpl.demos.batches import spread
 from peerpl.demos.corpus import Corpus
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
 from peerpl.learners.peer_bc import PeerBC
-from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
+from peerpl.learners.snapshot import Snapshot, training_state
 from peerpl.objectives.peer_loss import PeerLoss
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Architecture, Curve, Header, Standardisation, Training, architecture_for
 from peerpl.policies.init import Init
 from peerpl.policies.networks import build_network
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_curve
+from peerpl.runtime.files import write_bytes
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.resume import resume_folder
@@ -49,30 +49,31 @@ def clone(
     config: BCConfig,
     runtime: Runtime,
     *,
-    log: StrPath | None = None,
     init: Init | None = None,
     view_mask: ViewMask | None = None,
     keep: Mapping[int, Path] | None = None,
-) -> Path:
-    """`train_bc`, optionally from a policy, on a view, or keeping the checkpoints of earlier steps.
+    reporting_seed: int | None = None,
+) -> None:
+    """Write a clone to `out`, which the caller has claimed. `config` must have its xi.
 
-    `init` and the view are not in the resume key, so `out` must differ where they do.
+    It may start from a policy, see a view, keep the checkpoints of earlier steps, or leave out the episodes
+    that a comparison reports on. `init` and the view are not in the resume key, so `out` must differ where
+    they do.
     """
     env, keep = corpus.env, keep or {}
     config = config.resolved(images=env.has_images)
     steps = given(config.steps)
-    size = training_bytes(architecture_for(env, given(config.hidden), corpus.bins).least_parameters(env))
-    prepare_outputs([out, log], [corpus.reader.path], size)
     training = Training(
         stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=corpus.summary
     )
-    episodes, held_out = split_episodes(len(corpus.reader), config.validation, config.seed)
+    episodes, held_out = corpus.split(config.validation, config.seed, reporting_seed=reporting_seed)
     episodes = corpus.best_of(episodes, config.top)
 
     with (
         computing(runtime, images=env.has_images) as compute,
         resume_folder(
-            out, fingerprint(training.model_dump(mode="json"), list(keep), code_digest(__name__))
+            out,
+            fingerprint(training.model_dump(mode="json"), list(keep), reporting_seed, code_digest(__name__)),
         ) as folder,
     ):
         table, architecture = corpus.table, init.architecture if init else architecture_of(corpus, config)
@@ -91,7 +92,9 @@ def clone(
 
         def save(path: Path) -> None:
             so_far = training.model_copy(update={"steps": monitor.step})
-            header = Header(env=env, architecture=architecture, training=so_far, curve=monitor.curve)
+            header = Header(
+                env=env, architecture=architecture, mode="greedy", training=so_far, curve=monitor.curve
+            )
             save_checkpoint(path, header, network)
 
         def after_step() -> None:
@@ -110,9 +113,6 @@ def clone(
         for step, path in keep.items():
             write_bytes(path, (folder / f"step-{step}").read_bytes())
         save(out)
-        if log is not None:
-            write_curve(Path(log), monitor.curve)
-    return out
 
 
 class Monitor:

@@ -1,6 +1,6 @@
 """The `cotrain` stage: two PPO agents on two views, which teach each other."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -21,8 +21,9 @@ from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.policies.init import Init
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream, draw_seed, generator
@@ -79,10 +80,20 @@ def cotrain(
     runtime, out = runtime or Runtime(), Path(out)
     modules = import_modules(runtime.modules())
     start = None if init is None else Init.load(Path(init), config.hidden)
-    carried, summary = [start.env] if start else [], None
-    if demos is not None:
-        with DemosReader(demos) as reader:
-            carried, summary = [*carried, reader.env], reader.summary()
+    with nullcontext() if demos is None else DemosReader(demos) as reader:
+        return _cotrain(out, config, reader, start, modules, runtime)
+
+
+def _cotrain(
+    out: Path,
+    config: CotrainConfig,
+    demos: DemosReader | None,
+    start: Init | None,
+    modules: object,
+    runtime: Runtime,
+) -> dict[str, Any]:
+    carried = [source.env for source in (start, demos) if source is not None]
+    summary, init = None if demos is None else demos.summary(), start.path if start else None
     env = common_environment(config.env, config.env_kwargs, carried)
     config = config.replace(hidden=start.architecture.hidden) if start else config
     config = config.for_task(env, has_demos=demos is not None)
@@ -93,11 +104,21 @@ def cotrain(
         )
     architecture = start.architecture if start else architecture_for(env, given(config.hidden))
     size = len(AGENTS) * training_bytes(architecture.least_parameters(env))
-    prepare_outputs([out / name for name in config.files()], filter(None, [demos, init]), size)
     settings, init_sha256 = config.model_dump(mode="json"), start.sha256 if start else None
-    key = fingerprint(settings, init_sha256, summary and summary.sha256, modules, code_digest(__name__))
+    key = fingerprint(
+        config.with_secrets(), init_sha256, summary and summary.sha256, modules, code_digest(__name__)
+    )
 
     with ExitStack() as stack:
+        stack.enter_context(
+            claim_folder(
+                out,
+                config.files(),
+                [None if demos is None else demos.path, init],
+                force=runtime.force,
+                size=size,
+            )
+        )
         compute = stack.enter_context(computing(runtime, images=env.has_images))
         folder = stack.enter_context(resume_folder(out.resolve(), key))
         agents = []
@@ -106,9 +127,8 @@ def cotrain(
             if demos is not None:
                 if not (pretrained := folder / f"pretrained-{name}.safetensors").exists():
                     lesson = config.pretraining(seed)
-                    with DemosReader(demos) as reader:
-                        corpus = Corpus(reader, lesson.bins, runtime)
-                        clone(corpus, pretrained, lesson, runtime, init=start, view_mask=mask)
+                    corpus = Corpus(demos, lesson.bins, runtime)
+                    clone(corpus, pretrained, lesson, runtime, init=start, view_mask=mask)
                 weights = Init.load(pretrained, None)
                 architecture = weights.architecture  # with the data's statistics, the same for both views
             run = stack.enter_context(closing(PPORun(env, architecture, config.replace(seed=seed), compute)))
@@ -129,14 +149,14 @@ def cotrain(
             header = Header(env=env, architecture=architecture, training=training, curve=agent.curve)
             save_checkpoint(folder / f"{agent.name}.safetensors", header, agent.run.network)
         # Only now, so that a divergence in one agent does not leave a pair from two different runs.
-        for name in config.files()[:-1]:
+        for name in (f"{agent}.safetensors" for agent in AGENTS):
             write_bytes(out / name, (folder / name).read_bytes())
         metrics: dict[str, Any] = {"env": env.id, "method": config.method, "steps": agents[0].run.steps}
         for agent in agents:
             mask = masks[agent.name]
             figures = {name: agent.curve[-1][name] for name in ("return", "entropy")}
             metrics[agent.name] = {"mask": mask if isinstance(mask, str) else list(mask), **figures}
-        write_json(out / config.files()[-1], metrics)
+        write_json(out / "metrics.json", metrics)
     return metrics
 
 

@@ -1,7 +1,8 @@
 """The `train-expert` stage: PPO, stopped early on purpose."""
 
+import os
 import statistics
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from peerpl.config.base import given
@@ -17,12 +18,14 @@ from peerpl.learners.snapshot import Snapshot, training_bytes, training_state
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_curve, writing
+from peerpl.runtime.files import StrPath, write_bytes, write_curve, writing
 from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.outputs import check_replaceable, claim, holding
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.resume import resume_folder
 
 RECENT_EPISODES = 20
+_KEPT = f"step-{'[0-9]' * 9}.safetensors"
 
 
 def train_expert(
@@ -45,10 +48,8 @@ def train_expert(
     actions = env.action_space
     bins = Bins.between(*actions.limits(), config.bins) if isinstance(actions, BoxSpace) else None
     architecture = architecture_for(env, given(config.hidden), bins)
-    prepare_outputs([out, log], size=training_bytes(architecture.least_parameters(env)))
-    kept = out.parent / f"{out.stem}-checkpoints"
-    if config.keep_every and kept.exists() and not kept.is_dir():
-        raise PeerPLError(f"cannot keep checkpoints in {kept}: it is not a folder")
+    size = training_bytes(architecture.least_parameters(env))
+    kept = _kept_folder(out, config, force=runtime.force)
     settings, last_step = config.model_dump(mode="json"), given(config.steps)
     curve: Curve = []
 
@@ -57,8 +58,10 @@ def train_expert(
         return Header(env=env, architecture=architecture, training=training, curve=curve)
 
     with (
+        claim([(out, "checkpoint"), (log, "learning curve")], force=runtime.force, size=size),
+        holding(kept) if config.keep_every else nullcontext(),
         computing(runtime, images=env.has_images) as compute,
-        resume_folder(out, fingerprint(settings, modules, code_digest(__name__))) as folder,
+        resume_folder(out, fingerprint(config.with_secrets(), modules, code_digest(__name__))) as folder,
         closing(PPORun(env, architecture, config, compute)) as run,
     ):
         snapshot = Snapshot(folder, training_state(run.network, run.optimizer), runtime.save_every)
@@ -99,6 +102,20 @@ def train_expert(
     return out
 
 
+def _kept_folder(out: Path, config: ExpertConfig, *, force: bool) -> Path:
+    """A run removes the checkpoints there that it did not write, so no two outputs may share it."""
+    name = out.name.removesuffix(".safetensors")
+    folder = out.parent / f"{name}-checkpoints"
+    if config.keep_every and os.path.lexists(folder):
+        if not folder.is_dir():
+            raise PeerPLError(f"cannot keep checkpoints in {folder}: it is not a folder")
+        if (twin := out.with_name(f"{name}.safetensors" if name == out.name else name)).is_file():
+            raise PeerPLError(f"{folder} holds the checkpoints of {twin}; choose another name than {out}")
+        for checkpoint in folder.glob(_KEPT):
+            check_replaceable(checkpoint, "checkpoint", force=force)
+    return folder
+
+
 def _reached(recent: list[float], target: float | None) -> bool:
     return target is not None and len(recent) == RECENT_EPISODES and statistics.fmean(recent) >= target
 
@@ -106,7 +123,7 @@ def _reached(recent: list[float], target: float | None) -> bool:
 def _remove_others(folder: Path, ours: Path) -> None:
     """Checkpoints kept by the run whose output has just been replaced would pass for this run's."""
     with writing(folder):
-        for checkpoint in folder.glob(f"step-{'[0-9]' * 9}.safetensors"):
+        for checkpoint in folder.glob(_KEPT):
             if not (ours / checkpoint.name).exists():
                 checkpoint.unlink()
 

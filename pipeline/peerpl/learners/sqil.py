@@ -33,7 +33,6 @@ from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Architecture, Curve, Header, Training
 from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import OwnRandomness, computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_curve
 from peerpl.runtime.progress import Progress, warn
 
 MAX_MEMORY_BYTES = 4 * 2**30  # for each of the two replay memories
@@ -88,10 +87,9 @@ def train_sqil(
     config: BCConfig,
     runtime: Runtime,
     *,
-    log: StrPath | None = None,
     env: EnvSpec | None = None,
     keep: Mapping[int, Path] | None = None,
-) -> Path:
+) -> None:
     """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
     source, env = str(corpus.reader.path), env or corpus.env
     if env.id is None:
@@ -100,7 +98,6 @@ def train_sqil(
     env.require_discrete()
     config = config.resolved(images=env.has_images)
     steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
-    prepare_outputs([out, log], [corpus.reader.path])
     changes = {"activation": "relu", "exploration": EpsilonGreedy(epsilon=_EPSILON)}
     architecture = architecture_of(corpus, config).model_copy(update=changes)
     curve: Curve = []
@@ -137,7 +134,7 @@ def train_sqil(
             training = Training(
                 stage="train-bc", config=config.model_dump(mode="json"), steps=step, demos=corpus.summary
             )
-            header = Header(env=env, architecture=architecture, training=training, curve=curve)
+            header = Header(env=env, architecture=architecture, mode="greedy", training=training, curve=curve)
             save_checkpoint(path, header, cast(Network, model.q_net.network))  # type: ignore[attr-defined]
 
         def after_step(step: int) -> None:
@@ -158,6 +155,3 @@ def train_sqil(
         sqil.train(total_timesteps=ENVS * steps, callback=before_step, log_interval=None)
         after_step(steps)
         save(out, steps)
-    if log is not None:
-        write_curve(Path(log), curve)
-    return out

@@ -8,7 +8,10 @@ from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.user_modules import import_modules
 from peerpl.learners.cloning import clone
-from peerpl.runtime.files import StrPath
+from peerpl.learners.snapshot import training_bytes
+from peerpl.policies.header import architecture_for, read_header
+from peerpl.runtime.files import StrPath, write_curve
+from peerpl.runtime.outputs import claim
 
 
 def train_bc(
@@ -31,12 +34,19 @@ def train_bc(
         log: a CSV file for the learning curves, which the checkpoint holds in any case.
         runtime: how to run.
     """
-    config, runtime = config or BCConfig(), runtime or Runtime()
+    config, runtime, out = config or BCConfig(), runtime or Runtime(), Path(out)
     with DemosReader(demos) as reader:
-        corpus = Corpus(reader, config.bins, runtime)
-        if config.method != "sqil":
-            return clone(corpus, Path(out), config, runtime, log=log)
-        from peerpl.learners.sqil import train_sqil  # which alone needs the simulators
+        corpus, env = Corpus(reader, config.bins, runtime), reader.env
+        hidden = config.value("hidden", images=env.has_images)
+        size = training_bytes(architecture_for(env, hidden, corpus.bins).least_parameters(env))
+        with claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size):
+            if config.method == "sqil":
+                from peerpl.learners.sqil import train_sqil  # which alone needs the simulators
 
-        import_modules(runtime.modules())
-        return train_sqil(corpus, Path(out), config, runtime, log=log)
+                import_modules(runtime.modules())
+                train_sqil(corpus, out, config, runtime)
+            else:
+                clone(corpus, out, config, runtime)
+            if log is not None:
+                write_curve(Path(log), read_header(out).curve)
+    return out

@@ -11,7 +11,7 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Training
+from peerpl.policies.header import Mode, Training
 from peerpl.policies.heads import CategoricalHead, GaussianHead
 from peerpl.policies.networks import Network
 
@@ -40,12 +40,13 @@ class Actor:
     network: ActorNetwork
     head: CategoricalHead | GaussianHead
     training: Training | None = None
+    mode: Mode = "sampled"
 
     @classmethod
-    def of(cls, network: Network, training: Training | None = None) -> "Actor":
-        return cls(network.env, network, network.head, training)
+    def of(cls, network: Network) -> "Actor":
+        return cls(network.env, network, network.head)
 
     @classmethod
     def load(cls, path: Path) -> "Actor":
         header, network = load_checkpoint(path)
-        return cls.of(network, header.training)
+        return cls(header.env, network, network.head, header.training, header.mode)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import JsonValue
 from safetensors import SafetensorError, safe_open
 
 from peerpl.config.base import Layers, Positive, Record, parse
+from peerpl.config.env_kwargs import Discreet
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
@@ -24,7 +24,7 @@ from peerpl.objectives.exploration import Exploration
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
 MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
@@ -34,6 +34,7 @@ NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 NATURE_FEATURES = 512
 
 Curve = list[dict[str, float | None]]
+Mode = Literal["sampled", "greedy"]
 
 
 class Standardisation(Record):
@@ -99,7 +100,7 @@ class Training(Record):
     """How a policy was made."""
 
     stage: str
-    config: dict[str, JsonValue]
+    config: Discreet
     steps: int
     demos: DemosSummary | None = None
     init_sha256: str | None = None
@@ -107,12 +108,13 @@ class Training(Record):
 
 
 class Header(Record):
-    """All of a checkpoint but its weights."""
+    """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise."""
 
     format_version: int = FORMAT_VERSION
     env: EnvSpec
     architecture: Architecture
     view_mask: ViewMask | None = None
+    mode: Mode = "sampled"
     training: Training
     curve: Curve = []
     weights_sha256: str | None = None

@@ -8,7 +8,7 @@ from peerpl.errors import PeerPLError
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Architecture
 from peerpl.policies.networks import Network, set_weights, weights_of
-from peerpl.runtime.files import sha256
+from peerpl.runtime.inputs import sha256, unchanged
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,18 +18,20 @@ class Init:
     env: EnvSpec
     architecture: Architecture
     network: Network
+    path: Path
     sha256: str
 
     @classmethod
     def load(cls, path: Path, hidden: tuple[int, ...] | None) -> "Init":
         """`hidden` is what the user asked for, if anything."""
-        header, network = load_checkpoint(path)
+        with unchanged([path]):
+            (header, network), digest = load_checkpoint(path), sha256(path)
         architecture = header.architecture
         if architecture.exploration is not None:
             raise PeerPLError(f"{path} holds action values; --init takes an expert or a PeerBC policy")
         if hidden not in (None, architecture.hidden):
             raise PeerPLError(f"hidden cannot differ from that of --init, {list(architecture.hidden)}")
-        return cls(header.env, architecture, network, sha256(path))
+        return cls(header.env, architecture, network, path, digest)
 
     def copy_to(self, network: Network) -> None:
         set_weights(network, weights_of(self.network))

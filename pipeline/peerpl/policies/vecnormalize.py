@@ -9,7 +9,8 @@ import numpy as np
 
 from peerpl.envs.spaces import Array, DictSpace, ObservationSpace
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import StrPath, check_input
+from peerpl.runtime.files import StrPath
+from peerpl.runtime.inputs import check_input
 
 MAX_PICKLE_BYTES = 256 * 2**20
 NONE = "none"

@@ -13,8 +13,8 @@ from peerpl.demos.summary import DemosSummary
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.scores import Scores
 from peerpl.policies.header import Curve, Training, read_header
-from peerpl.runtime.files import check_input, sha256
 from peerpl.runtime.formats import kind_of
+from peerpl.runtime.inputs import check_input, sha256
 from peerpl.studies.index import INDEX_NAME, StudyIndex
 
 MAX_JSON_BYTES = 64 * 2**20

@@ -8,8 +8,9 @@ import numpy as np
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.actions import ActionCoding
 from peerpl.policies.header import read_weights
-from peerpl.runtime.files import StrPath, sha256
+from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import require_kind
+from peerpl.runtime.inputs import sha256, unchanged
 
 _BINS = 7  # for the counts of continuous actions
 
@@ -20,7 +21,8 @@ def inspect(path: StrPath) -> dict[str, Any]:
     if require_kind(path, "demonstrations", "checkpoint") == "demonstrations":
         with DemosReader(path) as demos:
             return describe_demos(demos)
-    return _describe_checkpoint(path)
+    with unchanged([path]):
+        return _describe_checkpoint(path)
 
 
 def describe_demos(demos: DemosReader) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from peerpl.reports.collect import collect
 from peerpl.reports.sections import build_sections
 from peerpl.reports.tables import as_metrics, as_records, as_text
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+from peerpl.runtime.files import StrPath, write_bytes, write_json
+from peerpl.runtime.outputs import Outputs, claim
 
 
 def report(
@@ -16,6 +17,7 @@ def report(
     *,
     metrics: StrPath | None = None,
     records: StrPath | None = None,
+    force: bool = False,
 ) -> str:
     """Compare the checkpoints, scores and demonstrations under `paths`. Returns the tables as text.
 
@@ -24,9 +26,9 @@ def report(
         out: the HTML page to write.
         metrics: a JSON file for the headline figures.
         records: a JSON file for every row's figures, as a flat list.
+        force: replace whatever files are at those paths.
     """
     findings = collect([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
-    prepare_outputs([out, metrics, records], findings.files)
     sections, notes = build_sections(findings), list(dict.fromkeys(findings.notes))
     if any(not policy.scores for policy in findings.policies.values()):
         notes.append(
@@ -34,12 +36,14 @@ def report(
         )
     if count := sum(policy.selection for policy in findings.policies.values()):
         notes.append(f"{count} runs on selection seeds count in no figure; they only choose the settings.")
-    if out is not None:
-        from peerpl.reports.page import as_html  # matplotlib takes a second to import
+    outputs: Outputs = [(out, "report page"), (metrics, "report metrics"), (records, "report records")]
+    with claim(outputs, findings.files, force=force):
+        if out is not None:
+            from peerpl.reports.page import as_html  # matplotlib takes a second to import
 
-        write_bytes(Path(out), as_html(sections, notes))
-    if metrics is not None:
-        write_json(Path(metrics), as_metrics(sections))
-    if records is not None:
-        write_json(Path(records), as_records(sections))
+            write_bytes(Path(out), as_html(sections, notes))
+        if metrics is not None:
+            write_json(Path(metrics), as_metrics(sections))
+        if records is not None:
+            write_json(Path(records), as_records(sections))
     return as_text(sections, notes)

@@ -10,7 +10,8 @@ from numpy.random import Generator
 from peerpl.config.tie_breaking import TieBreakingConfig
 from peerpl.envs.spaces import Array
 from peerpl.objectives.rewards import peer_reward
-from peerpl.runtime.files import StrPath, prepare_outputs, write_json
+from peerpl.runtime.files import StrPath, write_json
+from peerpl.runtime.outputs import claim
 from peerpl.runtime.seeds import Stream, generator
 
 _TIE = 1e-9
@@ -50,16 +51,23 @@ def _count_outcomes(rewards: Array) -> Array:
 
 
 def tie_breaking(
-    config: TieBreakingConfig | None = None, *, out: StrPath | None = None
+    config: TieBreakingConfig | None = None, *, out: StrPath | None = None, force: bool = False
 ) -> list[dict[str, Any]]:
     """Table A1: for each noise model, the peer reward's outcomes minus the baseline's, in points.
 
     Args:
         config: the sample size, xi and the number of trials.
         out: where to write the rows as JSON.
+        force: replace whatever file is there.
     """
-    config = config or TieBreakingConfig()
-    prepare_outputs([out])
+    with claim([(out, "tie-breaking table")], force=force):
+        table = _table(config or TieBreakingConfig())
+        if out is not None:
+            write_json(Path(out), table)
+    return table
+
+
+def _table(config: TieBreakingConfig) -> list[dict[str, Any]]:
     most = max(1, _VALUES_AT_ONCE // config.samples)
     table = []
     for index, (name, draw) in enumerate(ROWS.items()):
@@ -77,6 +85,4 @@ def tie_breaking(
             return dict(zip(OUTCOMES, (100 * counts / config.trials).tolist(), strict=True))
 
         table.append({"name": name, **points(peer - baseline), "baseline": points(baseline)})
-    if out is not None:
-        write_json(Path(out), table)
     return table

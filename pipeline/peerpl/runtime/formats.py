@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import check_input
+from peerpl.runtime.inputs import check_input
 
 Kind = Literal["demonstrations", "checkpoint"]
 

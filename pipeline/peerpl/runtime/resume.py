@@ -5,47 +5,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from peerpl.errors import DivergedError, PeerPLError
+from peerpl.errors import DivergedError
 from peerpl.runtime.files import writing
-
-
-@contextmanager
-def exclusive(folder: Path, out: Path) -> Iterator[None]:
-    """Hold `folder` for this process. The system lets go of it if the process is killed."""
-    lock = FileLock(folder / ".lock")
-    with writing(out):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise PeerPLError(f"{out} is locked: another run is writing it") from None
-    try:
-        for leftover in folder.glob(".peerpl-*.tmp"):
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
+from peerpl.runtime.fingerprint import fingerprint
+from peerpl.runtime.interrupts import tidying
+from peerpl.runtime.scratch import sweep
 
 
 @contextmanager
 def resume_folder(out: Path, key: str) -> Iterator[Path]:
     """A folder for the run named `key`, which outlives an interruption but not the run's end.
 
-    It lies beside the output, so DVC does not delete it and its files can be renamed into place.
+    It lies beside the output, so DVC does not delete it. The caller must have claimed `out`.
     """
-    folder = out.with_name(f".{out.name[:40]}.resume-{key}")
-    with exclusive(folder, out):
-        spent = True
+    folder = out.with_name(f".{out.name[:40]}.resume-{fingerprint(out.name, key)}")
+    spent = False
+
+    def tidy() -> None:
+        if spent or not any(path.is_file() for path in folder.rglob("[!.]*")):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    with tidying(tidy):
+        with writing(out):
+            folder.mkdir(parents=True, exist_ok=True)
+        sweep(folder)
         try:
             yield folder
-        except BaseException as error:
-            # Resuming a diverged run would only diverge again.
-            spent = isinstance(error, DivergedError) or not any(
-                path.is_file() for path in folder.rglob("[!.]*")
-            )
+            spent = True
+        except DivergedError:
+            spent = True  # resuming it would only diverge again
             raise
-        finally:
-            if spent:
-                shutil.rmtree(folder, ignore_errors=True)

@@ -20,6 +20,7 @@ class Stream(enum.IntEnum):
     DEMOS = 10
     AGENTS = 11
     SELECT = 12
+    REPORT = 13
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

@@ -16,7 +16,8 @@ from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, over
 from peerpl.reports.audit_document import audit_document
 from peerpl.reports.document import as_html
 from peerpl.reports.inspection import describe_demos
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes
+from peerpl.runtime.files import StrPath, write_bytes
+from peerpl.runtime.outputs import claim
 
 LEAST_STEPS = 50
 _MOST_IN_A_MATRIX = 64
@@ -151,8 +152,7 @@ def audit(
 ) -> dict[str, Any]:
     """What `inspect` gives, with the findings under `audit`. `out` is an HTML page to write them to."""
     runtime = runtime or Runtime()
-    with DemosReader(demos) as reader:
-        prepare_outputs([out], [demos])
+    with DemosReader(demos) as reader, claim([(out, "audit page")], [demos], force=runtime.force):
         if (steps := reader.lengths.sum()) < LEAST_STEPS:
             raise PeerPLError(f"{demos} has {steps} steps, and an audit needs at least {LEAST_STEPS}")
         config = (config or AuditConfig()).resolved(images=reader.env.has_images)

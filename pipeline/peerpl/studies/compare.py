@@ -13,13 +13,18 @@ from peerpl.errors import PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
 from peerpl.reports.compare_document import compare_document, verdicts
 from peerpl.reports.document import as_html
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
-from peerpl.runtime.resume import exclusive
+from peerpl.runtime.files import StrPath, write_bytes, write_json
+from peerpl.runtime.outputs import claim_folder, lies_in
+from peerpl.runtime.own_files import OutputKind
 from peerpl.studies.candidates import candidates_for
 from peerpl.studies.runner import Runner
 from peerpl.studies.selection import Choice, Trial, Trials, best_of, playground, winner
 
-FILES = ("best.safetensors", "report.html", "metrics.json")
+FILES: dict[str, OutputKind] = {
+    "best.safetensors": "checkpoint",
+    "report.html": "comparison page",
+    "metrics.json": "comparison metrics",
+}
 _PEER_PAIRS = (("peer", "bc"), ("top-peer", "top-bc"))
 
 
@@ -122,13 +127,15 @@ def compare(
         env, summary, returns = playground(reader, config), reader.summary(), reader.returns()
         if config.sqil:
             reader.env.require_discrete()
-        if reader.path.resolve().is_relative_to((out / "trials").resolve()):
+        if lies_in(reader.path, out / "trials"):
             raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
-        prepare_outputs([out / name for name in FILES], [demos])
         ranked = len(set(returns or ())) > 1
         candidates = candidates_for(config, ranked=ranked)
         most = len(candidates) * config.selection_seeds
-        with exclusive(out, out), Runner(runtime, workers, ray_address, most=most) as runner:
+        with (
+            claim_folder(out, FILES, [demos], force=runtime.force),
+            Runner(runtime, workers, ray_address, most=most) as runner,
+        ):
             trials = Trials(reader, env, out / "trials", config, runner, runtime)
             figures, checkpoint = _metrics(trials, trials.choices(candidates))
             metrics = {
@@ -141,7 +148,7 @@ def compare(
                 "config": config.resolved(images=reader.env.has_images).model_dump(mode="json"),
             }
             metrics = {"verdict": " ".join(verdicts(metrics)), **metrics}
-            write_bytes(out / FILES[0], checkpoint.read_bytes())
-            write_bytes(out / FILES[1], as_html(compare_document(metrics)))
-            write_json(out / FILES[2], metrics)
+            write_bytes(out / "best.safetensors", checkpoint.read_bytes())
+            write_bytes(out / "report.html", as_html(compare_document(metrics)))
+            write_json(out / "metrics.json", metrics)
     return metrics

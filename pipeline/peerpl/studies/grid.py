@@ -11,9 +11,9 @@ from peerpl.config.base import Settings
 from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.errors import PeerPLError, did_you_mean
-from peerpl.runtime.files import sha256
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.formats import require_kind
+from peerpl.runtime.inputs import sha256
 from peerpl.studies.runs import Run, Step
 from peerpl.studies.stages import STAGES
 
@@ -90,7 +90,7 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
 def step_for(
     name: str, source: Source, config: Settings, folder: Path, modules: list[str], out: Path | None = None
 ) -> Step:
-    stage, settings = STAGES[name], config.model_dump(mode="json")
+    stage, settings = STAGES[name], config.with_secrets()
     if isinstance(stage.writes, str):
         out = out or folder / stage.writes
         files = [out]

@@ -12,10 +12,11 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from peerpl.demos.layout import is_our_demos
 from peerpl.envs.registry import resolve
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import StrPath, check_input, prepare_outputs, write_bytes
+from peerpl.runtime.files import StrPath, write_bytes, writing
+from peerpl.runtime.inputs import check_input
+from peerpl.runtime.own_files import is_own
 from peerpl.runtime.progress import warn
 
 VERSION_FILE = "data/peerpl-version.txt"
@@ -97,7 +98,7 @@ def _pipeline(folder: Path, env: str | None, demos: Path | None, imports: Sequen
         stages.add(
             "record", ["record", expert, "--out", data], {"episodes": 100, "seed": 0}, [expert], outs=[data]
         )
-    elif is_our_demos(demos):
+    elif is_own(demos, "demonstration file"):
         data, where = _from(folder, demos), {"env": env}
     else:
         source = _from(folder, demos)
@@ -163,7 +164,8 @@ def init_project(
         raise PeerPLError(
             f"{folder / taken[0]} exists, and the project would overwrite it; choose another folder"
         )
-    prepare_outputs([folder / name for name in files])
+    with writing(folder):
+        (folder / ".dvc").mkdir(parents=True, exist_ok=True)
     has_git = _git(folder, "rev-parse", "--git-dir") or _git(folder, "init", "--quiet")
     optional = {
         ".gitignore": "\n".join(["/data/compare/trials/", *_UNFINISHED, ""]),
@@ -174,6 +176,5 @@ def init_project(
     }
     for name, text in {**optional, **files}.items():
         if not os.path.lexists(folder / name):
-            prepare_outputs([folder / name])
             write_bytes(folder / name, text.encode())
     return folder

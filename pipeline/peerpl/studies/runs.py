@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from peerpl.config.base import Record
-from peerpl.runtime.files import sha256, write_json
+from peerpl.runtime.files import write_json
+from peerpl.runtime.inputs import sha256
 
 
 class Step(Record):

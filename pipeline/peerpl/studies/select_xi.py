@@ -11,8 +11,10 @@ from peerpl.demos.reader import DemosReader
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.policies.header import read_header
-from peerpl.runtime.files import StrPath, prepare_outputs, sha256, write_bytes, write_curve
+from peerpl.runtime.files import StrPath, write_bytes, write_curve
 from peerpl.runtime.fingerprint import fingerprint
+from peerpl.runtime.inputs import sha256
+from peerpl.runtime.outputs import claim
 from peerpl.runtime.progress import warn
 from peerpl.runtime.resume import resume_folder
 from peerpl.studies.candidates import peer_family
@@ -37,8 +39,8 @@ def select_xi(
     import_modules(runtime.modules())
     with DemosReader(demos) as reader:
         env = playground(reader, settings)
-        prepare_outputs([out, log], [demos])
         with (
+            claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force),
             resume_folder(out, fingerprint(config.model_dump(mode="json"), sha256(reader.path))) as folder,
             Runner(runtime, most=len(candidates) * settings.selection_seeds) as runner,
         ):

@@ -1,6 +1,6 @@
 """The stages that a study can run. A new stage needs one entry here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
@@ -30,7 +30,7 @@ class Stage(NamedTuple):
     function: str
     config: type[Settings]
     reads: Mapping[Kind, str]
-    writes: str | Callable[[Any], list[str]]
+    writes: str | Callable[[Any], Iterable[str]]
     needs_input: bool = True
     plays: bool = True
     together: tuple[str, Callable[[Any], object]] | None = None

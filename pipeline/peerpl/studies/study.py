@@ -6,8 +6,9 @@ from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import StrPath, prepare_outputs, write_json
-from peerpl.runtime.resume import exclusive
+from peerpl.runtime.files import StrPath, write_json
+from peerpl.runtime.interrupts import tidying
+from peerpl.runtime.outputs import claim, lies_in
 from peerpl.studies.grid import plan
 from peerpl.studies.index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.studies.preflight import doomed
@@ -37,29 +38,31 @@ def study(
     runtime, out = runtime or Runtime(), Path(out)
     runs = plan(config, out, import_modules(runtime.modules()))
     for source in config.input:
-        if source.resolve().is_relative_to((out / "runs").resolve()):
+        if lies_in(source, out / "runs"):
             raise PeerPLError(f"the input {source} lies among this study's outputs; choose another --out")
     hopeless = doomed(runs)
     if len(hopeless) == len(runs):
         raise PeerPLError(hopeless[runs[0].name])
     errors: dict[str, str | None] = {}
 
-    def write_index() -> StudyIndex:
-        index = StudyIndex(stage=config.stage, runs=[_entry(run, errors, out) for run in runs])
-        write_json(out / INDEX_NAME, index.model_dump(mode="json"))
-        return index
+    def index() -> StudyIndex:
+        return StudyIndex(stage=config.stage, runs=[_entry(run, errors, out) for run in runs])
 
-    with Runner(runtime, workers, ray_address, most=len(runs)) as runner:
-        prepare_outputs([out / INDEX_NAME], config.input)
-        with exclusive(out, out):
-            try:
-                for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):
-                    errors[name] = error
-            except BaseException:
-                if errors:  # or else the receipts may be unread, and the index on disk knows more
-                    write_index()
-                raise
-            return write_index()
+    def write_index() -> None:
+        write_json(out / INDEX_NAME, index().model_dump(mode="json"))
+
+    def note_progress() -> None:
+        if errors:  # or else the receipts may be unread, and the index on disk knows more
+            write_index()
+
+    with (
+        claim([(out / INDEX_NAME, "study index")], config.input, force=runtime.force),
+        Runner(runtime, workers, ray_address, most=len(runs)) as runner,
+        tidying(note_progress),
+    ):
+        for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):
+            errors[name] = error
+    return index()
 
 
 def _entry(run: Run, errors: dict[str, str | None], out: Path) -> RunEntry:

@@ -7,7 +7,6 @@ from pathlib import Path
 from peerpl.config.base import given
 from peerpl.config.compare import TrialConfig
 from peerpl.config.runtime import Runtime
-from peerpl.demos.batches import split_episodes
 from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import environment_for
@@ -23,7 +22,7 @@ from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import write_json
+from peerpl.runtime.files import write_json, writing
 from peerpl.runtime.seeds import Stream
 from peerpl.studies.trial_results import CheckpointScores, TrialResult
 
@@ -37,7 +36,7 @@ def _corpus(path: Path, version: tuple[int, ...], bins: int, runtime: Runtime) -
 def _scores(
     corpus: Corpus, env: EnvSpec | None, files: dict[int, Path], config: TrialConfig, runtime: Runtime
 ) -> TrialResult:
-    _, held_out = split_episodes(len(corpus.reader), config.train.validation, config.train.seed)
+    _, held_out = corpus.split(config.train.validation, config.train.seed)
     unseen = sample_of(corpus, corpus.table.steps_of(held_out))
     with computing(runtime, images=corpus.env.has_images) as (device, threads):
 
@@ -70,6 +69,8 @@ def trial(demos: Path, out: Path, config: TrialConfig, runtime: Runtime) -> None
     import_modules(runtime.modules())
     env = environment_for(corpus.env, play.env, play.env_kwargs, play.sticky) if play else None
     files = {step: out / name for step, name in config.kept().items()}
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
     *earlier, (_, last) = files.items()
     if config.train.method == "sqil":
         train_sqil(corpus, last, config.train, runtime, env=env, keep=dict(earlier))

@@ -18,7 +18,7 @@ from minari.data_collector.episode_buffer import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 import peerpl
-from builders import QUIET, imported
+from builders import FORMATS, QUIET, imported
 from peerpl import PeerPLError
 
 LENGTHS = [3, 1, 4, *[2] * 9]  # more than ten, so that names sort differently as text
@@ -369,12 +369,12 @@ def test_inferred_spaces_train_and_play_where_they_fit(tmp_path):
 def test_faults_are_named_and_an_earlier_output_stays(tmp_path, changes, settings, cause):
     source = npz(tmp_path, **{**FLAT, **changes})
     before = source.read_bytes()
-    (tmp_path / "imported.h5").write_text("earlier")
+    (tmp_path / "imported.h5").write_bytes(earlier := (FORMATS / "cartpole-v1.h5").read_bytes())
     with pytest.raises(PeerPLError, match=cause):
         imported(source, tmp_path, **settings)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
         source.name: before,
-        "imported.h5": b"earlier",
+        "imported.h5": earlier,
     }
 
 

@@ -132,7 +132,7 @@ def test_a_diverging_member_fails_only_its_own_run(tmp_path):
     )
     assert "diverged at step 100: the weights or gradients of seed 0" in str(results[0])
     assert results[1] == peerpl.train_rl(tmp_path / "c", config, runtime=QUIET)
-    assert not list((tmp_path / "a").iterdir())
+    assert not (tmp_path / "a").exists()
 
 
 @pytest.mark.slow

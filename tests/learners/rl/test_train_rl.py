@@ -95,7 +95,7 @@ def test_each_algorithm_resumes(tmp_path, algo, monkeypatch):
     stop = True
     with pytest.raises(KeyboardInterrupt):
         peerpl.train_rl(tmp_path / "out", config, runtime=QUIET.replace(save_every=0))
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
     before, stop = seen[-1], False
     seen.clear()
     assert len(peerpl.train_rl(tmp_path / "out", config, runtime=QUIET)["n_epi"]["per_seed"]) == 2
@@ -173,7 +173,7 @@ def test_a_reward_that_the_demonstrations_never_met_is_not_rounded_away(tmp_path
     ],
 )
 def test_warnings(tmp_path, capsys, settings, warning):
-    (tmp_path / "seed-0.safetensors").write_text("earlier")
+    write_policy(tmp_path / "seed-0.safetensors", "CartPole-v1")
     train(tmp_path, **{"env": "CartPole-v1", "steps": 20, **settings})
     assert warning in capsys.readouterr().err
 

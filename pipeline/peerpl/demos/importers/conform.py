@@ -71,4 +71,5 @@ def conform(episode: RawEpisode, env: EnvSpec, context: Context) -> Episode:
         rewards=None if episode.rewards is None else episode.rewards.ravel().astype(np.float64),
         ending=episode.ending,
         frame_stack=env.frame_stack,
+        name=episode.name,
     )

@@ -14,9 +14,9 @@ from peerpl.demos.importers.minari import data_folder, is_minari_hdf5, read_mina
 from peerpl.demos.importers.npz import read_npz
 from peerpl.demos.importers.robomimic import is_robomimic, read_robomimic
 from peerpl.demos.importers.source import Context, Source
-from peerpl.demos.layout import is_our_demos
 from peerpl.errors import PeerPLError
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
+from peerpl.runtime.own_files import is_own
 
 FOLDERS: list[tuple[Callable[[Path], object], Callable[[Path, Context], Source]]] = [
     (data_folder, read_minari),
@@ -43,7 +43,7 @@ def open_source(path: Path, context: Context) -> Source:
         raise PeerPLError("it is a folder, but neither a Minari dataset nor imitation's")
     if kind_of(path) == "checkpoint":
         raise PeerPLError("it is a policy checkpoint; 'peerpl record' makes demonstrations from one")
-    if is_our_demos(path):
+    if is_own(path, "demonstration file"):
         raise PeerPLError("it is already a demonstration file of PeerPL's")
     if h5py.is_hdf5(path):
         file = open_hdf5(path, context)

@@ -3,7 +3,6 @@
 import csv
 import math
 import os
-import tempfile
 import zipfile
 import zlib
 from collections import Counter
@@ -31,8 +30,11 @@ from peerpl.envs.registry import resolve
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import StrPath, check_distinct, check_input, prepare_outputs, sha256
+from peerpl.runtime.files import StrPath
+from peerpl.runtime.inputs import check_input, sha256, watch
+from peerpl.runtime.outputs import check_distinct, claim, lies_in
 from peerpl.runtime.progress import Progress, warn
+from peerpl.runtime.scratch import scratch_in
 from peerpl.version import __version__
 
 # How the libraries that read other people's files say that one is not what it seemed.
@@ -113,15 +115,15 @@ def import_demos(
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and not path.is_dir():
         check_input(path)
-    elif path and out.resolve().is_relative_to(path.resolve()):
+    elif path and lies_in(out, path):
         raise PeerPLError(f"the output {out} lies inside the source {path}; choose another place")
-    prepare_outputs([out], [path] if path else [])
     import_modules(runtime.modules())
     name, survey, totals = str(path or "the data"), Survey(), _Totals()
 
     with ExitStack() as resources:
-        scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix=".peerpl-", dir=out.parent))
-        context = _context(config, Path(scratch), resources)
+        resources.enter_context(claim([(out, "demonstration file")], [path], force=runtime.force))
+        context = _context(config, resources.enter_context(scratch_in(out.parent)), resources)
+        check_unchanged = watch([path] if path and path.is_file() else [])
         with _reading(name):
             found = (
                 open_source(Path(source), context)
@@ -142,6 +144,7 @@ def import_demos(
                     totals.add(episode := conform(raw, env, context))
                     yield episode
                     progress.update(totals.episodes)
+            check_unchanged()
 
         provenance = {
             "stage": "import",
@@ -151,7 +154,7 @@ def import_demos(
             "peerpl_version": __version__,
         }
         with Progress("import", survey.episodes, "episodes", quiet=runtime.quiet) as progress:
-            write_demos(out, episodes(), env, provenance, scratch=Path(scratch))
+            write_demos(out, episodes(), env, provenance)
 
     if 0 < totals.rewarded < totals.episodes:
         context.warn(f"only {totals.rewarded:,} of the {totals.episodes:,} episodes have rewards")

@@ -17,7 +17,8 @@ from peerpl.demos.importers.keyed import keyed_source
 from peerpl.demos.importers.source import Context, Source
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import require_space, writing
+from peerpl.runtime.files import writing
+from peerpl.runtime.outputs import require_space
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

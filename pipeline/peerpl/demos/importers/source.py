@@ -9,6 +9,7 @@ from typing import Any
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.episode import Ending
 from peerpl.envs.spaces import ActionSpace, Array, ObservationSpace
+from peerpl.envs.spec import Wrapper
 from peerpl.errors import PeerPLError
 
 Observations = Array | dict[str, Array]
@@ -36,6 +37,7 @@ class RawEpisode:
     actions: Array
     rewards: Array | None = None
     ending: Ending | None = None
+    name: str | None = None
     place: Callable[[int], str]
 
 
@@ -58,6 +60,8 @@ class Source:
     settings: tuple[str, ...] = ()
     env: str | None = None
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: tuple[Wrapper, ...] = ()
+    unplayable: str | None = None
     observation_space: ObservationSpace | None = None
     action_space: ActionSpace | None = None
     continuous: bool | None = None
@@ -93,8 +97,8 @@ class Context:
 
     def check_settings(self, source: Source) -> None:
         """A setting that the format has no use for is refused, not ignored."""
-        for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset"):
-            if name not in source.settings and getattr(self.config, name) not in (None, "auto"):
+        for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial"):
+            if name not in source.settings and getattr(self.config, name) not in (None, False, "auto"):
                 raise PeerPLError(f"{flag(name)} does not apply to the format {source.format}")
 
 

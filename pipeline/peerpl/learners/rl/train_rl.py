@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -24,8 +24,9 @@ from peerpl.learners.snapshot import Snapshot
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Header, Training
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import StrPath, prepare_outputs, write_bytes, write_json
+from peerpl.runtime.files import StrPath, write_bytes, write_json, writing
 from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.resume import resume_folder
 
@@ -79,20 +80,19 @@ def train_together(
     inputs = [None if path is None else Path(path) for path in (demos, init)]
     problem, configs = load_problem([config for _, config in runs], *inputs)
     folders = [folder for folder, _ in runs]
-    for folder, config in zip(folders, configs, strict=True):
-        prepare_outputs([folder / name for name in config.files()], filter(None, inputs))
     members = [member for config in configs for member in config.members()]
     owners = [run for run, config in enumerate(configs) for _ in range(config.seeds)]
     kind = LEARNERS[given(configs[0].algo)]
     size = len(members) if kind.is_population else 1
     sources = [source and source.sha256 for source in (problem.demos, problem.init)]
-    key = fingerprint([c.model_dump(mode="json") for c in configs], sources, modules, code_digest(__name__))
+    key = fingerprint([config.with_secrets() for config in configs], sources, modules, code_digest(__name__))
 
     errors: dict[int, PeerPLError] = {}
-    with (
-        computing(runtime, images=problem.env.has_images) as compute,
-        resume_folder(folders[0].resolve(), key) as scratch,
-    ):
+    with ExitStack() as stack:
+        for folder, config in zip(folders, configs, strict=True):
+            stack.enter_context(claim_folder(folder, config.files(), inputs, force=runtime.force))
+        compute = stack.enter_context(computing(runtime, images=problem.env.has_images))
+        scratch = stack.enter_context(resume_folder(folders[0].resolve(), key))
         for first in range(0, len(members), size):
             numbers = range(first, first + size)
             place = scratch / f"from-{first}"
@@ -125,7 +125,8 @@ def _train(
     errors: dict[int, PeerPLError],
 ) -> None:
     """Train to the end, unless every run that has a member here (`owners`) gets an entry in `errors`."""
-    prepare_outputs([place / "snapshot.safetensors"])
+    with writing(place):
+        place.mkdir(exist_ok=True)
     snapshot = Snapshot(place, learner.state(), runtime.save_every)
     learner.start(snapshot.restore())
     with Progress(label, learner.total_steps, "steps", done=learner.steps, quiet=runtime.quiet) as progress:

@@ -1,0 +1,99 @@
+"""Recognising each kind of file that PeerPL writes, by its content."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+OutputKind = Literal[
+    "demonstration file", "checkpoint", "learning curve", "scores", "video", "ONNX export", "SB3 export",
+    "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
+    "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index",
+]  # fmt: skip
+DEMOS_FORMAT = "peerpl-demonstrations"
+MARK = "Written by PeerPL"  # the comment of a video or a zip
+_WINDOW = 2**16
+_MOST_BYTES = 64 * 2**20
+_CURVE_COLUMNS = rb"step,(return,entropy|loss,return|xi,loss,cross_entropy,peer(,val_\w+)*)\n"
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_WINDOW)
+
+
+def _ends(path: Path, size: int = _WINDOW) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return _head(path) + file.read()
+
+
+def _is_demos(path: Path) -> bool:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        return file.attrs.get("format") in (DEMOS_FORMAT, DEMOS_FORMAT.encode())
+
+
+def _is_sb3_export(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return archive.comment == MARK.encode()
+
+
+def _document(path: Path) -> object:
+    return json.loads(path.read_bytes()) if path.stat().st_size <= _MOST_BYTES else None
+
+
+def _has_keys(*keys: str) -> Callable[[Path], bool]:
+    return lambda path: isinstance(found := _document(path), dict) and found.keys() >= set(keys)
+
+
+def _rows_have(*keys: str) -> Callable[[Path], bool]:
+    return lambda path: isinstance(rows := _document(path), list) and all(r.keys() >= set(keys) for r in rows)
+
+
+def _is_report_metrics(path: Path) -> bool:
+    """Sections, which hold the recorded return and figures for each action mode."""
+
+    def is_figure(name: str, value: object) -> bool:
+        shapes = ({"bc", "best", "best_xi"}, {"sampled", "greedy"})
+        return name == "recorded" or (isinstance(value, dict) and set(value) in shapes)
+
+    found = _document(path)
+    return isinstance(found, dict) and all(is_figure(*item) for one in found.values() for item in one.items())
+
+
+def _titled(title: str) -> Callable[[Path], bool]:
+    return lambda path: f"<title>PeerPL {title}</title>".encode() in _head(path)
+
+
+_TESTS: dict[OutputKind, Callable[[Path], object]] = {
+    "demonstration file": _is_demos,
+    "checkpoint": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl":', 8),
+    "learning curve": lambda path: re.match(_CURVE_COLUMNS, _head(path)),
+    "scores": _has_keys("kind", "sampled", "greedy", "policy_sha256"),
+    "video": lambda path: MARK.encode() in _ends(path),
+    "ONNX export": lambda path: b"\n\npeerpl_env\x12" in _ends(path, _MOST_BYTES),
+    "SB3 export": _is_sb3_export,
+    "report page": _titled("report"),
+    "audit page": _titled("audit"),
+    "comparison page": _titled("comparison"),
+    "report metrics": _is_report_metrics,
+    "report records": _rows_have("section", "policy", "mode", "xi"),
+    "comparison metrics": _has_keys("verdict", "selected", "greedy_bc"),
+    "train-rl metrics": _has_keys("algo", "reward", "r_avg", "n_epi"),
+    "cotrain metrics": _has_keys("env", "method", "steps", "a", "b"),
+    "tie-breaking table": _rows_have("correct", "tie", "incorrect", "baseline"),
+    "study index": _has_keys("stage", "runs"),
+}
+
+
+def is_own(path: Path, kind: OutputKind) -> bool:
+    """A file that cannot be read cannot be shown to be ours."""
+    try:
+        return bool(_TESTS[kind](path))
+    except (OSError, ValueError, AttributeError, RuntimeError, zipfile.BadZipFile):
+        return False
