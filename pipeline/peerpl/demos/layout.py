@@ -14,6 +14,7 @@ FORMAT_VERSION = 3
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000_000
 _MAX_CHUNK_BYTES = 64 * 2**20
+_MAX_UNWRITTEN_BYTES = 256 * 2**20
 _BEST_DEFLATE_RATIO = 1032
 _METADATA_CACHE_BYTES = 2**20
 
@@ -61,25 +62,41 @@ def _dataset(group: h5py.Group, name: str, kinds: str, shape: tuple[int, ...]) -
         raise LayoutError(f"{where} has the type {dataset.dtype}")
     if dataset.shape != shape:
         raise LayoutError(f"{where} has the shape {dataset.shape}, not {shape}")
-    return held(dataset)
+    if _unwritten_bytes(dataset):
+        raise LayoutError(f"{where} declares {dataset.nbytes:,} bytes that the file does not hold")
+    return dataset
 
 
-def held(dataset: h5py.Dataset) -> h5py.Dataset:
-    """The dataset, once it is known that this file really holds the size that it declares."""
+def _unwritten_bytes(dataset: h5py.Dataset) -> int:
+    """How much of the dataset's declared size the file cannot account for."""
     where = dataset.name.lstrip("/")
     if dataset.is_virtual or dataset.external:
         raise LayoutError(f"{where} keeps its data in another file")
     if dataset.shape and dataset.shape[0] > MAX_STEPS + 1:
         raise LayoutError(f"{where} declares {dataset.shape[0]:,} steps; the limit is {MAX_STEPS:,}")
-    stored = dataset.id.get_storage_size()
+    stored: int = dataset.id.get_storage_size()
+    missing = 0
     if chunks := dataset.chunks:
-        if math.prod(chunks) * dataset.dtype.itemsize > _MAX_CHUNK_BYTES:
+        if (chunk_bytes := math.prod(chunks) * dataset.dtype.itemsize) > _MAX_CHUNK_BYTES:
             raise LayoutError(f"{where} has chunks past the limit of {_MAX_CHUNK_BYTES // 2**20} MiB")
-        # HDF5 reads a chunk that was never written as zeros.
         needed = math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, chunks, strict=True))
-        stored *= _BEST_DEFLATE_RATIO if dataset.id.get_num_chunks() == needed else 0
-    if stored < dataset.nbytes:
-        raise LayoutError(f"{where} declares {dataset.nbytes:,} bytes that the file does not hold")
+        missing = (needed - dataset.id.get_num_chunks()) * chunk_bytes
+        stored *= _BEST_DEFLATE_RATIO
+    return max(missing, int(dataset.nbytes) - stored, 0)
+
+
+def held(dataset: h5py.Dataset) -> h5py.Dataset:
+    """Another program's dataset, once it is known to be safe to read.
+
+    What was never written reads as the fill value, and a logger may rely on that for a flag that it
+    seldom sets. The limit keeps a small file from filling the memory.
+    """
+    if unwritten := _unwritten_bytes(dataset):
+        fault = f"{dataset.name.lstrip('/')} declares {unwritten:,} bytes that the file does not hold"
+        if unwritten > _MAX_UNWRITTEN_BYTES:
+            raise LayoutError(f"{fault}; the limit is {_MAX_UNWRITTEN_BYTES // 2**20} MiB")
+        if dataset.id.get_create_plist().get_fill_time() == h5py.h5d.FILL_TIME_NEVER:
+            raise LayoutError(f"{fault}, and no value to fill them with")
     return dataset
 
 

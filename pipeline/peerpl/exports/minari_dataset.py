@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,9 +23,12 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.complete import REPEATED, all_observations
 from peerpl.runtime.files import writing
+from peerpl.runtime.interrupts import uninterrupted
 from peerpl.runtime.outputs import holding
 from peerpl.runtime.progress import warn
 from peerpl.runtime.scratch import scratch_in
+
+_FILES = {"main_data.hdf5", "metadata.json"}
 
 
 def _gym_spec(env: EnvSpec) -> gymnasium.envs.registration.EnvSpec | None:
@@ -62,13 +67,38 @@ def _buffers(reader: DemosReader, absent: Counter[str]) -> Iterator[EpisodeBuffe
         yield EpisodeBuffer(id=index, infos={}, **columns)
 
 
-def write_minari(demos: Path, out: Path) -> None:
+def _is_own(out: Path) -> bool:
+    """Whether the folder holds an export of ours and nothing else."""
+    data = out / "data"
+    try:
+        if set(out.iterdir()) != {data} or data.is_symlink():
+            return False
+        if {path.name for path in data.iterdir() if path.is_file()} != _FILES or len(os.listdir(data)) > 2:
+            return False
+        return "peerpl_env" in json.loads((data / "metadata.json").read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _check_replaceable(out: Path, *, force: bool) -> None:
+    """Unlike a file, a folder that is not ours is never replaced, as anything may be in it."""
+    with writing(out):
+        if not os.path.lexists(out) or (out.is_dir() and not out.is_symlink() and not any(out.iterdir())):
+            return
+        if out.is_symlink() or not _is_own(out):
+            raise PeerPLError(f"{out} exists, and is not PeerPL's own Minari export; choose another name")
+        if not force and not all(path.stat().st_mode & stat.S_IWUSR for path in (out, *out.rglob("*"))):
+            raise PeerPLError(
+                f"{out} exists, and is read-only; choose another name, or add --force to replace it"
+            )
+
+
+def write_minari(demos: Path, out: Path, *, force: bool = False) -> None:
     if not re.fullmatch(r"[-\w]+-v\d+", out.name):
         raise PeerPLError(
             f"Minari names a dataset after its folder, as in my-demos-v0, and '{out.name}' is not such a name"
         )
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise PeerPLError(f"{out} exists; remove it, or choose another version number")
+    _check_replaceable(out, force=force)
     absent: Counter[str] = Counter()
     with (
         DemosReader(demos) as reader,
@@ -93,7 +123,10 @@ def write_minari(demos: Path, out: Path) -> None:
                 "peerpl_absent": [part for part, count in absent.items() if count == len(reader)],
             }
         )
-        folder.replace(out)
+        with uninterrupted():
+            if out.exists():
+                out.replace(scratch / "replaced")
+            folder.replace(out)
     if absent["final_observation"]:
         warn(REPEATED.format(absent["final_observation"]))
     if absent["rewards"]:
