@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
@@ -39,20 +40,21 @@ class FlatEncoder(Encoder):
         super().__init__(space, architecture.flat_inputs(env))
         self._space, self._is_bytes = env.observation_space, is_bytes(env.observation_space)
         scaling = architecture.standardisation
-        self.register_buffer("mean", torch.tensor(scaling.mean) if scaling else None, persistent=False)
+        # In float32, times near 1.7e9 are 128 seconds apart, so the mean comes off before that rounding.
+        precision = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
+        mean = torch.tensor(scaling.mean, dtype=precision) if scaling else None
+        self.register_buffer("mean", mean, persistent=False)
         self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         if isinstance(self._space, DiscreteSpace):
-            flat = functional.one_hot(
-                observations.long().flatten() - self._space.start, self._space.n
-            ).float()
+            flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
         else:
-            flat = observations.reshape(-1, self.features_dim).float()
+            flat = observations.reshape(-1, self.features_dim)
         if self.mean is not None and self.std is not None:
-            flat = (flat - self.mean) / self.std
-        elif self._is_bytes:
-            flat = flat / 255
+            flat = (flat.to(self.mean.dtype) - self.mean).float() / self.std
+        else:
+            flat = flat.float() / 255 if self._is_bytes else flat.float()
         return flat if self.hidden is None else flat.masked_fill(self.hidden.flatten(), 0)
 
 
@@ -80,8 +82,14 @@ class NatureEncoder(Encoder):
         if not self._channels_last:
             # Stacking the planes takes half the time of torch's own change of layout.
             observations = torch.stack(observations.reshape(-1, *self._shape).unbind(1), dim=3)
-        images = observations.permute(0, 3, 1, 2).to(torch.float32, copy=True)
-        features: torch.Tensor = self.linear(self.cnn(images.div_(255) if self._is_bytes else images))
+        first, *rest = self.cnn.children()
+        assert isinstance(first, nn.Conv2d)
+        # Scaling the kernel is the same as scaling the pixels, and spares a pass over the batch.
+        kernel = first.weight / 255 if self._is_bytes else first.weight
+        images = functional.conv2d(observations.permute(0, 3, 1, 2).float(), kernel, first.bias, first.stride)
+        for layer in rest:
+            images = layer(images)
+        features: torch.Tensor = self.linear(images)
         return features
 
 
