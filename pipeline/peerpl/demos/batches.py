@@ -6,6 +6,7 @@ frames that the next few hundred batches need.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -53,7 +54,7 @@ class StepTable:
     Atari stack at the start of an episode.
 
     Attributes:
-        moments: of the observations, where they are vectors.
+        scale: of the observations, where they are vectors. Batches have their wild values clipped.
         digests: a checksum of each episode's observations and actions.
     """
 
@@ -69,20 +70,22 @@ class StepTable:
         self._labels = np.empty((self._starts[-1], *coding.label_shape), np.uint16)
         self._rows: Array | None = None
         is_vector = not (self._env.has_images or isinstance(self._env.observation_space, DiscreteSpace))
-        self.moments = Moments() if is_vector else None
+        moments = Moments(len(self._labels), math.prod(self._env.stored_shape)) if is_vector else None
         self.digests = np.zeros(len(demos), np.uint32)
         for index in range(len(demos)):
             actions = demos.actions(index)
             self._labels[self._starts[index] : self._starts[index + 1]] = coding.labels(actions)
             self.digests[index] = zlib_ng.crc32(actions.tobytes())
-            demos.verify(index, partial(self._take_in, index))
+            demos.verify(index, partial(self._take_in, index, moments))
             if on_episode:
                 on_episode(index + 1)
+        self.scale = moments.scale() if moments else None
+        self._fences = self.scale.fences if self.scale else None
 
-    def _take_in(self, episode: int, rows: Array) -> None:
+    def _take_in(self, episode: int, moments: Moments | None, rows: Array) -> None:
         self.digests[episode] = zlib_ng.crc32(rows.data, int(self.digests[episode]))
-        if self.moments:
-            self.moments.add(rows)
+        if moments:
+            moments.add(rows)
 
     def steps_of(self, episodes: Array) -> Array:
         chosen = np.zeros(len(self._demos), bool)
@@ -139,7 +142,10 @@ class StepTable:
             yield self._batch(rows, places[start : start + size], steps[start : start + size])
 
     def _batch(self, rows: Array, places: Array, steps: Array) -> Batch:
-        return Batch(rows.take(places, axis=0), self._labels[steps].astype(np.int64))
+        observations = rows.take(places, axis=0)
+        if self._fences:
+            observations.flat = self._fences.clip(observations.reshape(len(steps), -1))
+        return Batch(observations, self._labels[steps].astype(np.int64))
 
     def _rows_of(self, steps: Array) -> Array:
         """The rows that make up each step's observation: (n,), or (n, frame_stack) from oldest to newest."""

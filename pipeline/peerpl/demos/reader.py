@@ -1,6 +1,7 @@
 """Reading demonstration files. Every value is checked on its way in."""
 
 import errno
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -24,6 +25,7 @@ from peerpl.demos.layout import (
     member,
     text_attribute,
 )
+from peerpl.demos.moments import Moments
 from peerpl.demos.rows import READ_BYTES, read_rows
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import Bins
@@ -170,14 +172,22 @@ class DemosReader:
         return self.actions(index, "clean_actions") if noisy else None
 
     def bins(self, count: int) -> Bins | None:
-        """For continuous actions, bins over the range that the file uses, within the space's bounds."""
+        """For continuous actions, bins over the range that the file uses, within the space's bounds.
+
+        Wild values do not stretch that range, unless declared bounds show that they are actions.
+        """
         space = self.env.action_space
         if not isinstance(space, BoxSpace):
             return None
-        low, high = np.full(space.shape, np.inf), np.full(space.shape, -np.inf)
-        for actions in map(self.actions, range(len(self))):
-            low, high = np.minimum(low, actions.min(axis=0)), np.maximum(high, actions.max(axis=0))
-        return Bins.between(np.clip(low, *space.limits()), np.clip(high, *space.limits()), count)
+        moments = Moments(int(self.lengths.sum()), math.prod(space.shape))
+        for index in range(len(self)):
+            moments.add(self.actions(index))
+        limits = np.reshape(space.limits(), (2, -1))
+        vouched = (
+            np.isfinite(limits) & (moments.range.clip(*limits) == moments.range) & (not self.env.inferred)
+        )
+        low, high = np.where(vouched, moments.range, moments.action_range()).clip(*limits)
+        return Bins.between(low, high, count)
 
     def gather(self, index: int, rows: Array, into: Array) -> None:
         """Copy an episode's stored observations at the ascending `rows`. They are not checked again."""

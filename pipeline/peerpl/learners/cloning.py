@@ -38,9 +38,10 @@ _DIVERGED_CROSS_ENTROPY = 1000.0
 def architecture_of(corpus: Corpus, config: CloneSettings) -> Architecture:
     """`config` must be resolved."""
     architecture = architecture_for(corpus.env, given(config.hidden), corpus.bins)
-    if not config.standardise or (moments := corpus.table.moments) is None:
+    if not config.standardise or (scale := corpus.table.scale) is None:
         return architecture
-    return architecture.model_copy(update={"standardisation": Standardisation.of(moments.mean, moments.std)})
+    standardisation = Standardisation.of(scale.mean, scale.std, corpus.env.observation_space.dtype)
+    return architecture.model_copy(update={"standardisation": standardisation})
 
 
 def clone(

@@ -1,6 +1,7 @@
 """Predicting each step's action with a clone that has not seen that step."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ import torch
 
 from peerpl.config.audit import AuditConfig
 from peerpl.config.base import given
-from peerpl.config.bc import CloneSettings
+from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.runtime import Runtime
 from peerpl.demos.batches import spread
 from peerpl.demos.corpus import Corpus
+from peerpl.demos.folds import folds_of
 from peerpl.envs.spaces import Array
 from peerpl.learners.cloning import architecture_of
 from peerpl.learners.peer_bc import PeerBC
+from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
 from peerpl.policies.actor import outputs_of
 from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import computing
@@ -24,6 +27,7 @@ from peerpl.runtime.seeds import Stream, generator
 _MOST_STEPS = {"vector": 200_000, "image": 20_000}
 _MOST_PROBABILITIES = 2**24
 _PIECE_BYTES = 2**23
+_XI_FOLDS, _XI_STEPS = 3, (400, 800)
 
 
 class Predictions(NamedTuple):
@@ -50,36 +54,87 @@ def predict(network: Network, corpus: Corpus, steps: Array) -> Predictions:
     return Predictions(steps, np.concatenate(labels), np.concatenate(probabilities))
 
 
-def _folds(lengths: Array, folds: int, seed: int) -> Array:
-    """The fold of each step. Neighbouring steps are alike, so folds are whole episodes, or else stretches."""
-    if len(lengths) >= folds:
-        return np.repeat(
-            (generator(seed, Stream.SPLIT).permutation(len(lengths)) % folds).astype(np.uint8), lengths
+class Fold(NamedTuple):
+    """A clone trains on the parts `train` of a file for `steps` steps, and predicts the parts `held_out`."""
+
+    train: Sequence[int]
+    held_out: Sequence[int]
+    steps: int
+
+
+def _cross_validate(
+    corpus: Corpus,
+    episodes: Array,
+    plans: Sequence[Sequence[Fold]],
+    settings: CloneSettings,
+    runtime: Runtime,
+    task: str,
+) -> list[Predictions]:
+    """For each plan, predictions of one sample of the steps of `episodes`, in order.
+
+    The folds of a plan hold out each part once.
+    """
+    table, architecture = corpus.table, architecture_of(corpus, settings)
+    parts = sum(len(fold.held_out) for fold in plans[0])
+    rng = generator(settings.seed, Stream.SPLIT)
+    part_of = folds_of(corpus.reader.lengths[episodes], table.digests[episodes], parts, rng)
+    steps = table.steps_of(episodes)
+    sample = sample_of(corpus, np.arange(len(steps), dtype=np.int32))
+    total, done = sum(fold.steps for plan in plans for fold in plan), itertools.count(1)
+
+    def run(fold: Fold) -> Predictions:
+        taught = steps[np.isin(part_of, fold.train)]
+        network = build_network(corpus.env, architecture).to(compute.device)
+        learner = PeerBC(
+            network, table.frequencies(taught), lr=given(settings.lr), batch_size=settings.batch_size
         )
-    return np.asarray(np.arange(lengths.sum()) * folds // lengths.sum(), np.uint8)
+        batches = table.batches(taught, settings.batch_size, settings.seed, 0, fold.steps)
+        learner.train(batches, fold.steps, lambda: progress.update(next(done)))
+        return predict(network, corpus, steps[sample[np.isin(part_of[sample], fold.held_out)]])
 
-
-def cross_validate(corpus: Corpus, config: AuditConfig, runtime: Runtime) -> Predictions:
-    """For a sample of the file's steps, in order. `config` must be resolved."""
-    images, table, steps = corpus.env.has_images, corpus.table, given(config.steps)
-    settings = CloneSettings().resolved(images=images)
-    architecture = architecture_of(corpus, settings)
-    fold_of = _folds(corpus.reader.lengths, given(config.folds), config.seed)
-    everything = np.arange(len(fold_of), dtype=np.int32)
-    sample, parts, done = sample_of(corpus, everything), [], itertools.count(1)
     with (
-        computing(runtime, images=images) as compute,
-        Progress("audit", given(config.folds) * steps, "steps", quiet=runtime.quiet) as progress,
+        computing(runtime, images=corpus.env.has_images) as compute,
+        Progress(task, total, "steps", quiet=runtime.quiet) as progress,
     ):
-        torch.manual_seed(config.seed)
-        for fold in np.unique(fold_of[sample]):
-            taught = everything[fold_of != fold]
-            network = build_network(corpus.env, architecture).to(compute.device)
-            learner = PeerBC(
-                network, table.frequencies(taught), lr=given(settings.lr), batch_size=settings.batch_size
-            )
-            batches = table.batches(taught, settings.batch_size, config.seed, 0, steps)
-            learner.train(batches, steps, lambda: progress.update(next(done)))
-            parts.append(predict(network, corpus, sample[fold_of[sample] == fold]))
-    order = np.argsort(np.concatenate([part.steps for part in parts]))
-    return Predictions(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
+        torch.manual_seed(settings.seed)
+        return [
+            _joined([run(fold) for fold in plan if np.isin(part_of[sample], fold.held_out).any()])
+            for plan in plans
+        ]
+
+
+def _joined(pieces: Sequence[Predictions]) -> Predictions:
+    order = np.argsort(np.concatenate([piece.steps for piece in pieces]))
+    return Predictions(*(np.concatenate(column)[order] for column in zip(*pieces, strict=True)))
+
+
+def _each_by_the_rest(parts: Array, steps: int) -> list[Fold]:
+    """`parts` has a row for each fold."""
+    return [Fold(np.setdiff1d(parts, row).tolist(), row.tolist(), steps) for row in parts]
+
+
+def cross_validate(corpus: Corpus, config: AuditConfig, runtime: Runtime) -> list[Predictions]:
+    """The audit's predictions, and those of two clones with half the data and half the steps.
+
+    `config` must be resolved.
+    """
+    steps, parts = given(config.steps), np.arange(2 * given(config.folds))
+    halved = _each_by_the_rest(parts.reshape(2, -1), max(1, steps // 2))
+    plans = [
+        _each_by_the_rest(parts.reshape(-1, 2), steps),
+        [fold._replace(train=fold.train[1:]) for fold in halved],
+    ]
+    settings = CloneSettings(seed=config.seed).resolved(images=corpus.env.has_images)
+    return _cross_validate(corpus, np.arange(len(corpus.reader)), plans, settings, runtime, "audit")
+
+
+def xi_without_rollouts(corpus: Corpus, config: BCConfig, runtime: Runtime) -> float:
+    """The xi that the labels call for: 0 unless they are biased. `config` must be resolved."""
+    episodes = corpus.best_of(np.arange(len(corpus.reader)), config.top)
+    if (size := int(corpus.reader.lengths[episodes].sum())) < LEAST_LABELS:
+        return 0.0
+    # Longer training on a small file memorises the noise, which blurs the floors.
+    steps = min(given(config.steps), int(np.clip(size // 4, *_XI_STEPS)))
+    plan = _each_by_the_rest(np.arange(_XI_FOLDS)[:, None], steps)
+    (predictions,) = _cross_validate(corpus, episodes, [plan], config, runtime, "choosing xi")
+    return choose_xi(predictions.probabilities, predictions.labels)

@@ -44,13 +44,14 @@ class Standardisation(Record):
     std: tuple[Positive, ...]
 
     @classmethod
-    def of(cls, mean: Array, std: Array) -> "Standardisation":
-        """A coordinate that is constant, as far as float32 can tell, is centred but not scaled."""
+    def of(cls, mean: Array, std: Array, dtype: str) -> "Standardisation":
+        """A coordinate that is constant, as far as its type can tell, is centred but not scaled."""
         if len(mean) > MAX_STANDARDISED:
             raise PeerPLError(
                 f"at most {MAX_STANDARDISED:,} coordinates are standardised; add --no-standardise"
             )
-        varies = std > np.maximum(2e-7 * np.abs(mean), 1e-12)
+        rounding = 2e-7 if np.can_cast(dtype, "float32") else 1e-14
+        varies = std > np.maximum(rounding * np.abs(mean), 1e-12)
         return cls(mean=tuple(mean.tolist()), std=tuple(np.where(varies, std, 1).tolist()))
 
 

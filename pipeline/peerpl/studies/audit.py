@@ -118,7 +118,7 @@ def _warnings(corpus: Corpus, dimensions: list[dict[str, Any]]) -> list[str]:
 
 
 def _findings(corpus: Corpus, config: AuditConfig, runtime: Runtime) -> dict[str, Any]:
-    predictions, coding = cross_validate(corpus, config, runtime), corpus.coding
+    (predictions, _), coding = cross_validate(corpus, config, runtime), corpus.coding
     counts = coding.by_dimension(corpus.table.frequencies(np.arange(corpus.summary.steps, dtype=np.int32)))
     dimensions, intended = [], []
     for index, size in enumerate(coding.sizes):
