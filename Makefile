@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadscope
 demo: setup
 	$(BIN)/dvc repro
 	@echo
-	@cli/stage report data/expert/scores.json data/demos data/clones data/peerrl data/cotrain
+	@cli/report
 	@echo "Plots are in data/report/report.html"
 
 test: setup

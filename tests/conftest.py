@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 
 import peerpl
 import toy_envs  # noqa: F401 (registers the environments)
-from builders import QUIET
+from builders import QUIET, matching
+from peerpl.studies.jobs import perform
+from peerpl.studies.pool import LocalPool
 from peerpl_cli.main import main
 
 torch.set_num_threads(1)
@@ -45,6 +48,27 @@ def folder(expert, demos, tmp_path, monkeypatch):
     shutil.copy(demos, tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def biased(tmp_path_factory):
+    """Match-v0, with 70% of its actions overwritten by one."""
+    rng = np.random.default_rng(0)
+    return matching(tmp_path_factory.mktemp("biased") / "d.h5", lambda: 1 if rng.random() < 0.7 else None)
+
+
+@pytest.fixture
+def done(monkeypatch):
+    """The names of the runs that workers are given, which happens in this process."""
+    names = []
+
+    def work(_, waiting):
+        while waiting:
+            names.extend((job := waiting.popleft()).runs)
+            yield job, perform(job)
+
+    monkeypatch.setattr(LocalPool, "work", work)
+    return names
 
 
 class Outcome(NamedTuple):

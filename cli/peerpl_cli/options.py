@@ -17,6 +17,7 @@ from peerpl.runtime.outputs import check_distinct
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Settings)
 
+_FLAGS_ONLY = {"force", "trust_pickle"}  # which waive a safeguard, and so are the user's alone to give
 PATH = click.Path(path_type=Path, readable=False)  # the stages check paths, with better messages
 
 
@@ -67,6 +68,9 @@ class Structured(click.ParamType):  # type: ignore[type-arg]
         return parse_yaml(text, param.opts[0] if param else "the value")
 
 
+MAPPING = Structured("{name: 1, other: false}")
+
+
 def _parts(annotation: Any) -> Iterator[Any]:
     """An annotation and everything in it, outermost first."""
     yield annotation
@@ -81,7 +85,7 @@ def _click_type(field: FieldInfo) -> Any:
         if typing.get_origin(part) is Literal and not takes_lists:
             return click.Choice(typing.get_args(part))
         if typing.get_origin(part) is dict:
-            return Structured("{name: 1, other: false}")
+            return MAPPING
         if typing.get_origin(part) is tuple:
             nested = typing.get_origin(typing.get_args(part)[0]) is tuple
             return Structured("[[0.9,0.1],[0.2,0.8]]" if nested else "1,2")
@@ -154,14 +158,6 @@ def config_options(model: type[Settings], **types: Any) -> Callable[[F], F]:
 
 def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None]) -> tuple[S, Runtime]:
     """The config and the runtime that a command's flags and its YAML file describe."""
-    values, runtime = gather(model, flags, outputs)
-    return model(**values), runtime
-
-
-def gather(
-    model: type[Settings], flags: dict[str, Any], outputs: Iterable[Path | None]
-) -> tuple[dict[str, Any], Runtime]:
-    """Likewise, with the config's values not yet checked."""
     values = {name: value for name, value in flags.items() if value is not None}
     path, section = values.pop("config", None), values.pop("section", None)
     if section and not path:
@@ -171,9 +167,7 @@ def gather(
         from_file = normalise_keys(read_settings(path, section))
         if "imports" in from_file:
             raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
-        if "trust_pickle" in from_file:
-            raise PeerPLError(f"{path} cannot vouch for a pickle; use --trust-pickle")
-        known = {*model.model_fields, *Runtime.model_fields} - {"force"}
+        known = {*model.model_fields, *Runtime.model_fields} - _FLAGS_ONLY
         for option in click.get_current_context().command.params:
             name = option.opts[0].removeprefix("--").replace("-", "_")
             if isinstance(option, click.Option) and name in from_file and name not in known:
@@ -184,6 +178,8 @@ def gather(
             raise PeerPLError(
                 f"unknown key '{parts[0]}' in {path}; to read just one part of it, add --section"
             )
+        if barred := sorted(_FLAGS_ONLY & from_file.keys()):  # which this command has no flag for
+            raise PeerPLError(f"{path} cannot set '{barred[0]}'")
         values = {**from_file, **values}
     runtime = {name: values.pop(name) for name in Runtime.model_fields if name in values}
-    return values, Runtime(**runtime)
+    return model(**values), Runtime(**runtime)

@@ -6,6 +6,7 @@ The names in `__all__` are the public API. The modules below this one are not, a
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from peerpl.compat import explaining_the_stack
 from peerpl.version import __version__
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from peerpl.learners.cotrain import cotrain
     from peerpl.learners.expert import train_expert
     from peerpl.learners.rl.train_rl import train_rl
-    from peerpl.learners.train_bc import train_bc
+    from peerpl.learners.train_bc import select_xi, train_bc
     from peerpl.policies.policy import load_policy
     from peerpl.reports.inspection import inspect
     from peerpl.reports.report import report
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from peerpl.studies.audit import audit
     from peerpl.studies.compare import compare
     from peerpl.studies.project import init_project
-    from peerpl.studies.select_xi import select_xi
     from peerpl.studies.study import study
 
 __all__ = [
@@ -105,7 +105,7 @@ _MODULES = {
     "AuditConfig": "config.audit",
     "compare": "studies.compare",
     "CompareConfig": "config.compare",
-    "select_xi": "studies.select_xi",
+    "select_xi": "learners.train_bc",
     "init_project": "studies.project",
     "inspect": "reports.inspection",
     "load_policy": "policies.policy",
@@ -123,7 +123,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'peerpl' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"peerpl.{_MODULES[name]}"), name)
+    with explaining_the_stack():
+        return getattr(importlib.import_module(f"peerpl.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

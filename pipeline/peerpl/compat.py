@@ -1,13 +1,33 @@
 """Shims for the versions of our dependencies. Each gives its reason and the version that retires it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
+from peerpl.errors import PeerPLError
+
+
+@contextmanager
+def explaining_the_stack() -> Iterator[None]:
+    """SB3 before 2.4 cannot be imported beside gymnasium 1. Retired by an imitation that needs SB3 2.4."""
+    try:
+        yield
+    except ImportError as error:
+        from importlib.metadata import version
+
+        gymnasium, sb3 = version("gymnasium"), version("stable-baselines3")
+        if gymnasium.startswith("0.") or not sb3.startswith(("2.2.", "2.3.")):
+            raise
+        raise PeerPLError(
+            f"stable-baselines3 {sb3} does not work with gymnasium {gymnasium}; "
+            "run 'pip install gymnasium==0.29.1', or 'pip install --no-deps --upgrade stable-baselines3'"
+        ) from error
 
 
 def restore_numpy_float_alias() -> None:
     """Acrobot in gymnasium 0.29 uses `np.float_`, which NumPy 2 removed. Retired by gymnasium 1.0."""
     import gymnasium
+    import numpy as np
 
     if gymnasium.__version__.startswith("0."):
         vars(np).setdefault("float_", np.float64)

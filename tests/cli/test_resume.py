@@ -31,7 +31,7 @@ def resumed_at(outcome):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_train_bc_ends_with_the_same_bytes(folder, cli, how):
-    line = "train-bc demos.h5 --steps 1500 --xi-schedule triangular --out"
+    line = "train-bc demos.h5 --xi 0.5 --steps 1500 --xi-schedule triangular --out"
     shutil.copy("expert.safetensors", "p")
     status, message = interrupt(f"{line} p --save-every 0.15", "snapshot*", how)
     if how == signal.SIGINT:
@@ -83,7 +83,7 @@ def stop_at_step_five(cli, monkeypatch):
 
 
 def test_state_of_other_settings_or_inputs_is_ignored_and_kept(folder, cli, stop_at_step_five):
-    line = "train-bc demos.h5 --steps 10 --out p"
+    line = "train-bc demos.h5 --xi 0.5 --steps 10 --out p"
     stop_at_step_five(line)
     assert resumed_at(cli(f"{line} --xi 0.1")) == 0
     shutil.move("demos.h5", "first.h5")
@@ -94,7 +94,7 @@ def test_state_of_other_settings_or_inputs_is_ignored_and_kept(folder, cli, stop
 
 
 def test_damaged_state_starts_again(folder, cli, stop_at_step_five):
-    stop_at_step_five(line := "train-bc demos.h5 --steps 10 --out p")
+    stop_at_step_five(line := "train-bc demos.h5 --xi 0.5 --steps 10 --out p")
     next(folder.glob(".*.resume-*/snapshot*")).write_bytes(b"lost with the power")
     outcome = cli(line)
     assert resumed_at(outcome) == 0
@@ -112,7 +112,7 @@ def test_a_cnn_resumes_to_the_same_bytes_under_another_memory_budget(folder, cli
 
 
 def test_the_same_run_cannot_be_started_twice(folder, cli):
-    line = "train-bc demos.h5 --steps 1000000 --save-every 0 --out p"
+    line = "train-bc demos.h5 --xi 0.5 --steps 1000000 --save-every 0 --out p"
     with started(*line.split()) as process:
         wait_until(lambda: any(folder.glob(".*.resume-*/snapshot*")), process)
         assert cli(line).err == "Error: p is locked: another run is writing it\n"

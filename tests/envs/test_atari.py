@@ -48,3 +48,14 @@ def test_training_rewards_are_clipped_and_scores_are_not():
     assert max(true) > 1
     assert clipped == list(np.sign(true))
     assert envs.returns == [sum(true)]
+
+
+@pytest.mark.parametrize("noop_max", [0, 20])
+def test_selection_has_starts_of_its_own(noop_max):
+    env = resolve("Freeway", {"noop_max": noop_max})
+    reported, selection = (
+        {simulator.reset(seed).tobytes() for seed in range(12)}
+        for simulator in (make_simulator(env), make_simulator(env, for_selection=True))
+    )
+    assert len(selection) > 5
+    assert not reported & selection

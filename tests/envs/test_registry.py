@@ -5,7 +5,6 @@ import pytest
 from peerpl import PeerPLError
 from peerpl.envs.registry import environment_for, make_simulator, resolve
 from peerpl.envs.spec import EnvSpec
-from peerpl.envs.user_modules import import_modules
 from peerpl.envs.vector import make_training_envs
 
 
@@ -61,16 +60,6 @@ def test_a_mismatch_names_the_setting(trained, name, kwargs, setting):
 def test_naming_a_policys_own_environment_keeps_its_arguments():
     trained = resolve("FrozenLake-v1", {"is_slippery": False})
     assert environment_for(trained, "FrozenLake", {}, sticky=False) == trained
-
-
-def test_the_digest_of_a_users_package_covers_all_its_files(tmp_path, monkeypatch):
-    (tmp_path / "my_tasks").mkdir()
-    (tmp_path / "my_tasks/__init__.py").write_text("")
-    (tmp_path / "my_tasks/task.py").write_text("reward = 1")
-    monkeypatch.syspath_prepend(tmp_path)
-    before = import_modules(["my_tasks"])
-    (tmp_path / "my_tasks/task.py").write_text("reward = 2")
-    assert import_modules(["my_tasks"]) != before
 
 
 def test_training_envs_report_a_time_limit_for_bootstrapping():

@@ -18,7 +18,7 @@ from peerpl.policies.checkpoint import load_checkpoint
 
 
 def train(demos, out, log=None, runtime=QUIET, **settings):
-    return peerpl.train_bc(demos, out, BCConfig(**settings), log=log, runtime=runtime)
+    return peerpl.train_bc(demos, out, BCConfig(**{"xi": 0.5, **settings}), log=log, runtime=runtime)
 
 
 def learnt_table(tmp_path, counts, xi):

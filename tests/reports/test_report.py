@@ -152,3 +152,29 @@ def test_what_is_left_out_is_said(results):
 def test_an_empty_folder(tmp_path):
     with pytest.raises(PeerPLError, match="found no checkpoints"):
         peerpl.report(tmp_path)
+
+
+def test_equal_scores_on_many_seeds_can_be_drawn(tmp_path):
+    write_study(tmp_path, {0: [0.1 * 7] * 20, 1: [-173.3] * 20}, {})
+    assert re.search(r"xi=1 +20 +-173.3 \+/- 0.0 ", peerpl.report(tmp_path, tmp_path / "r.html"))
+
+
+def test_different_models_with_the_same_settings_have_a_row_each(tmp_path):
+    write_study(tmp_path, {0: [500]}, {})
+    scores = json.loads((tmp_path / "runs/0-0.json").read_text())
+    scores["training"] = {"stage": "stable-baselines3", "config": {}, "steps": 1}
+    for name, mean in (("a", 500), ("b", 19)):
+        scores["sampled"]["mean"] = mean
+        (tmp_path / f"{name}.json").write_text(json.dumps({**scores, "policy_sha256": name * 64}))
+    text = peerpl.report([tmp_path / "a.json", tmp_path / "b.json"])
+    assert re.findall(r"model=(\w+) +1 +(\S+)", text) == [("a" * 8, "500.0"), ("b" * 8, "19.0")]
+
+
+def test_notes_name_no_folder_above_what_was_searched(tmp_path):
+    (folder := tmp_path / "my home/results").mkdir(parents=True)
+    write_study(folder, {0: [1]}, {})
+    (folder / "broken.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    peerpl.report(folder, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "Left out: results/broken.h5 is" in page
+    assert "home" not in page

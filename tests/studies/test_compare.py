@@ -1,18 +1,20 @@
 import json
+import shutil
+from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, imported, scripted_demos, write_policy
+from builders import QUIET, imported, matching, scripted_demos, write_policy
 from peerpl import CompareConfig, PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
-from peerpl.learners.cloning import Monitor, clone
+from peerpl.learners.cloning import Monitor
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.document import as_text
 from peerpl.studies.candidates import candidates_for
-from peerpl.studies.jobs import perform
 from peerpl.studies.pool import LocalPool
 from peerpl.studies.selection import Choice, winner
 
@@ -27,33 +29,6 @@ SMALL = CompareConfig(
     episodes=5,
     selection_episodes=5,
 )
-
-
-@pytest.fixture
-def done(monkeypatch):
-    """The names of the runs that are done, which happens in this process."""
-    names = []
-
-    def work(_, waiting):
-        while waiting:
-            names.extend((job := waiting.popleft()).runs)
-            yield job, perform(job)
-
-    monkeypatch.setattr(LocalPool, "work", work)
-    return names
-
-
-def matching(path, wrong):
-    """Match-v0, where `wrong()` may give an action in place of the right one."""
-    return scripted_demos(
-        path, "Match-v0", lambda seen: seen - 6 if (action := wrong()) is None else action, 60
-    )
-
-
-@pytest.fixture(scope="module")
-def biased(tmp_path_factory):
-    rng = np.random.default_rng(0)
-    return matching(tmp_path_factory.mktemp("biased") / "d.h5", lambda: 1 if rng.random() < 0.7 else None)
 
 
 def test_statistics_against_hand_computed_values():
@@ -104,9 +79,7 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
     assert (metrics["offline_choice"]["name"], metrics["offline_choice"]["regret"]) == ("PeerBC xi=1", 0)
     page = (tmp_path / "report.html").read_text()
     assert page.index("A clear gain over greedy BC.") < page.index("<table")
-    assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7], deterministic=True)[
-        0
-    ].tolist() == [-1, 0, 1]
+    assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
 
     assert {name.rpartition("=")[2] for name in done[:5]} == {"1000"}
     assert {name.rpartition("=")[2] for name in done[5:]} == {"0", "1", "2"}
@@ -159,11 +132,10 @@ def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, don
     )
 
 
-def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path, done, capsys):
+def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path, done):
     with peerpl.open_demos(biased) as file:
         imported(file, tmp_path)
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", SMALL, runtime=QUIET)
-    assert "selecting offline" in capsys.readouterr().err
     assert (metrics["selection"], metrics["selected"]["name"]) == ("offline", "PeerBC xi=1")
     assert metrics["selected"]["mean"] == pytest.approx(0.3 * 2 / 3, abs=0.07)
     assert "a heuristic" in (tmp_path / "out/report.html").read_text()
@@ -178,37 +150,6 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
     with pytest.raises(PeerPLError, match=r"trials failed.* diverged"):
         peerpl.compare(biased, tmp_path, SMALL.replace(lr=1e30), runtime=QUIET)
     assert not (tmp_path / "best.safetensors").exists()
-
-
-@pytest.mark.parametrize("failing", [0, 0.5])
-def test_xi_auto_needs_its_baseline_and_names_other_failures(
-    failing, biased, tmp_path, done, monkeypatch, capsys
-):
-    def unless_failing(corpus, out, config, *arguments, **options):
-        if config.xi == failing:
-            raise PeerPLError("no luck")
-        return clone(corpus, out, config, *arguments, **options)
-
-    monkeypatch.setattr("peerpl.studies.trial.clone", unless_failing)
-    config = peerpl.BCConfig(steps=1, hidden=())
-    if failing:
-        assert peerpl.select_xi(biased, tmp_path / "p", config, runtime=QUIET)["xi"] != failing
-        assert "left out, as a trial failed: PeerBC_xi=0.5" in capsys.readouterr().err
-    else:
-        with pytest.raises(PeerPLError, match=r"BC_seed=1000: no luck"):
-            peerpl.select_xi(biased, tmp_path / "p", config, runtime=QUIET)
-        assert not (tmp_path / "p").exists()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("sticky", [False, True])
-def test_the_report_warns_where_greedy_episodes_repeat(sticky, tmp_path, done):
-    config = peerpl.RecordConfig(episodes=1, max_steps=5)
-    demos = peerpl.record(write_policy(tmp_path / "e", "Pong"), tmp_path / "d", config, runtime=QUIET)
-    least = dict.fromkeys(("steps", "seeds", "checkpoints", "episodes", "selection_episodes", "max_steps"), 1)
-    config = SMALL.replace(**least, batch_size=2, gce=False, sticky=sticky)
-    assert peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)["few_starts"] != sticky
-    assert ("about 30 starts" in (tmp_path / "out/report.html").read_text()) != sticky
 
 
 def test_an_interrupted_comparison_keeps_its_earlier_checkpoints(biased, tmp_path, done, monkeypatch):
@@ -231,19 +172,6 @@ def test_an_interrupted_comparison_keeps_its_earlier_checkpoints(biased, tmp_pat
     assert kept[0] == kept[1]
 
 
-def test_xi_auto(biased, tmp_path, done, cli):
-    outcome = cli(
-        "train-bc --xi auto --steps 120 --lr 0.02 --hidden none --import toy_envs",
-        biased,
-        "--out",
-        tmp_path / "p",
-    )
-    assert "with greedy actions, by rollouts" in outcome.out
-    assert peerpl.inspect(tmp_path / "p")["training"]["config"]["xi"] >= 0.75
-    assert peerpl.evaluate(tmp_path / "p", runtime=QUIET).greedy.mean == 20
-    assert [path.name for path in tmp_path.iterdir()] == ["p"]
-
-
 def test_sqil_learns_alone_and_is_labelled_in_a_comparison(tmp_path, done):
     demos = matching(tmp_path / "d", lambda: None)
     config = peerpl.BCConfig(method="sqil", steps=200, lr=0.02, hidden=())
@@ -264,3 +192,45 @@ def test_sqil_runs_on_pong(tmp_path):
         demos, tmp_path / "p", peerpl.BCConfig(method="sqil", steps=2, batch_size=4), runtime=QUIET
     )
     assert [point["step"] for point in peerpl.inspect(policy)["curve"]] == [1, 2]
+
+
+def test_a_named_environment_that_is_missing_is_an_error(biased, tmp_path, done, monkeypatch):
+    monkeypatch.delitem(gymnasium.registry, "Match-v0")
+    with pytest.raises(PeerPLError, match=r"--import MODULE.* add --offline"):
+        peerpl.compare(biased, tmp_path / "out", SMALL, runtime=QUIET)
+    assert not (tmp_path / "out").exists()
+    assert (
+        peerpl.compare(biased, tmp_path, SMALL.replace(offline=True), runtime=QUIET)["selection"] == "offline"
+    )
+
+
+def test_offline_figures_come_from_episodes_that_taught_and_chose_nothing(tmp_path, done):
+    """The labels are random, so any agreement above chance is memory or luck. The best of many has luck."""
+    rng = np.random.default_rng(0)
+    episodes = [
+        {"observations": rng.normal(size=(10, 30)), "actions": rng.integers(2, size=10)} for _ in range(60)
+    ]
+    imported(episodes, tmp_path)
+    config = SMALL.replace(steps=60, checkpoints=30, seeds=8, validation=0.3)
+    metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
+    low, high = metrics["selected"]["ci95"]
+    assert low < 0 < high
+
+
+def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_path, done, monkeypatch):
+    demos, other = Path(shutil.copy(biased, tmp_path)), matching(tmp_path / "other.h5")
+    expected = peerpl.compare(demos, tmp_path / "fresh", SMALL, runtime=QUIET)
+    work = LocalPool.work
+
+    def replacing(pool, waiting):
+        for ending in work(pool, waiting):
+            shutil.copy(other, tmp_path / "new")
+            (tmp_path / "new").replace(demos)
+            yield ending
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalPool, "work", replacing)
+        with pytest.raises(PeerPLError, match="changed while it was in use"):
+            peerpl.compare(demos, tmp_path / "out", SMALL, runtime=QUIET)
+    shutil.copy(biased, demos)
+    assert peerpl.compare(demos, tmp_path / "out", SMALL, runtime=QUIET) == expected

@@ -33,9 +33,9 @@ def test_a_grid_equals_single_runs_and_a_rerun_does_only_what_changed(folder, cl
     assert (folder / "out/runs/seed=1,xi=1.0/policy.safetensors").read_bytes() == (
         folder / "alone"
     ).read_bytes()
-    for seed, evaluation_seed in ((1, 0), (9, 1)):
+    for seed, selects in ((1, False), (9, True)):
         scores = json.loads((folder / f"out/runs/seed={seed},xi=1.0/scores.json").read_text())
-        assert scores["config"]["seed"] == evaluation_seed
+        assert scores["config"]["for_selection"] == selects
 
     policies, scores = stamps(folder, "*.safetensors"), stamps(folder, "scores.json")
     assert len(policies) == len(scores) == 6
@@ -74,14 +74,17 @@ def test_a_failed_or_killed_run_loses_no_other(folder, cli):
 @pytest.mark.slow
 def test_killing_a_study_stops_its_workers_and_keeps_their_progress(folder, cli):
     (folder / "s.yaml").write_text(
-        "{stage: train-bc, input: demos.h5, settings: {steps: 2000}, evaluate: null}"
+        "{stage: train-bc, input: demos.h5, settings: {steps: 2000, xi: 0}, evaluate: null}"
     )
     with started("study", "s.yaml", "--out", "out", "--save-every", 0.1) as process:
         wait_until(lambda: any(folder.glob("out/runs/run/.*.resume-*/snapshot*")), process)
         process.kill()
         process.stderr.read()  # ends once the worker, which shares the pipe, has gone too
     assert not (folder / "out/runs/run/policy.safetensors").exists()
-    assert "resuming with" in cli("train-bc demos.h5 --steps 2000 --out out/runs/run/policy.safetensors").err
+    assert (
+        "resuming with"
+        in cli("train-bc demos.h5 --steps 2000 --xi 0 --out out/runs/run/policy.safetensors").err
+    )
 
 
 @pytest.mark.slow
@@ -105,17 +108,21 @@ def test_workers_import_once_and_share_the_cores(expert, tmp_path, monkeypatch):
 
 def test_keys_follow_the_inputs_content_and_the_users_modules(folder):
     config = StudyConfig(stage="evaluate", input="expert.safetensors")
-    keys = [plan(config, folder, modules)[0].steps[0].key for modules in ([], [], ["edited"])]
-    peerpl.train_bc("demos.h5", "expert.safetensors", peerpl.BCConfig(steps=1), runtime=QUIET)
+    keys = [plan(config, folder, modules)[0].steps[0].key for modules in ({}, {}, {"mine": "edited"})]
+    peerpl.train_bc("demos.h5", "expert.safetensors", peerpl.BCConfig(steps=1, xi=0), runtime=QUIET)
     assert keys[0] == keys[1]
-    assert len({*keys, plan(config, folder, [])[0].steps[0].key}) == 3
+    assert len({*keys, plan(config, folder, {})[0].steps[0].key}) == 3
 
 
 def test_a_clone_is_not_trained_again_for_another_module_or_spelling_of_its_path(folder):
     peerpl.record("expert.safetensors", "more.h5", peerpl.RecordConfig(episodes=1), runtime=QUIET)
     plans = [
-        plan(StudyConfig(stage="train-bc", input=[root / "demos.h5", root / "more.h5"]), folder, modules)
-        for root, modules in ((folder, []), (folder / ".." / folder.name, ["mine"]))
+        plan(
+            StudyConfig(stage="train-bc", input=[root / "demos.h5", root / "more.h5"], settings={"xi": 0}),
+            folder,
+            modules,
+        )
+        for root, modules in ((folder, {}), (folder / ".." / folder.name, {"mine": "any"}))
     ]
     first, second = ([(run.name, run.steps[0].key) for run in runs] for runs in plans)
     assert first == second
@@ -138,7 +145,7 @@ def test_threads_do_not_depend_on_how_many_runs_are_left(folder, monkeypatch):
 
 def test_grid_values_cannot_steer_where_runs_are_written(tmp_path):
     names = ["../../up", "a/b", "a b", "x" * 500, "x" * 501]
-    runs = plan(StudyConfig(stage="train-expert", grid={"env": names}), tmp_path, [])
+    runs = plan(StudyConfig(stage="train-expert", grid={"env": names}), tmp_path, {})
     assert len({run.name for run in runs}) == 5
     assert all(re.fullmatch(r"env=[\w.-]{,120}", run.name) for run in runs)
 

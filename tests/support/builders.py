@@ -59,6 +59,17 @@ def scripted_demos(path, env_id, act, episodes=30):
     return path
 
 
+def matching(path, wrong=lambda: None, env="Match-v0"):
+    """Match-v0, where `wrong()` may give an action in place of the right one."""
+    return scripted_demos(path, env, lambda seen: seen - 6 if (action := wrong()) is None else action, 60)
+
+
+def without_environment(demos, path):
+    with open_demos(demos) as episodes:
+        import_demos(episodes, path, runtime=QUIET)
+    return path
+
+
 def reach(observation):
     return np.float32(observation["goal"] * [1, 2] + [0, 2])
 

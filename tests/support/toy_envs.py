@@ -124,6 +124,14 @@ class Switches(Faulty):
         return self.np_random.uniform(-1, 1, 2).astype(np.float32), 0.0, False, False, {}
 
 
+class Guarded(Match):
+    """Needs an argument, and that a secret."""
+
+    def __init__(self, api_token, size=1):
+        assert api_token == "hunter2"
+
+
+gymnasium.register("Guarded-v0", Guarded, max_episode_steps=20)
 gymnasium.register("Switches-v0", Switches, max_episode_steps=10)
 gymnasium.register("Reach-v0", Reach, max_episode_steps=10)
 gymnasium.register("Dials-v0", Dials, max_episode_steps=10)

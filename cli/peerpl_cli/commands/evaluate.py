@@ -41,7 +41,8 @@ def command(
     if as_json:
         click.echo(to_json(scores.model_dump(mode="json")), nl=False)
         return
-    click.echo(f"{printable(scores.env)}, {config.episodes} episodes in each mode")
+    played = f"{config.episodes} episodes in each mode"
+    click.echo(f"{printable(scores.env)}, {played}. The policy's own mode is {scores.mode}.")
     click.echo(_LINE.format("", "Return", "95% interval", "Entropy", "Top action", "Distinct", "Capped"))
     for name, mode in (("sampled", scores.sampled), ("greedy", scores.greedy)):
         interval = "{:.1f} to {:.1f}".format(*mode.ci95) if mode.ci95 else "-"

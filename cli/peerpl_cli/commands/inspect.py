@@ -76,6 +76,7 @@ def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
     network["standardised"] = network.pop("standardisation") and True
     return {
         "network": f"{_pairs(network)}, {facts['parameters']:,} parameters",
+        "mode": facts["mode"],
         "view": "whole" if facts["view_mask"] is None else f"hides {facts['view_mask']}",
         "trained by": f"{training['stage']}, {training['steps']:,} steps",
         "settings": _pairs(training["config"]),

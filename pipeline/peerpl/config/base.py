@@ -42,7 +42,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 def explain(error: ValidationError, model: type[Record]) -> str:
     """The first fault in a sentence. An unknown key goes first: a misspelling causes the others."""
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    name = ".".join(str(part) for part in fault["loc"])
+    name = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))  # not a union's member
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] == "extra_forbidden":
         return f"unknown key '{name}'{did_you_mean(name, model.model_fields)}"

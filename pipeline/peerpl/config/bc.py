@@ -5,9 +5,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from peerpl.config.base import BinCount, Count, Integer, Layers, Number, Positive, Seed, Settings, by_kind
-from peerpl.objectives.schedules import XiSchedule
+from peerpl.envs.spec import EnvSpec
+from peerpl.objectives.schedules import Xi, XiSchedule
 
+XIS = (0.5, 0.75, 1.0)  # those that are tried beside 0
 Share = Annotated[Number, Field(gt=0, le=1)]
+
+
+def usual_xi(env: EnvSpec) -> float:
+    """Where none is selected. The paper's value is known to help on Atari, and can harm elsewhere."""
+    return 0.5 if env.atari else 0.0
 
 
 class CloneSettings(Settings):
@@ -35,18 +42,21 @@ class BCConfig(CloneSettings, XiSchedule):
         description="PeerBC, plain BC, generalised cross-entropy, or SQIL, "
         "which uses the simulator and by default takes 25,000 steps (images: 250,000).",
     )
+    xi: Xi | Literal["auto"] | None = Field(  # type: ignore[assignment]
+        None,
+        description="Weight of the peer term; 0 is plain BC. By default it is selected, except on images, "
+        "where that takes auto: Atari has 0.5, and other images 0.",
+    )
     q: Share | None = Field(None, description="The exponent of gce; 0.7 by default.")
     top: Share = Field(1.0, description="Learn only from this share of the episodes, the best by return.")
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_method(cls, values: Any) -> Any:
-        if isinstance(values, dict) and values.get("xi") == "auto":
-            raise ValueError("xi is auto only on the command line; in Python, call peerpl.select_xi")
         if not isinstance(values, dict) or values.get("method", "peer") == "peer":
             return values
-        usual_q = {"q": 0.7} if values["method"] == "gce" and values.get("q") is None else {}
-        return {"xi": 0.0, **values, **usual_q}
+        usual = {"xi": 0.0, "q": 0.7 if values["method"] == "gce" else None}
+        return {**values, **{name: value for name, value in usual.items() if values.get(name) is None}}
 
     @model_validator(mode="after")
     def _belongs_to_the_method(self) -> Self:
@@ -55,6 +65,22 @@ class BCConfig(CloneSettings, XiSchedule):
         if self.method != "gce" and self.q is not None:
             raise ValueError(f"q belongs to the method gce, but the method is {self.method}")
         return self
+
+    @property
+    def selects_xi(self) -> bool:
+        return self.xi in (None, "auto")
+
+    @property
+    def may_play(self) -> bool:
+        return self.selects_xi or self.method == "sqil"
+
+    def at_xi(self, xi: float) -> Self:
+        """With the schedule, unless that would give plain BC a peer term."""
+        return (
+            self.replace(xi=xi)
+            if xi
+            else self.replace(xi=0, xi_schedule="constant", xi_final=None, xi_span=None)
+        )
 
     def resolved(self, *, images: bool) -> Self:
         if self.method == "sqil" and self.steps is None:

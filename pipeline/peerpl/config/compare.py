@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from peerpl.config.base import Count, Integer, Seed, Settings, given
-from peerpl.config.bc import BCConfig, CloneSettings, Share
+from peerpl.config.bc import XIS, BCConfig, CloneSettings, Share
 from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.play import Episodes
 from peerpl.objectives.schedules import Xi
+from peerpl.runtime.own_files import OutputKind
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]
@@ -21,7 +22,7 @@ class CompareConfig(CloneSettings):
     seeds: Seeds = Field(5, description="Training seeds behind each reported figure.")
     selection_seeds: Seeds = Field(2, description="Other training seeds, on which every candidate is tried.")
     xis: Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], Field(min_length=1, max_length=50)] = Field(
-        (0.5, 0.75, 1.0), description="PeerBC's grid. GCE gets as many values of q, evenly spaced up to 1."
+        XIS, description="PeerBC's grid. GCE gets as many values of q, evenly spaced up to 1."
     )
     top: Share = Field(
         0.25, description="The share of best episodes for the filtered candidates; 1 for none."
@@ -53,12 +54,16 @@ class TrialConfig(Settings):
         train: resolved settings.
         selection: the rollouts that score each checkpoint, unless the trial is offline.
         reported: the rollouts that score the best checkpoint by each criterion, if this seed is reported.
+        reporting_seed: offline, chooses the episodes that no trial learns from or selects on.
+        reported_part: which of how many parts of those this trial reports on, if any.
     """
 
     train: BCConfig
     checkpoints: int
     selection: EvaluateConfig | None = None
     reported: EvaluateConfig | None = None
+    reporting_seed: int | None = None
+    reported_part: tuple[int, int] | None = None
 
     def kept(self) -> dict[int, str]:
         """The file of each checkpoint, by its step."""
@@ -66,5 +71,6 @@ class TrialConfig(Settings):
         marks = (-(-steps * number // self.checkpoints) for number in range(1, self.checkpoints + 1))
         return {step: checkpoint_name(step) for step in marks}
 
-    def files(self) -> list[str]:
-        return [*self.kept().values(), "trial.json"]
+    def files(self) -> dict[str, OutputKind]:
+        checkpoints: dict[str, OutputKind] = dict.fromkeys(self.kept().values(), "checkpoint")
+        return {**checkpoints, "trial.json": "trial"}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator
 
 from peerpl.config.base import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
-from peerpl.config.bc import BCConfig
+from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
@@ -112,7 +112,7 @@ class CotrainConfig(XiSchedule, PPOSettings):
             except PeerPLError as error:
                 raise PeerPLError(f"{name}: {error}") from None
         config = self.replace(env=env.id, env_kwargs=env.kwargs, **masks).resolved(images=env.has_images)
-        config.pretraining(config.seed)  # fails now if it would fail later
+        config.pretraining(config.seed, env)  # fails now if it would fail later
         return config
 
     def exchange_xi(self, iteration: int) -> float | None:
@@ -124,13 +124,16 @@ class CotrainConfig(XiSchedule, PPOSettings):
             return 0.0
         return self.xi_at((iteration - first) / max(1, self.iterations - 1 - first))
 
-    def pretraining(self, seed: int) -> BCConfig:
+    def pretraining(self, seed: int, env: EnvSpec) -> BCConfig:
         extra = normalise_keys(self.pretrain)
         if twice := [name for name in ("hidden", "seed") if name in extra]:
             raise PeerPLError(f"give {twice[0]} as a setting of its own, not under pretrain")
         if extra.get("method") == "sqil":
             raise PeerPLError("pretrain clones offline, so its method cannot be sqil")
-        return BCConfig(**extra, hidden=self.hidden, seed=seed)
+        lesson = BCConfig(**extra, hidden=self.hidden, seed=seed)
+        if lesson.xi == "auto":
+            raise PeerPLError("pretrain selects nothing, so give its xi as a number")
+        return lesson.at_xi(usual_xi(env)) if lesson.xi is None else lesson
 
     def files(self) -> dict[str, OutputKind]:
         checkpoints: dict[str, OutputKind] = {f"{agent}.safetensors": "checkpoint" for agent in AGENTS}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
-from peerpl.config.base import Count, Fraction, Integer, Layers, Positive, Seed, normalise_keys
+from peerpl.config.base import Count, Fraction, Integer, Layers, Positive, Seed, given, normalise_keys
 from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.errors import PeerPLError
@@ -55,10 +55,12 @@ class RLConfig(RewardNoise, XiSchedule):
     algo: Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"] | None = Field(
         None, description="By default dqn, or ppo for images and with --init."
     )
-    reward: Literal["true", "noisy", "surrogate", "peer"] = Field(
-        "peer", description="What the learner is paid. Scores always use the environment's own reward."
+    reward: Literal["true", "noisy", "surrogate", "peer"] | None = Field(
+        None,
+        description="What the learner is paid. By default true without noise and surrogate with it, "
+        "or peer if a setting of the peer term is given.",
     )
-    xi: Xi = Field(0.2, description="Weight of the peer term, with --reward peer.")
+    xi: Xi | None = Field(None, description="Weight of the peer term; 0.2 by default.")  # type: ignore[assignment]
     steps: Count | None = Field(
         None, description="Environment steps for each seed; for phased-vi, calls of the generative model."
     )
@@ -111,7 +113,8 @@ class RLConfig(RewardNoise, XiSchedule):
             if getattr(self, name) is not None:
                 raise PeerPLError(f"{name} is not a setting of {exploration} exploration; see --exploration")
             defaults.pop(name, None)
-        changes: dict[str, Any] = {"algo": algo}
+        changes: dict[str, Any] = {"algo": algo, "reward": self.paid}
+        defaults["xi"] = 0.2
         if algo == "ppo":
             defaults["steps"] = 1_400_000 if images else 50_000
         if self.preset:
@@ -120,15 +123,28 @@ class RLConfig(RewardNoise, XiSchedule):
             defaults["time_limit"] = "terminal"
             changes.update({} if self.noise is None else {"noise": None, "e_plus": self.noise})
         config = self.replace(**changes, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
-        if config.update_form in ("one-step", "two-step") and max(config.xi, config.xi_final or 0) >= 1:
+        if (
+            config.update_form in ("one-step", "two-step")
+            and max(given(config.xi), config.xi_final or 0) >= 1
+        ):
             raise PeerPLError(f"the {config.peer_form} peer loss has no minimum for xi >= 1; lower xi")
         return config
+
+    @property
+    def paid(self) -> str:
+        """`reward`, or its default. Only the true and the surrogate reward keep what ending is worth."""
+        peer_settings = (self.xi, self.xi_final, self.peer_form, self.preset)
+        if self.reward is None and (
+            self.xi_schedule != "constant" or any(x is not None for x in peer_settings)
+        ):
+            return "peer"
+        return self.reward or ("surrogate" if self.has_noise or self.estimate_noise else "true")
 
     @property
     def update_form(self) -> str:
         """How DQN steps its optimiser. A peer reward in the target needs no step of its own."""
         form = self.peer_form or "target"
-        return form if self.reward == "peer" and form != "target" else "plain"
+        return form if self.paid == "peer" and form != "target" else "plain"
 
     def population(self) -> dict[str, Any] | None:
         """What runs must share to be trained as one population; None if the algorithm takes one at a time."""

@@ -17,6 +17,7 @@ from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import ATARI_SCREEN, AtariSettings, EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.seeds import draw_seed
 
 STICKY = 0.25
 _TWO_PLAYER_ONLY = {"combat", "joust", "maze_craze", "warlords"}
@@ -122,10 +123,11 @@ class AtariGames:
         self._paddle_strengths = [1.0] * count
         self._lives = np.zeros(count, dtype=np.int32)
         self._life_lost = np.zeros(count, dtype=bool)
+        self.first_frames = np.zeros(count, dtype=np.int32)
 
     def reset(self, seeds: Sequence[int]) -> Array:
         observations, info = self._ale.reset(list(range(len(seeds))), list(seeds))
-        self._lives = info["lives"]
+        self._lives, self.first_frames = info["lives"], info["episode_frame_number"]
         self._life_lost = np.zeros_like(self._life_lost)
         return np.reshape(observations, (-1, *self._shape))
 
@@ -146,9 +148,17 @@ class AtariGames:
 
 
 class AtariSimulator:
-    """One game. The vector interface hides the screen, so filming plays a twin in colour beside it."""
+    """One game. The vector interface hides the screen, so filming plays a twin in colour beside it.
 
-    def __init__(self, settings: AtariSettings, *, render: bool = False) -> None:
+    With `late_starts`, every game begins after more no-ops than `settings` allow, so as no other game does.
+    """
+
+    def __init__(self, settings: AtariSettings, *, render: bool = False, late_starts: bool = False) -> None:
+        self._first_frame = max(settings.noop_max, 1) + 1 if late_starts else 0
+        if late_starts:
+            settings = settings.model_copy(
+                update={"noop_max": settings.noop_max + max(settings.noop_max, 30)}
+            )
         views = (False, True) if render else (False,)
         self._games = [AtariGames(settings, count=1, threads=1, screen=screen) for screen in views]
         self._latest: list[Array] = []
@@ -156,8 +166,12 @@ class AtariSimulator:
         self.frames_per_second = 60 / settings.frameskip
 
     def reset(self, seed: int) -> Array:
-        self._latest = [game.reset([seed])[0] for game in self._games]
-        return self._latest[0]
+        others = np.random.default_rng(seed)
+        while True:  # ALE draws the no-ops itself
+            self._latest = [game.reset([seed])[0] for game in self._games]
+            if self._games[0].first_frames[0] >= self._first_frame:
+                return self._latest[0]
+            seed = draw_seed(others)
 
     def send(self, action: int) -> None:
         for game in self._games:

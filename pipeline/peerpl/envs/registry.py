@@ -18,7 +18,7 @@ from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.errors import NotInstalledError, PeerPLError, UnplayableError, did_you_mean
 
 
-def _full_id(name: str) -> str:
+def full_id(name: str) -> str:
     """The id that `name` stands for. Without a version, that is the latest."""
     register()
     if name in atari_ids():
@@ -40,14 +40,14 @@ def _full_id(name: str) -> str:
 
 def _full_id_if_known(name: str) -> str:
     try:
-        return _full_id(name)
+        return full_id(name)
     except PeerPLError:
         return name
 
 
 def resolve(name: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()) -> EnvSpec:
     """Describe the environment called `name`."""
-    env_id = _full_id(name)
+    env_id = full_id(name)
     return atari_spec(env_id, kwargs) if env_id in atari_ids() else gym_spec(env_id, kwargs, wrappers)
 
 
@@ -83,7 +83,7 @@ def environment_for(
             "import the data again with --action-names, in the environment's order"
         )
     wrappers: Sequence[Wrapper] = ()
-    if trained_in.id and _full_id(name) == _full_id_if_known(trained_in.id):
+    if trained_in.id and full_id(name) == _full_id_if_known(trained_in.id):
         if trained_in.unplayable:
             raise UnplayableError(
                 f"{what} cannot be played in {name}: {trained_in.unplayable}. "
@@ -123,5 +123,8 @@ def common_environment(
     return env
 
 
-def make_simulator(spec: EnvSpec, *, render: bool = False) -> Simulator:
-    return AtariSimulator(spec.atari, render=render) if spec.atari else GymSimulator(spec, render=render)
+def make_simulator(spec: EnvSpec, *, render: bool = False, for_selection: bool = False) -> Simulator:
+    """Other seeds are not enough to keep selection apart in a game with few starts, so it gets its own."""
+    if spec.atari is None:
+        return GymSimulator(spec, render=render)
+    return AtariSimulator(spec.atari, render=render, late_starts=for_selection and spec.has_few_starts)

@@ -11,12 +11,14 @@ import numpy as np
 from peerpl.config.base import given
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.runtime import Runtime
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Arena, Rollout, Rules, lanes_for
 from peerpl.evaluation.scores import MODES, ModeScores, Scores
 from peerpl.evaluation.statistics import interval
 from peerpl.evaluation.video import check_video, write_video
+from peerpl.policies.actor import Actor
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.outputs import claim
@@ -57,11 +59,12 @@ def evaluate(
     ):
         actor.network.to(device)
         if video is not None:
-            with closing(Arena(actor, env, lanes=1, threads=threads, render=True)) as studio:
+            with closing(
+                Arena(actor, env, lanes=1, threads=threads, render=True, for_selection=config.for_selection)
+            ) as studio:
                 write_video(Path(video), studio.film(_rules(config, "greedy")), studio.frames_per_second)
-        lanes = lanes_for(config.episodes, given(config.num_envs))
         with (
-            closing(Arena(actor, env, lanes=lanes, threads=threads)) as arena,
+            arena_for(actor, env, config, threads) as arena,
             Progress("evaluate", len(MODES) * config.episodes, "episodes", quiet=runtime.quiet) as progress,
         ):
             for mode in MODES:
@@ -84,7 +87,13 @@ def evaluate(
     return scores
 
 
-def _rules(config: EvaluateConfig, mode: str, stream: Stream = Stream.EVALUATE) -> Rules:
+def arena_for(actor: Actor, env: EnvSpec, config: EvaluateConfig, threads: int) -> closing[Arena]:
+    lanes = lanes_for(config.episodes, config.value("num_envs", images=env.has_images))
+    return closing(Arena(actor, env, lanes=lanes, threads=threads, for_selection=config.for_selection))
+
+
+def _rules(config: EvaluateConfig, mode: str) -> Rules:
+    stream = Stream.SELECT if config.for_selection else Stream.EVALUATE
     return Rules(seed=config.seed, stream=stream, greedy=mode == "greedy", max_steps=config.max_steps)
 
 
@@ -93,11 +102,10 @@ def score(
     config: EvaluateConfig,
     mode: str,
     on_episode: Callable[[int], None] = lambda _: None,
-    stream: Stream = Stream.EVALUATE,
 ) -> ModeScores:
     """Play the episodes of one action mode."""
     outcomes = []
-    for rollout in arena.play(range(config.episodes), _rules(config, mode, stream)):
+    for rollout in arena.play(range(config.episodes), _rules(config, mode)):
         outcomes.append(Outcome.of(rollout))
         on_episode(len(outcomes))
     return _summarise(sorted(outcomes), repeats=mode == "greedy" and arena.env.has_few_starts)

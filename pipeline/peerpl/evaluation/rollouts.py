@@ -101,9 +101,20 @@ def lanes_for(episodes: int, most: int) -> int:
 class Arena:
     """An actor and the simulators that it plays in, one for each lane."""
 
-    def __init__(self, actor: Actor, env: EnvSpec, *, lanes: int, threads: int, render: bool = False) -> None:
+    def __init__(
+        self,
+        actor: Actor,
+        env: EnvSpec,
+        *,
+        lanes: int,
+        threads: int,
+        render: bool = False,
+        for_selection: bool = False,
+    ) -> None:
         self._actor, self.env, self._in_flight = actor, env, games_in_flight(threads)
-        self._simulators = [make_simulator(env, render=render) for _ in range(lanes)]
+        self._simulators = [
+            make_simulator(env, render=render, for_selection=for_selection) for _ in range(lanes)
+        ]
 
     def close(self) -> None:
         for simulator in self._simulators:

@@ -126,7 +126,7 @@ def _cotrain(
             seed, weights = agent_seed(config.seed, name), start
             if demos is not None:
                 if not (pretrained := folder / f"pretrained-{name}.safetensors").exists():
-                    lesson = config.pretraining(seed)
+                    lesson = config.pretraining(seed, env)
                     corpus = Corpus(demos, lesson.bins, runtime)
                     clone(corpus, pretrained, lesson, runtime, init=start, view_mask=mask)
                 weights = Init.load(pretrained, None)

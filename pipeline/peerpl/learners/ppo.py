@@ -60,11 +60,11 @@ class PPORun:
             )
         self.envs = make_training_envs(env, settings.num_envs, compute.threads, architecture.bins)
         self._wrapped = wrap(self.envs)
-        warnings.filterwarnings(
-            "ignore", message="You have specified a mini-batch size"
-        )  # a short last one is fine
         self._randomness = OwnRandomness(compute.device)
-        with self._randomness:
+        with self._randomness, warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "You have specified a mini-batch size"
+            )  # a short last one is fine
             self._model = PPO(
                 Network,
                 self._wrapped,

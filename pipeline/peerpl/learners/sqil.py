@@ -21,7 +21,7 @@ from peerpl.config.base import given
 from peerpl.config.bc import BCConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.corpus import Corpus
-from peerpl.demos.transitions import closed
+from peerpl.demos.transitions import sample_transitions
 from peerpl.envs.registry import common_environment
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
@@ -33,7 +33,7 @@ from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Architecture, Curve, Header, Training
 from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import OwnRandomness, computing
-from peerpl.runtime.progress import Progress, warn
+from peerpl.runtime.progress import Progress
 
 MAX_MEMORY_BYTES = 4 * 2**30  # for each of the two replay memories
 ENVS = 4  # each takes one step for every gradient step
@@ -64,21 +64,11 @@ class _Policy(DQNPolicy):
 
 
 def _transitions(corpus: Corpus, top: float, most: int) -> Transitions:
-    """Only a termination stops the value, and a step to an unrecorded observation is no transition."""
-    parts, held = [], 0
-    for index in corpus.best_of(np.arange(len(corpus.reader)), top):
-        episode = corpus.reader[index]
-        seen, terminated = closed(episode.observations, episode), episode.ending == "terminated"
-        if (count := min(len(seen) - 1, most - held)) < len(seen) - 1:
-            warn(f"SQIL holds only the first {most:,} demonstrated steps, {MAX_MEMORY_BYTES // 2**30} GiB")
-        done = terminated & (np.arange(count) == len(episode) - 1)
-        parts.append((seen[:count], corpus.coding.labels(episode.actions[:count]), seen[1 : count + 1], done))
-        if (held := held + count) == most:
-            break
-    if not held:
-        raise PeerPLError(f"{corpus.reader.path} holds no whole transition")
-    observations, actions, following, done = map(np.concatenate, zip(*parts, strict=True))
-    return Transitions(observations, actions, np.full(held, {}), following, done)
+    """Only a termination stops the value."""
+    episodes = corpus.best_of(np.arange(len(corpus.reader)), top)
+    shown = sample_transitions(corpus.reader, episodes, most, images=True)
+    infos = np.full(len(shown.labels), {})
+    return Transitions(shown.observations, shown.labels, infos, shown.next_observations, shown.terminated)
 
 
 def train_sqil(

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from peerpl.errors import DivergedError, PeerPLError
-from peerpl.policies.header import METADATA_KEY, Header, read_weights, weights_digest
+from peerpl.policies.header import METADATA_KEY, Header, Mode, read_weights, weights_digest
 from peerpl.policies.networks import Network, build_network, set_weights, weights_of
 from peerpl.runtime.files import write_bytes
 
@@ -18,6 +18,11 @@ def save_checkpoint(path: Path, header: Header, network: Network) -> None:
     digest = weights_digest({name: weight.numpy() for name, weight in weights.items()})
     header = header.model_copy(update={"view_mask": network.view_mask, "weights_sha256": digest})
     write_bytes(path, safetensors.torch.save(weights, {METADATA_KEY: header.model_dump_json()}))
+
+
+def copy_in_mode(source: Path, out: Path, mode: Mode) -> None:
+    header, network = load_checkpoint(source)
+    save_checkpoint(out, header.model_copy(update={"mode": mode}), network)
 
 
 def load_checkpoint(path: Path) -> tuple[Header, Network]:

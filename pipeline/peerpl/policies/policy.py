@@ -1,48 +1,37 @@
 """A trained policy, ready to act."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from peerpl.envs.spaces import Array, DictSpace, fault_in
-from peerpl.errors import PeerPLError
+from peerpl.envs.spaces import Array
 from peerpl.policies.actor import outputs_of
 from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.header import Mode
 from peerpl.policies.networks import Network
+from peerpl.policies.observations import Observation, as_batch
 from peerpl.runtime.compute import choose_device
 from peerpl.runtime.files import StrPath
 
-Observation = ArrayLike | Mapping[str, Any]
-
 
 class Policy:
-    """What `load_policy` returns. Both methods take one observation or a batch, as `env` gives them."""
+    """What `load_policy` returns. Both methods take one observation or a batch, as `env` gives them.
 
-    def __init__(self, network: Network, seed: int | None) -> None:
-        self.env = network.env
+    Attributes:
+        mode: how `predict` acts unless it is told otherwise: sampled or greedy.
+    """
+
+    def __init__(self, network: Network, mode: Mode, seed: int | None) -> None:
+        self.env, self.mode = network.env, mode
         self._network = network
         self._head = network.head
         self._rng = np.random.default_rng(seed)
 
     def _outputs(self, observation: Observation) -> tuple[Array, bool]:
         """The network's outputs as a batch, and whether that was a single observation."""
-        space = self.env.observation_space
-        if isinstance(observation, Mapping):
-            if not isinstance(space, DictSpace):
-                raise PeerPLError(f"an observation of {self.env.name} is {space}, not a dictionary")
-            observation = space.join(observation)
-        array = np.array(observation, order="C")
-        single = array.shape == space.shape
-        if not single and array.shape[1:] != space.shape:
-            raise PeerPLError(
-                f"an observation of {self.env.name} has the shape {space.shape}, not {array.shape}"
-            )
-        if fault := fault_in(array, space):
-            raise PeerPLError(f"the observation holds {fault}")
-        return outputs_of(self._network, array[None] if single else array), single
+        batch, single = as_batch(observation, self.env)
+        return outputs_of(self._network, batch), single
 
     def probabilities(self, observation: Observation) -> Array:
         """(..., actions) for Discrete actions, and otherwise (..., dimensions, labels)."""
@@ -57,10 +46,11 @@ class Policy:
         observation: Observation,
         state: Any = None,
         episode_start: Any = None,
-        deterministic: bool = False,
+        deterministic: bool | None = None,
     ) -> tuple[Array, None]:
         """An action for each observation, with stable-baselines3's signature."""
         outputs, single = self._outputs(observation)
+        deterministic = self.mode == "greedy" if deterministic is None else deterministic
         shape = (len(outputs), 1, self._head.dimensions)
         draws = np.zeros(shape) if deterministic else self._rng.random(shape)
         actions = self._head.choose(outputs, draws, deterministic).clean
@@ -70,4 +60,4 @@ class Policy:
 def load_policy(path: StrPath, *, device: str = "cpu", seed: int | None = None) -> Policy:
     """Load a checkpoint. `seed` fixes the actions that `predict` samples."""
     header, network = load_checkpoint(Path(path))
-    return Policy(network.to(choose_device(device, images=header.env.has_images)), seed)
+    return Policy(network.to(choose_device(device, images=header.env.has_images)), header.mode, seed)

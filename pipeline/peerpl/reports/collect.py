@@ -14,7 +14,8 @@ from peerpl.errors import PeerPLError
 from peerpl.evaluation.scores import Scores
 from peerpl.policies.header import Curve, Training, read_header
 from peerpl.runtime.formats import kind_of
-from peerpl.runtime.inputs import check_input, sha256
+from peerpl.runtime.inputs import check_input, sha256, unchanged
+from peerpl.runtime.privacy import without_folders
 from peerpl.studies.index import INDEX_NAME, StudyIndex
 
 MAX_JSON_BYTES = 64 * 2**20
@@ -25,6 +26,7 @@ _SUFFIXES = {".h5", ".hdf5", ".safetensors", ".json"}
 class FoundPolicy:
     """A policy known from its checkpoint, its scores, or both."""
 
+    sha256: str
     env: str
     training: Training
     selection: bool
@@ -67,6 +69,7 @@ def collect(paths: Sequence[Path]) -> Findings:
         raise PeerPLError(
             f"found no checkpoints, scores or demonstrations in {where}. {' '.join(findings.notes[:1])}"
         )
+    findings.notes[:] = [without_folders(note, paths) for note in findings.notes]
     return findings
 
 
@@ -125,7 +128,7 @@ def _add(findings: Findings, path: Path, selection: bool) -> bool:
         if not isinstance(document, dict) or document.get("kind") != "scores":
             return False
         scores = parse(Scores, json.dumps(document), str(path))
-        found = FoundPolicy(scores.env, scores.training, selection)
+        found = FoundPolicy(scores.policy_sha256, scores.env, scores.training, selection)
         found = findings.policies.setdefault(scores.policy_sha256, found)
         if scores not in found.scores:
             found.scores.append(scores)
@@ -135,8 +138,9 @@ def _add(findings: Findings, path: Path, selection: bool) -> bool:
             name = path.parent.name if path.parent.parent.name == "runs" else path.stem
             findings.demos.setdefault(summary.sha256, FoundDemos(name, reader.env.name, summary))
     else:
-        header = read_header(path)
-        found = FoundPolicy(header.env.name, header.training, selection)
-        findings.policies.setdefault(sha256(path), found).curve = header.curve
+        with unchanged([path]):
+            header, digest = read_header(path), sha256(path)
+        found = FoundPolicy(digest, header.env.name, header.training, selection)
+        findings.policies.setdefault(digest, found).curve = header.curve
     findings.files.append(path)
     return True

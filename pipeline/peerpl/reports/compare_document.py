@@ -10,12 +10,7 @@ Metrics = dict[str, Any]
 _READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
 _HEURISTIC = (
     "No episode was played. Scores are agreement with held-out actions minus chance agreement, a heuristic: "
-    "it favours the most faithful clone, which need not be the best policy. Every seed splits the one file, "
-    "and the steps that score a checkpoint also chose it, so scores flatter and intervals are too narrow."
-)
-_FEW_STARTS = (
-    "Without sticky actions this game has only about 30 starts, so some reported greedy episodes repeat "
-    "selection episodes, and greedy scores may flatter. --sticky gives independent ones."
+    "it favours the most faithful clone, which need not be the best policy."
 )
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
@@ -115,8 +110,6 @@ def _notes(metrics: Metrics) -> list[str]:
     notes = [_HEURISTIC] if metrics["selection"] == "offline" else []
     if metrics["selection"] == "rollouts" and _far_below(metrics):
         notes.append(_FAR_BELOW)
-    if metrics["few_starts"]:
-        notes.append(_FEW_STARTS)
     if metrics["config"]["seeds"] == 1:
         notes.append("One seed gives no interval, so nothing can be clear.")
     if not metrics["ranked"] and metrics["config"]["top"] < 1:
@@ -136,7 +129,7 @@ def compare_document(metrics: Metrics) -> Document:
     played = f", each on its own {config['episodes']} episodes" if metrics["selection"] == "rollouts" else ""
     handed = [
         f"best.safetensors is {metrics['selected']['name']}, seed {best['seed']}, at step {best['step']:,}. "
-        f"Play it with {best['mode']} actions."
+        f"It plays {best['mode']} actions."
         + (
             f" It scores {_number(best['return'])} on the reported episodes."
             if best["return"] is not None

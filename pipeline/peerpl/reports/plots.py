@@ -45,7 +45,7 @@ def _against_xi(section: Section) -> Figure | None:
     for axes, mode in zip(row_of_axes, MODES, strict=True):
         for name, line in lines.items():
             points = [(row.xi or 0.0, estimate) for row in line if (estimate := row.estimate(mode))]
-            errors = [e.ci95[1] - e.mean if e.ci95 else 0.0 for _, e in points]
+            errors = [(e.ci95[1] - e.ci95[0]) / 2 if e.ci95 else 0.0 for _, e in points]
             axes.errorbar(
                 [xi for xi, _ in points],
                 [e.mean for _, e in points],

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from peerpl.policies.header import Curve, Training
 from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
-_SAME_MEASURE = ("seed", "episodes", "num_envs")
+_SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection")
 
 
 class Estimate(NamedTuple):
@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
-        return cls(fmean(values), interval(values))
+        return cls(mean := fmean(values), interval(values, centre=mean))
 
 
 BySeed = dict[Any, list[Scores]]
@@ -82,15 +82,26 @@ class Row:
         return [getattr(one, mode) for scores in self.reported.values() for one in scores]
 
 
-def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
-    """Rows labelled by their method, and by whichever settings tell them apart."""
-    rows: dict[str, Row] = {}
+def _described(policies: Iterable[FoundPolicy]) -> Iterator[tuple[FoundPolicy, dict[str, Any], str]]:
+    """Each policy, its settings and its seed. Where those do not tell policies apart, their digests do."""
+    alike: dict[str, list[tuple[FoundPolicy, dict[str, Any], str]]] = defaultdict(list)
     for policy in policies:
         training = policy.training
         trained = {**training.config, "stage": training.stage}
         if training.stage in ("train-rl", "cotrain"):
             trained = _without_unused(trained, training)
         seed = json.dumps(trained.pop("seed", None))
+        alike[json.dumps(trained, sort_keys=True)].append((policy, trained, seed))
+    for group in alike.values():
+        are_seeds = len({(seed, policy.selection) for policy, _, seed in group}) == len(group)
+        for policy, trained, seed in group:
+            yield policy, trained if are_seeds else {**trained, "model": policy.sha256[:8]}, seed
+
+
+def build_rows(policies: Iterable[FoundPolicy]) -> list[Row]:
+    """Rows labelled by their method, and by whichever settings tell them apart."""
+    rows: dict[str, Row] = {}
+    for policy, trained, seed in _described(policies):
         by_measure: dict[str, list[Scores]] = defaultdict(list)
         for scores in policy.scores:
             by_measure[json.dumps(_measure(scores.config), sort_keys=True)].append(scores)

@@ -15,7 +15,9 @@ LEGEND = "Returns are means over training seeds, +/- half the 95% interval."
 def _return_cell(estimate: Estimate | None) -> str:
     if estimate is None:
         return "-"
-    return f"{estimate.mean:.1f}" + (f" +/- {estimate.ci95[1] - estimate.mean:.1f}" if estimate.ci95 else "")
+    return f"{estimate.mean:.1f}" + (
+        f" +/- {(estimate.ci95[1] - estimate.ci95[0]) / 2:.1f}" if estimate.ci95 else ""
+    )
 
 
 def _cells(label: str, row: Row) -> list[str]:

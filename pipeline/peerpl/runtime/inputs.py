@@ -50,8 +50,8 @@ def stamp(file: Path | int) -> Stamp | None:
     return None
 
 
-def changed(path: Path) -> PeerPLError:
-    return PeerPLError(f"{path} changed while it was in use; run the command again")
+def changed(what: Path | str) -> PeerPLError:
+    return PeerPLError(f"{what} changed while it was in use; run the command again")
 
 
 def watch(paths: Iterable[Path]) -> Callable[[], None]:

@@ -41,12 +41,12 @@ def check_distinct(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath |
 
 
 def check_replaceable(path: Path, kind: OutputKind, *, force: bool) -> None:
-    """Fail unless nothing is at `path`, or a writable file of this kind that PeerPL wrote."""
+    """Fail unless nothing is at `path`, or a writable file that is empty or PeerPL's own of this kind."""
     with writing(path):
         if blocker := next((parent for parent in path.parents if parent.is_file()), None):
             raise PeerPLError(f"cannot write {path}: {blocker} is a file, not a folder")
         try:
-            mode = path.stat().st_mode
+            mode, size = (status := path.stat()).st_mode, status.st_size
         except FileNotFoundError:
             if path.is_symlink() and not force:
                 raise _in_the_way(path, "is a link to a missing file") from None
@@ -54,7 +54,7 @@ def check_replaceable(path: Path, kind: OutputKind, *, force: bool) -> None:
     if not stat.S_ISREG(mode):
         found = "a folder" if stat.S_ISDIR(mode) else "not a regular file"
         raise PeerPLError(f"the output {path} is {found}; give a file name")
-    if not force and not is_own(path, kind):
+    if not force and size and not is_own(path, kind):
         raise _in_the_way(path, f"is not PeerPL's own {kind}")
     if not force and not mode & stat.S_IWUSR:
         raise _in_the_way(path, "is read-only")

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import Self
 
@@ -10,6 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from peerpl.errors import printable
+from peerpl.runtime.interrupts import tidying
 
 _SECONDS_BETWEEN_LINES = 10.0
 
@@ -24,6 +26,7 @@ class Progress:
         self._figures = ""
         self._started = self._last_line = time.monotonic()
         self._bar: bars.Progress | None = None
+        self._showing = ExitStack()
 
     def __enter__(self) -> Self:
         if self._first:
@@ -41,12 +44,13 @@ class Progress:
                 refresh_per_second=4,
             )
             self._task = self._bar.add_task("", total=self._total, completed=self._done)
+            self._showing.enter_context(tidying(self._bar.stop))  # which brings the cursor back
             self._bar.start()
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if self._bar:
-            self._bar.stop()
+            self._showing.close()
         elif error_type is None and self._printed != self._done:
             self._line()
 

@@ -17,13 +17,9 @@ class Candidate(NamedTuple):
 def peer_family(base: BCConfig, xis: tuple[float, ...], prefix: str = "") -> list[Candidate]:
     """BC, and then PeerBC at each xi with the schedule of `base`."""
     among = f" on the top {100 * base.top:g}%" if base.top < 1 else ""
-    plain = base.replace(xi=0, xi_schedule="constant", xi_final=None, xi_span=None)
     return [
-        Candidate(f"{prefix}bc", f"BC{among}", plain),
-        *(
-            Candidate(f"{prefix}peer", f"PeerBC xi={xi:g}{among}", base.replace(xi=xi))
-            for xi in sorted(set(xis))
-        ),
+        Candidate(f"{prefix}bc", f"BC{among}", base.at_xi(0)),
+        *(Candidate(f"{prefix}peer", f"PeerBC xi={xi:g}{among}", base.at_xi(xi)) for xi in sorted(set(xis))),
     ]
 
 

@@ -11,9 +11,11 @@ from peerpl.demos.reader import DemosReader
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
+from peerpl.policies.checkpoint import copy_in_mode
 from peerpl.reports.compare_document import compare_document, verdicts
 from peerpl.reports.document import as_html
 from peerpl.runtime.files import StrPath, write_bytes, write_json
+from peerpl.runtime.inputs import watch
 from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
 from peerpl.studies.candidates import candidates_for
@@ -37,7 +39,7 @@ class _Reported:
 
     def scores(self, choice: Choice) -> list[float]:
         best = [trial.result.best(choice.criterion) for trial in self.trials[choice.candidate.name]]
-        return [one.selection["offline"] if self.offline else one.reported[choice.mode] for one in best]
+        return [one.reported[choice.mode] for one in best]
 
     def at_its_best(self, choice: Choice) -> list[float]:
         """In whichever action mode scored more, so that an unlucky choice of mode earns no one credit."""
@@ -94,7 +96,7 @@ def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Pat
             "seed": best.seed,
             "step": checkpoint.step,
             "mode": selected.mode,
-            "return": checkpoint.reported.get(selected.mode),
+            "return": None if offline else checkpoint.reported[selected.mode],
         },
         "greedy_bc": reported.describe(baseline),
         "peer_term": {
@@ -123,6 +125,7 @@ def compare(
     """
     config, runtime, out = config or CompareConfig(), runtime or Runtime(), Path(out)
     import_modules(runtime.modules())
+    check_unchanged = watch([Path(demos)])
     with DemosReader(demos) as reader:
         env, summary, returns = playground(reader, config), reader.summary(), reader.returns()
         if config.sqil:
@@ -148,7 +151,8 @@ def compare(
                 "config": config.resolved(images=reader.env.has_images).model_dump(mode="json"),
             }
             metrics = {"verdict": " ".join(verdicts(metrics)), **metrics}
-            write_bytes(out / "best.safetensors", checkpoint.read_bytes())
+            check_unchanged()
+            copy_in_mode(checkpoint, out / "best.safetensors", metrics["best"]["mode"])
             write_bytes(out / "report.html", as_html(compare_document(metrics)))
             write_json(out / "metrics.json", metrics)
     return metrics

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from peerpl.config.base import Settings
+from peerpl.config.bc import BCConfig
 from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
+from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.formats import require_kind
@@ -22,13 +24,17 @@ _LONGEST_NAME = 100
 
 
 class Source(NamedTuple):
-    """A step's input, by the name of the argument that takes it, and a key for its content."""
+    """A step's input, by the name of the argument that takes it, and a key for its content.
+
+    The key of one that `exists` already is its SHA-256.
+    """
 
     inputs: dict[str, Path]
     key: str | None
+    exists: bool = True
 
 
-def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
+def plan(config: StudyConfig, out: Path, modules: Digests) -> list[Run]:
     """The runs, in the grid's order. `modules` are the digests of the user's own environment modules."""
     offered = [name for name in STAGES if name != "trial"]  # which only `compare` plans
     if config.stage not in offered:
@@ -68,13 +74,13 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
         steps = [first]
         if config.evaluate is not None:
             # What is selected on must not share its episodes with what is reported.
-            scoring = config.evaluate.replace(seed=(config.evaluate.seed + selection) % 2**32)
+            scoring = config.evaluate.replace(for_selection=True) if selection else config.evaluate
             for policy in policies:
                 scores = policy.with_suffix(".json") if len(first.files) > 1 else None
                 steps.append(
                     step_for(
                         "evaluate",
-                        Source({"policy": policy}, first.key),
+                        Source({"policy": policy}, first.key, exists=False),
                         scoring,
                         policy.parent,
                         modules,
@@ -88,17 +94,26 @@ def plan(config: StudyConfig, out: Path, modules: list[str]) -> list[Run]:
 
 
 def step_for(
-    name: str, source: Source, config: Settings, folder: Path, modules: list[str], out: Path | None = None
+    name: str, source: Source, config: Settings, folder: Path, modules: Digests, out: Path | None = None
 ) -> Step:
     stage, settings = STAGES[name], config.with_secrets()
-    if isinstance(stage.writes, str):
-        out = out or folder / stage.writes
-        files = [out]
+    if isinstance(stage.writes, tuple):
+        out = out or folder / stage.writes[0]
+        files = {out: stage.writes[1]}
     else:
-        out, files = folder, [folder / file for file in stage.writes(config)]
-    plays = stage.plays or settings.get("method") == "sqil"
-    key = fingerprint(name, settings, source.key, modules if plays else [], code_digest(stage.module))
-    return Step(stage=name, inputs=source.inputs, out=out, files=files, settings=settings, key=key)
+        out, files = folder, {folder / file: kind for file, kind in stage.writes(config).items()}
+    modules = modules if stage.plays or (isinstance(config, BCConfig) and config.may_play) else {}
+    return Step(
+        stage=name,
+        inputs=source.inputs,
+        out=out,
+        files=list(files),
+        kinds=list(files.values()),
+        settings=settings,
+        key=fingerprint(name, settings, source.key, modules, code_digest(stage.module)),
+        input_sha256=source.key if source.exists else None,
+        modules=modules,
+    )
 
 
 def _sources(config: StudyConfig) -> list[Source]:

@@ -4,13 +4,17 @@ import importlib
 import math
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from peerpl.compat import explaining_the_stack
 from peerpl.config.base import Record, given
 from peerpl.config.runtime import Runtime
+from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, printable
+from peerpl.runtime.inputs import unchanged
 from peerpl.studies.runs import Run, Step
 from peerpl.studies.stages import STAGES
 
@@ -76,12 +80,23 @@ def _function(step: Step, name: str) -> Any:
     return getattr(importlib.import_module(STAGES[step.stage].module), name)
 
 
+@contextmanager
+def _as_planned(step: Step, runtime: Runtime) -> Iterator[None]:
+    """A result counts only if its input and the user's modules were the plan's from start to end."""
+    with explaining_the_stack(), unchanged(step.inputs.values()):
+        import_modules(runtime.modules() if step.modules else ())
+        step.check_as_planned()
+        yield
+        step.check_as_planned()
+
+
 def _attempt(step: Step, runtime: Runtime) -> str | None:
     stage = STAGES[step.stage]
     try:
-        _function(step, stage.function)(
-            **step.inputs, out=step.out, config=stage.config(**step.settings), runtime=runtime
-        )
+        with _as_planned(step, runtime):
+            _function(step, stage.function)(
+                **step.inputs, out=step.out, config=stage.config(**step.settings), runtime=runtime
+            )
         step.mark_done()
     except PeerPLError as error:
         return str(error)
@@ -95,7 +110,8 @@ def _attempt_together(steps: list[Step], runtime: Runtime) -> list[str | None]:
     stage = STAGES[steps[0].stage]
     runs = [(step.out, stage.config(**step.settings)) for step in steps]
     try:
-        results = _function(steps[0], given(stage.together)[0])(runs, **steps[0].inputs, runtime=runtime)
+        with _as_planned(steps[0], runtime):
+            results = _function(steps[0], given(stage.together)[0])(runs, **steps[0].inputs, runtime=runtime)
         for step, result in zip(steps, results, strict=True):
             if not isinstance(result, PeerPLError):
                 step.mark_done()

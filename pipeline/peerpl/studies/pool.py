@@ -11,11 +11,14 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, cast
 
 from peerpl.config.runtime import Runtime, available_cores
+from peerpl.runtime.interrupts import tidying
 from peerpl.studies.jobs import Death, Ending, Job
+
+SECONDS_TO_TIDY = 3.0
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -56,6 +59,9 @@ class Worker:
         return self._job, Death(f"its process died ({cause})")
 
     def close(self) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(SECONDS_TO_TIDY)
         self._process.kill()
         self._process.wait()
         self.answers.close()
@@ -73,6 +79,7 @@ class LocalPool:
         self.workers = max(1, min(workers or cores // (runtime.threads or 1), most))
         self.threads = runtime.threads or max(1, cores // self.workers)
         self._idle: list[Worker] = []
+        self._started = ExitStack()
 
     def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
         with selectors.DefaultSelector() as busy:
@@ -101,8 +108,9 @@ class LocalPool:
             if (worker := self._idle.pop()).alive:
                 return worker
             worker.close()
-        return Worker(self.threads)
+        worker = Worker(self.threads)
+        self._started.enter_context(tidying(worker.close))
+        return worker
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._started.close()

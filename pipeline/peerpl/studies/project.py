@@ -5,28 +5,32 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
-from importlib.machinery import PathFinder
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from peerpl.envs.registry import resolve
+from peerpl.config.play import PlaySettings
+from peerpl.config.runtime import Runtime
+from peerpl.envs.registry import full_id, resolve
+from peerpl.envs.user_modules import Digests, import_modules, is_local, root_of, sources_of
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, write_bytes, writing
 from peerpl.runtime.inputs import check_input
+from peerpl.runtime.outputs import lies_in
 from peerpl.runtime.own_files import is_own
-from peerpl.runtime.progress import warn
+from peerpl.version import __version__
 
 VERSION_FILE = "data/peerpl-version.txt"
 _DEMOS = "data/demos.h5"
-_DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL's version changes."
+_DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL or a module of yours changes."
 _PARAMS_HEADING = (
     "A section takes its command's settings (`peerpl COMMAND --help`), and null is the default.\n"
     "# Paths and --workers are flags in dvc.yaml."
 )
-_UNFINISHED = ["__pycache__/", ".*.resume-*/", ".peerpl-*", ".lock"]
+_UNFINISHED = ["__pycache__/", ".*.resume-*/", ".peerpl-*"]
 
 
 def _yaml(heading: str, document: dict[str, Any]) -> str:
@@ -38,7 +42,7 @@ def _yaml(heading: str, document: dict[str, Any]) -> str:
 
 def _from(folder: Path, path: Path) -> str:
     """A path as the project's stages see it, in a form that neither DVC nor a command takes for more."""
-    relative = os.path.relpath(path.resolve(), folder.resolve())
+    relative = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
     if "${" in relative or "\\" in relative or not relative.isprintable():
         raise PeerPLError(
             f"DVC cannot depend on {path}, as its name holds '${{', a backslash or a control character"
@@ -47,29 +51,24 @@ def _from(folder: Path, path: Path) -> str:
 
 
 class _Stages:
-    """`imports` that lie in the project or the current folder are dependencies too."""
+    """The local modules that `imports` load are dependencies too."""
 
-    def __init__(self, folder: Path, imports: Sequence[str]) -> None:
+    def __init__(self, folder: Path, imports: Sequence[str], modules: Iterable[str]) -> None:
+        self.params: dict[str, Any] = {}
+        self._flags = [f"--import={name}" for name in imports]
+        local = [name for name in modules if is_local(name)]
+        self._code = [_from(folder, path) for name in local for path in sources_of(name)]
+        places = sorted({_from(folder, root_of(name)) for name in local} - {"."})
+        self._prefix = f"PYTHONPATH={shlex.quote(os.pathsep.join(places))} " if places else ""
+        # What the modules load may change, and so may PEERPL_IMPORT, so they are listed afresh each time.
+        sources = self._prefix + shlex.join(["peerpl", "sources", *self._flags])
         self.stages: dict[str, Any] = {
             "version": {
-                "cmd": f"mkdir -p data && peerpl --version > {VERSION_FILE}",
+                "cmd": f"mkdir -p data && peerpl --version > {VERSION_FILE} && {sources} >> {VERSION_FILE}",
                 "always_changed": True,
                 "outs": [{VERSION_FILE: {"cache": False}}],
             }
         }
-        self.params: dict[str, Any] = {}
-        self._code, self._flags = [], [f"--import={name}" for name in imports]
-        for name in imports:
-            if not all(part.isidentifier() for part in name.split(".")):
-                raise PeerPLError(f"'{name}' is not the name of a module")
-            found = PathFinder.find_spec(name.partition(".")[0], [str(folder.resolve()), str(Path.cwd())])
-            if found and found.origin:
-                origin = Path(found.origin)
-                self._code.append(
-                    _from(folder, origin.parent if found.submodule_search_locations else origin)
-                )
-        places = sorted({str(Path(code).parent) for code in self._code} - {"."})
-        self._prefix = f"PYTHONPATH={shlex.quote(os.pathsep.join(places))} " if places else ""
 
     def add(
         self, name: str, command: list[str], settings: dict[str, Any], inputs: list[str], **outputs: Any
@@ -84,14 +83,14 @@ class _Stages:
         }
 
 
-def _pipeline(folder: Path, env: str | None, demos: Path | None, imports: Sequence[str]) -> _Stages:
-    stages, data, where = _Stages(folder, imports), _DEMOS, {}
+def _pipeline(folder: Path, env: dict[str, Any], demos: Path | None, stages: _Stages) -> None:
+    data, where = _DEMOS, {}
     if demos is None:
         expert = "data/expert.safetensors"
         stages.add(
             "expert",
             ["train-expert", "--out", expert],
-            {"env": env, "steps": None, "seed": 0},
+            {**env, "steps": None, "seed": 0},
             [],
             outs=[expert],
         )
@@ -99,10 +98,10 @@ def _pipeline(folder: Path, env: str | None, demos: Path | None, imports: Sequen
             "record", ["record", expert, "--out", data], {"episodes": 100, "seed": 0}, [expert], outs=[data]
         )
     elif is_own(demos, "demonstration file"):
-        data, where = _from(folder, demos), {"env": env}
+        data, where = _from(folder, demos), env
     else:
         source = _from(folder, demos)
-        stages.add("import", ["import", source, "--out", data], {"env": env}, [source], outs=[data])
+        stages.add("import", ["import", source, "--out", data], env, [source], outs=[data])
     page = "data/audit.html"
     stages.add("audit", ["inspect", data, "--audit", "--out", page], {"seed": 0}, [data], outs=[page])
     # Its trials are no output, so DVC leaves them for the next run to reuse.
@@ -114,7 +113,6 @@ def _pipeline(folder: Path, env: str | None, demos: Path | None, imports: Sequen
         outs=["data/compare/best.safetensors", "data/compare/report.html"],
         metrics=[{"data/compare/metrics.json": {"cache": False}}],
     )
-    return stages
 
 
 def _git(folder: Path, *arguments: str) -> bool:
@@ -123,24 +121,40 @@ def _git(folder: Path, *arguments: str) -> bool:
     return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).returncode == 0
 
 
-def _check_name(env: str, *, needed: bool) -> None:
-    """A misspelling shows now. With demonstrations, the project runs without the environment."""
-    try:
-        resolve(env, {})
-    except PeerPLError as error:
-        if needed:
-            raise
-        warn(f"training will work, but rollouts will need the environment: {error}")
+def _modules(folder: Path, imports: Sequence[str]) -> Digests:
+    """Imported as the stages will: from the project too."""
+    if strange := [name for name in imports if not all(part.isidentifier() for part in name.split("."))]:
+        raise PeerPLError(f"'{strange[0]}' is not the name of a module")
+    if (names := Runtime(imports=tuple(imports)).modules()) and folder.is_dir():
+        sys.path.append(os.path.realpath(folder))
+    return import_modules(names)
+
+
+def _write_stand_ins(folder: Path, stages: _Stages) -> None:
+    """`dvc repro --dry` fails on a dependency that is not made yet. DVC deletes these before it runs."""
+    needed = {dep for stage in stages.stages.values() for dep in stage.get("deps", ())}
+    made = [out for stage in stages.stages.values() for out in stage["outs"] if isinstance(out, str)]
+    with writing(folder / "data"), (folder / "data/.gitignore").open("a") as ignored:
+        for name in filter(needed.__contains__, made):
+            print(f"\n/{Path(name).name}", file=ignored)
+            (folder / name).touch()
+    write_bytes(folder / VERSION_FILE, f"peerpl, version {__version__}\n".encode())
 
 
 def init_project(
-    folder: StrPath, *, env: str | None = None, demos: StrPath | None = None, imports: Sequence[str] = ()
+    folder: StrPath,
+    *,
+    env: str | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    demos: StrPath | None = None,
+    imports: Sequence[str] = (),
 ) -> Path:
     """Write a DVC project in `folder`, and return that path. No file is overwritten.
 
     Args:
         folder: which is made a git repository unless it lies in one.
         env: the environment. Without `demos`, a weak expert is trained in it; CartPole-v1 by default.
+        env_kwargs: its arguments. They can also be filled in later, in params.yaml.
         demos: a demonstration file, or anything that `import_demos` reads. It is neither copied nor changed.
         imports: modules that register the environment.
     """
@@ -149,23 +163,30 @@ def init_project(
         env = env or "CartPole-v1"
     elif not source.is_dir():
         check_input(source)
-    elif folder.resolve().is_relative_to(source.resolve()):
+    elif lies_in(folder, source):
         raise PeerPLError(f"the project {folder} would lie inside the source {source}; choose another folder")
-    if env and not imports and not os.environ.get("PEERPL_IMPORT"):
-        _check_name(env, needed=source is None)
-    pipeline = _pipeline(folder, env, source, imports)
+    where = PlaySettings(env=env, env_kwargs=env_kwargs or {})
+    pipeline = _Stages(folder, imports, _modules(folder, imports))
+    if env and where.env_kwargs:
+        resolve(env, where.env_kwargs)
+    elif env:
+        full_id(env)  # which does not start it, as it may need arguments
+    _pipeline(folder, where.model_dump(mode="json", include={"env", "env_kwargs"}), source, pipeline)
     files = {
         "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages}),
         "params.yaml": _yaml(_PARAMS_HEADING, pipeline.params),
     }
     # DVC deletes a stage's outputs before it runs, so none may be a file of the user's.
     outputs = [out for stage in pipeline.stages.values() for out in stage["outs"] if isinstance(out, str)]
-    if taken := [name for name in (*files, *outputs, "data/compare") if os.path.lexists(folder / name)]:
+    if taken := [
+        name for name in (*files, *outputs, VERSION_FILE, "data/compare") if os.path.lexists(folder / name)
+    ]:
         raise PeerPLError(
             f"{folder / taken[0]} exists, and the project would overwrite it; choose another folder"
         )
     with writing(folder):
-        (folder / ".dvc").mkdir(parents=True, exist_ok=True)
+        for name in (".dvc", "data"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
     has_git = _git(folder, "rev-parse", "--git-dir") or _git(folder, "init", "--quiet")
     optional = {
         ".gitignore": "\n".join(["/data/compare/trials/", *_UNFINISHED, ""]),
@@ -177,4 +198,5 @@ def init_project(
     for name, text in {**optional, **files}.items():
         if not os.path.lexists(folder / name):
             write_bytes(folder / name, text.encode())
+    _write_stand_ins(folder, pipeline)
     return folder

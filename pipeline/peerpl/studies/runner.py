@@ -89,6 +89,8 @@ class Runner:
     ) -> Generator[Result, None, None]:
         pending = [(run, run.pending()) for run in runs if run.name not in doomed]
         done = [run.name for run, steps in pending if not steps]
+        for step in (step for _, steps in pending for step in steps):
+            step.check_replaceable(force=self._runtime.force)
         yield from ((name, None) for name in done)
         if on_start:
             on_start()
@@ -106,7 +108,10 @@ class Runner:
         self, pending: list[tuple[Run, list[Step]]], doomed: Mapping[str, str], note: Callable[[str], None]
     ) -> Generator[Result, None, None]:
         yield from doomed.items()
-        runtime, by_name = self._runtime.replace(quiet=True), {run.name: run for run, _ in pending}
+        runtime, by_name = (
+            self._runtime.replace(quiet=True, force=True),
+            {run.name: run for run, _ in pending},
+        )
         waiting = deque(make_jobs([pair for pair in pending if pair[1]], self._pool.workers, runtime))
         retried: Counter[str] = Counter()
         with closing(self._pool.work(waiting)) as endings:

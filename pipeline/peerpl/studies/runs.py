@@ -1,17 +1,32 @@
 """A run of a study, and the receipts that let a rerun skip it."""
 
+import functools
 import json
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from peerpl.config.base import Record
+from peerpl.envs.user_modules import Digests, first_difference
 from peerpl.runtime.files import write_json
-from peerpl.runtime.inputs import sha256
+from peerpl.runtime.inputs import Stamp, changed, sha256, stamp
+from peerpl.runtime.outputs import check_replaceable
+from peerpl.runtime.own_files import OutputKind
+
+
+@functools.lru_cache(maxsize=16)
+def _digest(path: Path, version: Stamp | None) -> str | None:
+    return version and sha256(path)
 
 
 class Step(Record):
-    """One call of a stage. `key` stands for its settings, its input and its code."""
+    """One call of a stage. `key` stands for its settings, its input and its code.
+
+    Attributes:
+        kinds: of each of `files`.
+        input_sha256: of its input as it was planned, unless an earlier step writes that.
+        modules: the user's own that it needs, as they were then.
+    """
 
     stage: str
     inputs: dict[str, Path]
@@ -19,6 +34,21 @@ class Step(Record):
     files: list[Path]
     settings: dict[str, JsonValue]
     key: str
+    kinds: list[OutputKind]
+    input_sha256: str | None
+    modules: Digests
+
+    def check_as_planned(self) -> None:
+        for path in self.inputs.values():
+            if self.input_sha256 not in (None, _digest(path, stamp(path))):
+                raise changed(path)
+        if name := first_difference(self.modules):
+            raise changed(f"the module {name}")
+
+    def check_replaceable(self, *, force: bool) -> None:
+        """A receipt shows that whatever is there now, damaged or not, began as our own."""
+        for file, kind in zip(self.files, self.kinds, strict=True):
+            check_replaceable(file, kind, force=force or self.receipt.exists())
 
     @property
     def receipt(self) -> Path:

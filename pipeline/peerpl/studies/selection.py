@@ -17,13 +17,14 @@ from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import NotInstalledError, PeerPLError
-from peerpl.runtime.progress import warn
+from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.policies.header import Mode
+from peerpl.runtime.privacy import without_folders
 from peerpl.studies.candidates import Candidate
 from peerpl.studies.grid import Source, step_for
 from peerpl.studies.runner import Runner
 from peerpl.studies.runs import Run
-from peerpl.studies.trial_results import TrialResult
+from peerpl.studies.trial_results import NEEDS_EPISODES, TrialResult
 
 
 class Trial(NamedTuple):
@@ -50,8 +51,8 @@ class Choice(NamedTuple):
         return fmean(self.scores)
 
     @property
-    def mode(self) -> str:
-        return "greedy" if self.criterion == "offline" else self.criterion
+    def mode(self) -> Mode:
+        return "sampled" if self.criterion == "sampled" else "greedy"
 
 
 def playground(reader: DemosReader, config: CompareConfig) -> EnvSpec | None:
@@ -60,22 +61,15 @@ def playground(reader: DemosReader, config: CompareConfig) -> EnvSpec | None:
     if config.offline:
         if config.env or config.env_kwargs or config.sticky or config.max_steps:
             raise PeerPLError("--offline plays no episodes, so it takes no settings of the environment")
-    elif config.env or reader.env.id:
+    elif config.env or reader.env.id or config.env_kwargs or config.sticky or config.max_steps:
         try:
             env = environment_for(reader.env, config.env, config.env_kwargs, config.sticky, str(reader.path))
-        except NotInstalledError as error:
-            if config.env:
-                raise
-            warn(f"selecting offline, as no episode can be played: {error}")
-    else:
-        warn(f"selecting offline, as {reader.path} names no environment (see --env of import and compare)")
+        except UnplayableError as error:
+            raise PeerPLError(f"{error}. To select without playing, add --offline") from None
     if env is None and config.sqil:
         raise PeerPLError("SQIL uses the simulator, so it needs an environment")
-    if env is None and not (config.validation and len(reader) > 1):
-        raise PeerPLError(
-            "offline selection needs held-out episodes: at least two in the file, and validation above 0. "
-            "'peerpl import --episode-length N' cuts a long one up"
-        )
+    if env is None and not (config.validation and len(reader) > 2):
+        raise PeerPLError(NEEDS_EPISODES)
     return env
 
 
@@ -95,11 +89,13 @@ class Trials:
         self._source = Source({"demos": self.reader.path}, self.reader.sha256)
         self._modules = import_modules(self.runtime.modules())
 
-    def _rollouts(self, episodes: int, seed: int) -> EvaluateConfig | None:
+    def _rollouts(self, episodes: int, seed: int, *, for_selection: bool) -> EvaluateConfig | None:
         if self.env is None:
             return None
         where = {name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky")}
-        return EvaluateConfig(**where, episodes=episodes, seed=seed).resolved(images=self.env.has_images)
+        return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection).resolved(
+            images=self.env.has_images
+        )
 
     def _run_of(self, candidate: Candidate, seed: int, reported: bool) -> Run:
         """Reported runs share their selection episodes, so that rollouts can pick the best of them."""
@@ -107,8 +103,12 @@ class Trials:
         settings = TrialConfig(
             train=candidate.config.replace(seed=seed).resolved(images=self.reader.env.has_images),
             checkpoints=config.checkpoints,
-            selection=self._rollouts(config.selection_episodes, config.seed if reported else seed),
-            reported=self._rollouts(config.episodes, seed) if reported else None,
+            selection=self._rollouts(
+                config.selection_episodes, config.seed if reported else seed, for_selection=True
+            ),
+            reported=self._rollouts(config.episodes, seed, for_selection=False) if reported else None,
+            reporting_seed=None if self.env else config.seed,
+            reported_part=((seed - config.seed) % 2**32, config.seeds) if reported and not self.env else None,
         )
         name = re.sub(r"[^\w=.+-]+", "_", f"{candidate.name} seed={seed}")
         step = step_for("trial", self._source, settings, self.folder / name, self._modules)
@@ -122,7 +122,13 @@ class Trials:
         # The longest, SQIL's, are last in the list and should start first.
         queue = [run for own in reversed(runs.values()) for run in own]
         ended = self.runner.run(queue, "reporting" if reported else "selecting")
-        self.failures.update(sorted((name, error) for name, error in ended if error))
+        self.failures.update(
+            sorted(
+                (name, without_folders(error, [self.folder, self.reader.path]))
+                for name, error in ended
+                if error
+            )
+        )
         return {
             name: [_finished(run, seed) for run, seed in zip(own, seeds, strict=True)]
             for name, own in runs.items()

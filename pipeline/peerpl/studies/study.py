@@ -9,6 +9,7 @@ from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.outputs import claim, lies_in
+from peerpl.runtime.privacy import without_folders
 from peerpl.studies.grid import plan
 from peerpl.studies.index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.studies.preflight import doomed
@@ -61,7 +62,7 @@ def study(
         tidying(note_progress),
     ):
         for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):
-            errors[name] = error
+            errors[name] = error and without_folders(error, [out, *config.input])
     return index()
 
 

@@ -1,19 +1,22 @@
 """A trial of a comparison: train one candidate on one seed, and score its checkpoints."""
 
 import functools
-from contextlib import closing
 from pathlib import Path
+
+import numpy as np
 
 from peerpl.config.base import given
 from peerpl.config.compare import TrialConfig
+from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import environment_for
+from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.evaluation.evaluate import score
-from peerpl.evaluation.rollouts import Arena, lanes_for
+from peerpl.errors import PeerPLError
+from peerpl.evaluation.evaluate import arena_for, score
 from peerpl.evaluation.scores import MODES
 from peerpl.learners.cloning import clone
 from peerpl.learners.cross_validation import predict, sample_of
@@ -21,10 +24,10 @@ from peerpl.learners.sqil import train_sqil
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.networks import Network
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import write_json, writing
-from peerpl.runtime.seeds import Stream
-from peerpl.studies.trial_results import CheckpointScores, TrialResult
+from peerpl.studies.trial_results import NEEDS_EPISODES, CheckpointScores, TrialResult
 
 
 @functools.lru_cache(maxsize=1)
@@ -33,32 +36,50 @@ def _corpus(path: Path, version: tuple[int, ...], bins: int, runtime: Runtime) -
     return Corpus(DemosReader(path), bins, runtime)
 
 
+def _agreement(network: Network, corpus: Corpus, steps: Array) -> float:
+    _, labels, probabilities = predict(network, corpus, sample_of(corpus, steps))
+    return agreement_above_chance(probabilities.argmax(axis=2), labels)
+
+
+def _held_out_steps(corpus: Corpus, config: TrialConfig) -> tuple[Array, Array | None]:
+    """Those to select on, and offline those to report on. Each seed has its own part of the latter, as it
+    has its own starts in a simulator, so that intervals over seeds cover the luck of the episodes too.
+    """
+    train, table = config.train, corpus.table
+    selection = corpus.split(train.validation, train.seed, reporting_seed=config.reporting_seed).held_out
+    if config.reporting_seed is None:
+        return table.steps_of(selection), None
+    reporting = table.steps_of(corpus.reporting_split(train.validation, config.reporting_seed).held_out)
+    part, parts = config.reported_part or (0, 1)
+    if len(reporting) < parts or not len(selection):
+        raise PeerPLError(NEEDS_EPISODES)
+    return table.steps_of(selection), np.array_split(reporting, parts)[part] if config.reported_part else None
+
+
 def _scores(
     corpus: Corpus, env: EnvSpec | None, files: dict[int, Path], config: TrialConfig, runtime: Runtime
 ) -> TrialResult:
-    _, held_out = corpus.split(config.train.validation, config.train.seed)
-    unseen = sample_of(corpus, corpus.table.steps_of(held_out))
+    unseen, reporting = _held_out_steps(corpus, config)
     with computing(runtime, images=corpus.env.has_images) as (device, threads):
 
-        def returns(step: int, stream: Stream, modes: tuple[str, ...]) -> dict[str, float]:
-            play = given(config.selection if stream == Stream.SELECT else config.reported)
-            lanes = lanes_for(play.episodes, given(play.num_envs))
-            with closing(Arena(Actor.of(networks[step]), given(env), lanes=lanes, threads=threads)) as arena:
-                return {mode: score(arena, play, mode, stream=stream).mean for mode in modes}
+        def returns(step: int, play: EvaluateConfig, modes: tuple[str, ...]) -> dict[str, float]:
+            with arena_for(Actor.of(networks[step]), given(env), play, threads) as arena:
+                return {mode: score(arena, play, mode).mean for mode in modes}
 
         networks = {step: load_checkpoint(path)[1].to(device) for step, path in files.items()}
         checkpoints = []
         for step, network in networks.items():
-            selection = returns(step, Stream.SELECT, MODES) if env else {}
+            selection = returns(step, config.selection, MODES) if config.selection else {}
             if len(unseen) and config.train.method != "sqil":  # which holds nothing out
-                _, labels, probabilities = predict(network, corpus, unseen)
-                selection["offline"] = agreement_above_chance(probabilities.argmax(axis=2), labels)
+                selection["offline"] = _agreement(network, corpus, unseen)
             checkpoints.append(CheckpointScores(step=step, selection=selection))
         result = TrialResult(checkpoints=checkpoints)
-        for criterion in checkpoints[0].selection if config.reported else ():
+        for criterion in checkpoints[0].selection:
             best, mode = result.best(criterion), "greedy" if criterion == "offline" else criterion
-            if mode not in best.reported:
-                best.reported.update(returns(best.step, Stream.EVALUATE, (mode,)))
+            if reporting is not None:
+                best.reported[mode] = _agreement(networks[best.step], corpus, reporting)
+            elif config.reported and mode not in best.reported:
+                best.reported.update(returns(best.step, config.reported, (mode,)))
     return result
 
 
@@ -75,5 +96,5 @@ def trial(demos: Path, out: Path, config: TrialConfig, runtime: Runtime) -> None
     if config.train.method == "sqil":
         train_sqil(corpus, last, config.train, runtime, env=env, keep=dict(earlier))
     else:
-        clone(corpus, last, config.train, runtime, keep=dict(earlier))
-    write_json(out / config.files()[-1], _scores(corpus, env, files, config, runtime).model_dump(mode="json"))
+        clone(corpus, last, config.train, runtime, keep=dict(earlier), reporting_seed=config.reporting_seed)
+    write_json(out / "trial.json", _scores(corpus, env, files, config, runtime).model_dump(mode="json"))

@@ -2,9 +2,16 @@
 
 from peerpl.config.base import Record
 
+NEEDS_EPISODES = (
+    "offline selection needs different episodes to learn from, to select on and to report on, and validation "
+    "above 0. 'peerpl import --episode-length N' cuts long ones up"
+)
+
 
 class CheckpointScores(Record):
-    """`selection` has a score for each criterion, and `reported` a mean return for each action mode."""
+    """`selection` has a score for each criterion, and `reported` a mean return for each action mode,
+    or offline an agreement on other episodes.
+    """
 
     step: int
     selection: dict[str, float]

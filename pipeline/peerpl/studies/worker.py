@@ -6,12 +6,16 @@ import queue
 import signal
 import sys
 import threading
+import time
 
+from peerpl.runtime.interrupts import exit_on_signals
 from peerpl.studies.jobs import Job, perform
+from peerpl.studies.pool import SECONDS_TO_TIDY
 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study decides when its workers stop
+    exit_on_signals()
     # The pipes are for jobs and answers alone, whatever an environment prints or reads.
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -21,7 +25,10 @@ def serve() -> None:
     def listen() -> None:
         for line in requests:
             jobs.put(line)
-        os._exit(0)  # the study has ended or was killed, and runs survive being stopped anywhere
+        # The study has ended or was killed, and runs survive being stopped anywhere.
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(SECONDS_TO_TIDY)
+        os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

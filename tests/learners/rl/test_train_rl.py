@@ -70,7 +70,7 @@ def test_each_algorithm_repeats_itself_and_feels_its_reward(tmp_path, algo):
 
     results = {reward: learnt(reward, reward=reward) for reward in ("true", "noisy", "surrogate", "peer")}
     assert len(set(results.values())) == 4
-    assert learnt("again", seeds=2) == results["peer"]
+    assert learnt("again", reward="peer", seeds=2) == results["peer"]
     no_second_step = {"peer_form": "target"} if "dqn" in algo else {}
     late = {"xi_schedule": "window", "xi_span": (0.9999, 0.99999)}
     assert learnt("off", **late, **no_second_step) == results["noisy"]
@@ -165,8 +165,8 @@ def test_a_reward_that_the_demonstrations_never_met_is_not_rounded_away(tmp_path
 @pytest.mark.parametrize(
     ("settings", "warning"),
     [
-        ({"env": "FrozenLake-v1", "noise": 0.1}, "changes what ending is worth"),
-        ({"estimate_noise": True}, "does nothing for the peer one"),
+        ({"env": "FrozenLake-v1", "noise": 0.1, "reward": "peer"}, "changes what ending is worth"),
+        ({"estimate_noise": True, "reward": "peer"}, "does nothing for the peer one"),
         ({"learning_starts": 99}, "nothing will be learnt"),
         ({"env": "Acrobot-v1"}, "no episode ended"),
         ({"seed": 1, "preset": "table-a2", "reward": "surrogate", "noise": 0}, "also holds seed-0"),
@@ -199,7 +199,7 @@ def test_a_study_trains_populations_that_equal_single_runs(folder):
     config = peerpl.StudyConfig(
         stage="train-rl", input="demos.h5", settings=settings, grid=grid, evaluate={"episodes": 1}
     )
-    jobs = make_jobs([(run, run.steps) for run in plan(config, folder, [])], 1, QUIET)
+    jobs = make_jobs([(run, run.steps) for run in plan(config, folder, {})], 1, QUIET)
     assert [len(job.runs) for job in jobs] == [4, 2]
 
     index = peerpl.study("out", config, workers=1, runtime=QUIET)
@@ -214,3 +214,24 @@ def test_a_study_trains_populations_that_equal_single_runs(folder):
         ("peer", "2"),
         ("true", "2"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "reward"),
+    [({}, "true"), ({"noise": 0.2}, "surrogate"), ({"xi": 0.3}, "peer"), ({"preset": "table-a2"}, "peer")],
+)
+def test_the_default_reward(settings, reward):
+    assert RLConfig(**settings).for_task(images=False, has_init=False).reward == reward
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "best"),
+    [
+        ("CliffWalking", {}, -13),
+        ("FrozenLake", {"noise": 0.01, "env_kwargs": {"desc": ["SFG"], "is_slippery": False}}, 1),
+    ],
+)
+def test_the_default_reward_keeps_the_worth_of_ending(tmp_path, env, settings, best):
+    train(tmp_path, env=env, algo="q-learning", steps=12_000, **settings)
+    config = peerpl.EvaluateConfig(episodes=1, max_steps=50)
+    assert peerpl.evaluate(tmp_path / "seed-0.safetensors", config, runtime=QUIET).greedy.mean == best

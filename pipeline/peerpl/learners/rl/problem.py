@@ -10,7 +10,7 @@ from peerpl.config.base import given
 from peerpl.config.rl import RLConfig
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
-from peerpl.demos.transitions import Transitions, last_transitions
+from peerpl.demos.transitions import Transitions, sample_transitions
 from peerpl.envs.finite import FiniteMDP, finite_mdp
 from peerpl.envs.registry import common_environment
 from peerpl.envs.spaces import DiscreteSpace
@@ -51,10 +51,11 @@ def load_problem(
     if demos is not None:
         with DemosReader(demos) as reader:
             summary = reader.summary()
-            transitions = last_transitions(reader, most := configs[0].buffer_size or CAPACITY)
+            if summary.mean_return is None:
+                raise PeerPLError(f"{demos} has no rewards, which train-rl needs")
+            most = configs[0].buffer_size or CAPACITY
+            transitions = sample_transitions(reader, np.arange(len(reader)), most, images=False)
             sources.append(reader.env)
-        if summary.steps > most:
-            warn(f"only the last {most:,} of the {summary.steps:,} steps in {demos} are used")
 
     env = common_environment(configs[0].env, configs[0].env_kwargs, sources)
     env.require_discrete()

@@ -16,12 +16,13 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from peerpl.config.runtime import Runtime
+from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, printable
 from peerpl.runtime.files import replacing, writing
 from peerpl.runtime.progress import warn
 from peerpl.studies.cluster.connection import connected
 from peerpl.studies.cluster.parcels import PIECE_BYTES, Parcels
-from peerpl.studies.cluster.worker import Delivery, NodeWorker, digests
+from peerpl.studies.cluster.worker import Delivery, NodeWorker, our_digest
 from peerpl.studies.jobs import Death, Ending, Errors, Job
 from peerpl.studies.pool import thread_limits
 
@@ -39,7 +40,7 @@ class RayPool:
         self._threads, self._gpus = runtime.threads or 1, int(runtime.device == "cuda")
         self._limit = max(1, min(workers or most, most))
         self._modules = runtime.modules()
-        self._digests = digests(self._modules)
+        self._digests = our_digest(), import_modules(self._modules)
         self._token, self._parcels = uuid.uuid4().hex, Parcels()
         self._idle: list[Any] = []
         # By the reference to the call under way. Only a worker that has started is given a job, so that
@@ -108,7 +109,7 @@ class RayPool:
             wanted = min(len(waiting), room - len(self._busy))
             for _ in range(wanted - len(self._starting)):
                 actor: Any = self._actor_class.remote()
-                self._starting[actor.start.remote(self._token, self._modules, self._digests)] = actor
+                self._starting[actor.start.remote(self._token, self._modules, *self._digests)] = actor
         while waiting and self._idle:
             job = waiting.popleft()
             # "auto" would take a GPU that Ray has not set aside for this worker.

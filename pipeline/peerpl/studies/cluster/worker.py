@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import ray
 
-from peerpl.envs.user_modules import import_modules
+from peerpl.envs.user_modules import Digests, first_difference, import_modules
 from peerpl.errors import PeerPLError
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.studies.cluster.parcels import Parcel, files_in
@@ -37,25 +37,26 @@ class Delivery(NamedTuple):
     output: str
 
 
-def digests(modules: list[str]) -> dict[str, str]:
-    """Of the code that decides a result, each under the name that an error should give it."""
-    ours = [code_digest(module) for module in (__name__, *(stage.module for stage in STAGES.values()))]
-    theirs = zip(modules, import_modules(modules), strict=True)
-    return {"PeerPL's code": fingerprint(ours), **{f"the module {name}": digest for name, digest in theirs}}
+def our_digest() -> str:
+    """Of our own code that decides a result."""
+    return fingerprint(
+        [code_digest(module) for module in (__name__, *(one.module for one in STAGES.values()))]
+    )
 
 
 class NodeWorker:
     """The Ray actor. A job's files can be read until the next job starts."""
 
-    def start(self, token: str, modules: list[str], expected: dict[str, str]) -> str | None:
+    def start(self, token: str, modules: list[str], ours: str, theirs: Digests) -> str | None:
         """Why this node must do no runs, or None if it may."""
         node = f"the node {socket.gethostname()} ({ray.util.get_node_ip_address()})"
         try:
-            found = digests(modules)
+            import_modules(modules)
         except PeerPLError as error:
             return f"{node} {error}; install it on every node"
-        if different := [name for name, digest in expected.items() if found.get(name) != digest]:
-            return f"{different[0]} on {node} differs from this machine's; install the same on every node"
+        module = first_difference(theirs)
+        if different := "PeerPL's code" if our_digest() != ours else module and f"the module {module}":
+            return f"{different} on {node} differs from this machine's; install the same on every node"
         self._shared = claim(token)
         self._root = Path(tempfile.mkdtemp(dir=self._shared))
         # One file for all jobs, since a library may keep the stream that it found when it was imported.

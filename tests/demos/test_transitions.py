@@ -1,0 +1,20 @@
+import numpy as np
+
+from builders import imported
+from peerpl.demos.reader import DemosReader
+from peerpl.demos.transitions import sample_transitions
+
+
+def test_a_long_file_is_drawn_from_evenly(tmp_path):
+    """Observation i is i, and its action i % 2. Only the terminated episodes' last steps are transitions."""
+    rows = np.arange(2000.0)
+    flags = {"terminated": rows % 200 == 99, "truncated": rows % 200 == 199}
+    imported({"observations": rows[:, None] + 0.5, "actions": rows % 2, "rewards": rows, **flags}, tmp_path)
+    with DemosReader(tmp_path / "imported.h5") as demos:
+        some, every = (sample_transitions(demos, np.arange(20), most, images=True) for most in (400, 9999))
+    assert np.histogram(some.rewards, 4, (0, 2000))[0].min() > 75
+    assert len(some.rewards) <= 400
+    np.testing.assert_array_equal(some.labels, some.rewards % 2)
+    np.testing.assert_array_equal((some.next_observations - some.observations)[~some.terminated], 1)
+    np.testing.assert_array_equal(every.rewards, rows[~flags["truncated"]])
+    np.testing.assert_array_equal(every.rewards[every.terminated], rows[flags["terminated"]])
