@@ -1,12 +1,15 @@
 """Reading settings from YAML 1.2, the dialect that DVC reads."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.reader import ReaderError
 
 from peerpl.config.env_kwargs import Unquoted
 from peerpl.errors import PeerPLError, did_you_mean
@@ -14,37 +17,96 @@ from peerpl.runtime.inputs import check_input
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 200_000
+MAX_NESTING = 32  # lists and mappings; room for a study's sections around an environment's arguments
+
+# What web pages, word processors and editors leave in a line, where YAML's own error would not point to it.
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000]")
+_CAUSES = {
+    re.compile("^ *```"): "it has a Markdown code fence; remove that line",
+    re.compile("^ *\t"): "it is indented with a tab; use spaces",
+    _ODD_SPACE: "it has a no-break or other unusual space; type an ordinary one",
+}
+_CURLY_QUOTE = re.compile("[\u2018\u201c\u201e]")
+
+
+class _TooDeepError(Exception):
+    pass
+
+
+class _Composer(Composer):
+    """Stops at the limit, since the time to parse grows with the square of the depth."""
+
+    nesting = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.nesting > MAX_NESTING:
+            raise _TooDeepError
+        self.nesting += 1
+        node = super().compose_node(parent, index)
+        self.nesting -= 1
+        return node
 
 
 class _Constructor(SafeConstructor):
     def construct_text(self, node: ScalarNode) -> str:
         text: str = self.construct_scalar(node)
-        return Unquoted(text) if node.style is None and Unquoted.applies_to(text) else text
+        if node.style is not None:
+            return text
+        # YAML would take these as part of the word, and so read another key or value than the one meant.
+        if _ODD_SPACE.search(text):
+            raise ConstructorError(problem=_CAUSES[_ODD_SPACE], problem_mark=node.start_mark)
+        if _CURLY_QUOTE.match(text):
+            raise ConstructorError(
+                problem="it has curly quotes; type straight ones", problem_mark=node.start_mark
+            )
+        return Unquoted(text) if Unquoted.applies_to(text) else text
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
 
 
+def _fault(error: MarkedYAMLError) -> str:
+    """The line and the cause. YAML often notices a fault only on the line after it."""
+    if (mark := error.problem_mark) is None:
+        return f": {error.problem}"
+    if not isinstance(error, ConstructorError):
+        lines = re.split("\r\n|\r|\n", (mark.buffer or "").lstrip("\ufeff"))
+        for number, line in list(enumerate(lines, 1))[max(mark.line - 1, 0) : mark.line + 1]:
+            for pattern, cause in _CAUSES.items():
+                if pattern.search(line.partition("#")[0]):
+                    return f" on line {number}: {cause}"
+    return f" on line {mark.line + 1}: {error.problem}"
+
+
+def _check_expansion(document: Any, source: str) -> None:
+    """Aliases let a few lines stand for billions of values, for any depth, or for a cycle."""
+    level, seen, nesting = [document], 0, 0
+    while level := [value for value in level if isinstance(value, dict | list | tuple)]:
+        seen, nesting = seen + sum(map(len, level)), nesting + 1
+        if seen > MAX_VALUES:
+            raise PeerPLError(f"{source} expands to more than {MAX_VALUES:,} values")
+        level = [child for value in level for child in (value.values() if isinstance(value, dict) else value)]
+    if nesting > MAX_NESTING:
+        raise _TooDeepError
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Plain data from YAML or JSON; `source` names it in errors."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Composer, yaml.Constructor = _Composer, _Constructor
     try:
         document = yaml.load(text)
+        _check_expansion(document, source)
+    except _TooDeepError:
+        raise PeerPLError(f"{source} is nested more than {MAX_NESTING} deep") from None
+    except ReaderError as error:
+        raise PeerPLError(
+            f"{source} is not plain UTF-8 text at position {error.position:,}; save it as UTF-8"
+        ) from None
     except MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PeerPLError(f"{source} is not valid YAML{line}: {error.problem}") from None
+        raise PeerPLError(f"{source} is not valid YAML{_fault(error)}") from None
     except (YAMLError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise PeerPLError(f"{source} is not valid YAML: {error}") from None
-    # Aliases let a few lines stand for billions of values, or for a cycle.
-    pending, seen = [document], 0
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list | tuple):
-            seen += len(value)
-            if seen > MAX_VALUES:
-                raise PeerPLError(f"{source} expands to more than {MAX_VALUES:,} values")
-            pending.extend(value.values() if isinstance(value, dict) else value)
     return document
 
 

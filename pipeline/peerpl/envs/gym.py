@@ -17,6 +17,7 @@ from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
 from peerpl.envs.spec import EnvSpec, Wrapper
+from peerpl.envs.wrappers import wrapped
 from peerpl.errors import NotInstalledError, PeerPLError
 
 
@@ -26,21 +27,30 @@ def _failure(env_id: str, doing: str, error: Exception) -> PeerPLError:
     return kind(f"{env_id} failed to {doing}: {type(error).__name__}: {error}")
 
 
-def _make(env_id: str, kwargs: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+def make_env(
+    env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()
+) -> gymnasium.Env[Any, Any]:
     restore_numpy_float_alias()
     kwargs = with_secrets(dict(kwargs), env_id)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")
             # Given a string, `make` would import the module in a `module:id` that a file supplied.
-            return gymnasium.make(gymnasium.registry[env_id], **{"disable_env_checker": True, **kwargs})
+            env = gymnasium.make(gymnasium.registry[env_id], **{"disable_env_checker": True, **kwargs})
     except Exception as error:
         raise _failure(env_id, "start", error) from error
+    try:
+        return wrapped(env, wrappers) if wrappers else env
+    except Exception as error:
+        env.close()
+        if isinstance(error, PeerPLError):
+            raise
+        raise _failure(env_id, "take its wrappers", error) from error
 
 
 def gym_spec(env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()) -> EnvSpec:
     """Describe a registered environment by starting it once."""
-    with _make(env_id, kwargs) as env:
+    with make_env(env_id, kwargs, wrappers) as env:
         observations = describe_observations(env.observation_space)
         actions = describe_actions(env.action_space)
         if actions is None:
@@ -75,7 +85,8 @@ class GymSimulator:
             os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
             os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         self._spec = spec
-        self._env = _make(spec.name, {**spec.kwargs, "render_mode": "rgb_array"} if render else spec.kwargs)
+        kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else spec.kwargs
+        self._env = make_env(spec.name, kwargs, spec.wrappers)
         self._action: Any = None
         self._limits = spec.action_space.limits() if isinstance(spec.action_space, BoxSpace) else None
         self.step_limit = self._env.spec.max_episode_steps if self._env.spec else None
@@ -115,7 +126,8 @@ class GymSimulator:
         return frame[..., :3].astype(np.uint8)
 
     def transition_table(self) -> Any:
-        return getattr(self._env.unwrapped, "P", None)
+        """None under wrappers, which the table knows nothing of."""
+        return None if self._spec.wrappers else getattr(self._env.unwrapped, "P", None)
 
     def close(self) -> None:
         self._env.close()

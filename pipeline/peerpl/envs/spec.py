@@ -48,10 +48,18 @@ class AtariSettings(Record):
 
 
 class Wrapper(Record):
-    """One of Gymnasium's own wrappers, by the name of its class."""
+    """A wrapper, by the name of its class. One that is not Gymnasium's has its module in front."""
 
     name: str = Field(max_length=200)
     kwargs: Discreet = {}
+
+
+class Registration(Record):
+    """Where a Minari dataset said that its environment comes from. It is passed on, and never imported."""
+
+    entry_point: str = Field(pattern=r"^[\w.]+:\w+$", max_length=500)
+    max_episode_steps: int | None = None
+    requirements: tuple[str, ...] = Field((), max_length=100)
 
 
 class EnvSpec(Record):
@@ -61,6 +69,7 @@ class EnvSpec(Record):
         id: None for imported data whose environment was not named.
         wrappers: applied in order, innermost first.
         unplayable: why the environment that the data came from cannot be built again, if it cannot.
+        registration: kept for an export, if the spaces are still those that the source declared.
         inferred: whether the spaces are only what the data showed, which may not be all that they hold.
         whole_stacks: whether a file stores each Atari stack, as they cannot be rebuilt from single frames.
     """
@@ -69,6 +78,7 @@ class EnvSpec(Record):
     kwargs: Discreet = {}
     wrappers: tuple[Wrapper, ...] = Field((), max_length=50)
     unplayable: str | None = None
+    registration: Registration | None = None
     atari: AtariSettings | None = None
     observation_space: ObservationSpace = Field(discriminator="type")
     action_space: ActionSpace = Field(discriminator="type")

@@ -1,96 +1,179 @@
 """Demonstrations as a Minari dataset, stored losslessly."""
 
-import dataclasses
 import json
 import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import gymnasium
 import minari
 import numpy as np
 from gymnasium import spaces
 from minari.data_collector.episode_buffer import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
+from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.gym_spaces import gym_space
+from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.exports.complete import REPEATED, all_observations
+from peerpl.exports.complete import NO_FINAL, all_observations
+from peerpl.exports.minari_environment import LOCAL_PATH, own_record, recoverable
 from peerpl.runtime.files import writing
 from peerpl.runtime.interrupts import uninterrupted
-from peerpl.runtime.outputs import holding
+from peerpl.runtime.outputs import check_distinct, holding
 from peerpl.runtime.progress import warn
 from peerpl.runtime.scratch import scratch_in
 
-_FILES = {"main_data.hdf5", "metadata.json"}
+_OWN_PATH = re.compile(r"data(/main_data\.hdf5|(/\d+)?(/metadata\.json)?|/\d+/part-\d+\.arrow)")
+# Minari takes each of Arrow's batches for an episode, and Arrow cuts a batch at this many rows.
+_ARROW_ROWS = 2**15
+_DESCRIPTION = (
+    "Exported by PeerPL. A reward or a final observation that was not recorded is NaN, or for integers the "
+    "least of their type. An episode with neither flag on its last step ended for an unknown reason."
+)
+_NO_REWARDS = "{:,} episodes have no rewards, so theirs are NaN"
+_NOISY = " The actions are labels with injected noise, not those that the environment received."
 
 
-def _gym_spec(env: EnvSpec) -> gymnasium.envs.registration.EnvSpec | None:
-    """Gymnasium's Atari lacks our preprocessing, so it would be the wrong environment to name."""
-    registered = None if env.atari else gymnasium.registry.get(env.name)
-    if registered is None or not isinstance(registered.entry_point, str):
-        return None
-    kwargs: dict[str, Any] = {**registered.kwargs, **env.kwargs}
-    limit = kwargs.pop("max_episode_steps", registered.max_episode_steps)
-    return dataclasses.replace(registered, kwargs=kwargs, max_episode_steps=limit)
-
-
-def _nested(flat: dict[str, Any], kind: type) -> Any:
-    """Keys with slashes as dictionaries within dictionaries, which is how Minari reads its groups."""
-    tree: dict[str, Any] = {}
-    for key, value in flat.items():
+def _nested(flat: Mapping[str, spaces.Space[Any]]) -> spaces.Dict:
+    """Our keys join nested dictionaries with slashes. Those that cannot have come from one stay whole."""
+    groups: dict[str, dict[str, spaces.Space[Any]]] = {}
+    for key, space in flat.items():
         name, _, rest = key.partition("/")
-        tree[name] = {**tree.get(name, {}), rest: value} if rest else value
-    return kind(
-        [(name, _nested(child, kind) if isinstance(child, dict) else child) for name, child in tree.items()]
-    )
+        if not name or not rest or name in flat:
+            name, rest = key, ""
+        groups.setdefault(name, {})[rest] = space
+    return spaces.Dict([(name, one[""] if "" in one else _nested(one)) for name, one in groups.items()])
 
 
-def _buffers(reader: DemosReader, absent: Counter[str]) -> Iterator[EpisodeBuffer]:
-    for index, episode in enumerate(reader):
-        last, seen = np.arange(len(episode)) == len(episode) - 1, all_observations(episode, reader.env)
-        absent["rewards"] += episode.rewards is None
-        absent["final_observation"] += len(episode.stored) == len(episode)
-        columns: dict[str, Any] = {
-            "observations": _nested(seen, dict) if isinstance(seen, dict) else seen,
-            "actions": episode.actions,
-            "rewards": np.zeros(len(episode)) if episode.rewards is None else episode.rewards,
-            "terminations": last & (episode.ending == "terminated"),
-            "truncations": last & (episode.ending == "truncated"),
-        }
-        yield EpisodeBuffer(id=index, infos={}, **columns)
+def _own_spaces(env: EnvSpec) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    seen = gym_space(env.observation_space)
+    return _nested(seen.spaces) if isinstance(seen, spaces.Dict) else seen, gym_space(env.action_space)
 
 
-def _is_own(out: Path) -> bool:
-    """Whether the folder holds an export of ours and nothing else."""
-    data = out / "data"
+def _suits_hdf5(space: spaces.Space[Any]) -> bool:
+    """HDF5 reads a key as a path."""
+    children = space.spaces.items() if isinstance(space, spaces.Dict) else ()
+    return all("/" not in key and key not in ("", ".") and _suits_hdf5(child) for key, child in children)
+
+
+def _arranged(parts: Mapping[str, Array], space: spaces.Dict, prefix: str = "") -> dict[str, Any]:
+    return {
+        key: _arranged(parts, child, f"{prefix}{key}/")
+        if isinstance(child, spaces.Dict)
+        else parts[prefix + key]
+        for key, child in space.spaces.items()
+    }
+
+
+def _buffer(index: int, episode: Episode, env: EnvSpec, space: spaces.Space[Any]) -> EpisodeBuffer:
+    last = np.arange(len(episode)) == len(episode) - 1
+    seen: Any = all_observations(episode, env.observation_space)
+    columns: dict[str, Any] = {
+        "observations": _arranged(seen, space) if isinstance(space, spaces.Dict) else seen,
+        "actions": episode.actions,
+        "rewards": np.full(len(episode), np.nan) if episode.rewards is None else episode.rewards,
+        "terminations": last & (episode.ending == "terminated"),
+        "truncations": last & (episode.ending == "truncated"),
+    }
+    return EpisodeBuffer(id=index, infos={}, **columns)
+
+
+def _episode_names(reader: DemosReader) -> dict[int, dict[str, str]]:
+    return {
+        index: {"name": PureWindowsPath(name).name if LOCAL_PATH.match(name) else name}
+        for index in range(len(reader))
+        if (name := reader.name_of(index))
+    }
+
+
+def _store(reader: DemosReader, folder: Path) -> list[str]:
+    """Write the dataset. Returns what its user should be told that it lacks."""
+    env, spec, found, notes = reader.env, None, None, []
     try:
-        if set(out.iterdir()) != {data} or data.is_symlink():
-            return False
-        if {path.name for path in data.iterdir() if path.is_file()} != _FILES or len(os.listdir(data)) > 2:
-            return False
-        return "peerpl_env" in json.loads((data / "metadata.json").read_bytes())
+        spec, found = recoverable(env) if env.id else (None, None)
+    except PeerPLError as error:
+        notes.append(f"Minari's recover_environment() will not build {env.name}: {error}")
+    observations, actions = found or _own_spaces(env)
+    data_format = "hdf5" if _suits_hdf5(observations) else "arrow"
+    if data_format == "arrow" and reader.lengths.max() >= _ARROW_ROWS:
+        raise PeerPLError(
+            "a key with a slash needs Minari's Arrow format, which cannot read back an episode of "
+            f"{_ARROW_ROWS:,} steps or more; rename the key"
+        )
+    metadata = {
+        "dataset_id": folder.name,
+        "minari_version": minari.__version__,
+        "description": _DESCRIPTION + (_NOISY if reader.executed != "actions" else ""),
+        "peerpl_env": json.dumps(own_record(env)),
+        "peerpl_steps": int(reader.lengths.sum()),
+    }
+    if spec and env.registration and env.registration.requirements:
+        metadata["requirements"] = list(env.registration.requirements)
+    absent: Counter[str] = Counter()
+
+    def buffers() -> Iterator[EpisodeBuffer]:
+        for index, episode in enumerate(reader):
+            allow_interrupt()
+            absent[NO_FINAL] += len(episode.stored) == len(episode)
+            absent[_NO_REWARDS] += episode.rewards is None
+            yield _buffer(index, episode, env, observations)
+
+    folder.mkdir()
+    # h5py can swallow a KeyboardInterrupt, so that waits for the gap between two episodes.
+    with uninterrupted() as allow_interrupt:
+        storage = MinariStorage.new(
+            folder / "data", observations, actions, spec, data_format, jpeg_encoding=False
+        )
+        storage.update_episodes(buffers())
+        names = _episode_names(reader)
+        storage.update_episode_metadata(names.values(), names)
+        storage.update_metadata(metadata)
+    return notes + [note.format(count) for note, count in absent.items() if count]
+
+
+def _own_metadata(out: Path) -> dict[str, Any] | None:
+    """None unless the folder holds an export of ours and nothing else."""
+    try:
+        metadata = dict(json.loads((out / "data" / "metadata.json").read_bytes()))
     except (OSError, ValueError, TypeError):
-        return False
+        return None
+    is_own = "peerpl_env" in metadata and all(
+        _OWN_PATH.fullmatch(path.relative_to(out).as_posix()) and not path.is_symlink()
+        for path in out.rglob("*")
+    )
+    return metadata if is_own else None
 
 
 def _check_replaceable(out: Path, *, force: bool) -> None:
-    """Unlike a file, a folder that is not ours is never replaced, as anything may be in it."""
-    with writing(out):
-        if not os.path.lexists(out) or (out.is_dir() and not out.is_symlink() and not any(out.iterdir())):
-            return
-        if out.is_symlink() or not _is_own(out):
-            raise PeerPLError(f"{out} exists, and is not PeerPL's own Minari export; choose another name")
-        if not force and not all(path.stat().st_mode & stat.S_IWUSR for path in (out, *out.rglob("*"))):
-            raise PeerPLError(
-                f"{out} exists, and is read-only; choose another name, or add --force to replace it"
-            )
+    """As for any output, `force` replaces a file, but never a folder that may hold anything."""
+    if not os.path.lexists(out) or (out.is_dir() and not out.is_symlink() and not any(out.iterdir())):
+        return
+    if out.is_file() or not out.exists():
+        fault = "is not a folder"
+    elif out.is_symlink() or (metadata := _own_metadata(out)) is None:
+        raise PeerPLError(f"{out} exists, and is not just a Minari export of PeerPL's; choose another name")
+    elif metadata.get("total_steps") != metadata.get("peerpl_steps", metadata.get("total_steps")):
+        fault = "has had episodes added since PeerPL wrote it"
+    elif not all(path.stat().st_mode & stat.S_IWUSR for path in (out, *out.rglob("*"))):
+        fault = "is read-only"
+    else:
+        return
+    if not force:
+        raise PeerPLError(f"{out} exists, and {fault}; choose another name, or add --force to replace it")
+
+
+def _set_aside(out: Path, scratch: Path) -> None:
+    """A read-only folder can be neither moved nor emptied."""
+    for folder in (out, *out.rglob("*")) if out.is_dir() else ():
+        if folder.is_dir():
+            folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+    out.replace(scratch / "replaced")
 
 
 def write_minari(demos: Path, out: Path, *, force: bool = False) -> None:
@@ -98,38 +181,17 @@ def write_minari(demos: Path, out: Path, *, force: bool = False) -> None:
         raise PeerPLError(
             f"Minari names a dataset after its folder, as in my-demos-v0, and '{out.name}' is not such a name"
         )
-    _check_replaceable(out, force=force)
-    absent: Counter[str] = Counter()
-    with (
-        DemosReader(demos) as reader,
-        holding(out, demos.stat().st_size),
-        writing(out),
-        scratch_in(out.parent) as scratch,
-    ):
-        env, folder = reader.env, Path(scratch, out.name).resolve()  # Minari mishandles a relative path
-        folder.mkdir()
-        observations = gym_space(env.observation_space)
-        if isinstance(observations, spaces.Dict):
-            observations = _nested(dict(observations.spaces), spaces.Dict)
-        storage = MinariStorage.new(
-            folder / "data", observations, gym_space(env.action_space), _gym_spec(env), jpeg_encoding=False
-        )
-        storage.update_episodes(_buffers(reader, absent))
-        storage.update_metadata(
-            {
-                "dataset_id": out.name,
-                "minari_version": minari.__version__,
-                "peerpl_env": json.dumps({"id": env.id, "kwargs": env.kwargs}),
-                "peerpl_absent": [part for part, count in absent.items() if count == len(reader)],
-            }
-        )
-        with uninterrupted():
-            if out.exists():
-                out.replace(scratch / "replaced")
-            folder.replace(out)
-    if absent["final_observation"]:
-        warn(REPEATED.format(absent["final_observation"]))
-    if absent["rewards"]:
-        warn(
-            f"{absent['rewards']:,} episodes have no rewards, which Minari needs, so theirs are written as 0"
-        )
+    check_distinct([out], [demos])
+    with DemosReader(demos) as reader:
+        size = int(reader.lengths.sum()) * reader.env.observation_bytes  # Minari compresses nothing
+        with holding(out, size), writing(out), scratch_in(out.parent) as scratch:
+            _check_replaceable(out, force=force)
+            folder = (scratch / out.name).resolve()  # Minari mishandles a relative path
+            notes = _store(reader, folder)
+            with uninterrupted():
+                _check_replaceable(out, force=force)  # a long export leaves time to put files there
+                if os.path.lexists(out):
+                    _set_aside(out, scratch)
+                folder.replace(out)
+    for note in notes:
+        warn(note)

@@ -1,31 +1,67 @@
 """Demonstrations as imitation's trajectories."""
 
-from imitation.data.types import DictObs, Trajectory, TrajectoryWithRew
+from typing import Any
 
+from imitation.data import types
+
+from peerpl.demos.episode import Ending, Episode
+from peerpl.demos.importers.blanks import without_blank_final
 from peerpl.demos.reader import DemosReader
-from peerpl.exports.complete import REPEATED, all_observations
+from peerpl.envs.spaces import Array, ObservationSpace
+from peerpl.exports.complete import NO_FINAL, all_observations
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import warn
 
 
-def to_trajectories(demos: StrPath) -> list[Trajectory]:
-    """Every episode, in memory. One that has rewards is a `TrajectoryWithRew`."""
-    trajectories: list[Trajectory] = []
-    repeated = 0
+class _Recorded:
+    """What imitation has no field for, under the names that `import_demos` reads."""
+
+    obs: Any
+    ending: Ending | None = None
+    name: str | None = None
+
+    @property
+    def observations(self) -> Array | dict[str, Array]:
+        """Only those that were recorded."""
+        parts = without_blank_final(
+            self.obs.unwrap() if isinstance(self.obs, types.DictObs) else {"": self.obs}
+        )
+        return parts.get("", parts)
+
+
+class Trajectory(_Recorded, types.Trajectory):
+    pass
+
+
+class TrajectoryWithRew(_Recorded, types.TrajectoryWithRew):
+    pass
+
+
+def _trajectory(episode: Episode, space: ObservationSpace) -> types.Trajectory:
+    seen = all_observations(episode, space)
+    fields: dict[str, Any] = {
+        "obs": types.DictObs(seen) if isinstance(seen, dict) else seen,
+        "acts": episode.actions,
+        "infos": None,
+        "terminal": episode.ending == "terminated",
+    }
+    rewards = episode.rewards
+    trajectory = Trajectory(**fields) if rewards is None else TrajectoryWithRew(**fields, rews=rewards)
+    # Not fields, so that a copy which `dataclasses.replace` cuts short does not claim the same ending.
+    vars(trajectory).update(ending=episode.ending, name=episode.name)
+    return trajectory
+
+
+def to_trajectories(demos: StrPath) -> list[types.Trajectory]:
+    """Every episode, in memory. One that has rewards is a `TrajectoryWithRew`.
+
+    A final observation that was not recorded is NaN, or for integers the least of their type.
+    """
+    trajectories, blank = [], 0
     with DemosReader(demos) as reader:
         for episode in reader:
-            seen = all_observations(episode, reader.env)
-            fields = (
-                DictObs(seen) if isinstance(seen, dict) else seen,
-                episode.actions,
-                None,
-                episode.ending == "terminated",
-            )
-            rewards = episode.rewards
-            trajectories.append(
-                Trajectory(*fields) if rewards is None else TrajectoryWithRew(*fields, rewards)
-            )
-            repeated += len(episode.stored) == len(episode)
-    if repeated:
-        warn(REPEATED.format(repeated))
+            trajectories.append(_trajectory(episode, reader.env.observation_space))
+            blank += len(episode.stored) == len(episode)
+    if blank:
+        warn(NO_FINAL.format(blank))
     return trajectories

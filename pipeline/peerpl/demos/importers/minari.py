@@ -1,36 +1,59 @@
 """Minari datasets, stored as HDF5, Arrow or Parquet."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 import pyarrow.dataset
 
 from peerpl.demos.importers.arrow import to_array
+from peerpl.demos.importers.blanks import is_blank, without_blank_final
+from peerpl.demos.importers.environment import DescribedSource
 from peerpl.demos.importers.hdf5 import leaves, numbered, open_hdf5, read
 from peerpl.demos.importers.images import JPEG, decode_all
-from peerpl.demos.importers.minari_metadata import environment, leaf_spaces, nested_json, plain_space
+from peerpl.demos.importers.minari_metadata import (
+    action_space,
+    environment,
+    is_kept_exactly,
+    leaf_spaces,
+    nested_json,
+    observation_space,
+)
 from peerpl.demos.importers.roles import keys_of
 from peerpl.demos.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 from peerpl.demos.layout import held, member
-from peerpl.envs.spaces import Array, MultiDiscreteSpace
+from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
 MAX_METADATA_BYTES = 64 * 2**20
 _HDF5_NAME = "main_data.hdf5"
+_NESTED_ACTIONS = "its actions are a Dict or a Tuple; PeerPL needs an array"
 _PER_STEP = ("actions", "rewards", "terminations", "truncations")
 
-# An episode's name, a reader for each part of its observations, and its other columns.
-Stored = tuple[str, Mapping[str, Callable[[], Array]], dict[str, Array]]
+
+class Stored(NamedTuple):
+    """One episode. `name` is what its metadata calls it, and `parts` has a reader for each of its keys."""
+
+    label: str
+    name: object
+    parts: Mapping[str, Callable[[], Array]]
+    columns: dict[str, Array]
+
+
+def _arrow_episodes(folder: Path) -> list[Path]:
+    found = {path.parent for path in folder.glob("*/part-*") if path.parent.name.isdecimal()}
+    return sorted(found, key=lambda path: int(path.name))
 
 
 def data_folder(folder: Path) -> Path | None:
     """Where the dataset's files lie, given the dataset's folder or that one."""
     for data in (folder / "data", folder):
-        if (data / _HDF5_NAME).is_file() or ((data / "metadata.json").is_file() and (data / "0").is_dir()):
+        if (data / _HDF5_NAME).is_file() or ((data / "metadata.json").is_file() and _arrow_episodes(data)):
             return data
     return None
 
@@ -63,11 +86,14 @@ def _stored_in_hdf5(file: h5py.File) -> Iterator[Stored]:
     for name in numbered(file, "episode_"):
         group = member(file, name, h5py.Group)
         if isinstance(member(group, "actions", h5py.HLObject), h5py.Group):
-            raise PeerPLError("its actions are a Dict or a Tuple; PeerPL needs an array")
+            raise PeerPLError(_NESTED_ACTIONS)
         seen = member(group, "observations", h5py.HLObject)
         parts = leaves(seen) if isinstance(seen, h5py.Group) else {"": seen}
-        readers = {key.replace("_index_", ""): _reader(leaf) for key, leaf in parts.items()}
-        yield name, readers, {column: read(group, column) for column in _PER_STEP if column in group}
+        readers = {
+            re.sub(r"(^|/)_index_(?=\d+(/|$))", r"\1", key): _reader(leaf) for key, leaf in parts.items()
+        }
+        columns = {column: read(group, column) for column in _PER_STEP if column in group}
+        yield Stored(name, group.attrs.get("name"), readers, columns)
 
 
 def _reader(leaf: h5py.Dataset) -> Callable[[], Array]:
@@ -76,72 +102,85 @@ def _reader(leaf: h5py.Dataset) -> Callable[[], Array]:
 
 def _arrow_leaves(values: Any, path: str = "") -> dict[str, Callable[[], Array]]:
     if not isinstance(values, pyarrow.StructArray):
-        return {path.rstrip("/"): lambda: to_array(values, "observations")}
+        return {path.removesuffix("/"): lambda: to_array(values, "observations")}
     children = (_arrow_leaves(values.field(one.name), f"{path}{one.name}/") for one in values.type)
     return {key: leaf for child in children for key, leaf in child.items()}
 
 
 def _stored_in_arrow(folder: Path) -> Iterator[Stored]:
-    for number in sorted(int(child.name) for child in folder.iterdir() if child.name.isdecimal()):
-        files = sorted((folder / str(number)).glob("part-*"), key=lambda path: (len(path.name), path.name))
-        if not files:
-            raise PeerPLError(f"episode {number} has no data")
+    for episode in _arrow_episodes(folder):
+        files = sorted(episode.glob("part-*"), key=lambda path: (len(path.name), path.name))
         with files[0].open("rb") as first:
             kind = "parquet" if first.read(4) == b"PAR1" else "arrow"
         table = pyarrow.dataset.dataset(list(map(str, files)), format=kind).to_table(use_threads=False)
+        if pyarrow.types.is_struct(table["actions"].type):
+            raise PeerPLError(_NESTED_ACTIONS)
         # The last row is there for the final observation. The rest of it is padding.
         columns = {name: to_array(table[name].combine_chunks()[:-1], name) for name in _PER_STEP}
-        yield f"episode {number}", _arrow_leaves(table["observations"].combine_chunks()), columns
+        parts = _arrow_leaves(table["observations"].combine_chunks())
+        yield Stored(f"episode_{episode.name}", _metadata(episode).get("name"), parts, columns)
+
+
+def _check_whole(count: int, metadata: Mapping[str, Any], context: Context) -> None:
+    if count != (total := metadata.get("total_episodes", count)):
+        if not context.config.partial:
+            raise PeerPLError(
+                f"its metadata lists {total:,} episodes, and it holds {count:,}; "
+                "get the whole dataset, or add --partial to take those that are there"
+            )
+        context.decide(f"episodes: the {count:,} that are there, where {total:,} are listed")
 
 
 def _source(
     name: str, stored: Callable[[], Iterator[Stored]], metadata: dict[str, Any], context: Context
 ) -> Source:
     observations, actions = (nested_json(metadata.get(f"{what}_space")) for what in ("observation", "action"))
-    declared = leaf_spaces(observations)
-    offered = list(declared) or next((list(parts) for _, parts, _ in stored()), [""])
+    declared, ours = leaf_spaces(observations), nested_json(metadata.get("peerpl_env")) or {}
+    offered = ours.get("keys") or list(declared) or next((list(one.parts) for one in stored()), [""])
     keys = [""] if offered == [""] else keys_of(offered, context)
-    absent = metadata.get("peerpl_absent", ())  # our own export lists what it had to fill in
+    filled_in = metadata.get("peerpl_absent", ())  # with zeros and repeats, by our first exports
 
     def part(key: str, values: Array) -> Array:
         values = _maybe_images(values, context)
         shape = declared.get(key, {}).get("shape")
         return values if shape is None else values.reshape(len(values), *shape)
 
-    def episodes() -> Iterator[RawEpisode]:
-        count = 0
-        for episode, parts, columns in stored():
-            seen = {key: part(key, parts[key]()) for key in keys}
-            if "final_observation" in absent:
-                seen = {key: values[:-1] for key, values in seen.items()}
-            count += 1
-            yield RawEpisode(
-                observations=seen.get("", seen),
-                actions=columns["actions"],
-                rewards=None if "rewards" in absent else columns.get("rewards"),
-                ending=ending_of(*(np.any(columns.get(flags, [])[-1:]) for flags in _PER_STEP[2:])),
-                place=steps_of(episode),
-            )
-        if count != (total := metadata.get("total_episodes", count)):
-            context.warn(f"its metadata counts {total} episodes, and it holds {count}")
+    def raw(episode: Stored) -> RawEpisode:
+        columns, seen = episode.columns, {key: part(key, episode.parts[key]()) for key in keys}
+        if "final_observation" in filled_in:
+            seen = {key: values[:-1] for key, values in seen.items()}
+        elif all(len(values) > len(columns["actions"]) for values in seen.values()):
+            seen = without_blank_final(seen)
+        rewards = columns.get("rewards")
+        return RawEpisode(
+            observations=seen.get("", seen),
+            actions=columns["actions"],
+            rewards=None if rewards is None or "rewards" in filled_in or is_blank(rewards) else rewards,
+            ending=ending_of(*(np.any(columns.get(flags, [])[-1:]) for flags in _PER_STEP[2:])),
+            name=episode.name if isinstance(episode.name, str) else None if ours else episode.label,
+            place=steps_of(episode.label),
+        )
 
-    env, kwargs = environment(metadata, context)
-    space = plain_space(observations)
-    return Source(
+    source = DescribedSource(
         format=name,
-        episodes=episodes,
-        settings=() if keys == [""] else ("observations",),
-        env=env,
-        env_kwargs=kwargs,
-        observation_space=None if isinstance(space, MultiDiscreteSpace) else space,
-        action_space=plain_space(actions),
+        episodes=lambda: map(raw, stored()),
+        settings=("partial",) if keys == [""] else ("partial", "observations"),
+        observation_space=observation_space(declared, keys),
+        action_space=action_space(actions),
+        **environment(metadata),
     )
+    if keys != offered:
+        names = source.exported_names.model_copy(update={"observations": ()})
+        source = replace(source, exported_names=names)
+    is_whole = sorted(keys) == sorted(offered) and is_kept_exactly(observations)
+    return source if is_whole else replace(source, registration=None)
 
 
 def read_minari_hdf5(file: h5py.File, context: Context) -> Source:
     folder = Path(file.filename).parent
     # Old datasets keep their metadata in the root's attributes.
     metadata = {**file.attrs, **(_metadata(folder) if Path(file.filename).name == _HDF5_NAME else {})}
+    _check_whole(len(numbered(file, "episode_")), metadata, context)
     source = _source("Minari HDF5", lambda: _stored_in_hdf5(file), metadata, context)
     source.files.append(folder / "metadata.json")
     return source
@@ -151,4 +190,6 @@ def read_minari(folder: Path, context: Context) -> Source:
     data = data_folder(folder) or folder
     if (data / _HDF5_NAME).is_file():
         return read_minari_hdf5(open_hdf5(data / _HDF5_NAME, context), context)
-    return _source("Minari Arrow", lambda: _stored_in_arrow(data), _metadata(data), context)
+    metadata = _metadata(data)
+    _check_whole(len(_arrow_episodes(data)), metadata, context)
+    return _source("Minari Arrow", lambda: _stored_in_arrow(data), metadata, context)
