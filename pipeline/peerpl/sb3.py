@@ -1,27 +1,43 @@
-"""The policy class of an exported stable-baselines3 zip with continuous actions.
+"""The classes of exported stable-baselines3 zips that SB3's own cannot hold.
 
-Such zips name this module, so it and its class can never be moved or renamed.
+Such zips name this module, so it and its classes can never be moved or renamed.
 """
 
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.distributions import MultiCategoricalDistribution
+from stable_baselines3.common.distributions import CategoricalDistribution, MultiCategoricalDistribution
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import get_flattened_obs_dim
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
+
+
+class FlatExtractor(BaseFeaturesExtractor):
+    """Flattens and joins. SB3's own fail on a scalar, a small grid of bytes, and keys such as `arm.angle`."""
+
+    def __init__(self, observation_space: spaces.Space[Any]) -> None:
+        parts = observation_space if isinstance(observation_space, spaces.Dict) else {"": observation_space}
+        super().__init__(observation_space, sum(map(get_flattened_obs_dim, parts.values())))
+        self._keys = list(parts)
+
+    def forward(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
+        parts = observations if isinstance(observations, dict) else {"": observations}
+        return torch.cat([parts[key].reshape(len(parts[key]), -1) for key in self._keys], dim=1)
 
 
 class _BinnedDistribution(MultiCategoricalDistribution):
     """Chooses a bin for each dimension, and speaks in the bins' values."""
 
-    def __init__(self, count: int, low: list[float], high: list[float]) -> None:
+    def __init__(self, count: int, low: list[float], high: list[float], whole: bool) -> None:
         super().__init__([count] * len(low))
-        self._low = torch.tensor(low)
+        self._low, self._whole = torch.tensor(low), whole
         self._spacing = (torch.tensor(high) - self._low) / (count - 1)
 
     def _values(self, labels: torch.Tensor) -> torch.Tensor:
-        return self._low.to(labels.device) + labels * self._spacing.to(labels.device)
+        values = self._low.to(labels.device) + labels * self._spacing.to(labels.device)
+        return values.round() if self._whole else values
 
     def sample(self) -> torch.Tensor:
         return self._values(super().sample())
@@ -50,8 +66,41 @@ class BinnedPolicy(ActorCriticPolicy):
         super().__init__(observation_space, action_space, lr_schedule, **options)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.action_dist = _BinnedDistribution(**self._bins)
+        whole = not str(self.action_space.dtype).startswith("float")
+        self.action_dist = _BinnedDistribution(**self._bins, whole=whole)
         super()._build(lr_schedule)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "bins": self._bins}
+
+
+class _EpsilonGreedyDistribution(CategoricalDistribution):
+    def __init__(self, count: int, epsilon: float) -> None:
+        super().__init__(count)
+        self._epsilon = epsilon
+
+    def proba_distribution(self, action_logits: torch.Tensor) -> Self:
+        best = (action_logits == action_logits.amax(dim=1, keepdim=True)).float()
+        greedy = best / best.sum(dim=1, keepdim=True)
+        return super().proba_distribution(
+            ((1 - self._epsilon) * greedy + self._epsilon / self.action_dim).log()
+        )
+
+
+class EpsilonGreedyPolicy(ActorCriticPolicy):
+    """The actor gives action values. The action is uniform with probability epsilon, and else the best."""
+
+    def __init__(self, *arguments: Any, epsilon: float, **options: Any) -> None:
+        self._epsilon = epsilon
+        super().__init__(*arguments, **options)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        self.action_dist = _EpsilonGreedyDistribution(get_flattened_obs_dim(self.action_space), self._epsilon)
+        super()._build(lr_schedule)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "epsilon": self._epsilon}
+
+    def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> NoReturn:
+        """PPO's update calls this, and would silently leave the actor as it is."""
+        raise TypeError("epsilon-greedy actions have no gradient, so PPO cannot train this policy")

@@ -7,19 +7,26 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace, MultiDiscreteSpace, Space, bound_of
+from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, MultiDiscreteSpace, Space, bound_of
 
 Description = dict[str, Any]
 
 
 def _as_box(space: spaces.Space[Any]) -> Description | None:
+    low: Any
+    high: Any
     if isinstance(space, spaces.Box):
-        bounds = {"low": bound_of(space.low), "high": bound_of(space.high)}
-    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        bounds = {}
+        declared, low, high = None, space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        declared, low, high = "discrete", space.start, int(space.start) + int(space.n) - 1
+    elif isinstance(space, spaces.MultiDiscrete):
+        declared, low, high = "multi-discrete", space.start, space.start + (space.nvec - 1)
+    elif isinstance(space, spaces.MultiBinary):
+        declared, low, high = "multi-binary", 0, 1
     else:
         return None
-    return {"type": "box", "shape": space.shape, "dtype": str(space.dtype), **bounds}
+    bounds = {"low": bound_of(np.asarray(low)), "high": bound_of(np.asarray(high))}
+    return {"type": "box", "shape": space.shape, "dtype": str(space.dtype), **bounds, "declared": declared}
 
 
 def _parts(space: spaces.Dict, prefix: str = "") -> Iterator[Description | None]:
@@ -46,7 +53,8 @@ def describe_actions(space: spaces.Space[Any]) -> Description | None:
     if isinstance(space, spaces.MultiDiscrete) and len(space.shape) == 1:
         return {"type": "multi-discrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
     if isinstance(space, spaces.MultiBinary) and len(space.shape) == 1:
-        return {"type": "multi-discrete", "nvec": [2] * space.shape[0], "start": [0] * space.shape[0]}
+        (size,) = space.shape
+        return {"type": "multi-discrete", "nvec": [2] * size, "start": [0] * size, "binary": True}
     return None
 
 
@@ -55,16 +63,30 @@ def gym_space(space: Space) -> spaces.Space[Any]:
     if isinstance(space, DiscreteSpace):
         return spaces.Discrete(space.n, start=space.start)
     if isinstance(space, MultiDiscreteSpace):
+        if space.binary:
+            return spaces.MultiBinary(len(space.nvec))
         return spaces.MultiDiscrete(list(space.nvec), start=list(space.start))
     if isinstance(space, DictSpace):
         return spaces.Dict(OrderedDict((part.key, gym_space(part)) for part in space.parts))
-    return _gym_box(space)
+    return _gym_array(space)
 
 
-def _gym_box(space: BoxSpace) -> spaces.Box:
-    dtype, (low, high) = np.dtype(space.dtype), space.limits()
-    if dtype.kind != "f":
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        # As a float, the largest int64 rounds up to one that does not fit.
-        low, high = (bound.clip(least, min(most, 2**62)) for bound in (low, high))
-    return spaces.Box(np.asarray(low, dtype), np.asarray(high, dtype), space.shape, dtype.type)
+def _in_type(bound: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "f":
+        return np.asarray(bound, dtype)
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    # As a float, the largest int64 rounds up to one that does not fit.
+    fitting = np.asarray(np.where(bound < most, np.maximum(bound, least), 0), dtype)
+    return np.where(bound < most, fitting, dtype.type(most))
+
+
+def _gym_array(space: BoxSpace) -> spaces.Space[Any]:
+    dtype = np.dtype(space.dtype)
+    low, high = (_in_type(bound, dtype) for bound in space.limits())
+    if space.declared == "discrete":
+        return spaces.Discrete(int(high) - int(low) + 1, start=int(low))
+    if space.declared == "multi-discrete":
+        return spaces.MultiDiscrete(high - low + 1, dtype.type, start=low)
+    if space.declared == "multi-binary":
+        return spaces.MultiBinary(space.shape[0] if len(space.shape) == 1 else space.shape)
+    return spaces.Box(low, high, space.shape, dtype.type)

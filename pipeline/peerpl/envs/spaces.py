@@ -50,16 +50,22 @@ class DiscreteSpace(Record):
 
 
 class MultiDiscreteSpace(Record):
-    """Several choices at once: entry i is one of `nvec[i]` integers from `start[i]`."""
+    """Several choices at once: entry i is one of `nvec[i]` integers from `start[i]`.
+
+    `binary` says that the environment declares it as MultiBinary.
+    """
 
     type: Literal["multi-discrete"] = "multi-discrete"
     nvec: tuple[Size, ...] = Field(min_length=1)
     start: tuple[Start, ...]
+    binary: bool = False
 
     @model_validator(mode="after")
     def _sizes(self) -> Self:
         if len(self.start) != len(self.nvec):
             raise ValueError("start and nvec differ in length")
+        if self.binary and (set(self.nvec), set(self.start)) != ({2}, {0}):
+            raise ValueError("a binary space holds only 0 and 1")
         return self
 
     @property
@@ -87,19 +93,29 @@ def _check_size(size: int) -> None:
 
 
 class BoxSpace(Record):
-    """Arrays of one shape. A bound is one number for all entries or one for each; None is unbounded."""
+    """Arrays of one shape. A bound is one number for all entries or one for each; None is unbounded.
+
+    `declared` is the environment's own kind of space, where that is not a Box. Our networks take the entries
+    as numbers all the same, and other libraries' models need to know.
+    """
 
     type: Literal["box"] = "box"
     shape: tuple[Annotated[int, Field(ge=1)], ...] = Field(max_length=8)
     dtype: DTypeName
     low: Bound = None
     high: Bound = None
+    declared: Literal["discrete", "multi-discrete", "multi-binary"] | None = None
 
     @model_validator(mode="after")
     def _sizes(self) -> Self:
         _check_size(size := math.prod(self.shape))
         if any(isinstance(bound, tuple) and len(bound) != size for bound in (self.low, self.high)):
             raise ValueError(f"the bounds do not fit the shape {self.shape}")
+        if self.declared:
+            low, high = self.limits()
+            whole = np.dtype(self.dtype).kind in "iu" and np.isfinite([low, high]).all()
+            if not whole or (low > high).any() or (self.declared == "discrete") != (self.shape == ()):
+                raise ValueError(f"the shape, type and bounds are not those of a {self.declared} space")
         return self
 
     def limits(self) -> tuple[Array, Array]:
@@ -177,7 +193,7 @@ Space = ObservationSpace | ActionSpace
 
 def is_bytes(space: Space) -> bool:
     """Whether values are pixels or memory, which networks scale from 0..255 to 0..1."""
-    return isinstance(space, BoxSpace) and space.dtype == "uint8" and space.high == 255
+    return isinstance(space, BoxSpace) and (space.dtype, space.high, space.declared) == ("uint8", 255, None)
 
 
 def bound_of(values: Array) -> Bound:

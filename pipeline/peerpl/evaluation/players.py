@@ -9,8 +9,8 @@ from peerpl.envs.registry import environment_for, resolve, with_sticky
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.actor import Actor
-from peerpl.policies.sb3_zip import load_sb3
-from peerpl.policies.vecnormalize import find_vecnormalize, read_vecnormalize
+from peerpl.policies.sb3_zip import SB3Model
+from peerpl.policies.vecnormalize import NONE, find_vecnormalize, read_vecnormalize
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import is_sb3_model
 from peerpl.runtime.inputs import sha256, unchanged
@@ -40,15 +40,31 @@ def _load(policy: Path, config: PlaySettings, vecnormalize: StrPath | None, runt
             environment_for(actor.env, config.env, config.env_kwargs, config.sticky),
             {policy: sha256(policy)},
         )
-    if config.env is None:
+    model = SB3Model.read(policy)
+    if model.exported:
+        trained_in = model.exported.env
+        env = environment_for(trained_in, config.env, config.env_kwargs, config.sticky)
+    elif config.env:
+        trained_in = env = resolve(config.env, with_sticky(config.env, config.env_kwargs, config.sticky))
+    else:
         raise PeerPLError(
             f"{policy} is a stable-baselines3 model, which does not name its environment; add --env"
         )
-    env = resolve(config.env, with_sticky(config.env, config.env_kwargs, config.sticky))
-    if (beside := find_vecnormalize(policy, vecnormalize)) is None:
-        return Player(load_sb3(policy, env, None), env, {policy: sha256(policy)})
-    with unchanged([beside]):
-        normalisation = read_vecnormalize(beside, env.observation_space, trusted=runtime.trust_pickle)
-        return Player(
-            load_sb3(policy, env, normalisation), env, {file: sha256(file) for file in (policy, beside)}
+    if (statistics := _statistics_of(model, vecnormalize)) is None:
+        return Player(model.actor(trained_in, None), env, {policy: sha256(policy)})
+    with unchanged([statistics]):
+        normalisation = read_vecnormalize(statistics, env.observation_space, trusted=runtime.trust_pickle)
+        files = {file: sha256(file) for file in (policy, statistics)}
+        return Player(model.actor(trained_in, normalisation), env, files)
+
+
+def _statistics_of(model: SB3Model, named: StrPath | None) -> Path | None:
+    """Its VecNormalize file. One that lies beside our own export is another model's."""
+    found = None if model.exported and named is None else find_vecnormalize(model.path, named)
+    if found is None and named is None and model.may_be_normalised:
+        doubt = "is a DQN model, which does not say whether it " if model.is_dqn else ""
+        raise PeerPLError(
+            f"{model.path} {doubt}was trained under VecNormalize; name the statistics with "
+            f"--vecnormalize FILE, or give --vecnormalize {NONE} if its observations were not normalised"
         )
+    return found

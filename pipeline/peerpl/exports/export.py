@@ -13,17 +13,23 @@ from peerpl.runtime.own_files import OutputKind
 Target = Literal["onnx", "sb3", "minari"]
 
 
-def export(file: StrPath, out: StrPath, *, to: Target, force: bool = False) -> Path:
-    """Write a checkpoint as an ONNX model or an SB3 zip, or demonstrations as a Minari dataset's folder."""
+def export(file: StrPath, out: StrPath, *, to: Target, soft: bool = False, force: bool = False) -> Path:
+    """Write a checkpoint as an ONNX model or an SB3 zip, or demonstrations as a Minari dataset's folder.
+
+    A model acts in the checkpoint's mode. With `soft`, an SB3 zip samples even where that is greedy, as
+    further training needs.
+    """
     file, out = Path(file), Path(out)
     if to not in ("onnx", "sb3", "minari"):
         raise PeerPLError(f"to should be onnx, sb3 or minari (got {to!r:.40})")
+    if soft and to != "sb3":
+        raise PeerPLError("--soft is for --to sb3")
     require_kind(file, "demonstrations" if to == "minari" else "checkpoint")
     if to == "minari":
         require_extra("minari", "minari")
         from peerpl.exports.minari_dataset import write_minari
 
-        write_minari(file, out)
+        write_minari(file, out, force=force)
         return out
     if to == "onnx":
         require_extra("onnx", "onnx", "onnxscript")
@@ -36,5 +42,5 @@ def export(file: StrPath, out: StrPath, *, to: Target, force: bool = False) -> P
         else:
             from peerpl.exports.sb3_model import write_sb3
 
-            write_sb3(file, out)
+            write_sb3(file, out, soft=soft)
     return out

@@ -1,122 +1,141 @@
-"""A policy as a stable-baselines3 PPO zip.
+"""A policy as a stable-baselines3 PPO zip, made of SB3's own classes wherever they can hold it."""
 
-SB3's policies have no place for a standardisation or a mask. Both are linear, so they are folded into the
-first layer, and the zip is one of SB3's own policies.
-"""
-
-import io
-import zipfile
+import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3 import PPO
 from stable_baselines3.common.policies import (
     ActorCriticCnnPolicy,
     ActorCriticPolicy,
     MultiInputActorCriticPolicy,
 )
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
-from torch import Tensor, nn
+from torch import nn
 
 from peerpl.envs.gym_spaces import gym_space
-from peerpl.envs.spaces import DictSpace, is_bytes
-from peerpl.envs.views import hidden_entries
+from peerpl.envs.spaces import BoxSpace, is_bytes
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.objectives.exploration import Boltzmann
+from peerpl.exports.portable import portable
+from peerpl.exports.sb3_archive import archive_of
+from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_vectors
+from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Header
-from peerpl.policies.networks import set_weights, weights_of
-from peerpl.policies.sb3_network import is_transposed
+from peerpl.policies.header import MAX_PARAMETERS, Header
+from peerpl.policies.networks import weights_of
+from peerpl.policies.sb3_inputs import as_declared, channels_first, inputs_for, parts_of
+from peerpl.policies.sb3_saved_spaces import SavedPart
+from peerpl.policies.sb3_zip import Exported
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.files import write_bytes
-from peerpl.runtime.own_files import MARK
 from peerpl.runtime.progress import warn
-from peerpl.sb3 import BinnedPolicy
+from peerpl.sb3 import BinnedPolicy, EpsilonGreedyPolicy, FlatExtractor
 
-_POLICIES = {
-    FlattenExtractor: ActorCriticPolicy,
+Saved = dict[str | None, SavedPart]
+_POLICIES: dict[type[nn.Module], type[ActorCriticPolicy]] = {
     NatureCNN: ActorCriticCnnPolicy,
     CombinedExtractor: MultiInputActorCriticPolicy,
 }
+_LEARNING_RATE = 3e-4  # PPO's default
 
 
-def _fold_vectors(header: Header, weights: dict[str, Tensor]) -> None:
+def _as_taken(part: BoxSpace) -> tuple[SavedPart, spaces.Space[Any]]:
+    """A part as SB3 gives it to a model, which is what `PPO.load` compares with an environment's."""
+    saved = as_declared(part)
+    if saved.is_image and min(part.shape) != part.shape[0]:
+        shape = channels_first(part.shape)
+        return saved._replace(shape=shape), spaces.Box(0, 255, shape, np.uint8)
+    if saved.sizes and (part.low != 0 or len(part.shape) > 1):  # choices that SB3 cannot one-hot encode
+        return SavedPart(part.shape), gym_space(part.model_copy(update={"declared": None}))
+    return saved, gym_space(part)
+
+
+def _observations(env: EnvSpec) -> tuple[Saved, spaces.Space[Any]]:
+    taken = {key: _as_taken(part) for key, part in parts_of(env.observation_space).items()}
+    saved = {key: part for key, (part, _) in taken.items()}
+    if None in taken:
+        return saved, taken[None][1]
+    space = spaces.Dict()
+    # Gymnasium 0.29 would make this an OrderedDict, which equals another only in the same order.
+    space.spaces = {str(key): part for key, (_, part) in taken.items()}
+    return saved, space
+
+
+def _flat_extractor(saved: Saved) -> type[nn.Module]:
+    """SB3 names a module after each key, and gives a CNN to any grid of bytes in a dictionary."""
+    if any(not part.shape and not part.sizes for part in saved.values()):
+        return FlatExtractor
+    if None in saved:
+        return FlattenExtractor
+    names_fit = all(key and "." not in key and not hasattr(nn.ModuleDict(), key) for key in saved)
+    return CombinedExtractor if names_fit and not any(p.is_image for p in saved.values()) else FlatExtractor
+
+
+def _check_holds(header: Header, saved: Saved, soft: bool) -> None:
     env, architecture = header.env, header.architecture
-    scale = np.full(architecture.flat_inputs(env), 1 / 255 if is_bytes(env.observation_space) else 1.0)
-    mean = np.zeros_like(scale)
-    if scaling := architecture.standardisation:
-        scale, mean = 1 / np.array(scaling.std), np.array(scaling.mean)
-    if header.view_mask is not None:
-        scale[hidden_entries(header.view_mask, env).ravel()] = 0
-    first_layers = ("mlp_extractor.policy_net.0", "mlp_extractor.value_net.0")
-    for layer in first_layers if architecture.hidden else ("action_net", "value_net"):
-        weight = weights[f"{layer}.weight"].double() * torch.from_numpy(scale)
-        weights[f"{layer}.bias"] = weights[f"{layer}.bias"] - weight @ torch.from_numpy(mean)
-        if is_transposed(env.observation_space):
-            weight = weight.reshape(-1, *env.observation_space.shape).permute(0, 3, 1, 2).flatten(1)
-        weights[f"{layer}.weight"] = weight
-
-
-def _fold_images(header: Header, weights: dict[str, Tensor]) -> None:
-    """The first convolution's stride is even, so each column of its kernel meets pixels of one parity."""
-    if isinstance(header.view_mask, str):
-        weights["features_extractor.cnn.0.weight"][..., int(header.view_mask == "odd") :: 2] = 0
-    elif header.view_mask:
-        raise PeerPLError("an SB3 policy cannot hide single pixels; export this one to ONNX")
-
-
-def _observations(header: Header) -> tuple[spaces.Space[Any], type[nn.Module]]:
-    """The space that SB3 would train in, and its features extractor."""
-    env, space = header.env, header.env.observation_space
-    if env.image_shape is None or header.architecture.encoder == "flat":
-        if is_transposed(space):
-            return spaces.Box(0, 255, (space.shape[2], *space.shape[:2]), np.uint8), FlattenExtractor
-        return gym_space(space), CombinedExtractor if isinstance(space, DictSpace) else FlattenExtractor
-    if is_bytes(space) and len(space.shape) == 3:
-        return spaces.Box(0, 255, env.image_shape, np.uint8), NatureCNN  # SB3 moves the channels itself
-    if space.shape != env.image_shape:
-        raise PeerPLError(f"SB3's CNN cannot take observations of {space}; export this policy to ONNX")
-    return gym_space(space), NatureCNN
-
-
-def write_sb3(checkpoint: Path, out: Path) -> None:
-    header, network = load_checkpoint(checkpoint)
-    env, architecture, weights = header.env, header.architecture, weights_of(network)
     if any(np.any(getattr(space, "start", 0)) for space in (env.observation_space, env.action_space)):
+        fault = f"SB3 needs spaces that start at 0, unlike {env.name}'s"
+    elif architecture.encoder != "flat" and not _suits_cnn(env, saved[None]):
+        fault = f"SB3's CNN cannot take observations of {env.observation_space}"
+    elif (width := sum(sum(p.sizes) for p in saved.values())) * max(
+        architecture.hidden, default=1
+    ) > MAX_PARAMETERS:
+        fault = f"SB3 would one-hot encode {env.name}'s observations as {width:,} inputs"
+    elif soft and isinstance(architecture.exploration, EpsilonGreedy):
         raise PeerPLError(
-            f"SB3 needs spaces that start at 0, unlike {env.name}'s; export this policy to ONNX"
+            "an epsilon-greedy policy has no probabilities that PPO can train; leave out --soft"
         )
-    observation_space, extractor = _observations(header)
-    (_fold_images if extractor is NatureCNN else _fold_vectors)(header, weights)
-    if isinstance(architecture.exploration, Boltzmann):
-        for name in ("action_net.weight", "action_net.bias"):
-            weights[name] = weights[name] / architecture.exploration.temperature
-    elif architecture.exploration:
-        warn(
-            "SB3 will sample from the softmax of the action values; only its greedy actions are this policy's"
-        )
+    else:
+        return
+    raise PeerPLError(f"{fault}; export this policy to ONNX")
 
+
+def _suits_cnn(env: EnvSpec, image: SavedPart) -> bool:
+    return image.shape == env.image_shape and image.is_image == is_bytes(env.observation_space)
+
+
+def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> tuple[Any, dict[str, Any]]:
+    """And its policy_kwargs."""
+    architecture = header.architecture
     options: dict[str, Any] = {
         "net_arch": list(architecture.hidden),
         "activation_fn": nn.Tanh if architecture.activation == "tanh" else nn.ReLU,
-        "normalize_images": extractor is NatureCNN and is_bytes(env.observation_space),
+        "features_extractor_class": extractor,
+        "normalize_images": extractor is NatureCNN and is_bytes(header.env.observation_space),
     }
-    policy: Any = _POLICIES[extractor]
     if architecture.bins:
-        warn("SB3 has no binned actions of its own, so PeerPL must be installed where this zip is loaded")
-        policy = BinnedPolicy
-        options.update(bins=architecture.bins.model_dump(mode="json"), features_extractor_class=extractor)
-    with OwnRandomness(torch.device("cpu")):
-        model = PPO(policy, None, policy_kwargs=options, device="cpu", _init_setup_model=False)  # type: ignore[arg-type]
-        model.observation_space, model.action_space = observation_space, gym_space(env.action_space)
-        model.n_envs = 1
-        model._setup_model()
-    set_weights(model.policy, weights)
-    archive = io.BytesIO()
-    model.save(archive)
-    with zipfile.ZipFile(archive, "a") as marked:
-        marked.comment = MARK.encode()
-    write_bytes(out, archive.getvalue())
+        return BinnedPolicy, {**options, "bins": architecture.bins.model_dump(mode="json")}
+    if isinstance(architecture.exploration, EpsilonGreedy) and not greedy:
+        return EpsilonGreedyPolicy, {**options, "epsilon": architecture.exploration.epsilon}
+    return _POLICIES.get(extractor, ActorCriticPolicy), options
+
+
+def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
+    header, network = load_checkpoint(checkpoint)
+    env, weights, greedy = header.env, weights_of(network), header.mode == "greedy" and not soft
+    saved, observations = _observations(env)
+    _check_holds(header, saved, soft)
+    extractor: type[nn.Module] = NatureCNN
+    if header.architecture.encoder == "flat":
+        extractor = _flat_extractor(saved)
+        fold_vectors(header, weights, inputs_for(saved, env))
+    else:
+        fold_images(header, weights)
+    fold_outputs(header, weights, greedy=greedy)
+
+    policy_class, options = _policy_class(header, extractor, greedy)
+    own_spaces = {"observation_space": observations, "action_space": gym_space(env.action_space)}
+    with OwnRandomness(torch.device("cpu")), torch.no_grad():
+        # A copy, since SB3's CNN samples from its space, which then holds a random state.
+        policy = policy_class(
+            **copy.deepcopy(own_spaces), lr_schedule=lambda _: _LEARNING_RATE, ortho_init=False, **options
+        )
+        for name, parameter in policy.named_parameters():
+            parameter.copy_(weights[name])
+    if ours := [one.__name__ for one in (policy_class, extractor) if one.__module__ == "peerpl.sb3"]:
+        warn(f"this zip uses peerpl.sb3.{ours[0]}, so PeerPL must be installed where it is loaded")
+    exported = Exported(env=portable(env), mode="greedy" if greedy else "sampled")
+    write_bytes(out, archive_of(policy, {**own_spaces, "policy_kwargs": options}, exported))

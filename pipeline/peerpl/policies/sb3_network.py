@@ -1,38 +1,47 @@
-"""The actor of a stable-baselines3 PPO or A2C model, rebuilt from the names and shapes of its weights."""
+"""The actor of a stable-baselines3 PPO, A2C or DQN model, rebuilt from its weights' names and shapes."""
 
-import math
 import re
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from peerpl.envs.spaces import DiscreteSpace, ObservationSpace, is_bytes
 from peerpl.errors import PeerPLError
 from peerpl.policies.header import NATURE_CONVOLUTIONS
+from peerpl.policies.sb3_inputs import Inputs
 from peerpl.policies.vecnormalize import Normalisation
 
 _ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "Mish", "SELU", "Sigmoid", "Softplus")
 _KNOWN = re.compile(
-    r"((pi_|vf_)?features_extractor\.(cnn\.[024]|linear\.0)|mlp_extractor\.(shared|policy|value)_net\.\d+"
+    r"((pi_|vf_|q_net(_target)?\.)?features_extractor\.(cnn\.[024]|linear\.0)"
+    r"|(mlp_extractor\.(shared|policy|value)_net|q_net(_target)?\.q_net)\.\d+"
     r"|action_net|value_net)\.(weight|bias)|log_std"
 )
+Q_LAYERS = "q_net.q_net"
 
 
-def is_transposed(space: ObservationSpace) -> bool:
-    """SB3 moves the channels of any grid of bytes to the front, however small it is."""
-    return len(space.shape) == 3 and is_bytes(space) and min(space.shape) != space.shape[0]
-
-
-def _activation(options: dict[str, Any]) -> type[nn.Module]:
+def _activation(options: dict[str, Any], default: type[nn.Module]) -> type[nn.Module]:
     """By the readable copy of the class, which is only ever compared with a list."""
-    written = str(options.get("activation_fn", "<class 'torch.nn.modules.activation.Tanh'>"))
+    written = str(options.get("activation_fn", default))
     for name in _ACTIVATIONS:
-        if written == f"<class 'torch.nn.modules.activation.{name}'>":
-            activation: type[nn.Module] = getattr(nn, name)
+        activation: type[nn.Module] = getattr(nn, name)
+        if written == str(activation):
             return activation
     raise PeerPLError(f"its activation is {written}, and PeerPL knows {', '.join(_ACTIVATIONS)}")
+
+
+def _check_known(weights: dict[str, Tensor], options: dict[str, Any]) -> None:
+    if unknown := [name for name in weights if not _KNOWN.fullmatch(name)]:
+        raise PeerPLError(
+            f"it has the weight {unknown[0]}, so it is not a PPO, A2C or DQN model with SB3's own MLP or CNN"
+        )
+    for option in ("squash_output", "use_expln"):
+        if options.get(option):
+            raise PeerPLError(f"it was made with {option}, which PeerPL does not read")
+    extractor = options.get("features_extractor_class")
+    if extractor and not re.match(r"<class '(stable_baselines3|peerpl\.sb3)\.", extractor):
+        raise PeerPLError(f"it has a features extractor of its own, {extractor}")
 
 
 def _layer(weights: dict[str, Tensor], name: str, stride: int | None = None) -> nn.Module:
@@ -45,9 +54,8 @@ def _layer(weights: dict[str, Tensor], name: str, stride: int | None = None) -> 
 
 
 def _encoder(weights: dict[str, Tensor]) -> list[nn.Module]:
-    prefix = "pi_" if "pi_features_extractor.cnn.0.weight" in weights else ""
-    name = f"{prefix}features_extractor"
-    if f"{name}.cnn.0.weight" not in weights:
+    names = (f"{prefix}features_extractor" for prefix in ("q_net.", "pi_", ""))
+    if (name := next((name for name in names if f"{name}.cnn.0.weight" in weights), None)) is None:
         return [nn.Flatten()]
     layers: list[nn.Module] = []
     for index, (_, _, stride) in enumerate(NATURE_CONVOLUTIONS):
@@ -55,63 +63,72 @@ def _encoder(weights: dict[str, Tensor]) -> list[nn.Module]:
     return [*layers, nn.Flatten(), _layer(weights, f"{name}.linear.0"), nn.ReLU()]
 
 
+def _numbered(weights: dict[str, Tensor], name: str) -> list[str]:
+    """The linear layers of a sequence in which they alternate with activations."""
+    count = sum(key.startswith(f"{name}.") and key.endswith(".weight") for key in weights)
+    return [f"{name}.{2 * index}" for index in range(count)]
+
+
 class SB3Network(nn.Module):
-    """`options` are the model's policy_kwargs. A Gaussian's outputs are its means, then its deviations."""
+    """`options` are the model's policy_kwargs. A Gaussian's outputs are its means, then its deviations.
+
+    With `binary`, each of the model's outputs is the log-odds of a 1, as for MultiBinary actions.
+    """
 
     log_std: Tensor | None
     statistics: Tensor | None
+    columns: Tensor
+    scale: Tensor
+    marks: Tensor | None
 
     def __init__(
         self,
         weights: dict[str, Tensor],
         options: dict[str, Any],
-        space: ObservationSpace,
+        inputs: Inputs,
         normalisation: Normalisation | None,
+        *,
+        binary: bool,
     ) -> None:
         super().__init__()
-        if unknown := [name for name in weights if not _KNOWN.fullmatch(name)]:
-            raise PeerPLError(
-                f"it has the weight {unknown[0]}, so it is not a PPO or A2C model with SB3's own MLP or CNN"
-            )
-        for option in ("squash_output", "use_expln"):
-            if options.get(option):
-                raise PeerPLError(f"it was made with {option}, which PeerPL does not read")
-        extractor = str(options.get("features_extractor_class", "stable_baselines3."))
-        if "stable_baselines3." not in extractor:
-            raise PeerPLError(f"it has a features extractor of its own, {extractor}")
+        _check_known(weights, options)
+        q_layers = _numbered(weights, Q_LAYERS)
+        *hidden, last = q_layers or [
+            *_numbered(weights, "mlp_extractor.shared_net"),
+            *_numbered(weights, "mlp_extractor.policy_net"),
+            "action_net",
+        ]
         layers = _encoder(weights)
-        for part in ("shared_net", "policy_net"):
-            index = 0
-            while f"mlp_extractor.{part}.{index}.weight" in weights:
-                layers += [_layer(weights, f"mlp_extractor.{part}.{index}"), _activation(options)()]
-                index += 2
-        self.body, self.action_net = nn.Sequential(*layers), _layer(weights, "action_net")
+        for name in hidden:
+            layers += [_layer(weights, name), _activation(options, nn.ReLU if q_layers else nn.Tanh)()]
+        self.body, self.action_net = nn.Sequential(*layers), _layer(weights, last)
         self.register_buffer("log_std", weights["log_std"].float() if "log_std" in weights else None)
-        columns = normalisation and [torch.from_numpy(column) for column in normalisation]
-        self.register_buffer("statistics", torch.stack(columns) if columns else None)
-        self._space = space
-        self.binary = False  # whether each output is the log-odds of a 1, as for MultiBinary actions
-        is_image = len(space.shape) == 3 and is_bytes(space)
-        self._scaled = is_image and bool(options.get("normalize_images", True)) and normalisation is None
-        self._transposed = is_transposed(space)
+        self.register_buffer("statistics", normalisation and torch.from_numpy(np.stack(normalisation)))
+        self.register_buffer("columns", torch.from_numpy(inputs.columns))
+        pixels = inputs.pixels & bool(options.get("normalize_images", True))
+        self.register_buffer("scale", torch.from_numpy(np.where(pixels, 255, 1)).float())
+        self.register_buffer("marks", torch.from_numpy(inputs.marks) if inputs.one_hot.any() else None)
+        self._shape, self._binary = inputs.shape, binary
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
     def device(self) -> torch.device:
-        return next(self.action_net.parameters()).device
+        return self.columns.device
 
-    def logits(self, observations: Tensor) -> Tensor:
-        if isinstance(self._space, DiscreteSpace):
-            observations = functional.one_hot(observations - self._space.start, self._space.n)
+    def _inputs(self, observations: Tensor) -> Tensor:
+        flat = observations.reshape(len(observations), -1)
         if self.statistics is not None:
             mean, std, clip = self.statistics
-            flat = (observations.reshape(-1, math.prod(self._space.shape)) - mean) / std
-            observations = flat.clamp(-clip, clip).reshape(observations.shape)
-        inputs = observations.float() / 255 if self._scaled else observations.float()
-        inputs = inputs.permute(0, 3, 1, 2) if self._transposed else inputs
-        latent = self.body(inputs if inputs.ndim > 1 else inputs[:, None])
+            flat = ((flat - mean) / std).clamp(-clip, clip)
+        inputs = flat.float().index_select(1, self.columns)
+        if self.marks is not None:
+            inputs = torch.where(self.marks.isnan(), inputs, inputs == self.marks)
+        return (inputs / self.scale).reshape(-1, *self._shape)
+
+    def logits(self, observations: Tensor) -> Tensor:
+        latent = self.body(self._inputs(observations))
         outputs: Tensor = self.action_net(latent)
-        if self.binary:
+        if self._binary:
             return torch.stack([torch.zeros_like(outputs), outputs], dim=2).flatten(1)
         if self.log_std is None:
             return outputs

@@ -19,7 +19,7 @@ _NUMPY = {"dtype", "ndarray", "_reconstruct", "_frombuffer", "scalar"}
 
 
 class Normalisation(NamedTuple):
-    """Flat arrays: the policy sees (x - mean) / std, clipped to within `clip` of zero."""
+    """Flat, in the environment's order. The policy sees (x - mean) / std, clipped to `clip` either way."""
 
     mean: Array
     std: Array
@@ -107,6 +107,9 @@ def _flat(state: dict[str, Any], running: _Inert | None, shape: tuple[int, ...])
     if running is None:  # a key that was left as it is
         return Normalisation(*(np.full(shape, value).ravel() for value in (0.0, 1.0, np.inf)))
     mean, variance = (np.asarray(running.state[name], float) for name in ("mean", "var"))
+    if len(shape) == 3 and mean.shape != shape == (*mean.shape[1:], mean.shape[0]):
+        # VecTransposeImage stood inside VecNormalize.
+        mean, variance = (np.moveaxis(values, 0, 2) for values in (mean, variance))
     if not mean.shape == variance.shape == shape:
         raise ValueError(f"they have the shape {mean.shape}")
     return Normalisation(

@@ -1,0 +1,44 @@
+"""The zip that `PPO.load` opens.
+
+`PPO.save` would add the kernel's version, the time, addresses in memory, and pickled schedules that hold
+the path of SB3's source. `PPO.load` needs none of them, and takes its defaults for the settings left out.
+"""
+
+import io
+import json
+import zipfile
+from typing import Any
+
+import stable_baselines3
+import torch
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.save_util import data_to_json
+
+from peerpl.policies.sb3_zip import EXPORTED, Exported
+from peerpl.runtime.own_files import MARK
+
+
+def _saved(state: dict[str, Any]) -> bytes:
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def archive_of(policy: BasePolicy, attributes: dict[str, Any], exported: Exported) -> bytes:
+    """`attributes` are the model's spaces and policy_kwargs."""
+    data = json.loads(data_to_json({"policy_class": type(policy), "verbose": 0, "n_envs": 1, **attributes}))
+    data["policy_class"] = {
+        key: data["policy_class"][key] for key in (":type:", ":serialized:", "__module__")
+    }
+    members: dict[str, str | bytes] = {
+        "data": json.dumps(data, indent=4),
+        "pytorch_variables.pth": _saved({}),
+        "policy.pth": _saved(policy.state_dict()),
+        "policy.optimizer.pth": _saved(policy.optimizer.state_dict()),
+        "_stable_baselines3_version": stable_baselines3.__version__,
+        EXPORTED: exported.model_dump_json(),
+    }
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.comment = MARK.encode()
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # which has a fixed date
+    return buffer.getvalue()
