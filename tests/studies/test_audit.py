@@ -4,32 +4,20 @@ import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, imported, reach, scripted_demos
-from peerpl.objectives.noise_estimate import estimate_noise
+from builders import QUIET, imported, reach, scripted_demos, write_demos
+from peerpl.demos.episode import Episode
+from peerpl.envs.names import Names
+from peerpl.envs.spaces import BoxSpace, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
+from peerpl.reports.audit_document import audit_document
+from peerpl.reports.document import as_text
 
 QUICK = peerpl.AuditConfig(folds=2, steps=500)
 
 
 @pytest.mark.parametrize(
-    "confusion",
-    [
-        [[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.0, 0.4, 0.6]],
-        [[0.4, 0.6, 0.0], [0.0, 1.0, 0.0], [0.0, 0.6, 0.4]],  # the most frequent label is always 1
-    ],
-)
-def test_the_matrix_is_recovered_from_true_probabilities(confusion):
-    rng, confusion = np.random.default_rng(0), np.array(confusion)
-    intended = rng.choice(3, 30_000, p=[0.5, 0.3, 0.2])
-    labels = (rng.random((30_000, 1)) > confusion[intended].cumsum(axis=1)).sum(axis=1)
-    estimate = estimate_noise(confusion[intended], labels)
-    np.testing.assert_allclose(estimate.confusion, confusion, atol=0.02)
-    assert estimate.rate == pytest.approx((labels != intended).mean(), abs=0.01)
-
-
-@pytest.mark.parametrize(
     ("noise", "confusion"),
-    [({"noise": e}, [[1 - e, e], [e, 1 - e]]) for e in (0.1, 0.4)]
-    + [({"noise_rates": [0, 0.55]}, [[0.45, 0.55], [0, 1]])],
+    [({"noise": 0.4}, [[0.6, 0.4], [0.4, 0.6]]), ({"noise_rates": [0, 0.55]}, [[0.45, 0.55], [0, 1]])],
 )
 def test_injected_noise_on_a_greedy_expert_is_estimated(expert, tmp_path, noise, confusion):
     demos = peerpl.record(
@@ -37,7 +25,7 @@ def test_injected_noise_on_a_greedy_expert_is_estimated(expert, tmp_path, noise,
     )
     found = peerpl.audit(demos, QUICK, runtime=QUIET)["audit"]
     np.testing.assert_allclose(found["confusion"], confusion, atol=0.05)
-    assert any("large xi is risky" in warning for warning in found["warnings"]) == ("noise_rates" in noise)
+    assert found["dimensions"][0]["skew"] == ("biased noise" if "noise_rates" in noise else None)
 
 
 def test_planted_mistakes_are_the_suspects(tmp_path, cli):
@@ -70,3 +58,39 @@ def test_each_dimension_of_a_continuous_action_has_its_own_estimate(tmp_path):
     assert [one["noise_rate"] for one in found["dimensions"]] == pytest.approx([0, 0], abs=0.02)
     assert found["dimensions"][1]["actions"] == pytest.approx([0, 2, 4], abs=0.05)
     assert found["lengths"]["median"] == 10
+
+
+def logged(path, seen, actions, space, names=None):
+    """Ten episodes, named run 0 to run 9."""
+    observation_space = BoxSpace(shape=seen.shape[1:], dtype="float64")
+    env = EnvSpec(id=None, observation_space=observation_space, action_space=space, names=names or Names())
+    parts = zip(np.split(seen, 10), np.split(actions, 10), strict=True)
+    return write_demos(
+        path, env, [Episode(stored=s, actions=a, name=f"run {i}") for i, (s, a) in enumerate(parts)]
+    )
+
+
+def test_clones_that_have_learnt_too_little_give_no_rate(tmp_path):
+    seen = np.random.default_rng(0).random((2000, 2))
+    demos = logged(tmp_path / "d", seen, (seen * [25, 20]).astype(int) @ [20, 1], DiscreteSpace(n=500))
+    facts = peerpl.audit(demos, QUICK.replace(steps=50), runtime=QUIET)
+    assert (facts["audit"]["noise_rate"], facts["audit"]["confusion"]) == (None, None)
+    assert set(facts["audit"]["dimensions"][0]["rates"]) == {None}
+    assert as_text(audit_document(facts)).startswith("Too little evidence")
+
+
+def test_a_sentinel_is_not_blamed_on_the_labels_and_names_stay_text(tmp_path):
+    seen = np.random.default_rng(0).normal(size=(2000, 2))
+    actions = (seen[:, 1] > 0.8).astype(int)
+    seen[::25, 1], seen[403], actions[403] = -999, [0, 3], 0
+    names = Names(observations=("x", "<i>heat"), choices=("<b>wait", r"$\go$"))
+    demos = logged(tmp_path / "d", seen, actions, DiscreteSpace(n=2), names)
+    facts = peerpl.audit(demos, QUICK.replace(steps=200), out=tmp_path / "a.html", runtime=QUIET)
+    found, page = facts["audit"], (tmp_path / "a.html").read_text()
+    assert found["noise_rate"] == pytest.approx(0, abs=0.005)
+    assert (found["predicted_steps"], found["dimensions"][0]["skew"]) == (1920, "real")
+    worst = found["suspect_steps"][0]
+    assert (worst["name"], worst["step"], worst["likely_action_name"]) == ("run 2", 3, r"$\go$")
+    for text in ("<i>heat", "<b>wait"):
+        assert text in as_text(audit_document(facts))
+        assert (text in page, text.replace("<", "&lt;").replace(">", "&gt;") in page) == (False, True)

@@ -54,7 +54,8 @@ class StepTable:
     Atari stack at the start of an episode.
 
     Attributes:
-        scale: of the observations, where they are vectors. Batches have their wild values clipped.
+        scale: of the observations, where they are vectors.
+        fences: if any of their values is wild. Batches have those clipped.
         digests: a checksum of each episode's observations and actions.
     """
 
@@ -80,7 +81,7 @@ class StepTable:
             if on_episode:
                 on_episode(index + 1)
         self.scale = moments.scale() if moments else None
-        self._fences = self.scale.fences if self.scale else None
+        self.fences = self.scale.fences if self.scale else None
 
     def _take_in(self, episode: int, moments: Moments | None, rows: Array) -> None:
         self.digests[episode] = zlib_ng.crc32(rows.data, int(self.digests[episode]))
@@ -143,8 +144,9 @@ class StepTable:
 
     def _batch(self, rows: Array, places: Array, steps: Array) -> Batch:
         observations = rows.take(places, axis=0)
-        if self._fences:
-            observations.flat = self._fences.clip(observations.reshape(len(steps), -1))
+        if self.fences:
+            flat = observations.reshape(len(steps), -1)
+            flat[:] = self.fences.clip(flat)
         return Batch(observations, self._labels[steps].astype(np.int64))
 
     def _rows_of(self, steps: Array) -> Array:

@@ -11,7 +11,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 2**15, 2**19, 16
 
 
 class Scale(NamedTuple):
-    """The mean and spread of each column's ordinary values. `fences` is None if no value is wild."""
+    """The mean and spread of each column's ordinary values. Only columns with wild values have fences."""
 
     mean: Array
     std: Array
@@ -61,7 +61,7 @@ class Moments:
         return Scale(
             np.where(spoilt, self._sample.mean(axis=0, where=ordinary), mean),
             np.where(spoilt, self._sample.std(axis=0, where=ordinary), std),
-            fences,
+            fences._replace(radius=np.where(spoilt, fences.radius, np.inf)),
         )
 
     @property

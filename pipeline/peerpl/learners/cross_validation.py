@@ -1,7 +1,7 @@
 """Predicting each step's action with a clone that has not seen that step."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from peerpl.config.audit import AuditConfig
 from peerpl.config.base import given
 from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.runtime import Runtime
+from peerpl.demos.batch import Batch
 from peerpl.demos.batches import spread
 from peerpl.demos.corpus import Corpus
 from peerpl.demos.folds import folds_of
@@ -18,6 +19,7 @@ from peerpl.envs.spaces import Array
 from peerpl.learners.cloning import architecture_of
 from peerpl.learners.peer_bc import PeerBC
 from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
+from peerpl.objectives.neighbours import nearest_elsewhere
 from peerpl.policies.actor import outputs_of
 from peerpl.policies.networks import Network, build_network
 from peerpl.runtime.compute import computing
@@ -27,6 +29,7 @@ from peerpl.runtime.seeds import Stream, generator
 _MOST_STEPS = {"vector": 200_000, "image": 20_000}
 _MOST_PROBABILITIES = 2**24
 _PIECE_BYTES = 2**23
+_MOST_NEIGHBOURS, _MOST_NEIGHBOUR_VALUES, _NEIGHBOUR_GROUPS = 2**14, 2**20, 10
 _XI_FOLDS, _XI_STEPS = 3, (400, 800)
 
 
@@ -44,14 +47,44 @@ def sample_of(corpus: Corpus, steps: Array) -> Array:
     return spread(steps, min(most, _MOST_PROBABILITIES // (len(sizes) * max(sizes))))
 
 
+def _pieces(corpus: Corpus, steps: Array) -> Iterator[Batch]:
+    size = max(1, min(_PIECE_BYTES // corpus.env.observation_bytes, 8192))
+    return (corpus.table.read(steps[start : start + size]) for start in range(0, len(steps), size))
+
+
 def predict(network: Network, corpus: Corpus, steps: Array) -> Predictions:
     labels, probabilities = [], []
-    piece = max(1, min(_PIECE_BYTES // corpus.env.observation_bytes, 8192))
-    for start in range(0, len(steps), piece):
-        batch = corpus.table.read(steps[start : start + piece])
+    for batch in _pieces(corpus, steps):
         labels.append(batch.labels.reshape(len(batch.labels), -1))
         probabilities.append(network.head.probabilities(outputs_of(network, batch.observations)))
     return Predictions(steps, np.concatenate(labels), np.concatenate(probabilities))
+
+
+def neighbour_labels(corpus: Corpus, predictions: Predictions) -> Array:
+    """For a bounded share of the steps, the labels of the nearest one in another episode. Elsewhere, -1."""
+    found, table = np.full_like(predictions.labels, -1), corpus.table
+    if (scale := table.scale) is None:
+        return found
+    most = min(_MOST_NEIGHBOURS, max(1, _MOST_NEIGHBOUR_VALUES // len(scale.mean)))
+    rows = spread(np.arange(len(found)), most)
+    steps = predictions.steps[rows]
+    points = (table.read(steps).observations.reshape(len(steps), -1) - scale.mean) / np.where(
+        scale.std, scale.std, 1
+    )
+    groups = folds_of(corpus.reader.lengths, table.digests, _NEIGHBOUR_GROUPS, generator(0, Stream.SPLIT))
+    nearest = nearest_elsewhere(points.astype(np.float32), groups[steps])
+    found[rows] = np.where(nearest[:, None] < 0, -1, predictions.labels[rows[nearest]])
+    return found
+
+
+def _ordinary(corpus: Corpus, steps: Array) -> Array:
+    """Which steps have no wild observation, where a clone's mistake would be no fault of the label's."""
+    ordinary = np.ones(len(steps), bool)
+    if fences := corpus.table.fences:
+        rows = (batch.observations.reshape(len(batch.labels), -1) for batch in _pieces(corpus, steps))
+        ordinary = np.concatenate([~fences.wild(piece).any(axis=1) for piece in rows])
+    # With many heavy-tailed columns, most rows are far out in one of them, and that is no glitch.
+    return ordinary if ordinary.mean() >= 0.5 else np.ones_like(ordinary)
 
 
 class Fold(NamedTuple):
@@ -80,6 +113,7 @@ def _cross_validate(
     part_of = folds_of(corpus.reader.lengths[episodes], table.digests[episodes], parts, rng)
     steps = table.steps_of(episodes)
     sample = sample_of(corpus, np.arange(len(steps), dtype=np.int32))
+    sample = sample[_ordinary(corpus, steps[sample])]
     total, done = sum(fold.steps for plan in plans for fold in plan), itertools.count(1)
 
     def run(fold: Fold) -> Predictions:

@@ -13,10 +13,10 @@ Values = NDArray[Any]
 
 XIS = (0.5, 0.75, 1.0)
 LEAST_LABELS = 300
+LEAST_INFLATION = 0.1  # of a biased label's share, over the share of its action
 
 _LEAST_IN_A_FLOOR = 20
 _LEAST_BIAS = 0.28  # between the highest floor and the lowest
-_LEAST_INFLATION = 0.1  # of that label's share, over the share of its action
 _LEAST_GAIN = 0.005
 _CLEAR = 2.0  # standard errors
 
@@ -52,9 +52,7 @@ def is_biased(floors: Floors, shares: Values) -> bool:
     if signal < 5 * np.linalg.norm(floors.errors):  # labels that nothing predicts are all floor
         return False
     intended = (shares[top] - floors.rates[top]) / signal
-    return bool(
-        np.ptp(floors.rates[shares > 0]) >= _LEAST_BIAS and shares[top] - intended >= _LEAST_INFLATION
-    )
+    return bool(np.ptp(floors.rates[shares > 0]) >= _LEAST_BIAS and shares[top] - intended >= LEAST_INFLATION)
 
 
 def peer_choice(probabilities: Values, shares: Values, xi: float) -> Values:

@@ -5,55 +5,76 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
+from scipy.special import bdtrc
+
+from peerpl.objectives.label_floors import label_floors, peer_choice
 
 Values = NDArray[Any]
 
 LEAST_ANCHORS = 20
+_BY_CHANCE = 1e-3
+_LEAST_COVERED = 0.8  # of the steps, by actions that have a row
 
 
 class NoiseEstimate(NamedTuple):
     """For one action dimension.
 
     Attributes:
-        confusion: row i is the distribution of labels where i is the intended action; NaN without evidence.
-        anchors: the steps behind each row.
-        rate: the share of labels that differ from the intended action.
         intended: each step's most plausible intended action.
+        anchored: whether each step is an anchor of that action.
+        confusion: row i is the distribution of labels where i is the intended action; NaN without evidence.
+        priors: how often each action is intended.
+        rate: the share of labels that differ from the intended action.
     """
 
-    confusion: Values
-    anchors: Values
-    rate: float | None
     intended: Values
+    anchored: Values
+    confusion: Values
+    priors: Values | None = None
+    rate: float | None = None
+
+    def withheld(self) -> "NoiseEstimate":
+        """The same likely actions, and no figure."""
+        return NoiseEstimate(self.intended, self.anchored, np.full_like(self.confusion, np.nan))
+
+
+def _anchored(leading: Values, clarity: Values, labels: Values) -> Values:
+    """The clearer half of each action's steps. Near a boundary, the clone's mistakes would pass for noise."""
+    anchored = np.zeros(len(labels), bool)
+    for action in np.unique(leading[leading == labels]):
+        own = leading == action
+        # Steps that merely lean towards a rare action must not outnumber those that are its own.
+        anchored |= own & (clarity >= np.median(clarity[own & (labels == action)]))
+    return anchored
 
 
 def estimate_noise(probabilities: Values, labels: Values) -> NoiseEstimate:
     """Row i counts the labels at the steps where action i stands out most, its anchors.
 
-    An action stands out by how far its probability exceeds its overall share, which cancels noise that
-    favours some labels (eq. 28). Only the clearer half of an action's steps count, since near a decision
-    boundary the clone's own mistakes would pass for noise.
+    An action stands out by how far its probability exceeds its floor, which cancels noise that favours some
+    labels (eq. 28). Its row counts only if its anchors carry its label more often than chance would have it.
     """
     size = probabilities.shape[1]
     shares = np.bincount(labels, minlength=size) / len(labels)
-    excess = np.where(shares > 0, probabilities - shares, -np.inf)
-    intended, clarity = excess.argmax(axis=1), excess.max(axis=1)
-    counts = np.zeros((size, size))
-    for action in np.unique(intended):
-        own = intended == action
-        # Steps that merely lean towards a rare action must not outnumber those that are its own.
-        typical = np.median(clarity[own & (labels == action)]) if (own & (labels == action)).any() else np.inf
-        counts[action] = np.bincount(labels[own & (clarity >= typical)], minlength=size)
-    anchors = counts.sum(axis=1)
-    known = anchors >= LEAST_ANCHORS
+    excess = np.where(shares > 0, probabilities - label_floors(probabilities, labels).rates, -np.inf)
+    leading = excess.argmax(axis=1)
+    anchored = _anchored(leading, excess.max(axis=1), labels)
+    counts = np.bincount((leading * size + labels)[anchored], minlength=size**2).reshape(size, size)
+    anchors, hits = counts.sum(axis=1), counts.diagonal()
+    flawless = (hits == anchors) & (anchors >= LEAST_ANCHORS)
+    learnt = flawless | (bdtrc(hits - 1, anchors, shares) < _BY_CHANCE)
+    known = learnt & (anchors >= LEAST_ANCHORS)
     confusion = np.where(known[:, None], counts / np.maximum(anchors, 1)[:, None], np.nan)
-    if not known.any():
-        return NoiseEstimate(confusion, anchors, None, intended)
-    priors = nnls(confusion[known].T, shares)[0]  # how often each action is intended
-    rate = 1 - priors @ confusion.diagonal()[known] / priors.sum()
-    return NoiseEstimate(confusion, anchors, float(max(rate, 0)), intended)
+    if known[leading].mean() < _LEAST_COVERED:
+        return NoiseEstimate(probabilities.argmax(axis=1), anchored, confusion).withheld()
+    priors = np.zeros(size)
+    priors[known] = nnls(confusion[known].T, shares)[0]
+    priors /= priors.sum()
+    rate = max(0.0, float(1 - priors[known] @ confusion.diagonal()[known]))
+    intended = np.where(learnt, excess, -np.inf).argmax(axis=1)
+    return NoiseEstimate(intended, anchored & known[leading], confusion, priors, rate)
 
 
 def overruled(probabilities: Values, shares: Values, xi: float) -> float:
     """The share of steps at which PeerBC's optimum, max(p - xi * m, 0), has another best action than p."""
-    return float(((probabilities - xi * shares).argmax(axis=1) != probabilities.argmax(axis=1)).mean())
+    return float((peer_choice(probabilities, shares, xi) != peer_choice(probabilities, shares, 0)).mean())

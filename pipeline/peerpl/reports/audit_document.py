@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.errors import printable
 from peerpl.reports.document import Document, Part
 from peerpl.reports.figures import Plot, panels, styled, svg
 
 _MOST_DIMENSIONS_DRAWN = 6
 _MOST_IN_A_TABLE = 18
+_LONGEST_TICK = 12
+
+_DOUBTS = {
+    "chance": "the clones find too few actions that they predict better than chance",
+    "memorised": "the clones have memorised their training steps, so they need more data",
+    "unsettled": "the clones were still learning, so more --steps or more data may settle it",
+    "pattern": "the clones' mistakes cluster, so they have missed a pattern; more --steps may find it",
+}
 
 Facts = dict[str, Any]
 
 
 def _number(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, list):
         return " ".join(map(_number, value[:4])) + (" ..." if len(value) > 4 else "")
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
@@ -22,6 +33,45 @@ def _number(value: Any) -> str:
 
 def _share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def _action_names(dimension: Facts) -> list[str]:
+    return dimension["action_names"] or [f"{value:.4g}" for value in dimension["actions"]]
+
+
+def _where(dimensions: list[Facts], number: int) -> str:
+    name = dimensions[number]["name"]
+    return "" if len(dimensions) == 1 else f" in '{name}'" if name else f" in dimension {number}"
+
+
+def _verdict(found: Facts) -> str:
+    if (rate := found["noise_rate"]) is not None:
+        return f"About {rate:.0%} of the labels differ from the action that the rest of the data suggests."
+    dimensions = found["dimensions"]
+    doubted = [number for number, one in enumerate(dimensions) if one["doubt"]]
+    others = f" and {len(doubted) - 1} more" if len(doubted) > 1 else ""
+    where, why = _where(dimensions, doubted[0]), _DOUBTS[dimensions[doubted[0]]["doubt"]]
+    return f"Too little evidence to estimate the noise{where}{others}: {why}."
+
+
+def _skews(dimensions: list[Facts]) -> list[str]:
+    """A sentence for each kind of dominant label, about the dimension where it is most frequent."""
+    endings = {
+        "biased noise": "The rest is biased noise, which the peer term corrects.",
+        "real": "The skew is real, and no noise for the peer term to correct.",
+    }
+    sentences = []
+    for kind, ending in endings.items():
+        if tops := [(max(one["shares"]), n) for n, one in enumerate(dimensions) if one["skew"] == kind]:
+            share, number = max(tops)
+            one = dimensions[number]
+            top = one["shares"].index(share)
+            sentences.append(
+                f"The action '{_action_names(one)[top]}' makes up {share:.0%} of the labels"
+                f"{_where(dimensions, number)}, and is intended at {one['intended_shares'][top]:.0%} of the "
+                f"steps. {ending}"
+            )
+    return sentences
 
 
 @styled
@@ -41,7 +91,8 @@ def _action_plots(dimensions: list[Facts]) -> list[Plot]:
     plots = []
     for number, one in enumerate(dimensions[:_MOST_DIMENSIONS_DRAWN]):
         figure, axes = panels(2 if one["confusion"] else 1)
-        places, names = np.arange(len(one["actions"])), [f"{value:.3g}" for value in one["actions"]]
+        names = [printable(name)[:_LONGEST_TICK] for name in _action_names(one)]
+        places = np.arange(len(names))
         every = -(-len(places) // 12)
         axes[0].bar(places, one["shares"])
         axes[0].set(xlabel="Action", ylabel="Share of the labels")
@@ -53,8 +104,8 @@ def _action_plots(dimensions: list[Facts]) -> list[Plot]:
             axes[1].grid(False)
         for panel in axes:
             panel.set_xticks(places[::every], names[::every])
-        of = f" in dimension {number}" if len(dimensions) > 1 else ""
-        plots.append(Plot(f"Action balance and estimated confusion{of}", svg(figure)))
+        shown = "Action balance and estimated confusion" if one["confusion"] else "Action balance"
+        plots.append(Plot(f"{shown}{_where(dimensions, number)}", svg(figure)))
     return plots
 
 
@@ -62,10 +113,18 @@ def _action_table(dimensions: list[Facts]) -> list[list[str]]:
     first = dimensions[0]
     if len(dimensions) > 1 or len(first["actions"]) > _MOST_IN_A_TABLE:
         return [["Dimension", "Largest share", "Noise", "Overruled at xi = 1"]] + [
-            [str(number), *map(_share, (max(one["shares"]), one["noise_rate"], one["overruled_at_xi_1"]))]
+            [
+                one["name"] or str(number),
+                *map(_share, (max(one["shares"]), one["noise_rate"], one["overruled_at_xi_1"])),
+            ]
             for number, one in enumerate(dimensions)
         ]
-    names = [f"{value:.3g}" for value in first["actions"]]
+    names = _action_names(first)
+    if first["confusion"] is None:
+        return [
+            ["Action", "Share of labels"],
+            *map(list, zip(names, map(_share, first["shares"]), strict=True)),
+        ]
     columns = zip(names, first["shares"], first["anchors"], first["confusion"], strict=True)
     return [["Intended", "Share of labels", "Anchors", *(f"as {name}" for name in names)]] + [
         [
@@ -80,6 +139,10 @@ def _action_table(dimensions: list[Facts]) -> list[list[str]]:
 
 
 def _listed(rows: list[Facts], columns: dict[str, Any]) -> list[list[str]]:
+    """Names from the user's log go beside an episode's number, and in place of an action's."""
+    if any(row["name"] for row in rows):
+        columns = {"episode": str, "name": _number, **columns}
+    rows = [{key: row.get(f"{key}_name") or row[key] for key in columns} for row in rows]
     headings = [name.replace("_", " ").capitalize() for name in columns]
     return [headings, *([show(row[name]) for name, show in columns.items()] for row in rows)] if rows else []
 
@@ -88,10 +151,7 @@ def audit_document(
     facts: Facts, returns: Sequence[float] | None = None, lengths: Sequence[int] = ()
 ) -> Document:
     """`returns` and `lengths` are those of each episode, for the plots."""
-    found, rate = facts["audit"], facts["audit"]["noise_rate"]
-    verdict = "There are too few clear steps to estimate the noise."
-    if rate is not None:
-        verdict = f"About {rate:.0%} of the labels differ from the action that the rest of the data suggests."
+    found = facts["audit"]
     spreads = [
         [name.capitalize(), *map(_number, found[name].values())]
         for name in ("returns", "lengths")
@@ -99,6 +159,7 @@ def audit_document(
     ]
     env = facts["env"] or "an unnamed environment"
     size = f"{facts['episodes']:,} episodes and {facts['steps']:,} steps of {env}"
+    whose = " The mistakes may be the clones' own." if found["noise_rate"] is None else ""
     parts = [
         Part(
             "Episodes",
@@ -120,7 +181,7 @@ def audit_document(
             "Most suspect episodes",
             [
                 f"Over the whole file, {found['disagreement']:.1%} of the labels disagree with the likely "
-                "action."
+                f"action.{whose}"
             ],
             _listed(
                 found["suspect_episodes"],
@@ -143,4 +204,4 @@ def audit_document(
         ),
         Part("Assumptions", found["assumptions"]),
     ]
-    return Document("PeerPL audit", [verdict], found["warnings"], parts)
+    return Document("PeerPL audit", [_verdict(found), *_skews(found["dimensions"])], found["warnings"], parts)

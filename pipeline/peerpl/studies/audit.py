@@ -9,28 +9,32 @@ from peerpl.config.audit import AuditConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.corpus import Corpus
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.learners.cross_validation import Predictions, cross_validate
+from peerpl.learners.cross_validation import cross_validate, neighbour_labels
+from peerpl.objectives.evidence import doubt_about
+from peerpl.objectives.label_floors import LEAST_INFLATION
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
 from peerpl.reports.audit_document import audit_document
 from peerpl.reports.document import as_html
 from peerpl.reports.inspection import describe_demos
 from peerpl.runtime.files import StrPath, write_bytes
 from peerpl.runtime.outputs import claim
+from peerpl.studies.audit_suspects import suspects
 
 LEAST_STEPS = 50
 _MOST_IN_A_MATRIX = 64
-_FEW_STEPS = 2000
-_SKEW, _OVERRULED = 0.2, 0.05
+_MOST_COLUMNS = 5
+_DOMINANT = 0.2  # above an even share
 
 ASSUMPTIONS = [
     "Each observation has one intended action, and noise does not depend on the observation.",
     "The audit cannot tell a stochastic expert from a noisy one: "
     "every departure from one action counts as noise.",
-    "So does whatever the observations hide or the clones fail to learn, which makes the rates too high.",
+    "So does whatever the demonstrator knew and the observations do not hold.",
     "A mistake that is made consistently is predictable, and goes unseen. Only returns can show it.",
 ]
+_BINNED = "Continuous actions are cut into bins, and a label in the next bin counts as noise like any other."
 
 
 def _spread(values: Array) -> dict[str, float]:
@@ -39,106 +43,72 @@ def _spread(values: Array) -> dict[str, float]:
     return {"mean": float(np.mean(values)), "std": float(np.std(values)), **quantiles}
 
 
-def _dimension(estimate: NoiseEstimate, probabilities: Array, counts: Array, values: Array) -> dict[str, Any]:
-    shares = counts / counts.sum()
+def _skew(estimate: NoiseEstimate, shares: Array) -> str | None:
+    """Why the most frequent label dominates, if it does."""
+    if estimate.priors is None:
+        return None
+    top = shares.argmax()
+    if shares[top] - estimate.priors[top] >= LEAST_INFLATION:
+        return "biased noise"
+    return "real" if shares[top] - 1 / len(shares) > _DOMINANT else None
+
+
+def _dimension(estimate: NoiseEstimate, probabilities: Array, shares: Array) -> dict[str, Any]:
     rows = [None if np.isnan(row[0]) else row for row in estimate.confusion]
-    small = len(rows) <= _MOST_IN_A_MATRIX
+    shown = estimate.rate is not None and len(rows) <= _MOST_IN_A_MATRIX
     return {
-        "actions": values.tolist(),
         "shares": shares.tolist(),
+        "intended_shares": None if estimate.priors is None else estimate.priors.tolist(),
+        "skew": _skew(estimate, shares),
         "noise_rate": estimate.rate,
         "rates": [None if row is None else float(1 - row[index]) for index, row in enumerate(rows)],
-        "anchors": estimate.anchors.astype(int).tolist(),
-        "confusion": [None if row is None else row.tolist() for row in rows] if small else None,
+        "anchors": np.bincount(estimate.intended[estimate.anchored], minlength=len(rows)).tolist(),
+        "confusion": [None if row is None else row.tolist() for row in rows] if shown else None,
         "overruled_at_xi_1": overruled(probabilities, shares, 1.0),
     }
 
 
-def _suspects(corpus: Corpus, predictions: Predictions, intended: Array, count: int) -> dict[str, Any]:
-    """Steps go by how unlikely their label is, and episodes by how far their disagreement is past chance."""
-    steps, labels, probabilities = predictions
-    starts = np.concatenate([[0], np.cumsum(corpus.reader.lengths)])
-    episodes = np.searchsorted(starts, steps, side="right") - 1
-    likelihood = np.take_along_axis(probabilities, labels[..., None], axis=2)[..., 0]
-    typical = np.exp(np.log(np.maximum(likelihood, 1e-30)).mean(axis=1))
-    differs = (labels != intended).mean(axis=1)
-    worst = np.flatnonzero(differs)[np.argsort(typical[differs > 0], kind="stable")[:count]]
-    seen, wrong = np.bincount(episodes), np.bincount(episodes, differs)
-    excess = (wrong - seen * differs.mean()) / np.sqrt(np.maximum(seen, 1))
-    return {
-        "suspect_episodes": [
-            {
-                "episode": int(episode),
-                "steps": int(corpus.reader.lengths[episode]),
-                "disagreement": float(wrong[episode] / seen[episode]),
-                "return": corpus.returns and corpus.returns[episode],
-            }
-            for episode in np.argsort(-excess, kind="stable")[:count]
-            if excess[episode] > 0
-        ],
-        "suspect_steps": [
-            {
-                "episode": int(episodes[row]),
-                "step": int(steps[row] - starts[episodes[row]]),
-                "action": corpus.coding.actions(labels[row])[0].tolist(),
-                "likely_action": corpus.coding.actions(intended[row])[0].tolist(),
-                "probability": float(typical[row]),
-            }
-            for row in worst
-        ],
-        "disagreement": float(differs.mean()),
-    }
-
-
-def _warnings(corpus: Corpus, dimensions: list[dict[str, Any]]) -> list[str]:
-    warnings = []
-    skewed = [
-        (one["overruled_at_xi_1"], max(one["shares"]), number)
-        for number, one in enumerate(dimensions)
-        if (lead := max(one["shares"]) - 1 / len(one["shares"])) > _SKEW
-        or (lead > _SKEW / 4 and one["overruled_at_xi_1"] > _OVERRULED)
-    ]
-    if skewed:
-        changed, top, number = max(skewed)
-        where = f" in dimension {number}" if len(dimensions) > 1 else ""
-        warnings.append(
-            f"The actions are skewed{where}: one makes up {top:.0%} of the labels, and xi = 1 would overrule "
-            f"the most likely action at {changed:.0%} of the steps. That corrects biased noise, but harms "
-            "where the skew is real, so a large xi is risky: select it with 'peerpl compare'."
-        )
-    if corpus.summary.steps < _FEW_STEPS:
-        warnings.append(
-            f"With only {corpus.summary.steps:,} steps the clones learn little, so the rates are rough."
-        )
-    if isinstance(corpus.env.action_space, BoxSpace):
-        warnings.append(
-            "The actions are continuous, and a label in the next bin counts as noise like any other."
-        )
-    return warnings
+def _warnings(corpus: Corpus) -> list[str]:
+    if (fences := corpus.table.fences) is None:
+        return []
+    names, columns = corpus.env.names.observations, np.flatnonzero(np.isfinite(fences.radius))
+    listed = [f"'{names[column]}'" if names else f"column {column}" for column in columns[:_MOST_COLUMNS]]
+    more = f" and {len(columns) - len(listed):,} more" if len(columns) > len(listed) else ""
+    return [f"The observations have wild values in {', '.join(listed)}{more}. They are not taken for noise."]
 
 
 def _findings(corpus: Corpus, config: AuditConfig, runtime: Runtime) -> dict[str, Any]:
-    (predictions, _), coding = cross_validate(corpus, config, runtime), corpus.coding
-    counts = coding.by_dimension(corpus.table.frequencies(np.arange(corpus.summary.steps, dtype=np.int32)))
+    predictions, halved = cross_validate(corpus, config, runtime)
+    neighbours, coding, names = neighbour_labels(corpus, predictions), corpus.coding, corpus.env.names
+    shares = coding.by_dimension(corpus.table.frequencies(np.arange(corpus.summary.steps, dtype=np.int32)))
     dimensions, intended = [], []
     for index, size in enumerate(coding.sizes):
-        probabilities = predictions.probabilities[:, index, :size]
-        estimate = estimate_noise(probabilities, predictions.labels[:, index])
-        values = coding.first.flat[index] + np.arange(size) * coding.spacing.flat[index]
-        dimensions.append(_dimension(estimate, probabilities, counts[index], values))
+        probabilities, labels = predictions.probabilities[:, index, :size], predictions.labels[:, index]
+        estimate = estimate_noise(probabilities, labels)
+        halved_rate = estimate_noise(halved.probabilities[:, index, :size], labels).rate
+        doubt = doubt_about(estimate, halved_rate, probabilities, labels, neighbours[:, index])
+        dimensions.append(
+            {
+                "name": names.actions[index] if names.actions else None,
+                "actions": (coding.first.flat[index] + np.arange(size) * coding.spacing.flat[index]).tolist(),
+                "action_names": list(names.choices) or None,
+                "doubt": doubt,
+                **_dimension(estimate.withheld() if doubt else estimate, probabilities, shares[index]),
+            }
+        )
         intended.append(estimate.intended)
-    rates = [one["noise_rate"] for one in dimensions if one["noise_rate"] is not None]
+    rates = [one["noise_rate"] for one in dimensions]
     return {
         "returns": None if corpus.returns is None else _spread(np.array(corpus.returns)),
         "lengths": _spread(corpus.reader.lengths),
         "predicted_steps": len(predictions.steps),
         "accuracy": float((predictions.probabilities.argmax(axis=2) == predictions.labels).mean()),
-        "noise_rate": float(np.mean(rates)) if rates else None,
+        "noise_rate": None if None in rates else float(np.mean(rates)),
         "confusion": None if coding.label_shape else dimensions[0]["confusion"],
         "dimensions": dimensions,
-        **_suspects(corpus, predictions, np.stack(intended, axis=1), config.suspects),
-        "warnings": _warnings(corpus, dimensions),
-        "assumptions": ASSUMPTIONS,
+        **suspects(corpus, predictions, np.stack(intended, axis=1), config.suspects),
+        "warnings": _warnings(corpus),
+        "assumptions": [*ASSUMPTIONS, *([_BINNED] if corpus.bins else [])],
         "config": config.model_dump(mode="json"),
     }
 
