@@ -154,6 +154,15 @@ def test_the_first_exports_still_lose_what_they_filled_in(tmp_path):
     assert (facts["env"], facts["env_spec"]["kwargs"]) == ("Mine-v0", {"size": 2})
 
 
+def test_a_repeat_that_the_first_exports_did_not_mark_is_not_taken_for_a_final_observation(tmp_path):
+    env = unnamed()
+    repeated = dataclasses.replace(episode(env), stored=episode(env).stored[[0, 1, 1]])
+    storage = exported(written(tmp_path, env, repeated, episode(env)), tmp_path).storage
+    assert [len(one.stored) for one in imported(tmp_path / "demos-v0", tmp_path)[1]] == [3, 3]
+    storage.update_metadata({"peerpl_absent": []})
+    assert [len(one.stored) for one in imported(tmp_path / "demos-v0", tmp_path)[1]] == [2, 3]
+
+
 @pytest.mark.parametrize("keys", [("z", "b/c"), ("a/b", "a"), ("/joint/state", "x/"), (".", "a//b")])
 def test_keys_and_names_survive(tmp_path, keys):
     space = DictSpace(parts=tuple(Part(key=key, shape=(1,), dtype="float32") for key in keys))

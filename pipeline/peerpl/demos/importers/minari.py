@@ -131,6 +131,12 @@ def _check_whole(count: int, metadata: Mapping[str, Any], context: Context) -> N
         context.decide(f"episodes: the {count:,} that are there, where {total:,} are listed")
 
 
+def _ends_on_a_repeat(parts: Mapping[str, Array]) -> bool:
+    """Our first exports did not mark repeats in only some episodes. Measured values seldom repeat exactly."""
+    is_measured = any(values.dtype.kind == "f" for values in parts.values())
+    return is_measured and all(np.array_equal(values[-1:], values[-2:-1]) for values in parts.values())
+
+
 def _source(
     name: str, stored: Callable[[], Iterator[Stored]], metadata: dict[str, Any], context: Context
 ) -> Source:
@@ -147,7 +153,7 @@ def _source(
 
     def raw(episode: Stored) -> RawEpisode:
         columns, seen = episode.columns, {key: part(key, episode.parts[key]()) for key in keys}
-        if "final_observation" in filled_in:
+        if "final_observation" in filled_in or ("peerpl_absent" in metadata and _ends_on_a_repeat(seen)):
             seen = {key: values[:-1] for key, values in seen.items()}
         elif all(len(values) > len(columns["actions"]) for values in seen.values()):
             seen = without_blank_final(seen)
