@@ -80,13 +80,12 @@ def _as_stored(spec: GymSpec, env: EnvSpec) -> GymSpec:
     return GymSpec.from_json(text)
 
 
-def _described(env: EnvSpec) -> tuple[Any, ...]:
-    """All about the spaces but the order of the keys."""
-    seen = env.observation_space
-    return (
-        {part.key: part for part in seen.parts} if isinstance(seen, DictSpace) else seen,
-        env.action_space,
-    )
+def _essentials(env: EnvSpec) -> tuple[object, ...]:
+    """What the values depend on. Older files lack some bounds of observations, and keys have any order."""
+    seen, actions = env.observation_space, env.action_space
+    parts = {part.key: part for part in seen.parts} if isinstance(seen, DictSpace) else {"": seen}
+    limits = [bound.tolist() for bound in actions.limits()]
+    return {key: str(part) for key, part in parts.items()}, str(actions), limits
 
 
 def _tried(spec: GymSpec, env: EnvSpec) -> Spaces:
@@ -103,7 +102,7 @@ def _tried(spec: GymSpec, env: EnvSpec) -> Spaces:
             )
     except Exception as error:
         raise PeerPLError(f"it cannot be built from its spec: {type(error).__name__}: {error}") from error
-    if _described(theirs) != _described(env):
+    if _essentials(theirs) != _essentials(env):
         raise PeerPLError("its spaces are not those of the data")
     return found
 

@@ -32,12 +32,12 @@ class DescribedSource(Source):
 
     Attributes:
         inferred: whether its spaces are only what the data showed to an earlier import.
-        exported_names: the names in the file that it was exported from.
+        names: those in the file that it was exported from.
     """
 
     registration: Registration | None = None
     inferred: bool = False
-    exported_names: Names = field(default_factory=Names)
+    names: Names = field(default_factory=Names)
 
 
 class _AnotherTaskError(PeerPLError):
@@ -185,7 +185,9 @@ def choose_environment(source: Source, survey: Survey, context: Context) -> EnvS
         check_bounds(env, survey, context)
     else:
         env = _from_the_file(task, survey, context)
-    names = task.exported_names
+    if not isinstance(source, DescribedSource):
+        return env
+    names = task.names
     if env.action_space != task.action_space:
         names = names.model_copy(update={"choices": ()})
     is_as_declared = (env.observation_space, env.action_space) == (task.observation_space, task.action_space)

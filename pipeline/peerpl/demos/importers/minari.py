@@ -59,7 +59,12 @@ def data_folder(folder: Path) -> Path | None:
 
 
 def is_minari_hdf5(file: h5py.File) -> bool:
-    return any(name.startswith("episode_") and name[8:].isdecimal() for name in file)
+    """People also give each episode a group, with keys of their own."""
+    first = next((name for name in file if re.fullmatch(r"episode_\d+", name)), None)
+    if first is None or Path(file.filename).name == _HDF5_NAME:
+        return first is not None
+    group = member(file, first, h5py.HLObject)
+    return isinstance(group, h5py.Group) and {"observations", *_PER_STEP} <= set(group)
 
 
 def _metadata(folder: Path) -> dict[str, Any]:
@@ -176,8 +181,8 @@ def _source(
         **environment(metadata),
     )
     if keys != offered:
-        names = source.exported_names.model_copy(update={"observations": ()})
-        source = replace(source, exported_names=names)
+        names = source.names.model_copy(update={"observations": ()})
+        source = replace(source, names=names)
     is_whole = sorted(keys) == sorted(offered) and is_kept_exactly(observations)
     return source if is_whole else replace(source, registration=None)
 

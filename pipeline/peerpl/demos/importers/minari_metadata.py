@@ -129,7 +129,7 @@ def _own_environment(record: Description, metadata: Mapping[str, Any]) -> Descri
         "wrappers": tuple(map(Wrapper.model_validate, record.get("wrappers", ()))),
         "unplayable": record.get("unplayable"),
         "inferred": record.get("inferred", "env_spec" not in metadata),
-        "exported_names": Names.model_validate(record.get("names", {})),
+        "names": Names.model_validate(record.get("names", {})),
         "registration": registration and Registration.model_validate(registration),
     }
 
