@@ -34,8 +34,13 @@ def overwritten(size, rate):
     return biased_confusion(rate * np.eye(size)[1])
 
 
-def xi_of(probabilities, labels):
-    return choose_xi(probabilities[:, None], labels[:, None])
+def nearby(states, labels):
+    return labels[nearest_elsewhere(states[:, None], np.arange(len(states)) % 5)]
+
+
+def xi_of(probabilities, labels, states=None):
+    neighbours = np.full_like(labels, -1) if states is None else nearby(states, labels)
+    return choose_xi(probabilities[:, None], labels[:, None], neighbours[:, None])
 
 
 def test_floors_are_the_rates_of_biased_noise(rng):
@@ -51,7 +56,15 @@ def test_biased_noise_gets_the_peer_term(size, rate, rng):
 
 def test_one_biased_dimension_is_enough(rng):
     dimensions = [through(confusion, 2000, rng) for confusion in (np.eye(5), overwritten(5, 0.5))]
-    assert choose_xi(*(np.stack(arrays, axis=1) for arrays in zip(*dimensions, strict=True))) >= 0.75
+    probabilities, labels = (np.stack(arrays, axis=1) for arrays in zip(*dimensions, strict=True))
+    assert choose_xi(probabilities, labels, np.full_like(labels, -1)) >= 0.75
+
+
+def test_clean_labels_that_the_clones_fit_badly_are_not_taken_for_biased_ones(rng):
+    states = rng.normal(size=3000)
+    clone = binary(0.5 + 0.5 * expit(5 * states))
+    assert xi_of(clone, (states > 0) | drawn(binary(np.full(3000, 0.5)), rng), states) > 0
+    assert xi_of(clone, ((states > 0) | (10 * states % 1 < 0.5)).astype(int), states) == 0
 
 
 @pytest.mark.parametrize(("size", "rate"), [(2, 0), (21, 0), (2, 0.3), (5, 0.5)])
@@ -100,8 +113,7 @@ def test_a_label_that_nothing_predicts_is_never_the_likely_action(count, rng):
 def doubt(states, probabilities, labels, halved=0.0):
     """`halved` is how much higher the rate of the weaker clones is."""
     estimate = estimate_noise(probabilities, labels)
-    neighbours = labels[nearest_elsewhere(states[:, None], np.arange(len(states)) % 5)]
-    return doubt_about(estimate, estimate.rate + halved, probabilities, labels, neighbours)
+    return doubt_about(estimate, estimate.rate + halved, probabilities, labels, nearby(states, labels))
 
 
 def test_a_stochastic_expert_has_a_rate_unless_the_clones_are_at_fault(rng):

@@ -171,4 +171,4 @@ def xi_without_rollouts(corpus: Corpus, config: BCConfig, runtime: Runtime) -> f
     steps = min(given(config.steps), int(np.clip(size // 4, *_XI_STEPS)))
     plan = _each_by_the_rest(np.arange(_XI_FOLDS)[:, None], steps)
     (predictions,) = _cross_validate(corpus, episodes, [plan], config, runtime, "choosing xi")
-    return choose_xi(predictions.probabilities, predictions.labels)
+    return choose_xi(predictions.probabilities, predictions.labels, neighbour_labels(corpus, predictions))

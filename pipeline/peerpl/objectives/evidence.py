@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from peerpl.objectives.neighbours import is_shared
 from peerpl.objectives.noise_estimate import NoiseEstimate
 
 Values = NDArray[Any]
@@ -12,22 +13,6 @@ Doubt = Literal["chance", "memorised", "unsettled", "pattern"]
 
 _NEGLIGIBLE = 0.03  # of the labels
 _OVERCONFIDENT, _UNDERCONFIDENT = 2 / 3, 0.1
-_LEAST_CORRELATION = 0.12
-_CLEAR = 4.0  # standard errors, which are a fifth too small as steps are often each other's neighbours
-
-
-def _mistakes_cluster(estimate: NoiseEstimate, labels: Values, neighbours: Values) -> bool:
-    """Whether an anchor's label is likelier to miss its action where its neighbour's does."""
-    paired = estimate.anchored & (neighbours >= 0)
-    intended = estimate.intended[paired]
-    counts = np.maximum(np.bincount(intended), 1)
-    # Centred for each action, since one action may well be noisier than another.
-    own, nearby = (
-        missed - (np.bincount(intended, missed) / counts)[intended]
-        for missed in (labels[paired] != intended, neighbours[paired] != intended)
-    )
-    weak = _LEAST_CORRELATION * np.linalg.norm(own) * np.linalg.norm(nearby)
-    return bool(own @ nearby > max(weak, _CLEAR * np.linalg.norm(own * nearby)))
 
 
 def doubt_about(
@@ -52,4 +37,8 @@ def doubt_about(
     tolerance = _NEGLIGIBLE + np.sqrt(rate * (1 - rate) / estimate.anchored.sum())
     if halved is None or halved - rate > tolerance or expected - missed > _UNDERCONFIDENT:
         return "unsettled"
-    return "pattern" if _mistakes_cluster(estimate, labels, neighbours) else None
+    paired = estimate.anchored & (neighbours >= 0)
+    intended = estimate.intended[paired]
+    return (
+        "pattern" if is_shared(labels[paired] != intended, neighbours[paired] != intended, intended) else None
+    )

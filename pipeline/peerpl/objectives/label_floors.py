@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peerpl.objectives.neighbours import is_shared
+
 Values = NDArray[Any]
 
 XIS = (0.5, 0.75, 1.0)
@@ -22,10 +24,11 @@ _CLEAR = 2.0  # standard errors
 
 
 class Floors(NamedTuple):
-    """For each label, its floor and the standard error of that."""
+    """For each label, its floor, its standard error, and the probability up to which it is counted."""
 
     rates: Values
     errors: Values
+    limits: Values
 
 
 def label_floors(probabilities: Values, labels: Values) -> Floors:
@@ -34,25 +37,34 @@ def label_floors(probabilities: Values, labels: Values) -> Floors:
     Few steps give a rough figure, and many reach into the action's own states. So their number is the one
     with the lowest upper confidence bound.
     """
-    rates, errors = np.zeros((2, probabilities.shape[1]))
+    rates, errors, limits = np.zeros((3, probabilities.shape[1]))
     steps = np.arange(1, len(labels) + 1)
     skipped = min(_LEAST_IN_A_FLOOR, len(labels)) - 1
     for label in np.unique(labels):
-        hits = np.cumsum(labels[np.argsort(probabilities[:, label], kind="stable")] == label)
+        order = np.argsort(probabilities[:, label], kind="stable")
+        hits = np.cumsum(labels[order] == label)
         smoothed = (hits + 2) / (steps + 4)  # so that a run without a hit still has an error
         error = np.sqrt(smoothed * (1 - smoothed) / steps)
         best = skipped + np.argmin((smoothed + 4 * error)[skipped:])
         rates[label], errors[label] = hits[best] / steps[best], error[best]
-    return Floors(rates, errors)
+        limits[label] = probabilities[order[best], label]
+    return Floors(rates, errors, limits)
 
 
-def is_biased(floors: Floors, shares: Values) -> bool:
+def _is_biased(floors: Floors, shares: Values) -> bool:
     """Whether one label turns up in every state, and so is clearly more frequent than it is intended."""
     top, signal = floors.rates.argmax(), 1 - floors.rates.sum()
     if signal < 5 * np.linalg.norm(floors.errors):  # labels that nothing predicts are all floor
         return False
     intended = (shares[top] - floors.rates[top]) / signal
     return bool(np.ptp(floors.rates[shares > 0]) >= _LEAST_BIAS and shares[top] - intended >= LEAST_INFLATION)
+
+
+def _is_pattern(floors: Floors, probabilities: Values, labels: Values, neighbours: Values) -> bool:
+    """Whether the highest floor is made of clusters of its label, which the clones have missed."""
+    top = floors.rates.argmax()
+    low = (probabilities[:, top] <= floors.limits[top]) & (neighbours >= 0)
+    return is_shared(labels[low] == top, neighbours[low] == top, np.zeros(low.sum(), int))
 
 
 def peer_choice(probabilities: Values, shares: Values, xi: float) -> Values:
@@ -76,12 +88,13 @@ def _gains(probabilities: Values, labels: Values, shares: Values, floors: Floors
     return np.array(gains), np.array(variances)
 
 
-def choose_xi(probabilities: Values, labels: Values) -> float:
+def choose_xi(probabilities: Values, labels: Values, neighbours: Values) -> float:
     """0, unless the labels are biased and one of `XIS` clearly gains on the intended actions.
 
     Args:
         probabilities: (n, dimensions, labels), from BC clones that had not seen these steps.
         labels: (n, dimensions).
+        neighbours: the labels of each step's nearest neighbour in another episode, or -1.
     """
     if len(labels) < LEAST_LABELS:
         return 0.0
@@ -90,7 +103,9 @@ def choose_xi(probabilities: Values, labels: Values) -> float:
         predicted, size = probabilities[:, index], probabilities.shape[2]
         shares = np.bincount(recorded, minlength=size) / len(recorded)
         floors = label_floors(predicted, recorded)
-        biased |= is_biased(floors, shares)
+        biased |= _is_biased(floors, shares) and not _is_pattern(
+            floors, predicted, recorded, neighbours[:, index]
+        )
         totals += _gains(predicted, recorded, shares, floors)
     gains, variances = totals
     clear = (gains >= _LEAST_GAIN) & (gains >= _CLEAR * np.sqrt(variances))

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Values = NDArray[Any]
 
 _AT_ONCE = 256
+_LEAST_CORRELATION = 0.12
+_CLEAR = 4.0  # standard errors, which are a fifth too small as steps are often each other's neighbours
 
 
 def nearest_elsewhere(points: Values, groups: Values) -> Values:
@@ -23,3 +25,11 @@ def nearest_elsewhere(points: Values, groups: Values) -> Values:
             rows = own[start : start + _AT_ONCE]
             nearest[rows] = others[(halves - points[rows] @ candidates.T).argmin(axis=1)]
     return nearest
+
+
+def is_shared(own: Values, nearby: Values, groups: Values) -> bool:
+    """Whether an event is clearly likelier at a step if it befalls its neighbour, within each of `groups`."""
+    counts = np.maximum(np.bincount(groups), 1)
+    own, nearby = (events - (np.bincount(groups, events) / counts)[groups] for events in (own, nearby))
+    weak = _LEAST_CORRELATION * np.linalg.norm(own) * np.linalg.norm(nearby)
+    return bool(own @ nearby > max(weak, _CLEAR * np.linalg.norm(own * nearby)))
