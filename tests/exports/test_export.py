@@ -127,8 +127,8 @@ def test_onnx_samples_as_a_sampled_policy_does(tmp_path, env, architecture):
 
 
 def test_a_time_keeps_its_precision_in_onnx_and_is_refused_by_sb3(clock, tmp_path):
-    policy, seen = peerpl.load_policy(clock[0]), observations("Clock-v0")[1]
-    action, probabilities = onnx_outputs(clock[1], seen)
+    policy, (seen, keyed) = peerpl.load_policy(clock[0]), observations("Clock-v0")
+    action, probabilities = onnx_outputs(clock[1], keyed)
     np.testing.assert_allclose(probabilities, policy.probabilities(seen), atol=1e-5)
     np.testing.assert_array_equal(action, greedy(policy, seen))
     with pytest.raises(PeerPLError, match=r"column 'time' .* float32.* ONNX"):

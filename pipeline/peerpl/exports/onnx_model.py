@@ -36,7 +36,7 @@ def _probabilities(values: Tensor, exploration: Exploration) -> Tensor:
 
 def _sampled(probabilities: Tensor) -> Tensor:
     cumulative = probabilities.cumsum(dim=1)
-    total = cumulative[:, -1:]
+    total = cumulative.amax(dim=1, keepdim=True)  # torch 2.6 cannot export a slice along the batch
     return (cumulative >= (1 - torch.rand_like(total)) * total).float().argmax(dim=1)
 
 
@@ -96,8 +96,9 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
     examples = tuple(
         torch.full((2, *one.shape), start, dtype=getattr(torch, one.dtype)) for one in parts.values()
     )
+    # torch 2.6 cannot export arithmetic on a weight that needs a gradient.
+    acting = _Acting(header, network).eval().requires_grad_(False)
     # The exporter cannot follow channels-last weights, and a runtime chooses its own layout.
-    acting = _Acting(header, network).eval()
     acting.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     batch = torch.export.Dim("batch")
     with _exporter_quiet():

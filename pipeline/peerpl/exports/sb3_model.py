@@ -94,7 +94,7 @@ def _check_holds(header: Header, saved: Saved, soft: bool) -> None:
 
 
 def _suits_cnn(env: EnvSpec, image: SavedPart) -> bool:
-    return image.shape == env.image_shape and image.is_image == is_bytes(env.observation_space)
+    return image.shape == env.image_shape and (image.is_image or not is_bytes(env.observation_space))
 
 
 def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> tuple[Any, dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, ObservationSpace, is_bytes
+from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.sb3_saved_spaces import SavedPart
@@ -41,7 +41,8 @@ def parts_of(space: ObservationSpace) -> dict[str | None, BoxSpace]:
 def as_declared(part: BoxSpace) -> SavedPart:
     """How a model takes it where nothing moves its channels."""
     if part.declared not in ("discrete", "multi-discrete"):
-        return SavedPart(part.shape, is_image=len(part.shape) == 3 and is_bytes(part) and part.low == 0)
+        all_bytes = part.dtype == "uint8" and part.low in (0, None) and part.high in (255, None)
+        return SavedPart(part.shape, is_image=all_bytes and len(part.shape) == 3)
     low, high = part.limits()
     return SavedPart(part.shape, tuple(np.ravel(high - low + 1).astype(int).tolist()))
 

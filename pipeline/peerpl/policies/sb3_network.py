@@ -108,6 +108,7 @@ class SB3Network(nn.Module):
         pixels = inputs.pixels & bool(options.get("normalize_images", True))
         self.register_buffer("scale", torch.from_numpy(np.where(pixels, 255, 1)).float())
         self.register_buffer("marks", torch.from_numpy(inputs.marks) if inputs.one_hot.any() else None)
+        self._in_order = np.array_equal(inputs.columns, np.arange(len(inputs.columns)))
         self._shape, self._binary = inputs.shape, binary
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -120,7 +121,8 @@ class SB3Network(nn.Module):
         if self.statistics is not None:
             mean, std, clip = self.statistics
             flat = ((flat - mean) / std).clamp(-clip, clip)
-        inputs = flat.float().index_select(1, self.columns)
+        # Gathering would add a fifth to the time of an Atari step.
+        inputs = flat.float() if self._in_order else flat.float().index_select(1, self.columns)
         if self.marks is not None:
             inputs = torch.where(self.marks.isnan(), inputs, inputs == self.marks)
         return (inputs / self.scale).reshape(-1, *self._shape)
