@@ -24,12 +24,12 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 import peerpl
-from peerpl.config.runtime import available_cores
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
-from peerpl.learners import cotrain
-from peerpl.learners.peer_bc import PeerBC
-from peerpl.learners.ppo import PPORun
+from peerpl.online import cotrain
+from peerpl.online.peer_bc import PeerBC
+from peerpl.online.ppo import PPORun
+from peerpl.runtime.settings import available_cores
 
 PONG = "PongNoFrameskip-v4"
 BATCH, ENVS = 128, 8

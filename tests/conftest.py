@@ -12,8 +12,8 @@ import torch
 import peerpl
 import toy_envs  # noqa: F401 (registers the environments)
 from builders import QUIET, matching
-from peerpl.studies.jobs import perform
-from peerpl.studies.pool import LocalPool
+from peerpl.execution.jobs import perform
+from peerpl.execution.pool import LocalPool
 from peerpl_cli.main import main
 
 torch.set_num_threads(1)

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeVar
 import click
 from pydantic.fields import FieldInfo
 
-from peerpl.config.base import Settings, normalise_keys
-from peerpl.config.runtime import Runtime
 from peerpl.config.yaml_files import parse_yaml, read_settings
 from peerpl.errors import PeerPLError
 from peerpl.runtime.outputs import check_distinct
+from peerpl.runtime.records import Settings, normalise_keys
+from peerpl.runtime.settings import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Settings)

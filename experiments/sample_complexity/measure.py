@@ -11,8 +11,8 @@ import torch
 
 from peerpl import RLConfig
 from peerpl.config.yaml_files import read_settings
-from peerpl.learners.rl.phased_vi import PhasedValueIteration
-from peerpl.learners.rl.problem import load_problem
+from peerpl.online.rl.phased_vi import PhasedValueIteration
+from peerpl.online.rl.problem import load_problem
 from peerpl.runtime.compute import Compute
 from summaries import finish, panels
 

@@ -10,6 +10,7 @@ from peerpl.compat import explaining_the_stack
 from peerpl.version import __version__
 
 if TYPE_CHECKING:
+    from peerpl.auditing.audit import audit
     from peerpl.config.audit import AuditConfig
     from peerpl.config.bc import BCConfig
     from peerpl.config.compare import CompareConfig
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from peerpl.config.ppo import ExpertConfig
     from peerpl.config.record import RecordConfig
     from peerpl.config.rl import RLConfig
-    from peerpl.config.runtime import Runtime
     from peerpl.config.study import StudyConfig
     from peerpl.config.tie_breaking import TieBreakingConfig
     from peerpl.demos.importers.importing import import_demos
@@ -29,18 +29,18 @@ if TYPE_CHECKING:
     from peerpl.evaluation.record import record
     from peerpl.exports.export import export
     from peerpl.exports.trajectories import to_trajectories
-    from peerpl.learners.cotrain import cotrain
-    from peerpl.learners.expert import train_expert
-    from peerpl.learners.rl.train_rl import train_rl
-    from peerpl.learners.train_bc import select_xi, train_bc
+    from peerpl.online.cotrain import cotrain
+    from peerpl.online.expert import train_expert
+    from peerpl.online.rl.train_rl import train_rl
     from peerpl.policies.policy import load_policy
     from peerpl.reports.inspection import inspect
     from peerpl.reports.report import report
     from peerpl.rewards.tie_breaking import tie_breaking
     from peerpl.rewards.wrappers import NoisyReward, PeerReward
-    from peerpl.studies.audit import audit
-    from peerpl.studies.compare import compare
-    from peerpl.studies.project import init_project
+    from peerpl.runtime.settings import Runtime
+    from peerpl.scaffold.project import init_project
+    from peerpl.selection.compare import compare
+    from peerpl.selection.train_bc import select_xi, train_bc
     from peerpl.studies.study import study
 
 __all__ = [

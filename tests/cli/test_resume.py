@@ -9,7 +9,7 @@ import pytest
 
 import peerpl
 from builders import write_policy
-from peerpl.learners.cloning import Monitor
+from peerpl.offline.cloning import Monitor
 from processes import started, wait_until
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 import peerpl
 from builders import QUIET
 from peerpl.envs.user_modules import import_modules
-from peerpl.studies.pool import LocalPool
+from peerpl.execution.pool import LocalPool
 
 FILES = {
     "my_task.py": """

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from peerpl.learners.rl.reinforce import peer_indices
 from peerpl.objectives.exploration import Boltzmann, EpsilonGreedy
 from peerpl.objectives.rl_losses import discounted_returns, policy_gradient_loss
+from peerpl.online.rl.reinforce import peer_indices
 
 
 def test_returns_discount_the_future():

@@ -10,12 +10,12 @@ import peerpl
 from builders import QUIET, imported, matching, scripted_demos, write_policy
 from peerpl import CompareConfig, PeerPLError
 from peerpl.evaluation.robust import contrast, summarise
-from peerpl.learners.cloning import Monitor
+from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
+from peerpl.offline.cloning import Monitor
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.document import as_text
-from peerpl.studies.candidates import candidates_for
-from peerpl.studies.pool import LocalPool
+from peerpl.selection.candidates import candidates_for
 from peerpl.studies.selection import Choice, winner
 
 SMALL = CompareConfig(

@@ -14,8 +14,8 @@ import cluster_envs  # noqa: F401 (registers the environment)
 import peerpl
 from builders import QUIET
 from peerpl import PeerPLError, StudyConfig
+from peerpl.execution.runner import Runner
 from peerpl.studies.grid import plan
-from peerpl.studies.runner import Runner
 from processes import wait_until
 from ray_cluster import LOOPBACK, free_port, two_nodes
 
@@ -69,7 +69,7 @@ def test_the_cluster_listens_on_loopback_only(cluster):
 
 def test_a_wrong_address_or_a_missing_package_is_one_line(folder, cli, monkeypatch):
     (folder / "s.yaml").write_text("{stage: train-bc, input: demos.h5}")
-    monkeypatch.setattr("peerpl.studies.cluster.connection._PATIENCE", 0.2)
+    monkeypatch.setattr("peerpl.execution.cluster.connection._PATIENCE", 0.2)
 
     def error(address):
         status, _, err = cli("study s.yaml --out out --ray-address", address)
@@ -105,7 +105,7 @@ def test_a_cluster_that_cannot_give_the_same_results_is_refused(ray, cluster, fo
         refused("no node of the Ray cluster has a GPU", device="cuda")
         refused("the module edited on the node .* differs", imports=["edited"])
         refused("the node .* cannot import only_here", imports=["only_here"])
-        monkeypatch.setattr("peerpl.studies.cluster.worker.code_digest", str)
+        monkeypatch.setattr("peerpl.execution.cluster.worker.code_digest", str)
         refused("PeerPL's code on the node .* differs", imports=[])
         assert ray.is_initialized()
     assert not any(folder.glob("out/runs/*"))
@@ -157,7 +157,7 @@ def test_results_equal_the_local_ones_when_a_worker_and_a_node_are_killed(
 ):
     head, other = cluster.nodes
     for module in ("parcels", "pool"):
-        monkeypatch.setattr(f"peerpl.studies.cluster.{module}.PIECE_BYTES", 10_000)
+        monkeypatch.setattr(f"peerpl.execution.cluster.{module}.PIECE_BYTES", 10_000)
     pieces, put = [], ray.put
     monkeypatch.setattr(ray, "put", lambda piece: pieces.append(piece) or put(piece))
     for node in cluster.nodes:
@@ -190,5 +190,5 @@ def test_results_equal_the_local_ones_when_a_worker_and_a_node_are_killed(
     assert not ray.is_initialized()
     until(cluster, lambda: not any(head.home.glob("peerpl-ray-*")))
 
-    monkeypatch.setattr("peerpl.studies.pool.Worker", None)
+    monkeypatch.setattr("peerpl.execution.pool.Worker", None)
     assert peerpl.study("ray", STUDY, runtime=RUNTIME) == index

@@ -6,9 +6,9 @@ import pytest
 
 from builders import QUIET
 from peerpl import StudyConfig
+from peerpl.execution.jobs import Death
+from peerpl.execution.runner import Runner
 from peerpl.studies.grid import plan
-from peerpl.studies.jobs import Death
-from peerpl.studies.runner import Runner
 from processes import run
 
 
@@ -40,8 +40,8 @@ def test_a_run_that_kills_its_workers_is_reported_and_its_population_is_not(
                 deadly.append(len(job.runs))
             yield job, Death("it died") if "seed=3" in job.runs else dict.fromkeys(job.runs)
 
-    monkeypatch.setattr("peerpl.studies.pool.LocalPool.work", work)
-    monkeypatch.setattr("peerpl.studies.pool.LocalPool.retries", retries)
+    monkeypatch.setattr("peerpl.execution.pool.LocalPool.work", work)
+    monkeypatch.setattr("peerpl.execution.pool.LocalPool.retries", retries)
     with Runner(QUIET, workers=1, most=8) as runner:
         results = sorted(runner.run(plan(config, tmp_path, {})))
     assert results == [

@@ -135,9 +135,9 @@ def test_threads_do_not_depend_on_how_many_runs_are_left(folder, monkeypatch):
         used.append((len(jobs), pool.threads))
         yield from ()
 
-    monkeypatch.setattr("peerpl.studies.pool.available_cores", lambda: 8)
-    monkeypatch.setattr("peerpl.studies.pool.LocalPool.work", work)
-    monkeypatch.setattr("peerpl.studies.runs.Step.is_done", lambda step: step.settings["seed"] > 0)
+    monkeypatch.setattr("peerpl.execution.pool.available_cores", lambda: 8)
+    monkeypatch.setattr("peerpl.execution.pool.LocalPool.work", work)
+    monkeypatch.setattr("peerpl.execution.runs.Step.is_done", lambda step: step.settings["seed"] > 0)
     config = StudyConfig(stage="train-bc", input="demos.h5", grid={"seed": [0, 1, 2, 3]}, evaluate=None)
     peerpl.study("out", config, runtime=QUIET.replace(threads=None))
     assert used == [(1, 2)]

@@ -35,7 +35,7 @@ def command(
     config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
     from peerpl.reports.compare_document import compare_document
     from peerpl.reports.document import as_text
-    from peerpl.studies.compare import compare
+    from peerpl.selection.compare import compare
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
         metrics = compare(demos, out, config, workers=workers, ray_address=ray_address, runtime=runtime)

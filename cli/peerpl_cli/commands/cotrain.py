@@ -16,7 +16,7 @@ from peerpl_cli.options import PATH, build, config_options, runtime_options
 def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> None:
     """Train two PPO agents that see different views of one task, and that teach each other."""
     config, runtime = build(CotrainConfig, flags, [out, out / "metrics.json"])
-    from peerpl.learners.cotrain import cotrain
+    from peerpl.online.cotrain import cotrain
 
     metrics = cotrain(out, config, demos=demos, init=init, runtime=runtime)
     for agent in AGENTS:

@@ -18,7 +18,7 @@ def command(
     folder: Path, env: str | None, env_kwargs: Any, demos: Path | None, imports: tuple[str, ...]
 ) -> None:
     """Write a DVC project in DIR that gets demonstrations, audits them and runs `compare`."""
-    from peerpl.studies.project import init_project
+    from peerpl.scaffold.project import init_project
 
     init_project(folder, env=env, env_kwargs=env_kwargs, demos=demos, imports=imports)
     click.echo(

@@ -21,9 +21,9 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
     """Check every value in FILE, a demonstration file or a checkpoint, and describe it."""
     config, runtime = build(AuditConfig, flags, [out])
     if auditing:
+        from peerpl.auditing.audit import audit
         from peerpl.reports.audit_document import audit_document
         from peerpl.reports.document import as_text
-        from peerpl.studies.audit import audit
 
         facts = audit(file, config, out=out, runtime=runtime)
         click.echo(to_json(facts).rstrip() if as_json else as_text(audit_document(facts)))

@@ -1,7 +1,7 @@
 import click
 
-from peerpl.config.runtime import Runtime
 from peerpl.envs.user_modules import import_modules
+from peerpl.runtime.settings import Runtime
 from peerpl_cli.options import import_option
 
 

@@ -22,7 +22,7 @@ def number_or_auto(text: str) -> float | str:
 def command(demos: Path, out: Path, log: Path | None, **flags: Any) -> None:
     """Clone the file DEMOS by cross-entropy minus xi times the peer term."""
     config, runtime = build(BCConfig, flags, [out, log])
-    from peerpl.learners.train_bc import write_clone
+    from peerpl.selection.train_bc import write_clone
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
         selected = write_clone(demos, out, config, log, runtime)

@@ -15,6 +15,6 @@ from peerpl_cli.options import FILE, build, config_options, log_option, runtime_
 def command(out: Path, log: Path | None, **flags: Any) -> None:
     """Train a demonstrator with PPO, stopping early by --steps or at --target-return."""
     config, runtime = build(ExpertConfig, flags, [out, log])
-    from peerpl.learners.expert import train_expert
+    from peerpl.online.expert import train_expert
 
     train_expert(out, config, log=log, runtime=runtime)

@@ -22,7 +22,7 @@ _FIGURES = {
 def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> None:
     """Learn from noisy rewards with PeerRL or a baseline. docs/peerrl.md has each algorithm's defaults."""
     config, runtime = build(RLConfig, flags, [out, out / "metrics.json"])
-    from peerpl.learners.rl.train_rl import train_rl
+    from peerpl.online.rl.train_rl import train_rl
 
     metrics = train_rl(out, config, demos=demos, init=init, runtime=runtime)
     for name, meaning in _FIGURES.items():

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.config.base import BinCount, Count, Integer, Seed, Settings, by_kind
+from peerpl.runtime.records import BinCount, Count, Integer, Seed, Settings, by_kind
 
 
 class AuditConfig(Settings):

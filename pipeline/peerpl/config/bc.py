@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from peerpl.config.base import BinCount, Count, Integer, Layers, Number, Positive, Seed, Settings, by_kind
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import Xi, XiSchedule
+from peerpl.runtime.records import BinCount, Count, Integer, Layers, Number, Positive, Seed, Settings, by_kind
 
 XIS = (0.5, 0.75, 1.0)  # those that are tried beside 0
 Share = Annotated[Number, Field(gt=0, le=1)]

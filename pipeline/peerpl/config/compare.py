@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.config.base import Count, Integer, Seed, Settings, given
 from peerpl.config.bc import XIS, BCConfig, CloneSettings, Share
-from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.play import Episodes
 from peerpl.objectives.schedules import Xi
+from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.records import Count, Integer, Seed, Settings, given
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]

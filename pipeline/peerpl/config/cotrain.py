@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
-from peerpl.config.base import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
 from peerpl.config.bc import BCConfig, usual_xi
-from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, default_masks, hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import XiSchedule
+from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.records import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
 
 AGENTS = ("a", "b")
 Iteration = Annotated[Integer, Field(ge=0)]

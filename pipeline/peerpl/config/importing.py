@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from peerpl.config.base import Count, Settings
-from peerpl.config.env_kwargs import EnvKwargs
+from peerpl.runtime.env_kwargs import EnvKwargs
+from peerpl.runtime.records import Count, Settings
 
 
 def _joined(value: object) -> object:

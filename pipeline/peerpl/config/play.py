@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.config.base import Count, Integer, Seed, Settings, by_kind
-from peerpl.config.env_kwargs import EnvKwargs
+from peerpl.runtime.env_kwargs import EnvKwargs
+from peerpl.runtime.records import Count, Integer, Seed, Settings, by_kind
 
 Episodes = Annotated[Integer, Field(ge=1, le=1_000_000)]
 

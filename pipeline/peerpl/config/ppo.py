@@ -4,7 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from peerpl.config.base import (
+from peerpl.errors import PeerPLError
+from peerpl.runtime.env_kwargs import EnvKwargs
+from peerpl.runtime.records import (
     BinCount,
     Count,
     Fraction,
@@ -17,8 +19,6 @@ from peerpl.config.base import (
     Weight,
     by_kind,
 )
-from peerpl.config.env_kwargs import EnvKwargs
-from peerpl.errors import PeerPLError
 
 
 class PPOSettings(Settings):

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
-from peerpl.config.base import Count, Fraction, Integer, Layers, Positive, Seed, given, normalise_keys
-from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.config.ppo import PPOSettings
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
 from peerpl.objectives.schedules import Xi, XiSchedule
+from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.records import Count, Fraction, Integer, Layers, Positive, Seed, given, normalise_keys
 
 METRICS_NAME = "metrics.json"
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from peerpl.config.base import Seed, Settings, normalise_keys
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.runtime.records import Seed, Settings, normalise_keys
 
 
 class StudyConfig(Settings):

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.config.base import Integer, Seed, Settings
 from peerpl.objectives.schedules import Xi
+from peerpl.runtime.records import Integer, Seed, Settings
 
 
 class TieBreakingConfig(Settings):

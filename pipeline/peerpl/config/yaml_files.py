@@ -11,8 +11,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from peerpl.config.env_kwargs import Unquoted
 from peerpl.errors import PeerPLError, did_you_mean
+from peerpl.runtime.env_kwargs import Unquoted
 from peerpl.runtime.inputs import check_input
 
 MAX_BYTES = 256 * 1024

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from peerpl.config.runtime import Runtime
 from peerpl.demos.batches import StepTable
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.splits import Split, split_episodes
@@ -15,6 +14,7 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.seeds import Stream, generator
+from peerpl.runtime.settings import Runtime
 
 
 class Corpus:

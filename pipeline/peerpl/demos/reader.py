@@ -12,7 +12,6 @@ import h5py
 import numpy as np
 from pydantic import JsonValue, TypeAdapter
 
-from peerpl.config.base import parse
 from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.layout import (
     FORMAT_VERSION,
@@ -36,6 +35,7 @@ from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.runtime.inputs import changed, sha256, stamp
 from peerpl.runtime.own_files import DEMOS_FORMAT
+from peerpl.runtime.records import parse
 
 
 class DemosReader:

@@ -1,7 +1,7 @@
 """What a checkpoint remembers of the demonstrations that it learnt from."""
 
-from peerpl.config.base import Record
-from peerpl.config.env_kwargs import Discreet
+from peerpl.runtime.env_kwargs import Discreet
+from peerpl.runtime.records import Record
 
 
 class DemosSummary(Record):

@@ -6,9 +6,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from peerpl.config.base import BinCount, Record
 from peerpl.envs.spaces import ActionSpace, Array, BoxSpace
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import BinCount, Record
 
 
 class Bins(Record):

@@ -12,11 +12,11 @@ from ale_py import Action, roms
 from pydantic import ValidationError
 
 from peerpl.compat import ale_vector_interface
-from peerpl.config.base import explain
 from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import ATARI_SCREEN, AtariSettings, EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import explain
 from peerpl.runtime.seeds import draw_seed
 
 STICKY = 0.25

@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import ValidationError
 
 from peerpl.compat import restore_numpy_float_alias
-from peerpl.config.base import explain
-from peerpl.config.env_kwargs import with_secrets
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
 from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.envs.wrappers import wrapped
 from peerpl.errors import NotInstalledError, PeerPLError
+from peerpl.runtime.env_kwargs import with_secrets
+from peerpl.runtime.records import explain
 
 
 def _failure(env_id: str, doing: str, error: Exception) -> PeerPLError:

@@ -8,9 +8,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.config.base import Record
 from peerpl.envs.spaces import DictSpace, Part
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import Record
 
 MAX_NAME_LENGTH = 200
 Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]

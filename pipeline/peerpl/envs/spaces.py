@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from peerpl.config.base import Record
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import Record
 
 MAX_OBSERVATION_VALUES = 2**22
 SMALLEST_IMAGE = 36  # the Nature CNN's convolutions leave nothing of a smaller one

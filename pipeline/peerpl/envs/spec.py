@@ -6,8 +6,6 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from peerpl.config.base import Fraction, Record
-from peerpl.config.env_kwargs import Discreet
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import (
     SMALLEST_IMAGE,
@@ -20,6 +18,8 @@ from peerpl.envs.spaces import (
     is_bytes,
 )
 from peerpl.errors import PeerPLError
+from peerpl.runtime.env_kwargs import Discreet
+from peerpl.runtime.records import Fraction, Record
 
 MAX_ACTIONS = 4096
 MAX_ACTION_DIMENSIONS = 256

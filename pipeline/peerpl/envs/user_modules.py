@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from peerpl.config.base import given
 from peerpl.errors import PeerPLError
 from peerpl.runtime.fingerprint import fingerprint
 from peerpl.runtime.inputs import sha256
+from peerpl.runtime.records import given
 
 Digests = dict[str, str]  # of each top-level module's source, by its name
 _INSTALLED = {"site-packages", "dist-packages"}

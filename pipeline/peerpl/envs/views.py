@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from peerpl.config.base import Integer
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import Integer
 
 ViewMask = Literal["odd", "even"] | Annotated[tuple[Integer, ...], Field(max_length=100_000)]
 

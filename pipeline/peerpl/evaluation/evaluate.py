@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.base import given
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.config.runtime import Runtime
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.evaluation.players import load_player
@@ -23,7 +21,9 @@ from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream
+from peerpl.runtime.settings import Runtime
 
 
 def evaluate(

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peerpl.config.play import PlaySettings
-from peerpl.config.runtime import Runtime
 from peerpl.envs.registry import environment_for, resolve, with_sticky
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -14,6 +13,7 @@ from peerpl.policies.vecnormalize import NONE, find_vecnormalize, read_vecnormal
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import is_sb3_model
 from peerpl.runtime.inputs import sha256, unchanged
+from peerpl.runtime.settings import Runtime
 
 
 class Player(NamedTuple):

@@ -3,9 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from peerpl.config.base import given
 from peerpl.config.record import RecordConfig
-from peerpl.config.runtime import Runtime
 from peerpl.demos.writer import assemble, is_whole_shard, write_shard
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
@@ -17,8 +15,10 @@ from peerpl.runtime.files import StrPath
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.outputs import claim, require_space
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.records import given
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream
+from peerpl.runtime.settings import Runtime
 from peerpl.version import __version__
 
 _SMALLEST_EPISODE_BYTES = 4096  # its shard, and its part of the finished file

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from peerpl.config.base import Record
-from peerpl.config.env_kwargs import Discreet
 from peerpl.policies.header import Mode, Training
+from peerpl.runtime.env_kwargs import Discreet
+from peerpl.runtime.records import Record
 
 MODES = ("sampled", "greedy")
 

@@ -11,7 +11,6 @@ import gymnasium
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
-from peerpl.config.env_kwargs import NOT_STORED, without_secrets
 from peerpl.envs.gym import make_env
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.random_mdp import register
@@ -19,6 +18,7 @@ from peerpl.envs.spaces import DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.wrappers import still_needed
 from peerpl.errors import PeerPLError
+from peerpl.runtime.env_kwargs import NOT_STORED, without_secrets
 
 Spaces = tuple[spaces.Space[Any], spaces.Space[Any]]
 

@@ -3,8 +3,8 @@
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-from peerpl.config.env_kwargs import NOT_STORED
 from peerpl.envs.spec import EnvSpec
+from peerpl.runtime.env_kwargs import NOT_STORED
 
 
 def _without_paths(value: Any) -> Any:

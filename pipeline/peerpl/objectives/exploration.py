@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from peerpl.config.base import Fraction, Positive, Record
+from peerpl.runtime.records import Fraction, Positive, Record
 
 Values = NDArray[Any]
 

@@ -6,7 +6,6 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from peerpl.config.base import Fraction, Integer, Number, Settings
 from peerpl.errors import PeerPLError
 from peerpl.objectives.confusion import (
     Matrix,
@@ -15,6 +14,7 @@ from peerpl.objectives.confusion import (
     check_rates,
     symmetric_confusion,
 )
+from peerpl.runtime.records import Fraction, Integer, Number, Settings
 
 MAX_LEVELS = 256
 _WORST_CONDITION = 1e8

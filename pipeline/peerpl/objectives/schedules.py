@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from peerpl.config.base import Fraction, Number, Settings
+from peerpl.runtime.records import Fraction, Number, Settings
 
 Xi = Annotated[Number, Field(ge=0, le=10)]
 

@@ -12,8 +12,6 @@ from typing import Any, Literal
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from peerpl.config.base import Layers, Positive, Record, parse
-from peerpl.config.env_kwargs import Discreet
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
@@ -21,7 +19,9 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
+from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.formats import check_version, require_kind
+from peerpl.runtime.records import Layers, Positive, Record, parse
 from peerpl.version import __version__
 
 FORMAT_VERSION = 3

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from peerpl.config.base import Record, parse
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
@@ -26,6 +25,7 @@ from peerpl.policies.sb3_inputs import inputs_for
 from peerpl.policies.sb3_network import Q_LAYERS, SB3Network
 from peerpl.policies.sb3_saved_spaces import check_actions, kind_of, observations_saved
 from peerpl.policies.vecnormalize import Normalisation
+from peerpl.runtime.records import Record, parse
 
 EXPORTED = "peerpl.json"
 _MAX_MEMBER_BYTES = {"data": 64 * 2**20, EXPORTED: 64 * 2**20, "policy.pth": 2**30}

@@ -7,16 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from peerpl.config.base import parse
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.scores import Scores
 from peerpl.policies.header import Curve, Training, read_header
+from peerpl.reports.study_index import INDEX_NAME, StudyIndex
 from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import check_input, sha256, unchanged
 from peerpl.runtime.privacy import without_folders
-from peerpl.studies.index import INDEX_NAME, StudyIndex
+from peerpl.runtime.records import parse
 
 MAX_JSON_BYTES = 64 * 2**20
 _SUFFIXES = {".h5", ".hdf5", ".safetensors", ".json"}

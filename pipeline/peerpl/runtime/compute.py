@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from peerpl.config.runtime import Runtime, available_cores
 from peerpl.errors import PeerPLError
+from peerpl.runtime.settings import Runtime, available_cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

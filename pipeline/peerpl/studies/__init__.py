@@ -1,1 +1,1 @@
-"""Grids of runs, on local processes or a Ray cluster."""
+"""Grids of runs over one stage."""

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from peerpl.config.base import Settings
 from peerpl.config.bc import BCConfig
-from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError, did_you_mean
+from peerpl.execution.runs import Run, Step
 from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256
-from peerpl.studies.runs import Run, Step
+from peerpl.runtime.records import Settings
+from peerpl.runtime.settings import Runtime
 from peerpl.studies.stages import STAGES
 
 MAX_RUNS = 10_000

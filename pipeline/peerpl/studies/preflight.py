@@ -13,9 +13,9 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import environment_for, resolve
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.execution.runs import Run
 from peerpl.policies.header import read_header
 from peerpl.runtime.formats import kind_of
-from peerpl.studies.runs import Run
 from peerpl.studies.stages import STAGES
 
 

@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.base import parse
 from peerpl.config.compare import MAX_SEEDS, CompareConfig, TrialConfig, checkpoint_name
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.config.runtime import Runtime
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.execution.runner import Runner
+from peerpl.execution.runs import Run
 from peerpl.policies.header import Mode
 from peerpl.runtime.privacy import without_folders
-from peerpl.studies.candidates import Candidate
+from peerpl.runtime.records import parse
+from peerpl.runtime.settings import Runtime
+from peerpl.selection.candidates import Candidate
 from peerpl.studies.grid import Source, step_for
-from peerpl.studies.runner import Runner
-from peerpl.studies.runs import Run
 from peerpl.studies.trial_results import NEEDS_EPISODES, TrialResult
 
 

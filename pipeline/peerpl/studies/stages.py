@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from peerpl.config.base import Settings
 from peerpl.config.bc import BCConfig
 from peerpl.config.compare import TrialConfig
 from peerpl.config.cotrain import CotrainConfig
@@ -13,6 +12,7 @@ from peerpl.config.record import RecordConfig
 from peerpl.config.rl import RLConfig
 from peerpl.runtime.formats import Kind
 from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.records import Settings
 
 
 class Stage(NamedTuple):
@@ -42,7 +42,7 @@ _STARTS: Mapping[Kind, str] = {"demonstrations": "demos", "checkpoint": "init"}
 
 STAGES = {
     "train-expert": Stage(
-        "peerpl.learners.expert", "train_expert", ExpertConfig, {}, _POLICY, needs_input=False
+        "peerpl.online.expert", "train_expert", ExpertConfig, {}, _POLICY, needs_input=False
     ),
     "record": Stage(
         "peerpl.evaluation.record",
@@ -52,7 +52,7 @@ STAGES = {
         ("demos.h5", "demonstration file"),
     ),
     "train-bc": Stage(
-        "peerpl.learners.train_bc", "train_bc", BCConfig, {"demonstrations": "demos"}, _POLICY, plays=False
+        "peerpl.selection.train_bc", "train_bc", BCConfig, {"demonstrations": "demos"}, _POLICY, plays=False
     ),
     "evaluate": Stage(
         "peerpl.evaluation.evaluate",
@@ -62,13 +62,13 @@ STAGES = {
         ("scores.json", "scores"),
     ),
     "cotrain": Stage(
-        "peerpl.learners.cotrain", "cotrain", CotrainConfig, _STARTS, CotrainConfig.files, needs_input=False
+        "peerpl.online.cotrain", "cotrain", CotrainConfig, _STARTS, CotrainConfig.files, needs_input=False
     ),
     "trial": Stage(
-        "peerpl.studies.trial", "trial", TrialConfig, {"demonstrations": "demos"}, TrialConfig.files
+        "peerpl.selection.trial", "trial", TrialConfig, {"demonstrations": "demos"}, TrialConfig.files
     ),
     "train-rl": Stage(
-        "peerpl.learners.rl.train_rl",
+        "peerpl.online.rl.train_rl",
         "train_rl",
         RLConfig,
         _STARTS,

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from peerpl.config.runtime import Runtime
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
+from peerpl.execution.runner import Runner
+from peerpl.execution.runs import Run
+from peerpl.reports.study_index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.outputs import claim, lies_in
 from peerpl.runtime.privacy import without_folders
+from peerpl.runtime.settings import Runtime
 from peerpl.studies.grid import plan
-from peerpl.studies.index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.studies.preflight import doomed
-from peerpl.studies.runner import Runner
-from peerpl.studies.runs import Run
 
 
 def study(

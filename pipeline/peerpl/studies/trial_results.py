@@ -1,6 +1,6 @@
 """What a trial measured. Reading it needs no torch."""
 
-from peerpl.config.base import Record
+from peerpl.runtime.records import Record
 
 NEEDS_EPISODES = (
     "offline selection needs different episodes to learn from, to select on and to report on, and validation "

@@ -10,7 +10,6 @@ import gymnasium
 import numpy as np
 from pydantic import TypeAdapter
 
-from peerpl.config.env_kwargs import EnvKwargs
 from peerpl.demos.importers.inference import actions_seen, observations_seen
 from peerpl.demos.importers.source import Context, Source
 from peerpl.demos.importers.survey import Survey
@@ -22,6 +21,7 @@ from peerpl.envs.spaces import SMALLEST_IMAGE, BoxSpace, DictSpace
 from peerpl.envs.spec import ATARI_SCREEN, EnvSpec, Registration
 from peerpl.envs.wrappers import UnknownWrapperError, unknown_among
 from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.runtime.env_kwargs import EnvKwargs
 
 _VERSION = re.compile(r"-v\d+$")
 

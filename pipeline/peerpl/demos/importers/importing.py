@@ -14,9 +14,7 @@ from typing import Any
 import pyarrow
 from pydantic import ValidationError
 
-from peerpl.config.base import explain
 from peerpl.config.importing import ImportConfig
-from peerpl.config.runtime import Runtime
 from peerpl.demos.episode import Episode
 from peerpl.demos.importers.conform import conform
 from peerpl.demos.importers.environment import choose_environment
@@ -34,7 +32,9 @@ from peerpl.runtime.files import StrPath
 from peerpl.runtime.inputs import check_input, sha256, watch
 from peerpl.runtime.outputs import check_distinct, claim, lies_in
 from peerpl.runtime.progress import Progress, warn
+from peerpl.runtime.records import explain
 from peerpl.runtime.scratch import scratch_in
+from peerpl.runtime.settings import Runtime
 from peerpl.version import __version__
 
 # How the libraries that read other people's files say that one is not what it seemed.

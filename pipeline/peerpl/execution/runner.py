@@ -1,0 +1,136 @@
+"""The one way to get runs done, on local processes or on a Ray cluster."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import Protocol, Self
+
+from peerpl.errors import PeerPLError
+from peerpl.execution.jobs import Death, Ending, Job, make_jobs
+from peerpl.execution.pool import LocalPool
+from peerpl.execution.runs import Run, Step
+from peerpl.runtime.extras import require_extra
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.settings import Runtime
+
+Result = tuple[str, str | None]
+
+
+class Pool(Protocol):
+    """Workers that start when there is work, and are kept until `close`."""
+
+    workers: int
+    retries: int
+
+    def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
+        """Empty `waiting`, which may grow between endings. Closing this early stops the jobs under way."""
+
+    def close(self) -> None: ...
+
+
+class Runner:
+    """A context in which `run` may be called many times, with the same workers.
+
+    Args:
+        runtime: how each run runs.
+        workers: how many runs go at once. By default, one for each `runtime.threads` cores.
+        ray_address: a Ray cluster to use instead of local processes.
+        most: the largest number of runs in one call. The threads follow from it, and not from what is
+            left to do, because they decide a CNN's bytes.
+    """
+
+    def __init__(
+        self, runtime: Runtime, workers: int | None = None, ray_address: str | None = None, *, most: int
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise PeerPLError(f"workers should be at least 1 (got {workers})")
+        self._runtime, self._workers, self._address, self._most = runtime, workers, ray_address, most
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._pool = self._stack.enter_context(closing(self._open_pool()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _open_pool(self) -> Pool:
+        if self._address is None:
+            return LocalPool(self._runtime, self._workers, self._most)
+        require_extra("ray", "ray")
+        from peerpl.execution.cluster.pool import RayPool
+
+        return RayPool(self._address, self._runtime, self._workers, self._most)
+
+    def run(
+        self,
+        runs: Sequence[Run],
+        label: str = "study",
+        *,
+        doomed: Mapping[str, str] | None = None,
+        on_start: Callable[[], object] | None = None,
+    ) -> Iterator[Result]:
+        """Yield each run's name once, with its error or None. Those that are already done come first.
+
+        Args:
+            runs: with names that differ.
+            label: what the progress calls them.
+            doomed: the errors of runs that are known to fail, and so are not tried.
+            on_start: called when the runs that are already done have been yielded.
+        """
+        return self._stack.enter_context(closing(self._run(runs, label, doomed or {}, on_start)))
+
+    def _run(
+        self,
+        runs: Sequence[Run],
+        label: str,
+        doomed: Mapping[str, str],
+        on_start: Callable[[], object] | None,
+    ) -> Generator[Result, None, None]:
+        pending = [(run, run.pending()) for run in runs if run.name not in doomed]
+        done = [run.name for run, steps in pending if not steps]
+        for step in (step for _, steps in pending for step in steps):
+            step.check_replaceable(force=self._runtime.force)
+        yield from ((name, None) for name in done)
+        if on_start:
+            on_start()
+        with (
+            Progress(label, len(runs), "runs", done=len(done), quiet=self._runtime.quiet) as progress,
+            closing(self._finish(pending, doomed, progress.note)) as results,
+        ):
+            for count, (name, error) in enumerate(results, len(done) + 1):
+                if error:
+                    progress.note(f"{name} failed: {error}")
+                progress.update(count)
+                yield name, error
+
+    def _finish(
+        self, pending: list[tuple[Run, list[Step]]], doomed: Mapping[str, str], note: Callable[[str], None]
+    ) -> Generator[Result, None, None]:
+        yield from doomed.items()
+        runtime, by_name = (
+            self._runtime.replace(quiet=True, force=True),
+            {run.name: run for run, _ in pending},
+        )
+        waiting = deque(make_jobs([pair for pair in pending if pair[1]], self._pool.workers, runtime))
+        retried: Counter[str] = Counter()
+        with closing(self._pool.work(waiting)) as endings:
+            for job, outcome in endings:
+                if not isinstance(outcome, Death):
+                    yield from outcome.items()
+                    continue
+                # A population that dies again is halved, and no run is blamed until it dies alone.
+                halve = len(job.runs) > 1 and any(retried[name] for name in job.runs)
+                again = []
+                for name in job.runs:
+                    if not (steps := by_name[name].pending()):
+                        yield name, None
+                    elif halve or retried[name] < self._pool.retries:
+                        retried[name] += not halve
+                        again.append((by_name[name], steps))
+                    else:
+                        yield name, f"{outcome.cause}, and retrying did not help"
+                if again:
+                    others = f" and {len(again) - 1} more" if len(again) > 1 else ""
+                    note(f"retrying {again[0][0].name}{others}: {outcome.cause}")
+                    waiting.extend(make_jobs(again, 2 if halve else 1, runtime))

@@ -1,0 +1,1 @@
+"""Cloning a file: the trainer, its losses and its weighers."""

@@ -1,0 +1,1 @@
+"""The stages that learn in a simulator: PPO experts, SQIL, co-training and PeerRL."""

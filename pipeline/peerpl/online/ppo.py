@@ -1,0 +1,143 @@
+"""stable-baselines3's PPO, set up with our environments and network and run one iteration at a time."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv
+
+from peerpl.config.ppo import PPOSettings
+from peerpl.demos.batch import Batch
+from peerpl.envs.spec import EnvSpec
+from peerpl.envs.vector import make_training_envs
+from peerpl.errors import DivergedError, PeerPLError
+from peerpl.offline.adam import LeanAdam
+from peerpl.policies.header import Architecture
+from peerpl.policies.networks import Network
+from peerpl.runtime.compute import Compute, OwnRandomness
+from peerpl.runtime.records import given
+from peerpl.runtime.seeds import Stream, draw_seed, generator
+
+MAX_ROLLOUT_BYTES = 8 * 2**30
+_ADAM = {"optimizer_class": LeanAdam, "optimizer_kwargs": {"eps": 1e-5}}  # the epsilon is SB3's
+
+
+class CompactRolloutBuffer(RolloutBuffer):
+    """Keeps observations in their own type. SB3 2.2 makes frames float32, at four times the size."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.observations = np.zeros(self.observations.shape, self.observation_space.dtype)
+
+
+class PPORun:
+    """Call `collect` and `update` in turn. `settings` must be resolved."""
+
+    def __init__(
+        self,
+        env: EnvSpec,
+        architecture: Architecture,
+        settings: PPOSettings,
+        compute: Compute,
+        wrap: Callable[[VecEnv], VecEnv] = lambda envs: envs,
+    ) -> None:
+        self._settings = settings
+        self._steps_before = 0
+        rollout_steps, batch_size = given(settings.rollout_steps), given(settings.batch_size)
+        self.iteration_steps = settings.num_envs * rollout_steps
+        if self.iteration_steps < 2:
+            raise PeerPLError("PPO needs num_envs x rollout_steps to be at least 2")
+        if self.iteration_steps * (env.observation_bytes + 32) > MAX_ROLLOUT_BYTES:
+            raise PeerPLError(
+                f"a rollout of num_envs x rollout_steps = {self.iteration_steps:,} steps "
+                f"is past the limit of {MAX_ROLLOUT_BYTES // 2**30} GiB"
+            )
+        self.envs = make_training_envs(env, settings.num_envs, compute.threads, architecture.bins)
+        self._wrapped = wrap(self.envs)
+        self._randomness = OwnRandomness(compute.device)
+        with self._randomness, warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "You have specified a mini-batch size"
+            )  # a short last one is fine
+            self._model = PPO(
+                Network,
+                self._wrapped,
+                learning_rate=lambda _: given(settings.lr) * self._remaining(),
+                clip_range=lambda _: given(settings.clip_range) * self._remaining(),
+                n_steps=rollout_steps,
+                batch_size=min(batch_size, self.iteration_steps),
+                n_epochs=given(settings.epochs),
+                gamma=settings.gamma,
+                gae_lambda=settings.gae_lambda,
+                ent_coef=given(settings.entropy_weight),
+                vf_coef=settings.value_weight,
+                rollout_buffer_class=CompactRolloutBuffer,
+                policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
+                seed=settings.seed,
+                device=compute.device,
+            )
+        self._model.set_logger(Logger(None, []))
+        assert isinstance(self._model.policy, Network)
+        self.network = self._model.policy
+        self.optimizer = cast(LeanAdam, self.network.optimizer)
+        self._callback: Any = None
+
+    @property
+    def steps(self) -> int:
+        return self._model.num_timesteps
+
+    def rounded_up(self, steps: int) -> int:
+        """Where a run of `steps` ends, as iterations are whole."""
+        return -(-steps // self.iteration_steps) * self.iteration_steps
+
+    def _remaining(self) -> float:
+        """The share of the schedule left when the iteration began, so the last update still counts."""
+        length = self._settings.schedule_steps
+        return 1 - self._steps_before / length if length else 1.0
+
+    def restart_at(self, steps: int) -> None:
+        """Before the first `collect`, go on from `steps` with new episodes: simulators cannot be saved."""
+        self._model.num_timesteps = steps
+        with self._randomness:
+            self._model.set_random_seed(draw_seed(generator(self._settings.seed, Stream.RESTART, steps)))
+
+    def collect(self) -> float:
+        """Play one rollout, and return an unbiased estimate of the policy's entropy over it."""
+        model = self._model
+        self._steps_before = self.steps
+        with self._watching():
+            if self._callback is None:
+                _, self._callback = model._setup_learn(0, reset_num_timesteps=False)
+            model.collect_rollouts(self._wrapped, self._callback, model.rollout_buffer, model.n_steps)
+        return float(-model.rollout_buffer.log_probs.mean())
+
+    def rollout(self) -> Batch:
+        """The observations of the last rollout, unmasked, and the actions that were sampled for them."""
+        buffer, shape = self._model.rollout_buffer, self.envs.observation_space.shape or ()
+        return Batch(buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1).astype(np.int64))
+
+    def update(self) -> None:
+        with self._watching():
+            self._model.train()
+        if not math.isfinite(self._model.logger.name_to_value["train/loss"]):
+            raise DivergedError.at(self.steps, "the loss is NaN or infinite")
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            with self._randomness, np.errstate(over="ignore", invalid="ignore"):
+                yield
+        except ValueError as error:
+            # This is how torch's Categorical refuses NaN.
+            if "logits" not in str(error):
+                raise
+            raise DivergedError.at(self.steps, "the action probabilities are NaN") from None
+
+    def close(self) -> None:
+        self.envs.close()

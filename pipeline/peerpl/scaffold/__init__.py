@@ -1,0 +1,1 @@
+"""Writing a DVC project for a user."""

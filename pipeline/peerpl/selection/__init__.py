@@ -1,0 +1,1 @@
+"""Choosing a policy: `compare`, and `train-bc` with its choice of xi."""
