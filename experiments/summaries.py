@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from peerpl.evaluation.statistics import interval
-from peerpl.policies.header import read_header
+from peerpl.policies.files import read_header
 from peerpl.runtime.files import write_json
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peerpl.policies.header import read_header
+from peerpl.policies.files import read_header
 from summaries import estimate, finish, load, panels
 
 METHODS, VIEWS = ("single", "copier", "peer"), "ab"

@@ -1,6 +1,6 @@
-"""Shims for the versions of our dependencies. Each gives its reason and the version that retires it."""
+"""Shims for the versions of our dependencies, and all our calls of their private functions, with reasons."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -48,11 +48,48 @@ def mend_sqil_buffer(buffer: Any) -> None:
     import torch
     from stable_baselines3.common.buffers import ReplayBuffer
 
+    buffer.expert_buffer.device = buffer.device  # which it leaves on any GPU
+
     def sample(batch_size: int, env: Any = None) -> Any:
         own = ReplayBuffer.sample(buffer, batch_size // 2, env)
         shown = buffer.expert_buffer.sample(batch_size - batch_size // 2, env)
         pairs = zip(own, shown, strict=True)
-        joined: list[Any] = [a if a is None else torch.cat((a, b.to(a.device))) for a, b in pairs]
+        joined: list[Any] = [a if a is None else torch.cat((a, b)) for a, b in pairs]
         return type(own)(*joined)
 
     buffer.sample = sample
+
+
+def fused_adam(
+    parameters: Sequence[Any], gradients: Sequence[Any], states: Sequence[Sequence[Any]], lr: float, eps: float
+) -> None:
+    """One step, with the first moments, second moments and step counts in `states`.
+
+    The public `torch.optim` has hooks and checks that take three times as long as the update of an MLP, and
+    its first use imports the compiler.
+    """
+    import torch
+
+    first, second, steps = map(list, states)
+    torch._foreach_add_(steps, 1)
+    options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+    torch._fused_adam_(list(parameters), list(gradients), first, second, [], steps, lr=lr, eps=eps, **options)
+
+
+def start_learning(model: Any) -> Any:
+    """Reset an SB3 model's environments, and give its callback. Its public `learn` cannot stop between updates."""
+    return model._setup_learn(0, reset_num_timesteps=False)[1]
+
+
+def local_ray_address() -> str | None:
+    """Of the cluster that this machine belongs to. The public `ray.init` would try for minutes."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    return canonicalize_bootstrap_address("auto")
+
+
+def is_ray_node() -> bool:
+    """Whether a Ray node runs on this machine. Without one, `ray.init` fails only after a long wait."""
+    from ray._private.services import find_node_ids
+
+    return bool(find_node_ids())

@@ -13,6 +13,8 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 
+from peerpl.envs.actions import Bins
+
 
 class FlatExtractor(BaseFeaturesExtractor):
     """Flattens and joins. SB3's own fail on a scalar, a small grid of bytes, and keys such as `arm.angle`."""
@@ -30,14 +32,13 @@ class FlatExtractor(BaseFeaturesExtractor):
 class _BinnedDistribution(MultiCategoricalDistribution):
     """Chooses a bin for each dimension, and speaks in the bins' values."""
 
-    def __init__(self, count: int, low: list[float], high: list[float], whole: bool) -> None:
-        super().__init__([count] * len(low))
-        self._low, self._whole = torch.tensor(low), whole
-        self._spacing = (torch.tensor(high) - self._low) / (count - 1)
+    def __init__(self, bins: Bins, whole: bool) -> None:
+        values = [torch.tensor(row.round() if whole else row, dtype=torch.float32) for row in bins.by_dimension()]
+        super().__init__(list(map(len, values)))
+        self._bins = values
 
     def _values(self, labels: torch.Tensor) -> torch.Tensor:
-        values = self._low.to(labels.device) + labels * self._spacing.to(labels.device)
-        return values.round() if self._whole else values
+        return torch.stack([row.to(own.device)[own] for row, own in zip(self._bins, labels.T, strict=True)], dim=1)
 
     def sample(self) -> torch.Tensor:
         return self._values(super().sample())
@@ -46,8 +47,9 @@ class _BinnedDistribution(MultiCategoricalDistribution):
         return self._values(super().mode())
 
     def log_prob(self, actions: torch.Tensor) -> torch.Tensor:
-        steps = (actions.flatten(1) - self._low.to(actions.device)) / self._spacing.to(actions.device)
-        return super().log_prob(steps.nan_to_num().round().clamp(0, self.action_dims[0] - 1))
+        columns = zip(self._bins, actions.flatten(1).T, strict=True)
+        nearest = [(own[:, None] - row.to(own.device)).abs().argmin(dim=1) for row, own in columns]
+        return super().log_prob(torch.stack(nearest, dim=1))
 
 
 class BinnedPolicy(ActorCriticPolicy):
@@ -67,7 +69,7 @@ class BinnedPolicy(ActorCriticPolicy):
 
     def _build(self, lr_schedule: Schedule) -> None:
         whole = not str(self.action_space.dtype).startswith("float")
-        self.action_dist = _BinnedDistribution(**self._bins, whole=whole)
+        self.action_dist = _BinnedDistribution(Bins(**self._bins), whole)
         super()._build(lr_schedule)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:

@@ -35,8 +35,8 @@ def command(
     config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
     from peerpl.reports.compare_document import compare_document
     from peerpl.reports.document import as_text
-    from peerpl.selection.compare import compare
+    from peerpl.selection.compare import write_comparison
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        metrics = compare(demos, out, config, workers=workers, ray_address=ray_address, runtime=runtime)
-    click.echo(to_json(metrics).rstrip() if as_json else as_text(compare_document(metrics)))
+        found = write_comparison(demos, out, config, workers, ray_address, runtime)
+    click.echo(to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found)))

@@ -21,12 +21,11 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
     """Check every value in FILE, a demonstration file or a checkpoint, and describe it."""
     config, runtime = build(AuditConfig, flags, [out])
     if auditing:
-        from peerpl.auditing.audit import audit
-        from peerpl.reports.audit_document import audit_document
+        from peerpl.auditing.audit import write_audit
         from peerpl.reports.document import as_text
 
-        facts = audit(file, config, out=out, runtime=runtime)
-        click.echo(to_json(facts).rstrip() if as_json else as_text(audit_document(facts)))
+        facts, document = write_audit(file, config, out, runtime)
+        click.echo(to_json(facts).rstrip() if as_json else as_text(document))
         return
     if out or config != AuditConfig():
         raise click.UsageError("--out and the audit's settings need --audit")
@@ -73,6 +72,7 @@ def _demos_lines(facts: dict[str, Any]) -> dict[str, Any]:
 def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
     training, network = facts["training"], dict(facts["architecture"])
     network["bins"] = network["bins"] and network["bins"]["count"]
+    del network["action_scale"]
     network["standardised"] = network.pop("standardisation") and True
     return {
         "network": f"{_pairs(network)}, {facts['parameters']:,} parameters",

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.auditing.cross_validation import cross_validate, neighbour_labels
-from peerpl.auditing.suspects import suspects
+from peerpl.auditing.cross_validation import Labels, cross_validate, neighbour_labels
+from peerpl.auditing.suspects import suspect_episodes, suspect_steps
 from peerpl.config.audit import AuditConfig
-from peerpl.demos.corpus import Corpus
+from peerpl.demos.store import Store, read_store
+from peerpl.config.bc import BCConfig
+from peerpl.reports.audit_findings import AuditFindings, Dimension, Spread
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.errors import PeerPLError
 from peerpl.objectives.evidence import doubt_about
 from peerpl.objectives.label_floors import LEAST_INFLATION
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
 from peerpl.reports.audit_document import audit_document
-from peerpl.reports.document import as_html
+from peerpl.reports.document import Document, as_html
 from peerpl.reports.inspection import describe_demos
 from peerpl.runtime.files import StrPath, write_bytes
 from peerpl.runtime.outputs import claim
@@ -37,10 +39,10 @@ ASSUMPTIONS = [
 _BINNED = "Continuous actions are cut into bins, and a label in the next bin counts as noise like any other."
 
 
-def _spread(values: Array) -> dict[str, float]:
+def _spread(values: Array) -> Spread:
     names = ("min", "lower_quartile", "median", "upper_quartile", "max")
     quantiles = dict(zip(names, np.quantile(values, np.linspace(0, 1, 5)).tolist(), strict=True))
-    return {"mean": float(np.mean(values)), "std": float(np.std(values)), **quantiles}
+    return Spread(mean=float(np.mean(values)), std=float(np.std(values)), **quantiles)
 
 
 def _skew(estimate: NoiseEstimate, shares: Array) -> str | None:
@@ -68,49 +70,67 @@ def _dimension(estimate: NoiseEstimate, probabilities: Array, shares: Array) -> 
     }
 
 
-def _warnings(corpus: Corpus) -> list[str]:
-    if (fences := corpus.table.fences) is None:
+def _warnings(store: Store) -> list[str]:
+    if not (fences := store.scale and store.scale.fences):
         return []
-    names, columns = corpus.env.names.observations, np.flatnonzero(np.isfinite(fences.radius))
+    names, columns = store.env.names.observations, np.flatnonzero(np.isfinite(fences.radius))
     listed = [f"'{names[column]}'" if names else f"column {column}" for column in columns[:_MOST_COLUMNS]]
     more = f" and {len(columns) - len(listed):,} more" if len(columns) > len(listed) else ""
     return [f"The observations have wild values in {', '.join(listed)}{more}. They are not taken for noise."]
 
 
-def _findings(corpus: Corpus, config: AuditConfig, runtime: Runtime) -> dict[str, Any]:
-    predictions, halved = cross_validate(corpus, config, runtime)
-    neighbours, coding, names = neighbour_labels(corpus, predictions), corpus.coding, corpus.env.names
-    shares = coding.by_dimension(corpus.table.frequencies(np.arange(corpus.summary.steps, dtype=np.int32)))
-    dimensions, intended = [], []
+def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindings:
+    is_binned = isinstance(store.env.action_space, BoxSpace)
+    file = Labels(store, BCConfig(bins=config.bins if is_binned else None, seed=config.seed))
+    predictions, halved = cross_validate(file, config, runtime)
+    neighbours, coding, names = neighbour_labels(store, predictions), file.coding, store.env.names
+    shares = coding.by_dimension(coding.counts(coding.labels(store.actions)) / len(store.actions))
+    dimensions, columns = [], []
     for index, size in enumerate(coding.sizes):
         probabilities, labels = predictions.probabilities[:, index, :size], predictions.labels[:, index]
         estimate = estimate_noise(probabilities, labels)
         halved_rate = estimate_noise(halved.probabilities[:, index, :size], labels).rate
         doubt = doubt_about(estimate, halved_rate, probabilities, labels, neighbours[:, index])
         dimensions.append(
-            {
-                "name": names.actions[index] if names.actions else None,
-                "actions": (coding.first.flat[index] + np.arange(size) * coding.spacing.flat[index]).tolist(),
-                "action_names": list(names.choices) or None,
-                "doubt": doubt,
+            Dimension(
+                name=names.actions[index] if names.actions else None,
+                actions=coding.values[index].tolist(),
+                action_names=list(names.choices) or None,
+                doubt=doubt,
                 **_dimension(estimate.withheld() if doubt else estimate, probabilities, shares[index]),
-            }
+            )
         )
-        intended.append(estimate.intended)
-    rates = [one["noise_rate"] for one in dimensions]
-    return {
-        "returns": None if corpus.returns is None else _spread(np.array(corpus.returns)),
-        "lengths": _spread(corpus.reader.lengths),
-        "predicted_steps": len(predictions.steps),
-        "accuracy": float((predictions.probabilities.argmax(axis=2) == predictions.labels).mean()),
-        "noise_rate": None if None in rates else float(np.mean(rates)),
-        "confusion": None if coding.label_shape else dimensions[0]["confusion"],
-        "dimensions": dimensions,
-        **suspects(corpus, predictions, np.stack(intended, axis=1), config.suspects),
-        "warnings": _warnings(corpus),
-        "assumptions": [*ASSUMPTIONS, *([_BINNED] if corpus.bins else [])],
-        "config": config.model_dump(mode="json"),
-    }
+        columns.append(estimate.intended)
+    rates, intended = [one.noise_rate for one in dimensions if one.noise_rate is not None], np.stack(columns, axis=1)
+    differs = (predictions.labels != intended).mean(axis=1)
+    return AuditFindings(
+        returns=None if store.returns is None else _spread(np.array(store.returns)),
+        lengths=_spread(store.lengths),
+        predicted_steps=len(predictions.steps),
+        accuracy=float((predictions.probabilities.argmax(axis=2) == predictions.labels).mean()),
+        noise_rate=float(np.mean(rates)) if len(rates) == len(dimensions) else None,
+        confusion=None if coding.label_shape else dimensions[0].confusion,
+        dimensions=dimensions,
+        suspect_episodes=suspect_episodes(store, predictions.steps, differs, config.suspects),
+        suspect_steps=suspect_steps(file, predictions, intended, config.suspects),
+        disagreement=float(differs.mean()),
+        warnings=_warnings(store),
+        assumptions=[*ASSUMPTIONS, *([_BINNED] if is_binned else [])],
+        config=config,
+    )
+
+
+def write_audit(demos: StrPath, config: AuditConfig, out: StrPath | None, runtime: Runtime) -> tuple[dict[str, Any], Document]:
+    """`audit`, which also gives the findings in words."""
+    with DemosReader(demos) as reader, claim([(out, "audit page")], [demos], force=runtime.force):
+        if reader.steps < LEAST_STEPS:
+            raise PeerPLError(f"{demos} has {reader.steps} steps, and an audit needs at least {LEAST_STEPS}")
+        store = read_store(reader, runtime)
+        found = _findings(store, config.resolved(store.env), runtime)
+        document = audit_document(found, store.env.name, store.returns, store.lengths.tolist())
+        if out is not None:
+            write_bytes(Path(out), as_html(document))
+        return {**describe_demos(store), "audit": found.model_dump(mode="json")}, document
 
 
 def audit(
@@ -121,13 +141,4 @@ def audit(
     runtime: Runtime | None = None,
 ) -> dict[str, Any]:
     """What `inspect` gives, with the findings under `audit`. `out` is an HTML page to write them to."""
-    runtime = runtime or Runtime()
-    with DemosReader(demos) as reader, claim([(out, "audit page")], [demos], force=runtime.force):
-        if (steps := reader.lengths.sum()) < LEAST_STEPS:
-            raise PeerPLError(f"{demos} has {steps} steps, and an audit needs at least {LEAST_STEPS}")
-        config = (config or AuditConfig()).resolved(images=reader.env.has_images)
-        corpus = Corpus(reader, config.bins, runtime)
-        facts = {**describe_demos(reader), "audit": _findings(corpus, config, runtime)}
-        if out is not None:
-            write_bytes(Path(out), as_html(audit_document(facts, corpus.returns, reader.lengths.tolist())))
-    return facts
+    return write_audit(demos, config or AuditConfig(), out, runtime or Runtime())[0]

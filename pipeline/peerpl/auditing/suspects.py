@@ -1,50 +1,48 @@
 """The episodes and steps whose labels disagree most with the rest of a file."""
 
-from typing import Any
-
 import numpy as np
 
-from peerpl.auditing.cross_validation import Predictions
-from peerpl.demos.corpus import Corpus
+from peerpl.auditing.cross_validation import Labels, Predictions
+from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.reports.audit_findings import SuspectEpisode, SuspectStep
 
 
-def suspects(corpus: Corpus, predictions: Predictions, intended: Array, count: int) -> dict[str, Any]:
-    """Steps go by how unlikely their label is, and episodes by how far their disagreement is past chance."""
-    steps, labels, probabilities = predictions
-    starts = np.concatenate([[0], np.cumsum(corpus.reader.lengths)])
-    episodes = np.searchsorted(starts, steps, side="right") - 1
-    likelihood = np.take_along_axis(probabilities, labels[..., None], axis=2)[..., 0]
-    typical = np.exp(np.log(np.maximum(likelihood, 1e-30)).mean(axis=1))
-    differs = (labels != intended).mean(axis=1)
-    worst = np.flatnonzero(differs)[np.argsort(typical[differs > 0], kind="stable")[:count]]
+def suspect_episodes(store: Store, steps: Array, differs: Array, count: int) -> list[SuspectEpisode]:
+    """By how far their disagreement is past chance. `differs` has each step's share of unlikely labels."""
+    episodes = store.episodes_of(steps)
     seen, wrong = np.bincount(episodes), np.bincount(episodes, differs)
     excess = (wrong - seen * differs.mean()) / np.sqrt(np.maximum(seen, 1))
-    words = corpus.env.names.choices
-    return {
-        "suspect_episodes": [
-            {
-                "episode": int(episode),
-                "name": corpus.reader.name_of(int(episode)),
-                "steps": int(corpus.reader.lengths[episode]),
-                "disagreement": float(wrong[episode] / seen[episode]),
-                "return": corpus.returns and corpus.returns[episode],
-            }
-            for episode in np.argsort(-excess, kind="stable")[:count]
-            if excess[episode] > 0
-        ],
-        "suspect_steps": [
-            {
-                "episode": int(episodes[row]),
-                "name": corpus.reader.name_of(int(episodes[row])),
-                "step": int(steps[row] - starts[episodes[row]]),
-                "action": corpus.coding.actions(labels[row])[0].tolist(),
-                "likely_action": corpus.coding.actions(intended[row])[0].tolist(),
-                "action_name": words[labels[row, 0]] if words else None,
-                "likely_action_name": words[intended[row, 0]] if words else None,
-                "probability": float(typical[row]),
-            }
-            for row in worst
-        ],
-        "disagreement": float(differs.mean()),
-    }
+    return [
+        SuspectEpisode(
+            episode=episode,
+            name=store.reader.name_of(episode),
+            steps=int(store.lengths[episode]),
+            disagreement=float(wrong[episode] / seen[episode]),
+            total_reward=store.returns[episode] if store.returns else None,
+        )
+        for episode in np.argsort(-excess, kind="stable")[:count].tolist()
+        if excess[episode] > 0
+    ]
+
+
+def suspect_steps(file: Labels, predictions: Predictions, intended: Array, count: int) -> list[SuspectStep]:
+    """By how unlikely their label is."""
+    (steps, labels, probabilities), store = predictions, file.store
+    likelihood = np.take_along_axis(probabilities, labels[..., None], axis=2)[..., 0]
+    typical = np.exp(np.log(np.maximum(likelihood, 1e-30)).mean(axis=1))
+    differing = np.flatnonzero((labels != intended).any(axis=1))
+    worst, words = differing[np.argsort(typical[differing], kind="stable")[:count]], store.env.names.choices
+    return [
+        SuspectStep(
+            episode=episode,
+            name=store.reader.name_of(episode),
+            step=int(steps[row] - store.starts[episode]),
+            action=file.coding.actions(labels[row])[0].tolist(),
+            likely_action=file.coding.actions(intended[row])[0].tolist(),
+            action_name=words[labels[row, 0]] if words else None,
+            likely_action_name=words[intended[row, 0]] if words else None,
+            probability=float(typical[row]),
+        )
+        for row, episode in zip(worst, store.episodes_of(steps[worst]).tolist(), strict=True)
+    ]

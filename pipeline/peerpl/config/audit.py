@@ -4,16 +4,17 @@ from typing import Annotated
 
 from pydantic import Field
 
+from peerpl.runtime.records import Observed, Resolved
 from peerpl.runtime.records import BinCount, Count, Integer, Seed, Settings, by_kind
 
 
 class AuditConfig(Settings):
     """Settings of `audit`."""
 
-    folds: Annotated[Integer, Field(ge=2, le=20)] | None = by_kind(
+    folds: Resolved[Annotated[Integer, Field(ge=2, le=20)]] = by_kind(
         "Audit: parts of the data, each predicted by a clone of the others.", vector=5, image=3
     )
-    steps: Count | None = by_kind("Audit: gradient steps for each clone.", vector=1500, image=3000)
+    steps: Resolved[Count] = by_kind("Audit: gradient steps for each clone.", vector=1500, image=3000)
     bins: BinCount = Field(7, description="Audit: values for each dimension of a continuous action.")
     suspects: Annotated[Integer, Field(ge=0, le=10_000)] = Field(
         10, description="Audit: how many episodes and steps to list."

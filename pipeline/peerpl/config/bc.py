@@ -1,15 +1,33 @@
-"""Settings of PeerBC, and of the methods that it is compared with."""
+"""Settings of cloning, whatever the method."""
 
+import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from peerpl.config.methods import HEADS, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import Xi, XiSchedule
-from peerpl.runtime.records import BinCount, Count, Integer, Layers, Number, Positive, Seed, Settings, by_kind
+from peerpl.runtime.records import BinCount, Count, Integer, Layers, Number, Positive, Resolved, Seed, by_kind
+from peerpl.runtime.settings import Precision
 
-XIS = (0.5, 0.75, 1.0)  # those that are tried beside 0
 Share = Annotated[Number, Field(gt=0, le=1)]
+# The members of one population share these.
+_SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
+_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 3, 1500, 20_000
+_MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
+
+
+def one_of(*tables: Mapping[str, object]) -> AfterValidator:
+    def check(name: str) -> str:
+        if not any(name in table for table in tables):
+            raise ValueError(f"should be one of {', '.join(dict.fromkeys(n for t in tables for n in t))} (got '{name:.40}')")
+        return name
+
+    return AfterValidator(check)
 
 
 def usual_xi(env: EnvSpec) -> float:
@@ -17,29 +35,59 @@ def usual_xi(env: EnvSpec) -> float:
     return 0.5 if env.atari else 0.0
 
 
-class CloneSettings(Settings):
-    """The network and its training, whatever the loss. The defaults for images are the paper's (D.2)."""
+class CloneSettings(Precision):
+    """The network and its training, whatever the method. The defaults for images are the paper's (D.2)."""
 
-    steps: Count | None = by_kind("Gradient steps.", vector=2500, image=20_000)
+    steps: Resolved[Count] = by_kind("Gradient steps.", vector="3 epochs, within 1,500 to 20,000", image=20_000)
     batch_size: Annotated[Integer, Field(ge=1, le=65_536)] = Field(128, description="Samples per step.")
-    lr: Positive | None = by_kind("Adam's learning rate.", vector=1e-3, image=1e-4)
-    hidden: Layers | None = by_kind(
-        "Hidden layers, as in 64,64. For images they follow the Nature CNN.", vector=[64, 64], image=[]
+    lr: Resolved[Positive] = by_kind("Adam's learning rate.", vector="0.003 to 0.01, by the data", image=1e-4)
+    lr_schedule: Resolved[Literal["cosine", "constant"]] = by_kind(
+        "Whether it falls to zero over the run.", vector="cosine", image="constant"
     )
-    bins: BinCount = Field(21, description="Continuous actions: values for each dimension, over its range.")
+    hidden: Resolved[Layers] = by_kind(
+        "Hidden layers, as in 64,64. For images they follow the Nature CNN.", vector="by the data", image=[]
+    )
+    activation: Resolved[Literal["tanh", "relu", "silu"]] = Field(
+        None, description="Of the hidden layers. By default silu for continuous actions, and tanh otherwise."
+    )
+    head: Resolved[Annotated[str, one_of(HEADS)]] = Field(
+        None,
+        description="bins chooses among labels, and point gives one continuous action. "
+        "By default point, wherever the actions and the loss allow it.",
+    )
+    loss: Resolved[Annotated[str, one_of(LOSSES)]] = Field(
+        None, description="For a point head, l1 (the default) or squared."
+    )
+    bins: BinCount | None = Field(
+        None, description="Continuous actions: the most values for each dimension; 21 by default. Implies --head bins."
+    )
     standardise: bool = Field(True, description="Scale vector observations by the data's mean and spread.")
     validation: Annotated[Number, Field(ge=0, lt=1)] = Field(
         0.1, description="Share of the steps that is held out, as whole episodes."
     )
     seed: Seed = Field(0, description="Seeds the weights, the split and the batches.")
 
+    def for_data(self, env: EnvSpec, file_steps: int) -> Self:
+        """A copy with the network and its training filled in, for a file of this many steps."""
+        is_continuous = isinstance(env.action_space, BoxSpace)
+        usual: dict[str, Any] = {"activation": "silu" if is_continuous else "tanh"}
+        if not env.has_images:
+            numbers = math.prod(env.observation_space.shape) + math.prod(env.action_space.shape)
+            width = 64 if numbers <= 16 else 128 if numbers <= 64 else 256
+            usual["hidden"] = (width, width)
+            usual["steps"] = min(max(_EPOCHS * file_steps // self.batch_size, _LEAST_STEPS), _MOST_STEPS)
+            # Fitting a value takes larger steps than fitting a choice, and wide layers take smaller ones.
+            usual["lr"] = (1e-2 if is_continuous else 3e-3) * 64 / max((64, *(self.hidden or usual["hidden"])))
+        unset = {name: value for name, value in usual.items() if getattr(self, name) is None}
+        return self.replace(**unset).resolved(env)
+
 
 class BCConfig(CloneSettings, XiSchedule):
     """Settings of `train_bc`."""
 
-    method: Literal["peer", "bc", "gce", "sqil"] = Field(
-        "peer",
-        description="PeerBC, plain BC, generalised cross-entropy, or SQIL, "
+    method: Annotated[str, one_of(METHODS)] = Field(
+        PEER,
+        description="peer (PeerBC), bc, gce (generalised cross-entropy), or sqil, "
         "which uses the simulator and by default takes 25,000 steps (images: 250,000).",
     )
     xi: Xi | Literal["auto"] | None = Field(  # type: ignore[assignment]
@@ -49,21 +97,26 @@ class BCConfig(CloneSettings, XiSchedule):
     )
     q: Share | None = Field(None, description="The exponent of gce; 0.7 by default.")
     top: Share = Field(1.0, description="Learn only from this share of the episodes, the best by return.")
+    weights: tuple[Annotated[str, one_of(WEIGHERS)], ...] = Field(
+        (), description="What decides how often each step is drawn, in order. --top implies top."
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_method(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or values.get("method", "peer") == "peer":
-            return values
-        usual = {"xi": 0.0, "q": 0.7 if values["method"] == "gce" else None}
-        return {**values, **{name: value for name, value in usual.items() if values.get(name) is None}}
+        method = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
+        usual = method.settings if method else {}
+        return {**values, **{name: one for name, one in usual.items() if values.get(name) is None}} if usual else values
 
     @model_validator(mode="after")
     def _belongs_to_the_method(self) -> Self:
-        if self.method != "peer" and (self.xi or self.xi_final):
-            raise ValueError(f"xi belongs to the method peer, but the method is {self.method}")
-        if self.method != "gce" and self.q is not None:
-            raise ValueError(f"q belongs to the method gce, but the method is {self.method}")
+        fixed = METHODS[self.method].settings
+        if self.method != PEER and (self.xi or self.xi_final):
+            raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
+        if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
+            raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
+        if other := [name for name in ("head", "loss") if fixed.get(name) not in (None, getattr(self, name))]:
+            raise ValueError(f"the {other[0]} of {self.method} is {fixed[other[0]]}")
         return self
 
     @property
@@ -72,17 +125,47 @@ class BCConfig(CloneSettings, XiSchedule):
 
     @property
     def may_play(self) -> bool:
-        return self.selects_xi or self.method == "sqil"
+        return self.selects_xi or "simulator" in METHODS[self.method].needs
 
     def at_xi(self, xi: float) -> Self:
         """With the schedule, unless that would give plain BC a peer term."""
-        return (
-            self.replace(xi=xi)
-            if xi
-            else self.replace(xi=0, xi_schedule="constant", xi_final=None, xi_span=None)
-        )
+        if xi:
+            return self.replace(xi=xi)
+        return self.replace(xi=0, xi_schedule="constant", xi_final=None, xi_span=None)
 
-    def resolved(self, *, images: bool) -> Self:
-        if self.method == "sqil" and self.steps is None:
-            return self.replace(steps=250_000 if images else 25_000).resolved(images=images)
-        return super().resolved(images=images)
+    def xi_at_step(self, step: int) -> float:
+        return self.xi_at(step / max(1, self.steps - 1))
+
+    def marks(self, count: int) -> list[int]:
+        """The steps of up to `count` evenly spaced checkpoints."""
+        return sorted({-(-self.steps * number // count) for number in range(1, count + 1)})
+
+    def for_data(self, env: EnvSpec, file_steps: int) -> Self:
+        """Also with the head and its loss, once there is a xi."""
+        usual = {name: image if env.has_images else vector for name, (vector, image) in METHODS[self.method].defaults.items()}
+        config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
+        config = super(BCConfig, config).for_data(env, file_steps)
+        return config if self.selects_xi else config._with_head(env)
+
+    def _with_head(self, env: EnvSpec) -> Self:
+        is_continuous, has_peer = isinstance(env.action_space, BoxSpace), bool(self.xi or self.xi_final)
+        needs_labels = has_peer or self.bins or not is_continuous
+        wanted = LOSSES[self.loss].targets if self.loss else "labels" if needs_labels else "values"
+        head = self.head or next(name for name, one in HEADS.items() if one.targets == wanted)
+        loss, targets = self.loss or HEADS[head].loss, HEADS[head].targets
+        if LOSSES[loss].targets != targets:
+            raise PeerPLError(f"the head {head} does not take the loss {loss}")
+        if targets == "values" and needs_labels:
+            cause = "xi above 0" if has_peer else "--bins" if self.bins else str(env.action_space)
+            raise PeerPLError(f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins")
+        if has_peer and loss != HEADS["bins"].loss:
+            raise PeerPLError(f"the loss {loss} has no peer term; give --xi 0")
+        return self.replace(head=head, loss=loss, bins=(self.bins or 21) if is_continuous and targets == "labels" else None)
+
+    def population(self, env: EnvSpec) -> tuple[dict[str, Any], int] | None:
+        """What resolved runs must share to train as one, and how many may. None if each needs its own."""
+        if env.has_images or self.may_play:
+            return None
+        inputs = getattr(env.observation_space, "n", None) or math.prod(env.observation_space.shape)
+        weights = sum(a * b for a, b in zip((inputs, *self.hidden), (*self.hidden, 1), strict=True))
+        return self.model_dump(mode="json", include=set(_SHARED)), min(_MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1)

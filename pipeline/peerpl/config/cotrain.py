@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
+from peerpl.config.methods import METHODS
+from peerpl.runtime.records import Observed, Resolved
 from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
@@ -28,34 +30,34 @@ class CotrainConfig(XiSchedule, PPOSettings):
     method: Literal["single", "copier", "peer"] = Field(
         "peer", description="single has no exchange, copier is the exchange at xi = 0, and peer is PeerCT."
     )
-    steps: Count | None = by_kind(
+    steps: Resolved[Count] = by_kind(
         "Environment steps of each agent, rounded up to whole iterations.", vector=76_800, image=2_662_400
     )
-    mask_a: ViewMask | None = Field(
+    mask_a: Resolved[ViewMask] = Field(
         None, description=f"What agent a cannot see: {_HIDES}. By default 0, or odd."
     )
-    mask_b: ViewMask | None = Field(None, description="What agent b cannot see. By default 1, or even.")
-    exchange_start: Iteration | None = Field(
+    mask_b: Resolved[ViewMask] = Field(None, description="What agent b cannot see. By default 1, or even.")
+    exchange_start: Resolved[Iteration] = Field(
         None,
         description="Iterations before the exchange begins. By default 35 in 75; for images 1000 in 2600.",
     )
-    peer_start: Iteration | None = Field(
+    peer_start: Resolved[Iteration] = Field(
         None, description="Iterations before the peer term joins it. By default it starts with the exchange."
     )
     pretrain: dict[str, JsonValue] = Field(
         {}, description="With --demos: settings of train-bc, as {steps: 500}."
     )
-    schedule_steps: Annotated[Integer, Field(ge=0)] | None = Field(
+    schedule_steps: Resolved[Annotated[Integer, Field(ge=0)]] = Field(
         None,
         description="The step at which lr and the clip range reach zero; the run's end by default, 0 never.",
     )
-    rollout_steps: Count | None = Field(128, description="Steps per environment in an iteration.")
-    batch_size: Annotated[Integer, Field(ge=2)] | None = Field(256, description="Minibatch size.")
-    epochs: Count | None = Field(4, description="Passes over each rollout.")
-    lr: Positive | None = Field(2.5e-4, description="Adam's learning rate.")
-    clip_range: Positive | None = Field(0.1, description="PPO's clip range.")
-    entropy_weight: Weight | None = Field(0.01, description="Weight of the entropy bonus.")
-    hidden: Layers | None = by_kind(
+    rollout_steps: Resolved[Count] = Field(128, description="Steps per environment in an iteration.")
+    batch_size: Resolved[Annotated[Integer, Field(ge=2)]] = Field(256, description="Minibatch size.")
+    epochs: Resolved[Count] = Field(4, description="Passes over each rollout.")
+    lr: Resolved[Positive] = Field(2.5e-4, description="Adam's learning rate.")
+    clip_range: Resolved[Positive] = Field(0.1, description="PPO's clip range.")
+    entropy_weight: Resolved[Weight] = Field(0.01, description="Weight of the entropy bonus.")
+    hidden: Resolved[Layers] = by_kind(
         "Hidden layers, or those of --init. For images they follow the Nature CNN.",
         vector=[128, 128],
         image=[],
@@ -77,12 +79,12 @@ class CotrainConfig(XiSchedule, PPOSettings):
 
     @property
     def iterations(self) -> int:
-        return -(-given(self.steps) // (self.num_envs * given(self.rollout_steps)))
+        return -(-self.steps // (self.num_envs * self.rollout_steps))
 
-    def resolved(self, *, images: bool) -> Self:
-        config = super().resolved(images=images)
+    def resolved(self, env: Observed) -> Self:
+        config = super().resolved(env)
         config.check_length(config.steps)
-        usual = round(config.iterations * (1000 / 2600 if images else 35 / 75))
+        usual = round(config.iterations * (1000 / 2600 if env.has_images else 35 / 75))
         exchange = usual if self.exchange_start is None else self.exchange_start
         peer = exchange if self.peer_start is None else self.peer_start
         starts = {
@@ -95,7 +97,7 @@ class CotrainConfig(XiSchedule, PPOSettings):
                 raise PeerPLError(
                     f"{name}_start is {start}, but the run has only {config.iterations} iterations"
                 )
-        whole = config.iterations * self.num_envs * given(config.rollout_steps)
+        whole = config.iterations * self.num_envs * config.rollout_steps
         schedule = whole if self.schedule_steps is None else self.schedule_steps
         return config.replace(exchange_start=exchange, peer_start=peer, schedule_steps=schedule)
 
@@ -111,15 +113,15 @@ class CotrainConfig(XiSchedule, PPOSettings):
                 hidden_entries(masks[name], env)
             except PeerPLError as error:
                 raise PeerPLError(f"{name}: {error}") from None
-        config = self.replace(env=env.id, env_kwargs=env.kwargs, **masks).resolved(images=env.has_images)
+        config = self.replace(env=env.id, env_kwargs=env.kwargs, **masks).resolved(env)
         config.pretraining(config.seed, env)  # fails now if it would fail later
         return config
 
     def exchange_xi(self, iteration: int) -> float | None:
         """The peer term's weight in an iteration, counting from 0; None if it has no exchange."""
-        if self.method == "single" or iteration < given(self.exchange_start):
+        if self.method == "single" or iteration < self.exchange_start:
             return None
-        first = max(given(self.peer_start), given(self.exchange_start))
+        first = max(self.peer_start, self.exchange_start)
         if self.method == "copier" or iteration < first:
             return 0.0
         return self.xi_at((iteration - first) / max(1, self.iterations - 1 - first))
@@ -128,9 +130,9 @@ class CotrainConfig(XiSchedule, PPOSettings):
         extra = normalise_keys(self.pretrain)
         if twice := [name for name in ("hidden", "seed") if name in extra]:
             raise PeerPLError(f"give {twice[0]} as a setting of its own, not under pretrain")
-        if extra.get("method") == "sqil":
-            raise PeerPLError("pretrain clones offline, so its method cannot be sqil")
-        lesson = BCConfig(**extra, hidden=self.hidden, seed=seed)
+        lesson = BCConfig(**{"precision": self.precision, **extra}, hidden=self.hidden, seed=seed)
+        if "simulator" in METHODS[lesson.method].needs:
+            raise PeerPLError(f"pretrain clones offline, so its method cannot be {lesson.method}")
         if lesson.xi == "auto":
             raise PeerPLError("pretrain selects nothing, so give its xi as a number")
         return lesson.at_xi(usual_xi(env)) if lesson.xi is None else lesson

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from peerpl.runtime.records import Observed, Resolved
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.records import Count, Integer, Seed, Settings, by_kind
 
@@ -18,7 +19,7 @@ class PlaySettings(Settings):
         None,
         description="Cut episodes off here. By default the environment's own limit, or 10,000 without one.",
     )
-    num_envs: Annotated[Integer, Field(ge=1, le=1024)] | None = by_kind(
+    num_envs: Resolved[Annotated[Integer, Field(ge=1, le=1024)]] = by_kind(
         "Most episodes played at once.", vector=32, image=8
     )
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")

@@ -4,6 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
+from peerpl.runtime.settings import Precision
+from peerpl.runtime.records import Observed, Resolved
+from peerpl.envs.spec import EnvSpec
 from peerpl.config.ppo import PPOSettings
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
@@ -38,7 +41,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "ppo": {"steps": None, "gamma": 0.99, "lr": None, "hidden": None, "batch_size": None, "ppo": None},
 }
 ALGORITHM_SETTINGS = {name for settings in ALGORITHMS.values() for name in settings}
-_SHARED_WITH_PPO = ("gamma", "lr", "hidden", "batch_size", "seed")
+_SHARED_WITH_PPO = ("gamma", "lr", "hidden", "batch_size", "seed", "precision")
 # The members of one population may differ in these, and in nothing else.
 _PER_MEMBER = {
     *XiSchedule.model_fields,
@@ -47,12 +50,12 @@ _PER_MEMBER = {
 }
 
 
-class RLConfig(RewardNoise, XiSchedule):
+class RLConfig(RewardNoise, XiSchedule, Precision):
     """Settings of `train_rl`. An optional setting that the algorithm does not use is an error."""
 
     env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
     env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
-    algo: Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"] | None = Field(
+    algo: Resolved[Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"]] = Field(
         None, description="By default dqn, or ppo for images and with --init."
     )
     reward: Literal["true", "noisy", "surrogate", "peer"] | None = Field(
@@ -60,8 +63,8 @@ class RLConfig(RewardNoise, XiSchedule):
         description="What the learner is paid. By default true without noise and surrogate with it, "
         "or peer if a setting of the peer term is given.",
     )
-    xi: Xi | None = Field(None, description="Weight of the peer term; 0.2 by default.")  # type: ignore[assignment]
-    steps: Count | None = Field(
+    xi: Resolved[Xi] = Field(None, description="Weight of the peer term; 0.2 by default.")
+    steps: Resolved[Count] = Field(
         None, description="Environment steps for each seed; for phased-vi, calls of the generative model."
     )
     seeds: Annotated[Integer, Field(ge=1, le=1000)] = Field(1, description="How many seeds to train.")
@@ -74,24 +77,24 @@ class RLConfig(RewardNoise, XiSchedule):
     preset: Literal["table-a2"] | None = Field(
         None, description="As the authors ran Table A2: time limits are terminal, and --noise is --e-plus."
     )
-    gamma: Fraction | None = Field(None, description="Discount.")
-    lr: Positive | None = Field(None, description="Learning rate. Without one, q-learning's decays.")
-    hidden: Layers | None = Field(None, description="Hidden layers, as in 64,64.")
-    batch_size: Annotated[Integer, Field(ge=1, le=4096)] | None = Field(None, description="dqn, ppo: batch.")
+    gamma: Resolved[Fraction] = Field(None, description="Discount.")
+    lr: Resolved[Positive] = Field(None, description="Learning rate. Without one, q-learning's decays.")
+    hidden: Resolved[Layers] = Field(None, description="Hidden layers, as in 64,64.")
+    batch_size: Resolved[Annotated[Integer, Field(ge=1, le=4096)]] = Field(None, description="dqn, ppo: batch.")
     peer_form: Literal["target", "one-step", "two-step", "control"] | None = Field(
         None, description="dqn: where the peer term enters. By default two-step."
     )
-    buffer_size: Count | None = Field(None, description="dqn: transitions in the replay memory.")
-    learning_starts: Count | None = Field(None, description="dqn: steps before the first update.")
-    target_rate: Annotated[Positive, Field(le=1)] | None = Field(None, description="dqn: soft target rate.")
+    buffer_size: Resolved[Count] = Field(None, description="dqn: transitions in the replay memory.")
+    learning_starts: Resolved[Count] = Field(None, description="dqn: steps before the first update.")
+    target_rate: Resolved[Annotated[Positive, Field(le=1)]] = Field(None, description="dqn: soft target rate.")
     exploration: Literal["boltzmann", "epsilon-greedy"] | None = Field(None, description="dqn, q-learning.")
-    temperature: Positive | None = Field(None, description="Of Boltzmann exploration.")
-    epsilon: Annotated[Fraction, Field(lt=1)] | None = Field(None, description="Where epsilon ends, from 1.")
-    exploration_share: Fraction | None = Field(None, description="Share of the run over which epsilon falls.")
+    temperature: Resolved[Positive] = Field(None, description="Of Boltzmann exploration.")
+    epsilon: Resolved[Annotated[Fraction, Field(lt=1)]] = Field(None, description="Where epsilon ends, from 1.")
+    exploration_share: Resolved[Fraction] = Field(None, description="Share of the run over which epsilon falls.")
     time_limit: Literal["bootstrap", "terminal"] | None = Field(
         None, description="dqn, q-learning: what a step at the time limit is."
     )
-    phases: Count | None = Field(None, description="phased-vi: iterations, which share the steps equally.")
+    phases: Resolved[Count] = Field(None, description="phased-vi: iterations, which share the steps equally.")
     ppo: dict[str, JsonValue] | None = Field(
         None, description="ppo: other settings of train-expert, as {num_envs: 4}."
     )
@@ -101,9 +104,9 @@ class RLConfig(RewardNoise, XiSchedule):
     def _yaml_reads_true_as_a_boolean(cls, value: object) -> object:
         return "true" if value is True else value
 
-    def for_task(self, *, images: bool, has_init: bool) -> Self:
+    def for_task(self, env: EnvSpec, *, has_init: bool) -> Self:
         """A copy with the algorithm, the preset and the algorithm's defaults filled in."""
-        algo = self.algo or ("ppo" if images or has_init else "dqn")
+        algo = self.algo or ("ppo" if env.has_images or has_init else "dqn")
         defaults = dict(ALGORITHMS[algo])
         for name in sorted(ALGORITHM_SETTINGS - defaults.keys()):
             if getattr(self, name) is not None:
@@ -116,7 +119,7 @@ class RLConfig(RewardNoise, XiSchedule):
         changes: dict[str, Any] = {"algo": algo, "reward": self.paid}
         defaults["xi"] = 0.2
         if algo == "ppo":
-            defaults["steps"] = 1_400_000 if images else 50_000
+            defaults["steps"] = 1_400_000 if env.has_images else 50_000
         if self.preset:
             if "dqn" not in algo:
                 raise PeerPLError(f"the preset {self.preset} is for dqn and dueling-dqn, not {algo}")
@@ -125,7 +128,7 @@ class RLConfig(RewardNoise, XiSchedule):
         config = self.replace(**changes, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
         if (
             config.update_form in ("one-step", "two-step")
-            and max(given(config.xi), config.xi_final or 0) >= 1
+            and max(config.xi, config.xi_final or 0) >= 1
         ):
             raise PeerPLError(f"the {config.peer_form} peer loss has no minimum for xi >= 1; lower xi")
         return config
@@ -164,11 +167,11 @@ class RLConfig(RewardNoise, XiSchedule):
         checkpoints: dict[str, OutputKind] = {f"seed-{seed}.safetensors": "checkpoint" for seed in seeds}
         return {**checkpoints, METRICS_NAME: "train-rl metrics"}
 
-    def ppo_settings(self, *, images: bool) -> PPOSettings:
+    def ppo_settings(self, env: Observed) -> PPOSettings:
         extra = normalise_keys(self.ppo or {})
         if twice := [name for name in _SHARED_WITH_PPO if name in extra]:
             raise PeerPLError(f"give {twice[0]} as a setting of its own, not under ppo")
         settings = PPOSettings(**extra, **{name: getattr(self, name) for name in _SHARED_WITH_PPO})
-        settings = settings.resolved(images=images)
+        settings = settings.resolved(env)
         settings.check_length(self.steps)
         return settings

@@ -55,19 +55,7 @@ def member(group: h5py.Group, name: str, kind: type) -> h5py.HLObject:
     return child
 
 
-def _dataset(group: h5py.Group, name: str, kinds: str, shape: tuple[int, ...]) -> h5py.Dataset:
-    dataset = member(group, name, h5py.Dataset)
-    where = dataset.name.lstrip("/")
-    if dataset.dtype.kind not in kinds:
-        raise LayoutError(f"{where} has the type {dataset.dtype}")
-    if dataset.shape != shape:
-        raise LayoutError(f"{where} has the shape {dataset.shape}, not {shape}")
-    if _unwritten_bytes(dataset):
-        raise LayoutError(f"{where} declares {dataset.nbytes:,} bytes that the file does not hold")
-    return dataset
-
-
-def _unwritten_bytes(dataset: h5py.Dataset) -> int:
+def unwritten_bytes(dataset: h5py.Dataset) -> int:
     """How much of the dataset's declared size the file cannot account for."""
     where = dataset.name.lstrip("/")
     if dataset.is_virtual or dataset.external:
@@ -91,7 +79,7 @@ def held(dataset: h5py.Dataset) -> h5py.Dataset:
     What was never written reads as the fill value, and a logger may rely on that for a flag that it
     seldom sets. The limit keeps a small file from filling the memory.
     """
-    if unwritten := _unwritten_bytes(dataset):
+    if unwritten := unwritten_bytes(dataset):
         fault = f"{dataset.name.lstrip('/')} declares {unwritten:,} bytes that the file does not hold"
         if unwritten > _MAX_UNWRITTEN_BYTES:
             raise LayoutError(f"{fault}; the limit is {_MAX_UNWRITTEN_BYTES // 2**20} MiB")
@@ -100,29 +88,3 @@ def held(dataset: h5py.Dataset) -> h5py.Dataset:
     return dataset
 
 
-def absent_parts(group: h5py.Group) -> set[str]:
-    """Which of `rewards`, `final_observation` and `ending` the episode is recorded not to have."""
-    return set(text_attribute(group, "absent").split(",")) - {"none"}
-
-
-def checked_length(group: h5py.Group, env: EnvSpec) -> int:
-    """The steps in an episode, once its datasets agree with each other and with `env`. Reads no data."""
-    kinds = "fiub" if isinstance(env.action_space, BoxSpace) else "iu"
-    steps: int = (member(group, "actions", h5py.Dataset).shape or (0,))[0]
-    _dataset(group, "actions", kinds, action_shape := (steps, *env.action_space.shape))
-    if steps == 0:
-        raise LayoutError(f"{group.name.lstrip('/')} has no steps")
-    absent = absent_parts(group)
-    dtype = np.dtype(env.observation_space.dtype)
-    rows = steps + ("final_observation" not in absent)
-    observations = _dataset(group, "observations", dtype.kind, (rows, *env.stored_shape))
-    if observations.dtype.itemsize != dtype.itemsize:
-        raise LayoutError(f"{observations.name.lstrip('/')} has the type {observations.dtype}, not {dtype}")
-    if "rewards" not in absent:
-        _dataset(group, "rewards", "fiu", (steps,))
-    if "ending" not in absent:
-        _dataset(group, "terminations", "biu", (steps,))
-        _dataset(group, "truncations", "biu", (steps,))
-    if "clean_actions" in group:
-        _dataset(group, "clean_actions", kinds, action_shape)
-    return steps

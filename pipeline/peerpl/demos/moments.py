@@ -33,14 +33,18 @@ class Moments:
         # One row at random from each stretch, since even steps could keep meeting one phase of an episode.
         edges = np.arange(size + 1) * total // size
         self._wanted = np.random.default_rng(0).integers(edges[:-1], edges[1:])
-        self._sample = np.empty((size, width))
+        self.sample = np.empty((size, width))
 
     def add(self, rows: Array) -> None:
+        for start in range(0, len(rows), most := max(1, _SAMPLE_VALUES // len(self._sum))):
+            self._add(rows[start : start + most])
+
+    def _add(self, rows: Array) -> None:
         rows = rows.reshape(len(rows), -1).astype(np.float64)
         if not self._count:
             self._origin = rows[0].copy()
         first, last = self._wanted.searchsorted([self._count, self._count + len(rows)])
-        self._sample[first:last] = rows[self._wanted[first:last] - self._count]
+        self.sample[first:last] = rows[self._wanted[first:last] - self._count]
         self._low, self._high = (
             np.minimum(self._low, rows.min(axis=0)),
             np.maximum(self._high, rows.max(axis=0)),
@@ -54,13 +58,13 @@ class Moments:
         """For observations."""
         shift = self._sum / self._count
         mean, std = self._origin + shift, np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
-        fences = observation_fences(self._sample)
+        fences = observation_fences(self.sample)
         if not (spoilt := fences.wild(self.range).any(axis=0)).any():
             return Scale(mean, std, None)
-        ordinary = ~fences.wild(self._sample)
+        ordinary = ~fences.wild(self.sample)
         return Scale(
-            np.where(spoilt, self._sample.mean(axis=0, where=ordinary), mean),
-            np.where(spoilt, self._sample.std(axis=0, where=ordinary), std),
+            np.where(spoilt, self.sample.mean(axis=0, where=ordinary), mean),
+            np.where(spoilt, self.sample.std(axis=0, where=ordinary), std),
             fences._replace(radius=np.where(spoilt, fences.radius, np.inf)),
         )
 
@@ -72,7 +76,7 @@ class Moments:
     def action_range(self) -> Array:
         """As `range`, over the values that are ordinary for a continuous action."""
         ends = []
-        for values, low, high in zip(self._sample.T, self._low, self._high, strict=True):
+        for values, low, high in zip(self.sample.T, self._low, self._high, strict=True):
             values = np.concatenate([values, np.setdiff1d([low, high], values)])
             values = values[ordinary_actions(values)]
             ends.append((values.min(), values.max()))

@@ -5,17 +5,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.runtime.seeds import Stream, generator
 
 # A shorter episode recurs by chance, as a bandit's do. Its copies may be all that is known of a state.
 SHORTEST_COPY = 5
 
 
+_NONE = np.zeros(0, np.int64)
+
+
 class Split(NamedTuple):
-    """Ascending numbers of episodes."""
+    """Ascending numbers of episodes: to learn from, to validate or select on, and to report on."""
 
     train: Array
     held_out: Array
+    reporting: Array = _NONE
 
 
 def split_episodes(
@@ -46,3 +53,22 @@ def split_episodes(
         chosen.append(order[steps[order].argmin()])
     is_held = np.isin(kinds, chosen)
     return Split(episodes[~is_held], episodes[is_held])
+
+
+def split_file(store: Store, share: float, seed: int, *, reporting: bool = False) -> Split:
+    """With `reporting`, the same share is first set aside for that, and no part may be empty."""
+    rest, aside = np.arange(len(store.lengths)), _NONE
+    if reporting:
+        rest, aside, _ = split_episodes(rest, store.lengths, store.digests, share, generator(seed, Stream.REPORT), needed=True)
+    train, held_out, _ = split_episodes(rest, store.lengths, store.digests, share, generator(seed, Stream.SPLIT), needed=reporting)
+    if reporting and not (aside.size and held_out.size):
+        raise PeerPLError(
+            "offline selection needs different episodes to learn from, to select on and to report on, and "
+            "validation above 0. 'peerpl import --episode-length N' cuts long ones up"
+        )
+    return Split(train, held_out, aside)
+
+
+def spread(steps: Array, most: int) -> Array:
+    """Up to `most` of `steps`, evenly spaced."""
+    return steps[:: max(1, -(-len(steps) // most))]

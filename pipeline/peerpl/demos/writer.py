@@ -13,6 +13,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from peerpl.demos.groups import text, write_episode
 from peerpl.demos.episode import Episode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
 from peerpl.envs.spaces import Array
@@ -25,57 +26,13 @@ from peerpl.runtime.own_files import DEMOS_FORMAT
 
 # From 1.10 on, HDF5 checksums its own metadata as well as our chunks.
 _HDF5_VERSIONS = ("v110", "v110")
-# Four Atari frames: small enough to fetch one stack cheaply, large enough to compress well.
-_CHUNK_BYTES = 2**15
 _SHARD_GROUP = "episode"
-
-
-def _text(value: str) -> np.bytes_:
-    """Fixed-length, because HDF5 keeps variable-length strings where no checksum covers them."""
-    return np.bytes_(value.encode())
-
-
-def _store(group: h5py.Group, name: str, values: Array) -> None:
-    rows = min(len(values), max(1, _CHUNK_BYTES // values[:1].nbytes))
-    group.create_dataset(
-        name,
-        data=values,
-        chunks=(rows, *values.shape[1:]),
-        compression="gzip",
-        shuffle=values.itemsize > 1,
-        fletcher32=True,
-        track_times=False,
-    )
-
-
-def _store_episode(group: h5py.Group, episode: Episode) -> None:
-    last_step = np.arange(len(episode)) == len(episode) - 1
-    datasets = {
-        "observations": episode.stored,
-        "actions": episode.actions,
-        "clean_actions": episode.clean_actions,
-        "rewards": episode.rewards,
-    }
-    if episode.ending:
-        datasets["terminations"] = last_step & (episode.ending == "terminated")
-        datasets["truncations"] = last_step & (episode.ending == "truncated")
-    absent = {
-        "rewards": episode.rewards is None,
-        "final_observation": len(episode.stored) == len(episode),
-        "ending": episode.ending is None,
-    }
-    group.attrs["absent"] = _text(",".join(part for part in absent if absent[part]) or "none")
-    if episode.name:
-        group.attrs["name"] = _text(episode.name)
-    for name, values in datasets.items():
-        if values is not None:
-            _store(group, name, values)
 
 
 def write_shard(path: Path, episode: Episode) -> None:
     image = io.BytesIO()
     with uninterrupted(), h5py.File(image, "w", libver=_HDF5_VERSIONS) as file:
-        _store_episode(file.create_group(_SHARD_GROUP), episode)
+        write_episode(file, _SHARD_GROUP, episode)
     write_bytes(path, image.getvalue())
 
 
@@ -147,11 +104,11 @@ def _new_file(out: Path, header: Mapping[str, object]) -> Iterator[tuple[h5py.Fi
 
 def _header(env: EnvSpec, provenance: Mapping[str, object], executed: Executed) -> dict[str, object]:
     return {
-        "format": _text(DEMOS_FORMAT),
+        "format": text(DEMOS_FORMAT),
         "format_version": FORMAT_VERSION,
-        "env": _text(env.model_dump_json()),
-        "provenance": _text(json.dumps(provenance)),
-        "executed": _text(executed),
+        "env": text(env.model_dump_json()),
+        "provenance": text(json.dumps(provenance)),
+        "executed": text(executed),
     }
 
 
@@ -179,4 +136,4 @@ def write_demos(
     """Write a demonstration file in one go, from episodes that could be had again."""
     with _new_file(out, _header(env, provenance, "actions")) as (file, next_group):
         for episode in episodes:
-            _store_episode(file.create_group(next_group(len(episode))), episode)
+            write_episode(file, next_group(len(episode)), episode)

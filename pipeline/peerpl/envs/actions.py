@@ -1,6 +1,7 @@
-"""Actions as labels. A network makes one choice among finitely many for each dimension of an action."""
+"""Actions as labels: one choice among finitely many for each dimension of an action."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,20 +9,23 @@ from pydantic import Field, model_validator
 
 from peerpl.envs.spaces import ActionSpace, Array, BoxSpace
 from peerpl.errors import PeerPLError
-from peerpl.runtime.records import BinCount, Record
+from peerpl.runtime.records import Integer, Record
 
 
 class Bins(Record):
-    """`count` evenly spaced values for each dimension, from `low` to `high` inclusive."""
+    """Up to `count` values for each dimension, from `low` to `high` inclusive. Without `values`, evenly spaced."""
 
-    count: BinCount
+    count: Annotated[Integer, Field(ge=1, le=256)]
     low: Annotated[tuple[float, ...], Field(min_length=1)]
     high: tuple[float, ...]
+    values: tuple[tuple[float, ...], ...] | None = None
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if len(self.low) != len(self.high) or np.greater(self.low, self.high).any():
             raise ValueError("the bins need a low and a high end for each dimension, in that order")
+        if any(not 1 <= len(row) <= self.count or (np.diff(row) <= 0).any() for row in self.values or ()):
+            raise ValueError("the bins' values must ascend, and be no more than their count")
         return self
 
     @classmethod
@@ -30,53 +34,59 @@ class Bins(Record):
             raise PeerPLError("continuous actions are cut into bins, so their space needs finite bounds")
         return cls(count=count, low=tuple(low.ravel().tolist()), high=tuple(high.ravel().tolist()))
 
+    @classmethod
+    def at(cls, values: Sequence[Array]) -> "Bins":
+        rows = tuple(tuple(row.tolist()) for row in values)
+        low, high = (tuple(row[end] for row in rows) for end in (0, -1))
+        return cls(count=max(map(len, rows)), low=low, high=high, values=rows)
+
+    def by_dimension(self) -> list[Array]:
+        if self.values is not None:
+            return list(map(np.array, self.values))
+        return [np.linspace(low, high, self.count) for low, high in zip(self.low, self.high, strict=True)]
+
 
 class ActionCoding:
     """Labels count from 0. They have the shape (n,) for Discrete actions, and otherwise (n, dimensions).
 
     Attributes:
+        values: for each dimension, what its labels stand for.
         sizes: how many labels each dimension has.
-        first, spacing: label k of a dimension stands for `first + k * spacing`.
+        offsets: where each dimension starts when all are laid end to end, as a network's outputs are.
+        flat_values: the values in that layout, in the space's type.
     """
 
     def __init__(self, space: ActionSpace, bins: Bins | None = None) -> None:
         self.space = space
-        dimensions = math.prod(space.shape)
         if isinstance(space, BoxSpace):
-            if bins is None or len(bins.low) != dimensions:
+            self.values = bins.by_dimension() if bins else []
+            if len(self.values) != math.prod(space.shape):
                 raise PeerPLError(f"the network's bins do not fit its actions, {space}")
-            self.first: Array = np.array(bins.low)
-            self.spacing: Array = np.subtract(bins.high, bins.low) / (bins.count - 1)
-            self.sizes = (bins.count,) * dimensions
         else:
-            self.first, last = space.limits()
-            self.spacing = np.ones_like(self.first)
-            self.sizes = tuple(np.ravel(last - self.first + 1).tolist())
-
-    @property
-    def label_shape(self) -> tuple[int, ...]:
-        return self.first.shape
+            ends = (np.ravel(end).tolist() for end in space.limits())
+            self.values = [np.arange(first, last + 1) for first, last in zip(*ends, strict=True)]
+        self.sizes = tuple(map(len, self.values))
+        self.label_shape = (len(self.sizes),) if space.shape or isinstance(space, BoxSpace) else ()
+        self.offsets: Array = np.cumsum((0, *self.sizes[:-1]))
+        flat = np.concatenate(self.values)
+        self.flat_values: Array = (flat if space.dtype.startswith("float") else np.rint(flat)).astype(space.dtype)
 
     def labels(self, actions: Array) -> Array:
-        """For continuous actions, the nearest bin."""
-        if not isinstance(self.space, BoxSpace):
-            return np.asarray(actions - self.first)
-        steps = (actions.reshape(len(actions), -1) - self.first) / np.where(
-            self.spacing, self.spacing, np.inf
-        )
-        return np.asarray(np.rint(steps).clip(0, self.sizes[0] - 1), np.int64)
+        """The nearest for each dimension."""
+        labels = np.empty((len(actions), len(self.sizes)), np.int16)
+        for index, (values, column) in enumerate(zip(self.values, actions.reshape(labels.shape).T, strict=True)):
+            labels[:, index] = np.searchsorted((values[1:] + values[:-1]) / 2, column)
+        return labels.reshape(len(actions), *self.label_shape)
 
     def actions(self, labels: Array) -> Array:
-        values = self.first + labels.reshape(-1, *self.label_shape) * self.spacing
-        if values.dtype.kind == "f" and not self.space.dtype.startswith("float"):
-            values = np.rint(values)
-        return np.asarray(values, self.space.dtype).reshape(-1, *self.space.shape)
+        places = labels.reshape(-1, len(self.sizes)) + self.offsets
+        return self.flat_values.take(places).reshape(-1, *self.space.shape)
 
-    def counts(self, labels: Array) -> Array:
-        """How often each label occurs, one dimension after another, as a network's outputs are laid out."""
-        offsets = np.cumsum((0, *self.sizes[:-1]))
-        return np.bincount((labels.reshape(-1, len(self.sizes)) + offsets).ravel(), minlength=sum(self.sizes))
+    def counts(self, labels: Array, weights: Array | None = None) -> Array:
+        """How often each label occurs, one dimension after another."""
+        columns = zip(labels.reshape(-1, len(self.sizes)).T, self.sizes, strict=True)
+        return np.concatenate([np.bincount(column, weights, size) for column, size in columns])
 
     def by_dimension(self, flat: Array) -> list[Array]:
         """Cut the last axis of such a layout into its dimensions."""
-        return np.split(flat, np.cumsum(self.sizes[:-1]).astype(int), axis=-1)
+        return np.split(flat, self.offsets[1:], axis=-1)

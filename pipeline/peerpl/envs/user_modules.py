@@ -54,7 +54,10 @@ def is_local(name: str) -> bool:
     if spec is None or not (spec.submodule_search_locations or spec.has_location):
         return False
     root = root_of(name)
-    return not _INSTALLED & set(root.parts) and not root.is_relative_to(sysconfig.get_path("stdlib"))
+    if _INSTALLED & set(root.parts) or root.is_relative_to(sysconfig.get_path("stdlib")):
+        return False
+    records = (record.read_bytes() for record in root.glob("*.dist-info/RECORD"))  # of pip install --target
+    return not any(re.search(rf"^{name}(/|\.py,)".encode(), record, re.MULTILINE) for record in records)
 
 
 def _named_in(path: Path) -> Iterator[str]:

@@ -1,29 +1,65 @@
 """The `evaluate` stage."""
 
-import math
-from collections.abc import Callable
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.evaluation.players import load_player
-from peerpl.evaluation.rollouts import Arena, Rollout, Rules, lanes_for
-from peerpl.evaluation.scores import MODES, ModeScores, Scores
-from peerpl.evaluation.statistics import interval
+from peerpl.evaluation.players import Player, load_player
+from peerpl.evaluation.rollouts import Simulators
+from peerpl.evaluation.scores import Scores
+from peerpl.evaluation.scoring import rules_of, scores_of
 from peerpl.evaluation.video import check_video, write_video
-from peerpl.policies.actor import Actor
+from peerpl.policies.networks import Network
+from peerpl.runtime.calls import Call
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.progress import Progress
-from peerpl.runtime.records import given
-from peerpl.runtime.seeds import Stream
 from peerpl.runtime.settings import Runtime
+
+
+def _play(players: Sequence[Player], config: EvaluateConfig, runtime: Runtime) -> list[Scores]:
+    """Several must be able to play in lock step."""
+    env, actors, done = players[0].env, [player.actor for player in players], itertools.count(1)
+    config, is_random = config.resolved(env), actors[0].head.is_random
+    total = (2 if is_random else 1) * len(actors) * config.episodes
+    with (
+        computing(runtime, env) as (device, threads),
+        closing(Simulators(env, threads, for_selection=config.for_selection)) as simulators,
+        Progress("evaluate", total, "episodes", quiet=runtime.quiet) as progress,
+    ):
+        for actor in actors:
+            actor.to(device)
+        greedy = sampled = scores_of(simulators, actors, config, "greedy", lambda: progress.update(next(done)))
+        if is_random:
+            sampled = scores_of(simulators, actors, config, "sampled", lambda: progress.update(next(done)))
+    return [
+        Scores(
+            env=env.name,
+            env_kwargs=env.kwargs,
+            mode=player.actor.mode,
+            sampled=own_sampled,
+            greedy=own_greedy,
+            config=config.model_dump(mode="json"),
+            policy_sha256=next(iter(player.files.values())),
+            training=player.actor.training,
+        )
+        for player, own_sampled, own_greedy in zip(players, sampled, greedy, strict=True)
+    ]
+
+
+def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime) -> None:
+    rules = replace(rules_of(config.resolved(player.env), "greedy"), lanes=1)
+    with (
+        computing(runtime, player.env) as (device, threads),
+        closing(Simulators(player.env, threads, render=True, for_selection=config.for_selection)) as studio,
+    ):
+        write_video(video, studio.film(player.actor.to(device), config.seed, rules), studio[0].frames_per_second)
 
 
 def evaluate(
@@ -38,7 +74,7 @@ def evaluate(
     """Score a policy with sampled and with greedy actions.
 
     Args:
-        policy: a checkpoint, or a stable-baselines3 PPO or A2C zip.
+        policy: a checkpoint, or a stable-baselines3 PPO, A2C or DQN zip.
         config: how many episodes to play, and where.
         out: where to write the scores as JSON.
         video: a .gif or .mp4 to film the first greedy episode to.
@@ -47,108 +83,30 @@ def evaluate(
     """
     runtime, config = runtime or Runtime(), config or EvaluateConfig()
     import_modules(runtime.modules())
-    actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
-    config = config.resolved(images=env.has_images)
+    player = load_player(Path(policy), config, vecnormalize, runtime)
     if video is not None:
         check_video(Path(video))
-
-    modes: dict[str, ModeScores] = {}
-    with (
-        claim([(out, "scores"), (video, "video")], inputs, force=runtime.force),
-        computing(runtime, images=env.has_images) as (device, threads),
-    ):
-        actor.network.to(device)
+    with claim([(out, "scores"), (video, "video")], player.files, force=runtime.force):
         if video is not None:
-            with closing(
-                Arena(actor, env, lanes=1, threads=threads, render=True, for_selection=config.for_selection)
-            ) as studio:
-                write_video(Path(video), studio.film(_rules(config, "greedy")), studio.frames_per_second)
-        with (
-            arena_for(actor, env, config, threads) as arena,
-            Progress("evaluate", len(MODES) * config.episodes, "episodes", quiet=runtime.quiet) as progress,
-        ):
-            for mode in MODES:
-                modes[mode] = score(
-                    arena, config, mode, lambda n: progress.update(len(modes) * config.episodes + n)
-                )
-
-        scores = Scores(
-            env=env.name,
-            env_kwargs=env.kwargs,
-            mode=actor.mode,
-            sampled=modes["sampled"],
-            greedy=modes["greedy"],
-            config=config.model_dump(mode="json"),
-            policy_sha256=inputs[Path(policy)],
-            training=given(actor.training),
-        )
+            _film(player, config, Path(video), runtime)
+        (scores,) = _play([player], config, runtime)
         if out is not None:
             write_json(Path(out), scores.model_dump(mode="json"))
     return scores
 
 
-def arena_for(actor: Actor, env: EnvSpec, config: EvaluateConfig, threads: int) -> closing[Arena]:
-    lanes = lanes_for(config.episodes, config.value("num_envs", images=env.has_images))
-    return closing(Arena(actor, env, lanes=lanes, threads=threads, for_selection=config.for_selection))
-
-
-def _rules(config: EvaluateConfig, mode: str) -> Rules:
-    stream = Stream.SELECT if config.for_selection else Stream.EVALUATE
-    return Rules(seed=config.seed, stream=stream, greedy=mode == "greedy", max_steps=config.max_steps)
-
-
-def score(
-    arena: Arena,
-    config: EvaluateConfig,
-    mode: str,
-    on_episode: Callable[[int], None] = lambda _: None,
-) -> ModeScores:
-    """Play the episodes of one action mode."""
-    outcomes = []
-    for rollout in arena.play(range(config.episodes), _rules(config, mode)):
-        outcomes.append(Outcome.of(rollout))
-        on_episode(len(outcomes))
-    return _summarise(sorted(outcomes), repeats=mode == "greedy" and arena.env.has_few_starts)
-
-
-class Outcome(NamedTuple):
-    """What is kept of an episode. The entropy and top probability are sums over its steps."""
-
-    number: int
-    total: float
-    length: int
-    capped: bool
-    digest: bytes
-    entropy: float
-    top_probability: float
-
-    @classmethod
-    def of(cls, rollout: Rollout) -> "Outcome":
-        return cls(
-            rollout.index,
-            math.fsum(rollout.rewards),
-            len(rollout.rewards),
-            rollout.ending == "truncated",
-            rollout.digest.digest(),
-            rollout.entropy,
-            rollout.top_probability,
-        )
-
-
-def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
-    """With `repeats`, a replay of one episode is no new evidence, and does not narrow the interval."""
-    returns = [outcome.total for outcome in outcomes]
-    lengths = [outcome.length for outcome in outcomes]
-    distinct = {outcome.digest: outcome.total for outcome in outcomes}
-    mean = float(np.mean(returns))
-    top_probability = sum(outcome.top_probability for outcome in outcomes) / sum(lengths)
-    return ModeScores(
-        mean=mean,
-        ci95=interval(list(distinct.values()) if repeats else returns, centre=mean),
-        returns=returns,
-        lengths=lengths,
-        capped=sum(outcome.capped for outcome in outcomes),
-        distinct=len(distinct),
-        entropy=sum(outcome.entropy for outcome in outcomes) / sum(lengths),
-        top_probability=None if math.isnan(top_probability) else top_probability,
-    )
+def evaluate_together(calls: Sequence[Call[EvaluateConfig]], runtime: Runtime) -> list[None]:
+    """For a study, which holds the outputs. MLPs that differ only in their weights play in lock step."""
+    import_modules(runtime.modules())
+    alike: dict[object, list[tuple[Call[EvaluateConfig], Player]]] = defaultdict(list)
+    for call in calls:
+        player = load_player(call.inputs["policy"], call.config, None, runtime)
+        network, key = player.actor.network, str(call.out)
+        if isinstance(network, Network) and network.architecture.encoder == "flat":
+            key = repr((network.architecture, network.view_mask, network.env, player.env, call.config))
+        alike[key].append((call, player))
+    for group in alike.values():
+        scored = _play([player for _, player in group], group[0][0].config, runtime)
+        for (call, _), scores in zip(group, scored, strict=True):
+            write_json(call.out, scores.model_dump(mode="json"))
+    return [None] * len(calls)

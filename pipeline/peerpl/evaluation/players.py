@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.config.play import PlaySettings
 from peerpl.envs.registry import environment_for, resolve, with_sticky
 from peerpl.envs.spec import EnvSpec
@@ -32,7 +33,7 @@ def load_player(policy: Path, config: PlaySettings, vecnormalize: StrPath | None
 
 def _load(policy: Path, config: PlaySettings, vecnormalize: StrPath | None, runtime: Runtime) -> Player:
     if not is_sb3_model(policy):
-        actor = Actor.load(policy)
+        actor = Actor.of(load_checkpoint(policy))
         if vecnormalize is not None:
             raise PeerPLError(f"--vecnormalize is for stable-baselines3 models, and {policy} is a checkpoint")
         return Player(

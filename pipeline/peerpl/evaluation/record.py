@@ -8,11 +8,10 @@ from peerpl.demos.writer import assemble, is_whole_shard, write_shard
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.players import load_player
-from peerpl.evaluation.rollouts import Arena, Rules, lanes_for
-from peerpl.policies.heads import CategoricalHead
+from peerpl.evaluation.rollouts import Rules, Simulators, lanes_for
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath
-from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.runtime.outputs import claim, require_space
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.records import given
@@ -41,17 +40,17 @@ def record(
     modules = import_modules(runtime.modules())
     actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
     greedy = actor.mode == "greedy" if config.greedy is None else config.greedy
-    config = config.replace(greedy=greedy).resolved(images=env.has_images)
-    if config.is_noisy and not isinstance(actor.head, CategoricalHead):
+    config = config.replace(greedy=greedy).resolved(env)
+    if config.is_noisy and actor.head.coding is None:
         raise PeerPLError(
-            f"noise replaces one label by another, and {policy} is a Gaussian policy, which has none"
+            f"noise replaces one label by another, and {policy} has continuous actions without bins"
         )
     rules = Rules(
-        seed=config.seed,
         stream=Stream.RECORD,
         greedy=greedy,
         max_steps=config.max_steps,
-        noise=config.confusions(actor.head.coding.sizes) if isinstance(actor.head, CategoricalHead) else (),
+        noise=config.confusions(actor.head.coding.sizes) if actor.head.coding else (),
+        lanes=lanes_for(config.episodes, config.num_envs),
         execute_noise=config.noise_on == "action",
         keep=True,
     )
@@ -62,24 +61,22 @@ def record(
         "peerpl_version": __version__,
     }
 
-    key = fingerprint(provenance, config.with_secrets(), modules, code_digest(__name__))
+    key = work_key(provenance, config.with_secrets(), modules)
     size = config.episodes * _SMALLEST_EPISODE_BYTES
     with (
         claim([(out, "demonstration file")], inputs, force=runtime.force, size=size),
-        computing(runtime, images=env.has_images) as (device, threads),
+        computing(runtime, env) as (device, threads),
         resume_folder(out, key) as folder,
     ):
         shards = [folder / f"episode-{index}.h5" for index in range(config.episodes)]
         missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]
         done = config.episodes - len(missing)
         written = fresh = 0
-        lanes = lanes_for(config.episodes, given(config.num_envs))
-        actor.network.to(device)
         with (
-            closing(Arena(actor, env, lanes=lanes, threads=threads)) as arena,
+            closing(Simulators(env, threads)) as simulators,
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
-            for rollout in arena.play(missing, rules):
+            for rollout in simulators.play([actor.to(device)], [config.seed], missing, rules):
                 write_shard(shards[rollout.index], rollout.episode())
                 done += 1
                 # The shards to come and the finished file, if the episodes so far are typical.

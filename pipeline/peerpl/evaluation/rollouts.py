@@ -4,11 +4,12 @@ import hashlib
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.atari import games_in_flight
@@ -16,8 +17,15 @@ from peerpl.envs.registry import make_simulator
 from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
+from peerpl.objectives.sampling import sample
 from peerpl.policies.actor import Actor, outputs_of
+from peerpl.policies.heads import Head
+from peerpl.policies.networks import Network
+from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, draw_seed, generator
+
+_MOST_LANES = 160  # for a whole population
+_DRAWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,55 +33,51 @@ class Rules:
     """How episodes are played.
 
     Attributes:
+        lanes: the most that one actor plays at once.
         noise: a confusion matrix for each dimension of the chosen action. It always reaches the label.
         execute_noise: whether the noisy action is also the one executed.
+        measure: whether to note the policy's certainty, and what each episode saw.
         keep: whether to keep observations. That also fixes the size of the network's batch, because the
             size changes how it rounds, and a resumed recording must match an uninterrupted one.
     """
 
-    seed: int
     stream: Stream
     greedy: bool
     max_steps: int | None
+    lanes: int = 1
     noise: Sequence[Array] = ()
     execute_noise: bool = False
+    measure: bool = False
     keep: bool = False
 
 
 class Rollout:
-    """One episode as it is played. `digest` is the same for episodes that saw the same things."""
+    """Episode `index` of actor `member`, as it is played. `digest` is the same for those that saw the same."""
 
-    def __init__(self, index: int, env: EnvSpec, simulator: Simulator, rules: Rules) -> None:
-        self.index, self.simulator = index, simulator
-        self._env, self._rules = env, rules
+    def __init__(self, member: int, index: int, seed: int, env: EnvSpec, simulator: Simulator, rules: Rules) -> None:
+        self.member, self.index, self.simulator = member, index, simulator
+        self._env, self._rules, self._notes_observations = env, rules, rules.keep or rules.measure
         self._cap = rules.max_steps or simulator.step_limit or DEFAULT_STEP_CAP
-        self.rng = generator(rules.seed, rules.stream, index)
+        self.rng = generator(seed, rules.stream, index)
         self.ending: Ending | None = None
         self.rewards: list[float] = []
         self.entropy = self.top_probability = 0.0
         self.digest = hashlib.sha256()
         self._stored = bytearray()
-        self._labels: list[Any] = []
-        self._clean: list[Any] = []
-        self._see(simulator.reset(draw_seed(self.rng)))
+        self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
+        self.observation = simulator.reset(draw_seed(self.rng))
+        self._note()
 
-    def _see(self, observation: Array) -> None:
-        self.observation = observation
-        stored = (observation[-1] if self._env.frame_stack else observation).tobytes()
+    def _note(self) -> None:
+        stored = (self.observation[-1] if self._env.frame_stack else self.observation).tobytes()
         self.digest.update(stored)
         if self._rules.keep:
             self._stored += stored
 
-    def act(self, clean: Any, label: Any, entropy: float, top_probability: float) -> None:
-        self.simulator.send(label if self._rules.execute_noise else clean)
-        self._clean.append(clean)
-        self._labels.append(label)
-        self.entropy += entropy
-        self.top_probability += top_probability
-
     def observe(self) -> None:
-        observation, reward, terminated, truncated = self.simulator.receive()
-        self._see(observation)
+        self.observation, reward, terminated, truncated = self.simulator.receive()
+        if self._notes_observations:
+            self._note()
         self.rewards.append(reward)
         if terminated:
             self.ending = "terminated"
@@ -82,11 +86,11 @@ class Rollout:
 
     def episode(self) -> Episode:
         env = self._env
-        dtype = env.action_space.dtype
+        clean, labels = (np.array(column, env.action_space.dtype) for column in zip(*self.actions, strict=True))
         return Episode(
             stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
-            actions=np.array(self._labels, dtype),
-            clean_actions=np.array(self._clean, dtype) if self._rules.noise else None,
+            actions=labels,
+            clean_actions=clean if self._rules.noise else None,
             rewards=np.array(self.rewards),
             ending=self.ending,
             frame_stack=env.frame_stack,
@@ -98,73 +102,105 @@ def lanes_for(episodes: int, most: int) -> int:
     return math.ceil(episodes / math.ceil(episodes / most))
 
 
-class Arena:
-    """An actor and the simulators that it plays in, one for each lane."""
+def _outputs_for(actors: Sequence[Actor], *, fixed_size: bool) -> Callable[[Array, Array], torch.Tensor]:
+    """From the observations in all lanes, and the numbers of those in use, to the outputs for the latter."""
+    network, device = actors[0].network, actors[0].network.device
+    if len(actors) == 1 and not fixed_size:
+        return lambda observations, lanes: outputs_of(network, observations[lanes], device)
+    if len(actors) == 1:
+        return lambda observations, lanes: outputs_of(network, observations, device)[lanes]
+    population = Population([actor.network for actor in actors if isinstance(actor.network, Network)])
 
-    def __init__(
-        self,
-        actor: Actor,
-        env: EnvSpec,
-        *,
-        lanes: int,
-        threads: int,
-        render: bool = False,
-        for_selection: bool = False,
-    ) -> None:
-        self._actor, self.env, self._in_flight = actor, env, games_in_flight(threads)
-        self._simulators = [
-            make_simulator(env, render=render, for_selection=for_selection) for _ in range(lanes)
-        ]
+    def together(observations: Array, lanes: Array) -> torch.Tensor:
+        by_member = observations.reshape(len(actors), -1, *observations.shape[1:])
+        return outputs_of(population, by_member, device).flatten(0, 1)[lanes]
+
+    return together
+
+
+def _corrupted(head: Head, actions: Array, noise: Sequence[Array], draws: Array) -> Array:
+    assert head.coding is not None
+    labels = head.coding.labels(actions).reshape(len(actions), -1)
+    columns = [sample(matrix[labels[:, d]], draws[:, d]) for d, matrix in enumerate(noise)]
+    return head.coding.actions(np.stack(columns, axis=1))
+
+
+class Simulators:
+    """Copies of one environment, made as they are needed and kept for the next actors."""
+
+    def __init__(self, env: EnvSpec, threads: int, *, render: bool = False, for_selection: bool = False) -> None:
+        self.env, self._in_flight = env, games_in_flight(threads) if env.atari else 1
+        self._options = {"render": render, "for_selection": for_selection}
+        self._made: dict[int, Simulator] = {}
+
+    def __getitem__(self, lane: int) -> Simulator:
+        if lane not in self._made:
+            self._made[lane] = make_simulator(self.env, **self._options)
+        return self._made[lane]
 
     def close(self) -> None:
-        for simulator in self._simulators:
-            simulator.close()
+        while self._made:
+            self._made.popitem()[1].close()
 
-    def play(self, indices: Iterable[int], rules: Rules) -> Iterator[Rollout]:
-        """Yield each episode when it ends."""
-        return itertools.chain.from_iterable(self._rounds(indices, rules))
+    def play(self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules) -> Iterator[Rollout]:
+        """Each actor plays these episodes of its seed, which are yielded as they end.
 
-    def film(self, rules: Rules) -> Iterator[Array]:
-        """The screen after each step of episode 0. The arena must have been made with `render`."""
-        return (self._simulators[0].render() for _ in self._rounds([0], rules))
+        Several play in lock step, and must be MLPs of one architecture.
+        """
+        return itertools.chain.from_iterable(self._rounds(actors, seeds, indices, rules))
 
-    def _rounds(self, indices: Iterable[int], rules: Rules) -> Iterator[list[Rollout]]:
+    def film(self, actor: Actor, seed: int, rules: Rules) -> Iterator[Array]:
+        """The screen after each step of episode 0. The simulators must have been made with `render`."""
+        return (self[0].render() for _ in self._rounds([actor], [seed], [0], rules))
+
+    def _rounds(
+        self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules
+    ) -> Iterator[list[Rollout]]:
         """Step every lane, and yield the episodes that ended. Episode i always takes the same lane."""
-        waiting: list[deque[int]] = [deque() for _ in self._simulators]
-        for index in indices:
-            waiting[index % len(waiting)].append(index)
-        space = self.env.observation_space
-        observations = np.zeros((len(waiting), *space.shape), space.dtype)
+        each = rules.lanes if len(actors) == 1 else lanes_for(rules.lanes, max(1, _MOST_LANES // len(actors)))
+        waiting: list[deque[int]] = [deque() for _ in range(len(actors) * each)]
+        for member, index in itertools.product(range(len(actors)), indices):
+            waiting[member * each + index % each].append(index)
+        space, head = self.env.observation_space, actors[0].head
+        observations = np.full((len(waiting), *space.shape), getattr(space, "start", 0), space.dtype)
+        # Two for each dimension and step, used or not, so that label noise leaves the trajectory as it was.
+        draws, ages = np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions)), np.zeros(len(waiting), int)
+        outputs_at = _outputs_for(actors, fixed_size=rules.keep)
         running: dict[int, Rollout] = {}
-        while running or any(waiting):
-            for lane, queue in enumerate(waiting):
-                if queue and lane not in running:
-                    running[lane] = Rollout(queue.popleft(), self.env, self._simulators[lane], rules)
-            for lane, rollout in running.items():
-                observations[lane] = rollout.observation
-            lanes = list(running)
-            if rules.keep:
-                outputs = outputs_of(self._actor.network, observations)[lanes]
-            else:
-                outputs = outputs_of(self._actor.network, observations[lanes])
-            self._step(list(running.values()), outputs, rules)
-            yield [running.pop(lane) for lane in lanes if running[lane].ending]
+        free = list(range(len(waiting)))
+        while True:
+            for lane in (lane for lane in free if waiting[lane]):
+                member, ages[lane] = lane // each, 0
+                running[lane] = Rollout(member, waiting[lane].popleft(), seeds[member], self.env, self[lane], rules)
+            if not running:
+                return
+            lanes, rollouts = np.fromiter(running, int, len(running)), list(running.values())
+            observations[lanes] = [rollout.observation for rollout in rollouts]
+            places = ages[lanes] % _DRAWS_AT_ONCE
+            for lane in lanes[places == 0].tolist():
+                running[lane].rng.random(out=draws[lane])
+            self._step(rollouts, head, outputs_at(observations, lanes), draws[lanes, places], rules)
+            ages += 1
+            free = [lane for lane, rollout in running.items() if rollout.ending]
+            yield [running.pop(lane) for lane in free]
 
-    def _step(self, rollouts: list[Rollout], outputs: Array, rules: Rules) -> None:
-        # Two draws for each dimension, used or not, so that label noise leaves the trajectory as it was.
-        head = self._actor.head
-        draws = np.array([rollout.rng.random((2, head.dimensions)) for rollout in rollouts])
-        columns = head.choose(outputs, draws, rules.greedy, rules.noise)
+    def _step(self, rollouts: list[Rollout], head: Head, outputs: torch.Tensor, draws: Array, rules: Rules) -> None:
+        uniform = torch.from_numpy(draws[:, 0]).to(outputs.device)
+        clean = head.as_actions(head.mode(outputs) if rules.greedy else head.sample(outputs, uniform))
+        labels = _corrupted(head, clean, rules.noise, draws[:, 1]) if rules.noise else clean
+        if rules.keep:
+            for rollout, pair in zip(rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True):
+                rollout.actions.append(pair)
+        if rules.measure:
+            for rollout, entropy, top in zip(rollouts, *(one.tolist() for one in head.certainty(outputs)), strict=True):
+                rollout.entropy += entropy
+                rollout.top_probability += top
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
-        for rollout, *choice in zip(rollouts, *(column.tolist() for column in columns), strict=True):
+        for rollout, action in zip(rollouts, (labels if rules.execute_noise else clean).tolist(), strict=True):
             if len(in_flight) == self._in_flight:
                 in_flight.popleft().observe()
-            rollout.act(*choice)
+            rollout.simulator.send(action)
             in_flight.append(rollout)
         for rollout in in_flight:
             rollout.observe()
-
-    @property
-    def frames_per_second(self) -> float:
-        return self._simulators[0].frames_per_second

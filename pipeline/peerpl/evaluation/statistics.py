@@ -1,4 +1,4 @@
-"""Means and their intervals."""
+"""Means, their intervals, and when a lead is enough to select by."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,37 @@ import numpy as np
 from scipy.special import stdtrit
 
 
-def interval(values: Sequence[float], centre: float | None = None) -> tuple[float, float] | None:
+Interval = tuple[float, float]
+
+
+def interval(values: Sequence[float], centre: float | None = None) -> Interval | None:
     """Student's 95% interval for the mean of independent `values`, or None for fewer than two."""
     if len(values) < 2:
         return None
     centre = float(np.mean(values)) if centre is None else centre
     half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(len(values))
     return centre - half, centre + half
+
+
+def standard_error(scores: Sequence[Sequence[float]]) -> float:
+    """Of the difference between two rows' means, pooled over a table with a column for each seed or episode."""
+    table = np.array(scores)
+    rows, columns = table.shape
+    if min(rows, columns) < 2:
+        return 0.0
+    # All rows meet the same starts in a column, so what that adds to every one of them is no noise.
+    residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
+    return float(np.sqrt(2 * np.square(residuals).sum() / ((rows - 1) * (columns - 1)) / columns))
+
+
+def selected_row(baseline: Sequence[float], rivals: Sequence[Sequence[float]], *, clearly: bool = False) -> int | None:
+    """The one rule of selection: the first of the best rivals, or None if the baseline is to be kept.
+
+    The best of many equals leads by luck alone, so it must lead by a standard error, or `clearly`: by as many
+    as make a 95% interval.
+    """
+    means = [float(np.mean(row)) for row in rivals]
+    errors = stdtrit(len(baseline) - 1, 0.975) if clearly else 1
+    if not means or max(means) - np.mean(baseline) <= errors * standard_error([baseline, *rivals]):
+        return None
+    return means.index(max(means))

@@ -3,7 +3,7 @@
 import importlib
 import math
 import traceback
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +16,10 @@ from peerpl.execution.runs import Run, Step
 from peerpl.runtime.inputs import unchanged
 from peerpl.runtime.records import Record, given
 from peerpl.runtime.settings import Runtime
-from peerpl.studies.stages import STAGES
-
-_MOST_POLICIES = 200  # a larger population is no faster, and holds more replay memories at once
-
+from peerpl.runtime.calls import Call, load
 
 class Job(Record):
-    """`runs` has the pending steps of each run, by its name. Several have their first steps at once."""
+    """`runs` has the pending steps of each run, by its name."""
 
     runs: dict[str, list[Step]]
     runtime: Runtime
@@ -46,81 +43,58 @@ class Death(NamedTuple):
 
 
 Errors = dict[str, str | None]
-Ending = tuple[Job, Errors | Death]
+Answer = tuple[Job, Errors | Death]
 
 
-def make_jobs(todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Runtime) -> list[Job]:
-    """A job for each run, except that a population is split only as far as size and idle workers ask."""
-    groups: dict[str, list[tuple[str, list[Step]]]] = defaultdict(list)
+def make_jobs(todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Runtime, *, halve: bool = False) -> list[Job]:
+    """A job for each run or population, the largest first. One that may be split is, for idle workers."""
+    groups: dict[str, list[tuple[Run, list[Step]]]] = defaultdict(list)
     for run, steps in todo:
-        untrained = len(steps) == len(run.steps)
-        groups[run.population if run.population and untrained else run.name].append((run.name, steps))
+        groups[run.population or run.name].append((run, steps))
     jobs = []
     for group in groups.values():
-        policies = sum(len(steps[0].files) - 1 for _, steps in group)
-        parts = min(len(group), max(math.ceil(policies / _MOST_POLICIES), workers // len(groups), 1))
-        jobs += [Job(runs=dict(group[part::parts]), runtime=runtime) for part in range(parts)]
+        parts = min(len(group), 2 if halve else max(1, workers // len(groups)) if group[0][0].may_be_split else 1)
+        jobs += [Job(runs={run.name: steps for run, steps in group[part::parts]}, runtime=runtime) for part in range(parts)]
     return sorted(jobs, key=lambda job: -len(job.runs))
 
 
 def perform(job: Job) -> Errors:
-    """Each run's error, or None if it is done."""
+    """Each run's error, or None if it is done. Runs whose next steps have the same code take them together."""
     errors: Errors = dict.fromkeys(job.runs)
-    together = len(job.runs) > 1
-    if together:
-        firsts = [steps[0] for steps in job.runs.values()]
-        errors = dict(zip(job.runs, _attempt_together(firsts, job.runtime), strict=True))
-    for name, steps in job.runs.items():
-        for step in steps[together:]:
-            errors[name] = errors[name] or _attempt(step, job.runtime)
+    left = {name: deque(steps) for name, steps in job.runs.items()}
+    while left := {name: steps for name, steps in left.items() if steps and not errors[name]}:
+        code = max(left.values(), key=len)[0].code
+        names = [name for name, steps in left.items() if steps[0].code == code][: None if code.together else 1]
+        errors.update(zip(names, _attempt([left[name].popleft() for name in names], job.runtime), strict=True))
     return errors
 
 
-def _function(step: Step, name: str) -> Any:
-    return getattr(importlib.import_module(STAGES[step.stage].module), name)
-
-
-@contextmanager
-def _as_planned(step: Step, runtime: Runtime) -> Iterator[None]:
+def _call(steps: list[Step], runtime: Runtime) -> list[object]:
     """A result counts only if its input and the user's modules were the plan's from start to end."""
-    with explaining_the_stack(), unchanged(step.inputs.values()):
-        import_modules(runtime.modules() if step.modules else ())
-        step.check_as_planned()
-        yield
-        step.check_as_planned()
+    first = steps[0]
+    with explaining_the_stack(), unchanged(first.inputs.values()):
+        import_modules(runtime.modules() if first.modules else ())
+        first.check_as_planned()
+        calls = [Call(step.inputs, step.out, load(step.code.config)(**step.settings)) for step in steps]
+        if first.code.alone and len(steps) == 1:
+            results = [load(first.code.alone)(**first.inputs, out=first.out, config=calls[0].config, runtime=runtime)]
+        else:
+            results = load(given(first.code.together))(calls, runtime)
+        first.check_as_planned()
+    return results
 
 
-def _attempt(step: Step, runtime: Runtime) -> str | None:
-    stage = STAGES[step.stage]
+def _attempt(steps: list[Step], runtime: Runtime) -> list[str | None]:
     try:
-        with _as_planned(step, runtime):
-            _function(step, stage.function)(
-                **step.inputs, out=step.out, config=stage.config(**step.settings), runtime=runtime
-            )
-        step.mark_done()
-    except PeerPLError as error:
-        return str(error)
-    except Exception as error:
-        traceback.print_exc()
-        return printable(f"{type(error).__name__}: {error}")
-    return None
-
-
-def _attempt_together(steps: list[Step], runtime: Runtime) -> list[str | None]:
-    stage = STAGES[steps[0].stage]
-    runs = [(step.out, stage.config(**step.settings)) for step in steps]
-    try:
-        with _as_planned(steps[0], runtime):
-            results = _function(steps[0], given(stage.together)[0])(runs, **steps[0].inputs, runtime=runtime)
+        results = _call(steps, runtime)
         for step, result in zip(steps, results, strict=True):
             if not isinstance(result, PeerPLError):
                 step.mark_done()
-    except Exception:
-        # Some run spoilt it for all. Halving finds which, and keeps the others in populations.
-        halves = steps[: len(steps) // 2], steps[len(steps) // 2 :]
-        return [
-            error
-            for half in halves
-            for error in (_attempt_together(half, runtime) if len(half) > 1 else [_attempt(half[0], runtime)])
-        ]
+    except Exception as error:
+        if len(steps) > 1:  # halving finds which run spoilt it for all, and keeps the others together
+            return [*_attempt(steps[: len(steps) // 2], runtime), *_attempt(steps[len(steps) // 2 :], runtime)]
+        if isinstance(error, PeerPLError):
+            return [str(error)]
+        traceback.print_exc()
+        return [printable(f"{type(error).__name__}: {error}")]
     return [str(result) if isinstance(result, PeerPLError) else None for result in results]

@@ -14,9 +14,10 @@ from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from typing import IO, cast
 
-from peerpl.execution.jobs import Death, Ending, Job
+from peerpl.execution.jobs import Death, Answer, Job
 from peerpl.runtime.interrupts import tidying
-from peerpl.runtime.settings import Runtime, available_cores
+from peerpl.runtime.settings import Runtime
+from peerpl.runtime.hardware import available_cores, gpus
 
 SECONDS_TO_TIDY = 3.0
 
@@ -29,8 +30,9 @@ def thread_limits(threads: int) -> dict[str, str]:
 class Worker:
     """A process that imports torch once and then takes one job at a time."""
 
-    def __init__(self, threads: int) -> None:
-        environment = {**os.environ, **thread_limits(threads)}
+    def __init__(self, threads: int, gpu: str | None) -> None:
+        self.gpu = gpu
+        environment = {**os.environ, **thread_limits(threads), **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})}
         environment["PYTHONPATH"] = os.pathsep.join(path or os.curdir for path in sys.path)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "peerpl.execution.worker"],
@@ -51,7 +53,7 @@ class Worker:
         with suppress(BrokenPipeError):  # `receive` will report the death
             print(job.model_dump_json(), file=self._requests, flush=True)
 
-    def receive(self) -> Ending:
+    def receive(self) -> Answer:
         if (line := self.answers.readline()).endswith("\n"):
             return self._job, json.loads(line)
         code = self._process.wait()
@@ -70,7 +72,7 @@ class Worker:
 
 
 class LocalPool:
-    """Workers on this machine, which divide its cores among them."""
+    """Workers on this machine, which divide its cores, its memory and its GPUs among them."""
 
     retries = 1
 
@@ -78,17 +80,20 @@ class LocalPool:
         cores = available_cores()
         self.workers = max(1, min(workers or cores // (runtime.threads or 1), most))
         self.threads = runtime.threads or max(1, cores // self.workers)
+        self._budget, self._gpus = runtime.budget_mib(self.workers), [] if runtime.device == "cpu" else gpus()
+        self._all: list[Worker] = []
         self._idle: list[Worker] = []
         self._started = ExitStack()
 
-    def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
+    def work(self, waiting: deque[Job]) -> Generator[Answer, None, None]:
         with selectors.DefaultSelector() as busy:
 
             def assign() -> None:
                 while waiting and len(busy.get_map()) < self.workers:
                     worker = self._take()
                     busy.register(worker.answers, selectors.EVENT_READ, worker)
-                    worker.send(waiting.popleft())
+                    job = waiting.popleft()
+                    worker.send(job.model_copy(update={"runtime": job.runtime.replace(memory_budget=self._budget)}))
 
             try:
                 assign()
@@ -108,7 +113,8 @@ class LocalPool:
             if (worker := self._idle.pop()).alive:
                 return worker
             worker.close()
-        worker = Worker(self.threads)
+        in_use = [worker.gpu for worker in self._all if worker.alive]
+        self._all.append(worker := Worker(self.threads, min(self._gpus, key=in_use.count, default=None)))
         self._started.enter_context(tidying(worker.close))
         return worker
 

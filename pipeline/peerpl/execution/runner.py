@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Protocol, Self
 
 from peerpl.errors import PeerPLError
-from peerpl.execution.jobs import Death, Ending, Job, make_jobs
+from peerpl.execution.jobs import Death, Answer, Job, make_jobs
 from peerpl.execution.pool import LocalPool
 from peerpl.execution.runs import Run, Step
 from peerpl.runtime.extras import require_extra
@@ -22,7 +22,7 @@ class Pool(Protocol):
     workers: int
     retries: int
 
-    def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
+    def work(self, waiting: deque[Job]) -> Generator[Answer, None, None]:
         """Empty `waiting`, which may grow between endings. Closing this early stops the jobs under way."""
 
     def close(self) -> None: ...
@@ -126,11 +126,11 @@ class Runner:
                     if not (steps := by_name[name].pending()):
                         yield name, None
                     elif halve or retried[name] < self._pool.retries:
-                        retried[name] += not halve
+                        retried[name] += 0 if halve else 1
                         again.append((by_name[name], steps))
                     else:
                         yield name, f"{outcome.cause}, and retrying did not help"
                 if again:
                     others = f" and {len(again) - 1} more" if len(again) > 1 else ""
                     note(f"retrying {again[0][0].name}{others}: {outcome.cause}")
-                    waiting.extend(make_jobs(again, 2 if halve else 1, runtime))
+                    waiting.extend(make_jobs(again, 1, runtime, halve=halve))

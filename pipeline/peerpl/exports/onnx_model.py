@@ -22,32 +22,13 @@ from peerpl.policies.networks import Network
 from peerpl.runtime.files import write_bytes
 from peerpl.version import __version__
 
-OUTPUTS = ("action", "probabilities")
-
-
-def _probabilities(values: Tensor, exploration: Exploration) -> Tensor:
-    if isinstance(exploration, Boltzmann):
-        return (values / exploration.temperature).softmax(dim=1)
-    best = (values == values.amax(dim=1, keepdim=True)).float()
-    return (1 - exploration.epsilon) * best / best.sum(
-        dim=1, keepdim=True
-    ) + exploration.epsilon / best.shape[1]
-
-
-def _sampled(probabilities: Tensor) -> Tensor:
-    cumulative = probabilities.cumsum(dim=1)
-    total = cumulative.amax(dim=1, keepdim=True)  # torch 2.6 cannot export a slice along the batch
-    return (cumulative >= (1 - torch.rand_like(total)) * total).float().argmax(dim=1)
-
-
 class _Acting(nn.Module):
     """What `Policy.predict` and `Policy.probabilities` compute, in operations that ONNX has."""
 
     def __init__(self, header: Header, network: Network) -> None:
         super().__init__()
-        self.network, self._coding = network, network.head.coding
+        self.network = network
         self._space, self._greedy = header.env.observation_space, header.mode == "greedy"
-        self._exploration = header.architecture.exploration or Boltzmann()
         # Runtimes lack many operations on small integers, and float32 would round a value such as a time.
         self._float = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
 
@@ -58,17 +39,16 @@ class _Acting(nn.Module):
             return torch.cat(pieces, dim=1)
         return inputs[0] if isinstance(self._space, DiscreteSpace) else inputs[0].to(self._float)
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        coding = self._coding
-        pieces = self.network.logits(self._observations(inputs)).split(list(coding.sizes), dim=1)
-        probabilities = [_probabilities(piece, self._exploration) for piece in pieces]
-        labels = [x.argmax(dim=1) for x in pieces] if self._greedy else list(map(_sampled, probabilities))
-        actions = torch.tensor(coding.first) + torch.stack(labels, dim=1) * torch.tensor(coding.spacing)
-        if isinstance(coding.space, BoxSpace) and not coding.space.dtype.startswith("float"):
-            actions = actions.round()
-        actions = actions.to(getattr(torch, coding.space.dtype)).reshape(-1, *coding.space.shape)
-        padded = [functional.pad(x, (0, max(coding.sizes) - x.shape[1])) for x in probabilities]
-        return actions, torch.stack(padded, dim=1) if coding.label_shape else padded[0]
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        head, outputs = self.network.head, self.network(self._observations(inputs))
+        values = head.mode(outputs)
+        if not self._greedy:
+            values = head.sample(outputs, torch.rand_like(values, dtype=torch.float32))
+        actions = values.to(getattr(torch, head.space.dtype)).reshape(-1, *head.space.shape)
+        if head.coding is None:
+            return (actions,)
+        probabilities = head.probabilities(outputs)
+        return actions, probabilities if head.coding.label_shape else probabilities.flatten(1)
 
 
 @contextmanager
@@ -107,7 +87,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
             examples,
             dynamo=True,
             input_names=list(parts),
-            output_names=OUTPUTS,
+            output_names=["action", "probabilities"] if network.head.coding else ["action"],
             dynamic_shapes=(tuple({0: batch} for _ in examples),),
             opset_version=18,
             verbose=False,

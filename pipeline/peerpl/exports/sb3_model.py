@@ -15,17 +15,18 @@ from stable_baselines3.common.policies import (
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from torch import nn
 
+from peerpl.policies.heads import BinsHead, Head, PointHead
 from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.spaces import BoxSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.portable import portable
 from peerpl.exports.sb3_archive import archive_of
-from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_vectors
+from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_point, fold_vectors, sb3_weights
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import MAX_PARAMETERS, Header
-from peerpl.policies.networks import weights_of
+from peerpl.policies.networks import ACTIVATIONS
 from peerpl.policies.sb3_inputs import as_declared, channels_first, inputs_for, parts_of
 from peerpl.policies.sb3_saved_spaces import SavedPart
 from peerpl.policies.sb3_zip import Exported
@@ -74,10 +75,16 @@ def _flat_extractor(saved: Saved) -> type[nn.Module]:
     return CombinedExtractor if names_fit and not any(p.is_image for p in saved.values()) else FlatExtractor
 
 
-def _check_holds(header: Header, saved: Saved, soft: bool) -> None:
+def _check_holds(header: Header, head: Head, saved: Saved, soft: bool) -> None:
     env, architecture = header.env, header.architecture
     if any(np.any(getattr(space, "start", 0)) for space in (env.observation_space, env.action_space)):
         fault = f"SB3 needs spaces that start at 0, unlike {env.name}'s"
+    elif not isinstance(head, BinsHead | PointHead):
+        fault = f"SB3 has no policy with the head {architecture.head}"
+    elif isinstance(head, PointHead) and not env.action_space.dtype.startswith("float"):
+        fault = "SB3 cannot round continuous actions to whole numbers"
+    elif isinstance(head, PointHead) and not np.isfinite(env.action_space.limits()).all():
+        fault = "SB3 needs continuous actions to have bounds"
     elif architecture.encoder != "flat" and not _suits_cnn(env, saved[None]):
         fault = f"SB3's CNN cannot take observations of {env.observation_space}"
     elif (width := sum(sum(p.sizes) for p in saved.values())) * max(
@@ -102,7 +109,7 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
     architecture = header.architecture
     options: dict[str, Any] = {
         "net_arch": list(architecture.hidden),
-        "activation_fn": nn.Tanh if architecture.activation == "tanh" else nn.ReLU,
+        "activation_fn": ACTIVATIONS[architecture.activation],
         "features_extractor_class": extractor,
         "normalize_images": extractor is NatureCNN and is_bytes(header.env.observation_space),
     }
@@ -115,16 +122,16 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
 
 def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     header, network = load_checkpoint(checkpoint)
-    env, weights, greedy = header.env, weights_of(network), header.mode == "greedy" and not soft
+    env, weights, greedy = header.env, sb3_weights(network), header.mode == "greedy" and not soft
     saved, observations = _observations(env)
-    _check_holds(header, saved, soft)
+    _check_holds(header, network.head, saved, soft)
     extractor: type[nn.Module] = NatureCNN
     if header.architecture.encoder == "flat":
         extractor = _flat_extractor(saved)
         fold_vectors(header, weights, inputs_for(saved, env))
     else:
         fold_images(header, weights)
-    fold_outputs(header, weights, greedy=greedy)
+    (fold_outputs if network.head.coding else fold_point)(header, weights, greedy=greedy)
 
     policy_class, options = _policy_class(header, extractor, greedy)
     own_spaces = {"observation_space": observations, "action_space": gym_space(env.action_space)}

@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from peerpl.policies.networks import Network, new_network, weights_of
+from peerpl.policies.upgrade import renamed, sb3_names
+from peerpl.runtime.records import given
 from peerpl.envs.spaces import Array, DiscreteSpace, MultiDiscreteSpace, is_bytes
 from peerpl.envs.views import hidden_entries
 from peerpl.errors import PeerPLError
@@ -20,6 +23,15 @@ from peerpl.policies.sb3_inputs import Inputs
 _SHARPNESS = 2.0**40
 # Deviations between a column's mean and 0. At this many, float32 is off by a thousandth of a deviation.
 _FARTHEST_MEAN = 2**14
+
+
+def sb3_weights(network: Network) -> dict[str, Tensor]:
+    """Under SB3's names. PPO needs a critic, so a network without one gets an untrained one."""
+    architecture = network.architecture.model_copy(update={"critic": True})
+    with torch.random.fork_rng(devices=[]):
+        weights = weights_of(network if network.critic else new_network(network.env, architecture, seed=0))
+    starts = {ours: theirs for theirs, ours in sorted(sb3_names(len(architecture.hidden)).items(), key=lambda p: -len(p[1]))}
+    return {renamed(name, starts): weight for name, weight in {**weights, **weights_of(network)}.items()}
 
 
 def _check_precision(header: Header, deviations: Array) -> None:
@@ -74,3 +86,12 @@ def fold_outputs(header: Header, weights: dict[str, Tensor], *, greedy: bool) ->
     temperature = exploration.temperature if isinstance(exploration, Boltzmann) else 1
     factor = _SHARPNESS if greedy else 1 / temperature
     weights.update({"action_net.weight": weight * factor, "action_net.bias": bias * factor})
+
+
+def fold_point(header: Header, weights: dict[str, Tensor], *, greedy: bool) -> None:
+    """The action becomes a Gaussian's mean. Its deviation is negligible, or else that of the demonstrations."""
+    scale = given(header.architecture.action_scale)
+    mean, std = (torch.tensor(values, dtype=torch.float64) for values in (scale.mean, scale.std))
+    weights["action_net.weight"] = weights["action_net.weight"] * std[:, None]
+    weights["action_net.bias"] = weights["action_net.bias"] * std + mean
+    weights["log_std"] = (std / _SHARPNESS if greedy else std).log()

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from peerpl.objectives.schedules import XIS
 from peerpl.objectives.neighbours import is_shared
 
 Values = NDArray[Any]
 
-XIS = (0.5, 0.75, 1.0)
 LEAST_LABELS = 300
 LEAST_INFLATION = 0.1  # of a biased label's share, over the share of its action
 

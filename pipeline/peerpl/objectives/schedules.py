@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from peerpl.runtime.records import Fraction, Number, Settings
 
 Xi = Annotated[Number, Field(ge=0, le=10)]
+XIS = (0.5, 0.75, 1.0)  # those that are tried beside 0
 
 _DEFAULT_SPANS = {"warm-up": (0.0, 0.25), "window": (0.25, 0.75)}
 

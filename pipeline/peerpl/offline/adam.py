@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
+from peerpl.compat import fused_adam
+
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class LeanAdam:
-    """torch's fused Adam kernel without `torch.optim`, whose hooks and checks take three times as long as
-    the update of an MLP, and whose first use imports the compiler. It gives the same numbers.
-    """
+    """torch's fused Adam kernel, without the overhead of `torch.optim`. It gives the same numbers."""
 
     def __init__(self, parameters: Iterable[torch.Tensor], lr: float, eps: float) -> None:
         self._parameters = list(parameters)
@@ -31,20 +31,6 @@ class LeanAdam:
 
     def step(self) -> None:
         active = [(p, grad, self.state_of(p)) for p in self._parameters if (grad := p.grad) is not None]
-        first, second, steps = ([state[name] for *_, state in active] for name in (*_MOMENTS, "step"))
+        states = [[state[name] for *_, state in active] for name in (*_MOMENTS, "step")]
         with torch.no_grad():
-            torch._foreach_add_(steps, 1)
-            torch._fused_adam_(
-                [parameter for parameter, *_ in active],
-                [gradient for _, gradient, _ in active],
-                first,
-                second,
-                [],
-                steps,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=0.0,
-                amsgrad=False,
-                maximize=False,
-                **self.param_groups[0],
-            )
+            fused_adam([one[0] for one in active], [one[1] for one in active], states, **self.param_groups[0])

@@ -1,173 +1,204 @@
-"""One run of offline cloning: its data, its network, and all that happens between gradient steps."""
+"""Cloning a file with a population: its members' data, their networks, and their curves."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from peerpl.config.bc import BCConfig, CloneSettings
-from peerpl.demos.batch import Batch
-from peerpl.demos.batches import spread
-from peerpl.demos.corpus import Corpus
+from peerpl.config.bc import BCConfig
+from peerpl.config.methods import HEADS
+from peerpl.demos.action_scales import bins_for, ordinary_actions
+from peerpl.demos.sampler import Batch, Draws, Sampler
+from peerpl.demos.splits import Split, spread
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
-from peerpl.objectives.peer_loss import PeerLoss
-from peerpl.offline.snapshot import Snapshot, training_state
-from peerpl.online.peer_bc import PeerBC
-from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Architecture, Curve, Header, Standardisation, Training, architecture_for
+from peerpl.offline.losses import Losses
+from peerpl.offline.trainer import Parts, Point, Trainer, cosine
+from peerpl.offline.weighers import draws_for
+from peerpl.policies.checkpoint import Checkpoint
+from peerpl.policies.header import Architecture, Header, Standardisation, Training, architecture_for
 from peerpl.policies.init import Init
-from peerpl.policies.networks import build_network
+from peerpl.policies.networks import Network, new_network
+from peerpl.policies.stacked import Population
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import write_bytes
-from peerpl.runtime.fingerprint import code_digest, fingerprint
 from peerpl.runtime.progress import Progress
-from peerpl.runtime.records import given
-from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
 
-_CURVE_POINTS = 50
-_LEAST_STEPS_PER_POINT = 100
-_VALIDATION_STEPS = 2048
-_VALIDATION_BYTES = 2**24
+_VALIDATION_STEPS, _VALIDATION_BYTES, _VALIDATION_PIECE_BYTES = 2048, 2**24, 2**22
 # The peer term stops pushing at a probability of 1e-8, or 18 nats, so no sound run comes near this.
-_DIVERGED_CROSS_ENTROPY = 1000.0
+_DIVERGED = 1000.0
 
 
-def architecture_of(corpus: Corpus, config: CloneSettings) -> Architecture:
+class Member(NamedTuple):
+    """One clone's resolved settings, the steps that it draws, and those that it is validated on."""
+
+    config: BCConfig
+    draws: Draws
+    validation_steps: Array
+
+
+def members_for(store: Store, configs: Sequence[BCConfig], split: Split) -> list[Member]:
+    most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // store.env.observation_bytes))
+    validation_steps = spread(store.steps_of(split.held_out), most)
+    draws = draws_for(store, store.steps_of(split.train), configs)
+    return [Member(config, own, validation_steps) for config, own in zip(configs, draws, strict=True)]
+
+
+def architecture_of(store: Store, config: BCConfig) -> Architecture:
     """`config` must be resolved."""
-    architecture = architecture_for(corpus.env, given(config.hidden), corpus.bins)
-    if not config.standardise or (scale := corpus.table.scale) is None:
-        return architecture
-    standardisation = Standardisation.of(scale.mean, scale.std, corpus.env.observation_space.dtype)
-    return architecture.model_copy(update={"standardisation": standardisation})
+    fitted: dict[str, object] = {"head": config.head, "activation": config.activation}
+    if config.standardise and store.scale:
+        fitted["standardisation"] = Standardisation.of(store.scale.mean, store.scale.std)
+    if HEADS[config.head].targets == "values":
+        actions = ordinary_actions(store)
+        fitted["action_scale"] = Standardisation.of(actions.mean(axis=0), actions.std(axis=0))
+    elif config.bins:
+        fitted["bins"] = bins_for(store, config.bins)
+    return architecture_for(store.env, config.hidden, **fitted)
+
+
+def header_of(store: Store, network: Network, config: BCConfig, steps: int, curve: list[Point]) -> Header:
+    """A clone is greedy until something selects another mode."""
+    training = Training(stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=store.summary)
+    curve = [point for point in curve if (point["step"] or 0) <= steps]
+    return Header(env=network.env, architecture=network.architecture, mode="greedy", training=training, curve=curve)
+
+
+class _Cloning:
+    """A population in training, and all that happens between its gradient steps."""
+
+    def __init__(
+        self, store: Store, members: Sequence[Member], networks: list[Network], marks: Sequence[int]
+    ) -> None:
+        self._store, self._members, config = store, members, members[0].config
+        self.population, device = Population(networks), networks[0].device
+        self.population.encoder.bfloat16 = config.precision == "bf16"
+        actions, head = store.actions, self.population.head
+        if isinstance(store.env.action_space, BoxSpace):
+            actions = actions.reshape(len(actions), -1).clip(*ordinary_actions(store)[:2])
+        targets = head.targets(actions)
+        self.sampler = Sampler(store, {"targets": targets}, device)
+        self._losses = Losses([one.config for one in members], [one.draws for one in members], head, targets, device)
+        # Members are validated on rows of one length, each cut back to its own steps afterwards.
+        longest = max(len(one.validation_steps) for one in members)
+        rows = np.stack([np.resize(one.validation_steps, longest) for one in members])
+        self._validation = self.sampler.batch(rows) if longest else None
+        self.kept = {
+            f"{step}:{name}": torch.zeros_like(weight)
+            for step in marks[:-1]
+            for name, weight in self.population.named_parameters()
+        }
+        self._marks = marks
+
+    def objective(self, batch: Batch, step: int) -> Parts:
+        return self._losses(self.population(batch["observations"]), batch["targets"], step)
+
+    def after_step(self, trainer: Trainer, is_point: bool) -> bool:
+        if trainer.step in self._marks[:-1]:
+            for name, weight in self.population.named_parameters():
+                self.kept[f"{trainer.step}:{name}"].copy_(weight.detach())
+        if not is_point:
+            return True
+        for curve, member, figures in zip(trainer.curves, self._members, self._validate(trainer.step - 1), strict=True):
+            curve[-1] = {"step": trainer.step, "xi": member.config.xi_at_step(trainer.step - 1), **curve[-1], **figures}
+        return not all(self._divergence(curve) for curve in trainer.curves)
+
+    @torch.inference_mode()
+    def _validate(self, step: int) -> list[Point]:
+        points: list[Point] = [{} for _ in self._members]
+        if self._validation is None:
+            return points
+        size = max(1, _VALIDATION_PIECE_BYTES // self._store.env.observation_bytes)
+        outputs = torch.cat([self.population(piece) for piece in self._validation["observations"].split(size, 1)], 1)
+        for row, (point, member) in enumerate(zip(points, self._members, strict=True)):
+            if count := len(member.validation_steps):
+                own, targets = outputs[row, :count], self._validation["targets"][row, :count]
+                figures = self._losses.of_member(row, own, targets, step) | self.population.head.assess(own, targets)
+                point.update({f"val_{name}": value.item() for name, value in figures.items()})
+        return points
+
+    def _divergence(self, curve: list[Point]) -> DivergedError | None:
+        for point in curve:
+            step, error = int(point["step"] or 0), point.get("cross_entropy", point["loss"]) or 0
+            if not all(math.isfinite(value or 0) for value in point.values()):
+                return DivergedError.at(step, "the loss is NaN or infinite")
+            if error > _DIVERGED * self.population.head.dimensions:
+                return DivergedError.at(step, f"the error has grown to {error:.3g}")
+        return None
+
+    def results(self, curves: list[list[Point]]) -> list[list[Checkpoint] | DivergedError]:
+        self.population.encoder.bfloat16 = False
+        by_mark = []
+        for step in reversed(self._marks):
+            if step != self._marks[-1]:
+                self.population.load_state_dict(
+                    {name: self.kept[f"{step}:{name}"] for name, _ in self.population.named_parameters()}
+                )
+            by_mark.append((step, [self.population.member(row) for row in range(len(curves))]))
+        return [
+            self._divergence(curve)
+            or [
+                Checkpoint(header_of(self._store, networks[row], member.config, step, curve), networks[row])
+                for step, networks in reversed(by_mark)
+            ]
+            for row, (member, curve) in enumerate(zip(self._members, curves, strict=True))
+        ]
 
 
 def clone(
-    corpus: Corpus,
-    out: Path,
-    config: BCConfig,
+    store: Store,
+    members: Sequence[Member],
     runtime: Runtime,
+    folder: Path | None,
     *,
+    checkpoints: int = 1,
     init: Init | None = None,
     view_mask: ViewMask | None = None,
-    keep: Mapping[int, Path] | None = None,
-    reporting_seed: int | None = None,
-) -> None:
-    """Write a clone to `out`, which the caller has claimed. `config` must have its xi.
+    label: str = "train-bc",
+) -> list[list[Checkpoint] | DivergedError]:
+    """Train members with the same `population`. Gives each one's evenly spaced checkpoints, or its error.
 
-    It may start from a policy, see a view, keep the checkpoints of earlier steps, or leave out the episodes
-    that a comparison reports on. `init` and the view are not in the resume key, so `out` must differ where
-    they do.
+    Args:
+        store: the file.
+        members: what each learns from, and how.
+        runtime: how to run.
+        folder: where the run resumes from, if it is to. No other run may use it.
+        checkpoints: how many to give. The last is the end of the run.
+        init: a policy to start from.
+        view_mask: what they cannot see.
+        label: what the progress calls it.
     """
-    env, keep = corpus.env, keep or {}
-    config = config.resolved(images=env.has_images)
-    steps = given(config.steps)
-    training = Training(
-        stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=corpus.summary
-    )
-    episodes, held_out = corpus.split(config.validation, config.seed, reporting_seed=reporting_seed)
-    episodes = corpus.best_of(episodes, config.top)
-
-    with (
-        computing(runtime, images=env.has_images) as compute,
-        resume_folder(
-            out,
-            fingerprint(training.model_dump(mode="json"), list(keep), reporting_seed, code_digest(__name__)),
-        ) as folder,
-    ):
-        table, architecture = corpus.table, init.architecture if init else architecture_of(corpus, config)
-        most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // env.observation_bytes))
-        reserved, taught = spread(table.steps_of(held_out), most), table.steps_of(episodes)
-
-        torch.manual_seed(config.seed)
-        network = build_network(env, architecture).to(compute.device)
-        if init:
-            init.copy_to(network)
-        network.set_view(view_mask)
-        learner = PeerBC(
-            network, table.frequencies(taught), lr=given(config.lr), batch_size=config.batch_size, q=config.q
+    config = members[0].config
+    architecture = init.architecture if init else architecture_of(store, config)
+    with computing(runtime, store.env) as compute:
+        networks = [new_network(store.env, architecture, one.config.seed).to(compute.device) for one in members]
+        for network in networks:
+            if init:
+                init.copy_to(network)
+            network.set_view(view_mask)
+        cloning = _Cloning(store, members, networks, config.marks(checkpoints))
+        trainer = Trainer(
+            cloning.population,
+            cloning.objective,
+            members=len(members),
+            steps=config.steps,
+            rate=cosine(config.lr, config.steps) if config.lr_schedule == "cosine" else lambda _: config.lr,
+            folder=folder,
+            save_every=runtime.save_every,
+            kept=dict(cloning.kept),
         )
-        snapshot = Snapshot(folder, training_state(network, learner.optimizer), runtime.save_every)
-
-        def save(path: Path) -> None:
-            so_far = training.model_copy(update={"steps": monitor.step})
-            header = Header(
-                env=env, architecture=architecture, mode="greedy", training=so_far, curve=monitor.curve
-            )
-            save_checkpoint(path, header, network)
-
-        def after_step() -> None:
-            monitor.after_step(progress)
-            if monitor.step in keep:
-                save(folder / f"step-{monitor.step}")
-            monitor.save_if_due()
-
-        monitor = Monitor(learner, config, table.read(reserved) if len(reserved) else None, snapshot)
-        if monitor.step < steps:
-            batches = table.batches(
-                taught, config.batch_size, config.seed, monitor.step, steps, len(reserved)
-            )
-            with Progress("train-bc", steps, "steps", done=monitor.step, quiet=runtime.quiet) as progress:
-                learner.train(batches, steps - monitor.step, after_step)
-        for step, path in keep.items():
-            write_bytes(path, (folder / f"step-{step}").read_bytes())
-        save(out)
+        batches = cloning.sampler.batches([one.draws for one in members], config.batch_size, trainer.step, config.steps)
+        with Progress(label, config.steps, "steps", done=trainer.step, quiet=runtime.quiet) as progress:
+            trainer.run(batches, lambda is_point: cloning.after_step(trainer, is_point), progress)
+        return cloning.results(trainer.curves)
 
 
-class Monitor:
-    """All that happens between gradient steps: the xi schedule, curves, divergence and saving.
-
-    Creating one resumes from `snapshot`, if that holds anything.
-    """
-
-    def __init__(
-        self, learner: PeerBC, config: BCConfig, validation: Batch | None, snapshot: Snapshot
-    ) -> None:
-        self._learner, self._config, self._validation, self._snapshot = learner, config, validation, snapshot
-        self._steps = given(config.steps)
-        self._steps_per_point = max(_LEAST_STEPS_PER_POINT, self._steps // _CURVE_POINTS)
-        saved = snapshot.restore() or {"step": 0, "curve": [], "sums": [0.0] * len(PeerLoss._fields)}
-        self.step: int = saved["step"]
-        self.curve: Curve = saved["curve"]
-        self._sums: list[float] = saved["sums"]
-        self._schedule()
-
-    def _schedule(self) -> None:
-        self._learner.xi = self._config.xi_at(self.step / max(1, self._steps - 1))
-
-    def after_step(self, progress: Progress) -> None:
-        self.step += 1
-        loss, cross_entropy, _ = parts = self._learner.parts
-        self._check(loss, cross_entropy)
-        self._sums = [total + part for total, part in zip(self._sums, parts, strict=True)]
-        figures = None
-        if self.step % self._steps_per_point == 0 or self.step == self._steps:
-            point = self._add_point()
-            figures = {name: point.get(name) for name in ("loss", "cross_entropy", "val_accuracy")}
-        self._schedule()
-        progress.update(self.step, figures)
-
-    def save_if_due(self) -> None:
-        if self._snapshot.due():
-            self._snapshot.save({"step": self.step, "curve": self.curve, "sums": self._sums})
-
-    def _check(self, loss: float, cross_entropy: float) -> None:
-        if not math.isfinite(loss):
-            raise DivergedError.at(self.step, "the loss is NaN or infinite")
-        if cross_entropy > _DIVERGED_CROSS_ENTROPY * self._learner.network.head.dimensions:
-            raise DivergedError.at(self.step, f"the cross-entropy has grown to {cross_entropy:.3g}")
-
-    def _add_point(self) -> dict[str, float | None]:
-        """Training figures are means over the steps since the last point."""
-        count = (self.step - 1) % self._steps_per_point + 1
-        point: dict[str, float | None] = {"step": self.step, "xi": self._learner.xi}
-        point.update({name: total / count for name, total in zip(PeerLoss._fields, self._sums, strict=True)})
-        if self._validation is not None:
-            figures = self._learner.assess(self._validation)
-            self._check(figures["loss"], figures["cross_entropy"])
-            point.update({f"val_{name}": value for name, value in figures.items()})
-        self.curve.append(point)
-        self._sums = [0.0] * len(self._sums)
-        return point
+def last_checkpoint(result: list[Checkpoint] | DivergedError) -> Checkpoint:
+    if isinstance(result, DivergedError):
+        raise result
+    return result[-1]

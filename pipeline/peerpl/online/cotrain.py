@@ -7,20 +7,25 @@ from statistics import fmean
 from typing import Any
 
 from peerpl.config.cotrain import AGENTS, CotrainConfig
-from peerpl.demos.corpus import Corpus
-from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import Store, open_store
+from peerpl.demos.splits import split_file
+from peerpl.config.bc import BCConfig
+from peerpl.envs.views import ViewMask
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
-from peerpl.offline.cloning import clone
+from peerpl.offline.cloning import clone, last_checkpoint, members_for
 from peerpl.offline.snapshot import Snapshot, training_bytes, training_state
 from peerpl.online.exchange import imitate
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.header import Curve
+from peerpl.policies.header import Header
+from peerpl.policies.header import Training
+from peerpl.policies.header import architecture_for
 from peerpl.policies.init import Init
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_json
-from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.records import given
@@ -80,33 +85,33 @@ def cotrain(
     runtime, out = runtime or Runtime(), Path(out)
     modules = import_modules(runtime.modules())
     start = None if init is None else Init.load(Path(init), config.hidden)
-    with nullcontext() if demos is None else DemosReader(demos) as reader:
-        return _cotrain(out, config, reader, start, modules, runtime)
+    with nullcontext() if demos is None else open_store(demos, runtime) as store:
+        return _cotrain(out, config.on(runtime), store, start, modules, runtime)
 
 
 def _cotrain(
     out: Path,
     config: CotrainConfig,
-    demos: DemosReader | None,
+    demos: Store | None,
     start: Init | None,
     modules: object,
     runtime: Runtime,
 ) -> dict[str, Any]:
     carried = [source.env for source in (start, demos) if source is not None]
-    summary, init = None if demos is None else demos.summary(), start.path if start else None
+    summary, init = None if demos is None else demos.summary, start.path if start else None
     env = common_environment(config.env, config.env_kwargs, carried)
     config = config.replace(hidden=start.architecture.hidden) if start else config
     config = config.for_task(env, has_demos=demos is not None)
-    masks = dict(zip(AGENTS, (given(config.mask_a), given(config.mask_b)), strict=True))
+    masks = dict(zip(AGENTS, (config.mask_a, config.mask_b), strict=True))
     if start and start.network.view_mask and any(mask != start.network.view_mask for mask in masks.values()):
         warn(
             f"{init} was trained on a view, so its weights for the inputs that it could not see are untrained"
         )
-    architecture = start.architecture if start else architecture_for(env, given(config.hidden))
+    architecture = start.architecture if start else architecture_for(env, config.hidden)
     size = len(AGENTS) * training_bytes(architecture.least_parameters(env))
     settings, init_sha256 = config.model_dump(mode="json"), start.sha256 if start else None
-    key = fingerprint(
-        config.with_secrets(), init_sha256, summary and summary.sha256, modules, code_digest(__name__)
+    key = work_key(
+        config.with_secrets(), init_sha256, summary and summary.sha256, modules
     )
 
     with ExitStack() as stack:
@@ -114,21 +119,19 @@ def _cotrain(
             claim_folder(
                 out,
                 config.files(),
-                [None if demos is None else demos.path, init],
+                [None if demos is None else demos.reader.path, init],
                 force=runtime.force,
                 size=size,
             )
         )
-        compute = stack.enter_context(computing(runtime, images=env.has_images))
+        compute = stack.enter_context(computing(runtime, env))
         folder = stack.enter_context(resume_folder(out.resolve(), key))
         agents = []
         for name, mask in masks.items():
             seed, weights = agent_seed(config.seed, name), start
             if demos is not None:
                 if not (pretrained := folder / f"pretrained-{name}.safetensors").exists():
-                    lesson = config.pretraining(seed, env)
-                    corpus = Corpus(demos, lesson.bins, runtime)
-                    clone(corpus, pretrained, lesson, runtime, init=start, view_mask=mask)
+                    _pretrain(demos, pretrained, config.pretraining(seed, env), start, mask, runtime)
                 weights = Init.load(pretrained, None)
                 architecture = weights.architecture  # with the data's statistics, the same for both views
             run = stack.enter_context(closing(PPORun(env, architecture, config.replace(seed=seed), compute)))
@@ -146,7 +149,7 @@ def _cotrain(
                 demos=summary,
                 init_sha256=init_sha256,
             )
-            header = Header(env=env, architecture=architecture, training=training, curve=agent.curve)
+            header = Header(env=env, architecture=agent.run.network.architecture, training=training, curve=agent.curve)
             save_checkpoint(folder / f"{agent.name}.safetensors", header, agent.run.network)
         # Only now, so that a divergence in one agent does not leave a pair from two different runs.
         for name in (f"{agent}.safetensors" for agent in AGENTS):
@@ -158,6 +161,13 @@ def _cotrain(
             metrics[agent.name] = {"mask": mask if isinstance(mask, str) else list(mask), **figures}
         write_json(out / "metrics.json", metrics)
     return metrics
+
+
+def _pretrain(demos: Store, out: Path, config: BCConfig, start: Init | None, mask: ViewMask, runtime: Runtime) -> None:
+    config = config.for_data(demos.env, demos.reader.steps)
+    members = members_for(demos, [config], split_file(demos, config.validation, config.seed))
+    with resume_folder(out, "pretraining") as folder:
+        save_checkpoint(out, *last_checkpoint(*clone(demos, members, runtime, folder, init=start, view_mask=mask)))
 
 
 def _train(agents: list[Agent], config: CotrainConfig, folder: Path, runtime: Runtime) -> None:

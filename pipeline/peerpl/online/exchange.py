@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from peerpl.demos.batch import Batch
+from peerpl.envs.spaces import Array
 from peerpl.objectives.peer_loss import peer_loss
 from peerpl.offline.adam import LeanAdam
 from peerpl.policies.networks import Network
@@ -11,18 +11,15 @@ from peerpl.policies.networks import Network
 _PIECE = 256  # observations in one pass; a CNN's activations for a whole rollout would leave the cache
 
 
-def imitate(network: Network, optimizer: LeanAdam, rollout: Batch, xi: float) -> dict[str, float]:
-    """One PeerBC step on the other agent's whole rollout, which `network` sees through its own mask."""
-    count, device = len(rollout.labels), network.device
-    shares = np.bincount(rollout.labels, minlength=network.env.require_discrete().n) / count
-    frequencies = torch.tensor(shares, dtype=torch.float32, device=device)
-    cross_entropy = peer = 0.0
+def imitate(network: Network, optimizer: LeanAdam, rollout: tuple[Array, Array], xi: float) -> dict[str, float]:
+    """One PeerBC step on the other agent's observations and labels, which `network` sees through its own mask."""
+    count, size, device = len(rollout[1]), network.head.width, network.device
+    frequencies = torch.tensor(np.bincount(rollout[1][:, 0], minlength=size) / count, dtype=torch.float32, device=device)
+    totals = torch.zeros(2, device=device)
     optimizer.zero_grad()
     for observations, labels in zip(*(torch.from_numpy(part).split(_PIECE) for part in rollout), strict=True):
-        parts = peer_loss(network.logits(observations.to(device)), labels.to(device), frequencies, xi)
-        share = len(labels) / count
-        (share * parts.loss).backward()
-        cross_entropy += share * parts.cross_entropy.item()
-        peer += share * parts.peer.item()
+        loss, *parts = peer_loss(network(observations.to(device)), labels.to(device), frequencies, xi, [size])
+        (len(labels) / count * loss).backward()
+        totals += len(labels) / count * torch.stack(parts).detach()
     optimizer.step()
-    return {"cross_entropy": cross_entropy, "peer": peer}
+    return dict(zip(("cross_entropy", "peer"), totals.tolist(), strict=True))

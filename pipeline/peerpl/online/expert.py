@@ -14,10 +14,13 @@ from peerpl.errors import PeerPLError
 from peerpl.offline.snapshot import Snapshot, training_bytes, training_state
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Curve, Header, Training, architecture_for
+from peerpl.policies.header import Curve
+from peerpl.policies.header import Header
+from peerpl.policies.header import Training
+from peerpl.policies.header import architecture_for
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_curve, writing
-from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.runtime.outputs import check_replaceable, claim, holding
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.records import given
@@ -44,13 +47,13 @@ def train_expert(
     runtime, out = runtime or Runtime(), Path(out)
     modules = import_modules(runtime.modules())
     env = resolve(config.env, config.env_kwargs)
-    config = config.resolved(images=env.has_images)
+    config = config.on(runtime).resolved(env)
     actions = env.action_space
     bins = Bins.between(*actions.limits(), config.bins) if isinstance(actions, BoxSpace) else None
-    architecture = architecture_for(env, given(config.hidden), bins)
+    architecture = architecture_for(env, config.hidden, bins=bins, critic=True)
     size = training_bytes(architecture.least_parameters(env))
     kept = _kept_folder(out, config, force=runtime.force)
-    settings, last_step = config.model_dump(mode="json"), given(config.steps)
+    settings, last_step = config.model_dump(mode="json"), config.steps
     curve: Curve = []
 
     def header(**changes: int | None) -> Header:
@@ -60,8 +63,8 @@ def train_expert(
     with (
         claim([(out, "checkpoint"), (log, "learning curve")], force=runtime.force, size=size),
         holding(kept) if config.keep_every else nullcontext(),
-        computing(runtime, images=env.has_images) as compute,
-        resume_folder(out, fingerprint(config.with_secrets(), modules, code_digest(__name__))) as folder,
+        computing(runtime, env) as compute,
+        resume_folder(out, work_key(config.with_secrets(), modules)) as folder,
         closing(PPORun(env, architecture, config, compute)) as run,
     ):
         snapshot = Snapshot(folder, training_state(run.network, run.optimizer), runtime.save_every)

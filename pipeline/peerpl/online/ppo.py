@@ -13,7 +13,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.config.ppo import PPOSettings
-from peerpl.demos.batch import Batch
+from peerpl.compat import start_learning
+from peerpl.envs.spaces import Array
+from peerpl.policies.sb3_policy import SB3Policy
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
@@ -47,9 +49,9 @@ class PPORun:
         compute: Compute,
         wrap: Callable[[VecEnv], VecEnv] = lambda envs: envs,
     ) -> None:
-        self._settings = settings
+        self._settings, architecture = settings, architecture.model_copy(update={"critic": True})
         self._steps_before = 0
-        rollout_steps, batch_size = given(settings.rollout_steps), given(settings.batch_size)
+        rollout_steps, batch_size = settings.rollout_steps, settings.batch_size
         self.iteration_steps = settings.num_envs * rollout_steps
         if self.iteration_steps < 2:
             raise PeerPLError("PPO needs num_envs x rollout_steps to be at least 2")
@@ -66,16 +68,16 @@ class PPORun:
                 "ignore", "You have specified a mini-batch size"
             )  # a short last one is fine
             self._model = PPO(
-                Network,
+                SB3Policy,
                 self._wrapped,
-                learning_rate=lambda _: given(settings.lr) * self._remaining(),
-                clip_range=lambda _: given(settings.clip_range) * self._remaining(),
+                learning_rate=lambda _: settings.lr * self._remaining(),
+                clip_range=lambda _: settings.clip_range * self._remaining(),
                 n_steps=rollout_steps,
                 batch_size=min(batch_size, self.iteration_steps),
-                n_epochs=given(settings.epochs),
+                n_epochs=settings.epochs,
                 gamma=settings.gamma,
                 gae_lambda=settings.gae_lambda,
-                ent_coef=given(settings.entropy_weight),
+                ent_coef=settings.entropy_weight,
                 vf_coef=settings.value_weight,
                 rollout_buffer_class=CompactRolloutBuffer,
                 policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
@@ -83,9 +85,10 @@ class PPORun:
                 device=compute.device,
             )
         self._model.set_logger(Logger(None, []))
-        assert isinstance(self._model.policy, Network)
-        self.network = self._model.policy
-        self.optimizer = cast(LeanAdam, self.network.optimizer)
+        assert isinstance(self._model.policy, SB3Policy)
+        self.network = self._model.policy.as_network()
+        self.network.encoder.bfloat16 = settings.precision == "bf16"
+        self.optimizer = cast(LeanAdam, self._model.policy.optimizer)
         self._callback: Any = None
 
     @property
@@ -113,14 +116,14 @@ class PPORun:
         self._steps_before = self.steps
         with self._watching():
             if self._callback is None:
-                _, self._callback = model._setup_learn(0, reset_num_timesteps=False)
+                self._callback = start_learning(model)
             model.collect_rollouts(self._wrapped, self._callback, model.rollout_buffer, model.n_steps)
         return float(-model.rollout_buffer.log_probs.mean())
 
-    def rollout(self) -> Batch:
+    def rollout(self) -> tuple[Array, Array]:
         """The observations of the last rollout, unmasked, and the actions that were sampled for them."""
         buffer, shape = self._model.rollout_buffer, self.envs.observation_space.shape or ()
-        return Batch(buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1).astype(np.int64))
+        return buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1, 1).astype(np.int64)
 
     def update(self) -> None:
         with self._watching():

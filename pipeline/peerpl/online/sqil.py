@@ -1,7 +1,8 @@
 """SQIL (Reddy et al., 2020), as imitation has it: DQN, paid 1 for demonstrated steps and 0 for its own."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +19,9 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 
 from peerpl.compat import mend_sqil_buffer
 from peerpl.config.bc import BCConfig
-from peerpl.demos.corpus import Corpus
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
 from peerpl.demos.transitions import sample_transitions
 from peerpl.envs.registry import common_environment
 from peerpl.envs.spec import EnvSpec
@@ -26,10 +29,10 @@ from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.offline.adam import LeanAdam
-from peerpl.offline.cloning import architecture_of
-from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.offline.cloning import Member, architecture_of, header_of
+from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Architecture, Curve, Header, Training
-from peerpl.policies.networks import Network, build_network
+from peerpl.policies.networks import Network
 from peerpl.runtime.compute import OwnRandomness, computing
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.records import given
@@ -46,66 +49,66 @@ class _Values(QNetwork):
     """Our network's actor, read as action values."""
 
     def __init__(self, network: Network) -> None:
-        BasePolicy.__init__(self, network.observation_space, network.action_space)
+        BasePolicy.__init__(self, sb3_observations(network.env), sb3_labels(network.architecture.coding(network.env)))
         self.network = network
 
     def forward(self, obs: Any) -> torch.Tensor:
-        return self.network.logits(obs)
+        return self.network.forward(obs)
 
 
 class _Policy(DQNPolicy):
-    def __init__(self, *arguments: Any, env: EnvSpec, architecture: Architecture) -> None:
-        self._env, self._architecture = env, architecture
+    def __init__(self, *arguments: Any, env: EnvSpec, architecture: Architecture, bfloat16: bool) -> None:
+        self._env, self._architecture, self._bfloat16 = env, architecture, bfloat16
         adam: dict[str, Any] = {"optimizer_class": LeanAdam, "optimizer_kwargs": {"eps": 1e-8}}
         super().__init__(*arguments, **adam)
 
     def make_q_net(self) -> QNetwork:
-        return _Values(build_network(self._env, self._architecture, initialise=False))
+        network = Network(self._env, self._architecture)
+        network.encoder.bfloat16 = self._bfloat16
+        return _Values(network)
 
 
-def _transitions(corpus: Corpus, top: float, most: int) -> Transitions:
+def _transitions(store: Store, steps: Array, most: int) -> Transitions:
     """Only a termination stops the value."""
-    episodes = corpus.best_of(np.arange(len(corpus.reader)), top)
-    shown = sample_transitions(corpus.reader, episodes, most, images=True)
+    shown = sample_transitions(store, steps, most)
     infos = np.full(len(shown.labels), {})
     return Transitions(shown.observations, shown.labels, infos, shown.next_observations, shown.terminated)
 
 
 def train_sqil(
-    corpus: Corpus,
-    out: Path,
-    config: BCConfig,
+    store: Store,
+    members: Sequence[Member],
     runtime: Runtime,
+    folder: Path | None,
     *,
+    checkpoints: int = 1,
     env: EnvSpec | None = None,
-    keep: Mapping[int, Path] | None = None,
-) -> None:
-    """As `clone`. It plays in `env`, by default the file's own, and never sees the true reward."""
-    source, env = str(corpus.reader.path), env or corpus.env
-    if env.id is None:
+) -> list[list[Checkpoint]]:
+    """As `clone`, for one member. It plays in `env`, by default the file's own, and never sees the true reward."""
+    ((config, draws, _),), source = members, str(store.reader.path)
+    if env is None and store.env.id is None:
         raise PeerPLError(f"SQIL uses the simulator, and {source} names none; import it again with --env")
-    env = common_environment(env.id, env.kwargs, [corpus.env], source)
+    env = common_environment(env and env.id, env.kwargs if env else {}, [store.env], source)
     env.require_discrete()
-    config = config.resolved(images=env.has_images)
-    steps, most = given(config.steps), MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
+    steps, most = config.steps, MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
     changes = {"activation": "relu", "exploration": EpsilonGreedy(epsilon=_EPSILON)}
-    architecture = architecture_of(corpus, config).model_copy(update=changes)
+    architecture, marks = architecture_of(store, config).model_copy(update=changes), config.marks(checkpoints)
     curve: Curve = []
-
+    kept: list[Checkpoint] = []
     with (
-        computing(runtime, images=env.has_images) as compute,
+        computing(runtime, env) as compute,
         OwnRandomness(compute.device),
         closing(make_training_envs(env, ENVS, compute.threads)) as envs,
         Progress("sqil", steps, "steps", quiet=runtime.quiet) as progress,
     ):
         sqil = SQIL(
             venv=envs,
-            demonstrations=_transitions(corpus, config.top, most),
+            demonstrations=_transitions(store, draws.steps, most),
             policy=_Policy,
             custom_logger=HierarchicalLogger(Logger(None, []), []),
             rl_kwargs={
-                "policy_kwargs": {"env": env, "architecture": architecture},
-                "learning_rate": given(config.lr),
+                "policy_kwargs": {"env": env, "architecture": architecture, "bfloat16": config.precision == "bf16"},
+                "learning_rate": config.lr,
                 "batch_size": max(2, config.batch_size),
                 "buffer_size": min(most, ENVS * steps),
                 "learning_starts": 0,
@@ -120,13 +123,6 @@ def train_sqil(
         model.set_logger(Logger(None, []))
         mend_sqil_buffer(model.replay_buffer)
 
-        def save(path: Path, step: int) -> None:
-            training = Training(
-                stage="train-bc", config=config.model_dump(mode="json"), steps=step, demos=corpus.summary
-            )
-            header = Header(env=env, architecture=architecture, mode="greedy", training=training, curve=curve)
-            save_checkpoint(path, header, cast(Network, model.q_net.network))  # type: ignore[attr-defined]
-
         def after_step(step: int) -> None:
             if not math.isfinite(loss := float(model.logger.name_to_value["train/loss"])):
                 raise DivergedError.at(step, "the loss is NaN or infinite")
@@ -134,8 +130,10 @@ def train_sqil(
                 recent = envs.returns[-_RECENT_EPISODES:]
                 curve.append({"step": step, "loss": loss, "return": fmean(recent) if recent else None})
                 progress.update(step, {"return": curve[-1]["return"]})
-            if keep and step in keep:
-                save(keep[step], step)
+            if step in marks:
+                network = copy.deepcopy(cast(Network, model.q_net.network))  # type: ignore[attr-defined]
+                network.encoder.bfloat16 = False
+                kept.append(Checkpoint(header_of(store, network, config, step, curve), network))
 
         def before_step(*_: object) -> bool:
             if done := model.num_timesteps // ENVS - 1:
@@ -144,4 +142,4 @@ def train_sqil(
 
         sqil.train(total_timesteps=ENVS * steps, callback=before_step, log_interval=None)
         after_step(steps)
-        save(out, steps)
+    return [kept]

@@ -1,5 +1,7 @@
 """Anything that episodes are played with: one of our checkpoints, or an outside expert."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,43 +12,46 @@ import torch
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode, Training
-from peerpl.policies.heads import CategoricalHead, GaussianHead
+from peerpl.policies.heads import Head
 from peerpl.policies.networks import Network
 
 
 class ActorNetwork(Protocol):
     @property
     def device(self) -> torch.device: ...
-    def logits(self, observations: torch.Tensor) -> torch.Tensor: ...
+
+    def __call__(self, observations: torch.Tensor, /) -> torch.Tensor: ...
+
     def to(self, device: torch.device, /) -> Any: ...
 
 
-def outputs_of(network: ActorNetwork, observations: Array) -> Array:
-    """As float64, for a batch of observations that have been checked."""
+def outputs_of(network: Callable[[torch.Tensor], torch.Tensor], observations: Array, device: torch.device) -> torch.Tensor:
+    """As float64, for observations that have been checked."""
     with torch.inference_mode():
-        outputs = network.logits(torch.from_numpy(observations).to(network.device)).cpu().double().numpy()
-    if not np.isfinite(outputs).all():
+        outputs = network(torch.from_numpy(observations).to(device)).double()
+    if not math.isfinite(outputs.sum()):
         raise PeerPLError("the policy's outputs are NaN or infinite: its weights or its inputs are too large")
     return outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Actor:
-    """`env` is what it was trained for, and `training` how, where that is known."""
+    """`env` is what it was trained for, and `training` how."""
 
     env: EnvSpec
     network: ActorNetwork
-    head: CategoricalHead | GaussianHead
-    training: Training | None = None
-    mode: Mode = "sampled"
+    head: Head
+    training: Training
+    mode: Mode
 
     @classmethod
-    def of(cls, network: Network) -> "Actor":
-        return cls(network.env, network, network.head)
-
-    @classmethod
-    def load(cls, path: Path) -> "Actor":
-        header, network = load_checkpoint(path)
+    def of(cls, checkpoint: Checkpoint) -> "Actor":
+        header, network = checkpoint
         return cls(header.env, network, network.head, header.training, header.mode)
+
+    def to(self, device: torch.device) -> "Actor":
+        self.network.to(device)
+        self.head.to(device)
+        return self

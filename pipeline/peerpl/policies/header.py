@@ -1,4 +1,4 @@
-"""The JSON header of a checkpoint. Reading it needs no torch."""
+"""The JSON header of a checkpoint."""
 
 import hashlib
 import itertools
@@ -7,14 +7,16 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from peerpl.config.bc import one_of
+from peerpl.config.methods import HEADS
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
-from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, fault_in
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
@@ -56,17 +58,20 @@ class Standardisation(Record):
 
 
 class Architecture(Record):
-    """An encoder, then separate layers of the `hidden` widths for the actor and for the critic.
+    """An encoder, then layers of the `hidden` widths for the actor, and as many again for any critic.
 
     With `exploration`, the actor's outputs are action values, and are sampled from as they were in training.
     """
 
     encoder: Literal["flat", "nature-cnn"]
     hidden: Layers
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Literal["tanh", "relu", "silu"] = "tanh"
+    critic: bool = False
+    head: Annotated[str, one_of(HEADS)] = "bins"
     exploration: Exploration | None = None
     bins: Bins | None = None
     standardisation: Standardisation | None = None
+    action_scale: Standardisation | None = None
 
     def coding(self, env: EnvSpec) -> ActionCoding:
         return ActionCoding(env.action_space, self.bins)
@@ -86,12 +91,14 @@ class Architecture(Record):
     def least_parameters(self, env: EnvSpec) -> int:
         """The actor's weights in the layers whose size a file or a user chooses."""
         encoded = () if self.encoder == "flat" else (NATURE_FEATURES,)
-        widths = (self.flat_inputs(env), *encoded, *self.hidden, sum(self.coding(env).sizes))
+        is_open = isinstance(env.action_space, BoxSpace) and self.bins is None
+        outputs = math.prod(env.action_space.shape) if is_open else sum(self.coding(env).sizes)
+        widths = (self.flat_inputs(env), *encoded, *self.hidden, outputs)
         return sum(a * b for a, b in itertools.pairwise(widths))
 
 
-def architecture_for(env: EnvSpec, hidden: tuple[int, ...], bins: Bins | None = None) -> Architecture:
-    architecture = Architecture(encoder="nature-cnn" if env.has_images else "flat", hidden=hidden, bins=bins)
+def architecture_for(env: EnvSpec, hidden: tuple[int, ...], **others: Any) -> Architecture:
+    architecture = Architecture(encoder="nature-cnn" if env.has_images else "flat", hidden=hidden, **others)
     if (count := architecture.least_parameters(env)) > MAX_PARAMETERS:
         raise PeerPLError(f"the network would have {count:,} weights; the limit is {MAX_PARAMETERS:,}")
     return architecture
@@ -119,57 +126,3 @@ class Header(Record):
     training: Training
     curve: Curve = []
     weights_sha256: str | None = None
-
-
-def weights_digest(weights: Mapping[str, Array]) -> str:
-    """Of the arrays' bytes in the order of their names. safetensors has no checksum of its own."""
-    return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[tuple[Header, Any]]:
-    """The header, and the open safetensors file, whose tensors come as NumPy arrays."""
-    require_kind(path, "checkpoint")
-    try:
-        with safe_open(path, framework="numpy") as file:
-            yield _parse_header(path, (file.metadata() or {}).get(METADATA_KEY)), file
-    except (SafetensorError, OSError) as error:
-        raise PeerPLError(f"{path} is truncated or damaged: {error}") from None
-
-
-def _parse_header(path: Path, text: str | None) -> Header:
-    if text is None:
-        raise PeerPLError(f"{path} is a safetensors file, but not a policy checkpoint of PeerPL's")
-    try:
-        version = json.loads(text)["format_version"]
-    except (ValueError, TypeError, KeyError, RecursionError):
-        version = None
-    check_version(path, version, FORMAT_VERSION)
-    header = parse(Header, text, f"the header of {path}")
-    if 4 * (count := header.architecture.least_parameters(header.env)) > path.stat().st_size:
-        raise PeerPLError(f"{path} declares a network of {count:,} weights that the file does not hold")
-    if scaling := header.architecture.standardisation:
-        inputs = header.architecture.flat_inputs(header.env)
-        if header.architecture.encoder != "flat" or not len(scaling.mean) == len(scaling.std) == inputs:
-            raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
-    return header
-
-
-def read_header(path: Path) -> Header:
-    with opened(path) as (header, _):
-        return header
-
-
-def read_weights(path: Path) -> tuple[Header, dict[str, Any]]:
-    """The header and the finite float32 arrays of a checkpoint."""
-    with opened(path) as (header, file):
-        weights = {}
-        for name in file.keys():  # noqa: SIM118 (not a dict)
-            if (dtype := file.get_slice(name).get_dtype()) != "F32":
-                raise PeerPLError(f"{path} is invalid: {name} has the type {dtype}, not F32")
-            weights[name] = file.get_tensor(name)
-            if fault := fault_in(weights[name]):
-                raise PeerPLError(f"{path} is invalid: {name} holds {fault}")
-    if header.weights_sha256 not in (None, weights_digest(weights)):
-        raise PeerPLError(f"{path} is damaged: its weights fail their checksum")
-    return header, weights

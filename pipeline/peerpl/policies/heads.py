@@ -1,72 +1,185 @@
-"""From a network's outputs to actions."""
+"""From a network's outputs to actions, in torch, so that training, play and ONNX share one definition."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.special import entr, ndtri
+import torch
+from torch import Tensor, nn
 
+from peerpl.runtime.calls import load
+from peerpl.config.methods import HEADS
 from peerpl.envs.actions import ActionCoding
-from peerpl.envs.spaces import Array, BoxSpace
-from peerpl.objectives.exploration import Boltzmann, Exploration
-from peerpl.objectives.sampling import sample
+from peerpl.envs.spaces import ActionSpace, Array
+from peerpl.errors import PeerPLError
+from peerpl.objectives.exploration import EpsilonGreedy
+from peerpl.policies.header import Architecture
 
 
-class Choice(NamedTuple):
-    """One row for each observation.
+class Head(nn.Module):
+    """Outputs are (..., width), and actions (..., dimensions), as numbers that the environment takes.
 
     Attributes:
-        clean, noisy: actions as the environment takes them, before and after injected noise.
-        entropy: in nats, summed over the dimensions.
-        top_probability: of the most likely label, averaged over the dimensions; NaN for a Gaussian.
+        coding: what its labels stand for, if it chooses among labels.
+        is_random: whether `sample` differs from `mode`.
     """
 
-    clean: Array
-    noisy: Array
-    entropy: Array
-    top_probability: Array
+    coding: ActionCoding | None = None
+    is_random = False
+
+    def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
+        super().__init__()
+        self.space = space
+        self.width = self.dimensions = math.prod(space.shape)
+
+    def keep(self, name: str, values: Any) -> None:
+        """A constant that follows the network to its device, and is no weight."""
+        self.register_buffer(name, torch.as_tensor(values), persistent=False)
+
+    def targets(self, actions: Array) -> Array:
+        """(n, dimensions): demonstrated actions as its losses take them."""
+        raise NotImplementedError
+
+    def loss(self, function: Callable[[Tensor, Tensor], Any], outputs: Tensor, targets: Tensor) -> Any:
+        return function(outputs, targets)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        """`draws` are uniform in [0, 1), one for each dimension."""
+        return self.mode(outputs)
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        raise PeerPLError("this policy gives one action, not probabilities of labels; train with --head bins")
+
+    def certainty(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The entropy in nats, summed over the dimensions, and their mean top probability, if it has any."""
+        return torch.zeros_like(outputs[..., 0]), torch.full_like(outputs[..., 0], math.nan)
+
+    def assess(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Figures beside the loss, for a (batch, width) validation sample."""
+        return {}
+
+    def as_actions(self, values: Tensor) -> Array:
+        """What `mode` or `sample` gave, in the space's own shape and type."""
+        return values.cpu().numpy().astype(self.space.dtype).reshape(-1, *self.space.shape)
 
 
-class CategoricalHead:
-    """An independent choice of label for each dimension."""
+class BinsHead(Head):
+    """An independent choice of label for each dimension. With `exploration`, the outputs are action values."""
 
-    def __init__(self, coding: ActionCoding, exploration: Exploration | None = None) -> None:
-        self.coding, self._exploration = coding, exploration or Boltzmann()
-        self.dimensions = len(coding.sizes)
+    coding: ActionCoding
+    is_random = True
+    values: Tensor
+    offsets: Tensor
+    places: Tensor
+    padding: Tensor
 
-    def probabilities(self, outputs: Array) -> Array:
-        """(n, dimensions, labels), with zeros after the last label of a smaller dimension."""
-        sizes = self.coding.sizes
-        if min(sizes) == max(sizes):
-            return self._exploration.probabilities(outputs.reshape(len(outputs), len(sizes), sizes[0]))
-        padded = np.zeros((len(outputs), len(sizes), max(sizes)))
-        for dimension, values in enumerate(self.coding.by_dimension(outputs)):
-            padded[:, dimension, : sizes[dimension]] = self._exploration.probabilities(values)
-        return padded
+    def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
+        super().__init__(space, architecture)
+        self.coding, self._exploration = ActionCoding(space, architecture.bins), architecture.exploration
+        sizes, labels = np.array(self.coding.sizes)[:, None], np.arange(max(self.coding.sizes))
+        self.width = sum(self.coding.sizes)
+        flat = self.coding.flat_values
+        self.keep("values", flat.astype(np.float64 if flat.dtype.kind == "f" else np.int64))
+        self.keep("offsets", self.coding.offsets)
+        self.keep("places", self.coding.offsets[:, None] + np.minimum(labels, sizes - 1))
+        self.keep("padding", labels >= sizes)
 
-    def choose(self, outputs: Array, draws: Array, greedy: bool, noise: Sequence[Array] = ()) -> Choice:
-        """`draws` are uniform, (n, 2, dimensions). `noise` has a confusion matrix for each dimension."""
+    def _by_dimension(self, outputs: Tensor) -> Tensor:
+        """(..., dimensions, labels), with minus infinity after the last label of a smaller dimension."""
+        if min(self.coding.sizes) == max(self.coding.sizes):
+            return outputs.reshape(*outputs.shape[:-1], self.dimensions, self.coding.sizes[0])
+        return outputs[..., self.places].masked_fill(self.padding, -math.inf)
+
+    def targets(self, actions: Array) -> Array:
+        return self.coding.labels(actions).reshape(len(actions), -1)
+
+    def loss(self, function: Callable[[Tensor, Tensor], Any], outputs: Tensor, targets: Tensor) -> Any:
+        return function(outputs, targets.long())
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        values, exploration = self._by_dimension(outputs), self._exploration
+        if not isinstance(exploration, EpsilonGreedy):
+            return (values / exploration.temperature if exploration else values).softmax(dim=-1)
+        best = (values == values.amax(dim=-1, keepdim=True)).to(values.dtype)
+        return (1 - exploration.epsilon) * best / best.sum(-1, keepdim=True) + exploration.epsilon / self.width
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return self.values[self._by_dimension(outputs).argmax(dim=-1) + self.offsets]
+
+    def sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        cumulative = self.probabilities(outputs).cumsum(dim=-1)
+        total = cumulative.amax(dim=-1, keepdim=True)  # torch 2.6 cannot export a slice here
+        passed = (cumulative <= draws[..., None] * total) & (cumulative < total)
+        return self.values[passed.sum(dim=-1) + self.offsets]
+
+    def certainty(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = self.probabilities(outputs)
-        labels = probabilities.argmax(axis=2) if greedy else sample(probabilities, draws[:, 0])
-        clean = noisy = self.coding.actions(labels)
-        if noise:
-            corrupted = [sample(matrix[labels[:, d]], draws[:, 1, d]) for d, matrix in enumerate(noise)]
-            noisy = self.coding.actions(np.stack(corrupted, axis=1))
-        top = probabilities.max(axis=2).sum(axis=1) / self.dimensions
-        return Choice(clean, noisy, entr(probabilities).sum(axis=(1, 2)), top)
+        return torch.special.entr(probabilities).sum(dim=(-2, -1)), probabilities.amax(dim=-1).mean(dim=-1)
+
+    def assess(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return {"accuracy": (self._by_dimension(outputs).argmax(dim=-1) == targets).float().mean()}
 
 
-class GaussianHead:
+class PointHead(Head):
+    """One continuous action. The outputs are in units of the demonstrations' spread, about their mean."""
+
+    mean: Tensor
+    std: Tensor
+    limits: Tensor
+    scaled_limits: Tensor
+
+    def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
+        super().__init__(space, architecture)
+        if (scale := architecture.action_scale) is None or not len(scale.mean) == len(scale.std) == self.width:
+            raise PeerPLError(f"the network's scale does not fit its actions, {space}")
+        self._scale = mean, std = np.array(scale.mean), np.array(scale.std)
+        limits = np.reshape(space.limits(), (2, -1))
+        for name, values in (("mean", mean), ("std", std), ("limits", limits)):
+            self.keep(name, values.astype(np.float64))
+        self.keep("scaled_limits", self.targets(limits.astype(np.result_type(space.dtype, np.float32))))
+
+    def targets(self, actions: Array) -> Array:
+        mean, std = self._scale
+        return np.asarray((actions.reshape(len(actions), -1) - mean) / std, np.float32)
+
+    def loss(self, function: Callable[[Tensor, Tensor], Any], outputs: Tensor, targets: Tensor) -> Any:
+        """Passing a bound that the label is at costs nothing, so a switch between bounds can be sharp."""
+        low, high = self.scaled_limits
+        beyond = torch.where(outputs > targets, targets >= high, targets <= low)
+        return function(torch.where(beyond, targets, outputs), targets)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        actions = torch.minimum(torch.maximum(outputs * self.std + self.mean, self.limits[0]), self.limits[1])
+        return actions if self.space.dtype.startswith("float") else actions.round()
+
+
+class GaussianHead(Head):
     """For outside experts with continuous actions. The outputs are the means, then the deviations."""
 
-    def __init__(self, space: BoxSpace) -> None:
-        self._space, self._limits = space, space.limits()
-        self.dimensions = math.prod(space.shape)
+    is_random = True
+    limits: Tensor
 
-    def choose(self, outputs: Array, draws: Array, greedy: bool, noise: Sequence[Array] = ()) -> Choice:
-        mean, std = np.split(outputs, 2, axis=1)
-        values = mean if greedy else mean + std * ndtri(np.maximum(draws[:, 0], 2.0**-53))
-        actions = values.reshape(-1, *self._space.shape).clip(*self._limits).astype(self._space.dtype)
-        entropy = np.log(np.maximum(std, 1e-30) * math.sqrt(2 * math.pi * math.e)).sum(axis=1)
-        return Choice(actions, actions, entropy, np.full(len(actions), np.nan))
+    def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
+        super().__init__(space, architecture)
+        self.width = 2 * self.dimensions
+        self.keep("limits", np.reshape(space.limits(), (2, -1)))
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs[..., : self.dimensions].clamp(*self.limits)
+
+    def sample(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        mean, std = outputs.chunk(2, dim=-1)
+        return self.mode(mean + std * torch.special.ndtri(draws.clamp(min=2.0**-53)))
+
+    def certainty(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        std = outputs[..., self.dimensions :].clamp(min=1e-30)
+        return (std * math.sqrt(2 * math.pi * math.e)).log().sum(dim=-1), super().certainty(outputs)[1]
+
+
+def head_for(space: ActionSpace, architecture: Architecture) -> Head:
+    head: Head = load(HEADS[architecture.head].code)(space, architecture)
+    return head

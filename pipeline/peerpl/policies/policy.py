@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.policies.actor import outputs_of
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Mode
@@ -28,16 +29,16 @@ class Policy:
         self._head = network.head
         self._rng = np.random.default_rng(seed)
 
-    def _outputs(self, observation: Observation) -> tuple[Array, bool]:
+    def _outputs(self, observation: Observation) -> tuple[torch.Tensor, bool]:
         """The network's outputs as a batch, and whether that was a single observation."""
         batch, single = as_batch(observation, self.env)
-        return outputs_of(self._network, batch), single
+        return outputs_of(self._network, batch, self._network.device), single
 
     def probabilities(self, observation: Observation) -> Array:
         """(..., actions) for Discrete actions, and otherwise (..., dimensions, labels)."""
         outputs, single = self._outputs(observation)
-        probabilities = self._head.probabilities(outputs)
-        if not self._head.coding.label_shape:
+        probabilities = self._head.probabilities(outputs).cpu().numpy()
+        if isinstance(self.env.action_space, DiscreteSpace):
             probabilities = probabilities[:, 0]
         return probabilities[0] if single else probabilities
 
@@ -50,14 +51,16 @@ class Policy:
     ) -> tuple[Array, None]:
         """An action for each observation, with stable-baselines3's signature."""
         outputs, single = self._outputs(observation)
-        deterministic = self.mode == "greedy" if deterministic is None else deterministic
-        shape = (len(outputs), 1, self._head.dimensions)
-        draws = np.zeros(shape) if deterministic else self._rng.random(shape)
-        actions = self._head.choose(outputs, draws, deterministic).clean
-        return actions.reshape(actions.shape[single:]), None
+        if self.mode == "greedy" if deterministic is None else deterministic:
+            values = self._head.mode(outputs)
+        else:
+            draws = torch.from_numpy(self._rng.random((len(outputs), self._head.dimensions)))
+            values = self._head.sample(outputs, draws.to(outputs.device))
+        actions = self._head.as_actions(values)
+        return actions[0, ...] if single else actions, None
 
 
 def load_policy(path: StrPath, *, device: str = "cpu", seed: int | None = None) -> Policy:
     """Load a checkpoint. `seed` fixes the actions that `predict` samples."""
     header, network = load_checkpoint(Path(path))
-    return Policy(network.to(choose_device(device, images=header.env.has_images)), header.mode, seed)
+    return Policy(network.to(choose_device(device, header.env)), header.mode, seed)

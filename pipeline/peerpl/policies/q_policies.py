@@ -9,20 +9,17 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.exploration import Exploration
 from peerpl.policies.header import Architecture
-from peerpl.policies.networks import Network, build_network
+from peerpl.policies.networks import Network, linear_layers
 
 
 def layered_policy(
     env: EnvSpec, layers: Sequence[tuple[Tensor, Tensor]], exploration: Exploration
 ) -> tuple[Architecture, Network]:
-    """A ReLU network with these (outputs, inputs) weights and biases as its actor, and a critic of zeros."""
+    """A ReLU network with these (outputs, inputs) weights and biases as its actor."""
     hidden = tuple(len(bias) for _, bias in layers[:-1])
     architecture = Architecture(encoder="flat", hidden=hidden, activation="relu", exploration=exploration)
-    network = build_network(env, architecture, initialise=False).requires_grad_(False)
-    for parameter in network.parameters():
-        parameter.zero_()
-    actor = [layer for layer in network.mlp_extractor.policy_net if isinstance(layer, nn.Linear)]
-    for layer, (weight, bias) in zip([*actor, network.action_net], layers, strict=True):
+    network = Network(env, architecture).requires_grad_(False)
+    for layer, (weight, bias) in zip(linear_layers(network.actor), layers, strict=True):
         layer.load_state_dict({"weight": weight, "bias": bias})
     return architecture, network
 

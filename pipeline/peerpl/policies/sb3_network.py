@@ -127,7 +127,7 @@ class SB3Network(nn.Module):
             inputs = torch.where(self.marks.isnan(), inputs, inputs == self.marks)
         return (inputs / self.scale).reshape(-1, *self._shape)
 
-    def logits(self, observations: Tensor) -> Tensor:
+    def forward(self, observations: Tensor) -> Tensor:
         latent = self.body(self._inputs(observations))
         outputs: Tensor = self.action_net(latent)
         if self._binary:

@@ -20,7 +20,8 @@ from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode, Training
-from peerpl.policies.heads import CategoricalHead, GaussianHead
+from peerpl.policies.heads import BinsHead, GaussianHead, Head
+from peerpl.policies.header import Architecture
 from peerpl.policies.sb3_inputs import inputs_for
 from peerpl.policies.sb3_network import Q_LAYERS, SB3Network
 from peerpl.policies.sb3_saved_spaces import check_actions, kind_of, observations_saved
@@ -124,31 +125,29 @@ class SB3Model:
             parts = observations_saved(self.data["observation_space"]).values()
             return not (self.is_dqn and all(part.sizes or part.is_image for part in parts))
 
-    def _head(self, env: EnvSpec, options: dict[str, Any]) -> tuple[CategoricalHead | GaussianHead, int]:
-        """The head, and how many outputs it takes. Only our own exports have `bins` or `epsilon`."""
+    def _head(self, env: EnvSpec, options: dict[str, Any]) -> Head:
+        """Only our own exports have `bins` or `epsilon`."""
         space = env.action_space
         bins = Bins.model_validate(options["bins"]) if "bins" in options else None
         if bins is None:
             check_actions(self.data["action_space"], env)
-            if isinstance(space, BoxSpace):
-                return GaussianHead(space), 2 * math.prod(space.shape)
         elif not isinstance(space, BoxSpace):
             raise PeerPLError(f"its actions are continuous, and {env.name} has {space}")
         epsilon = self.data["exploration_rate"] if self.is_dqn else options.get("epsilon")
-        coding = ActionCoding(space, bins)
         exploration = None if epsilon is None else EpsilonGreedy(epsilon=epsilon)
-        return CategoricalHead(coding, exploration), sum(coding.sizes)
+        kind = GaussianHead if bins is None and isinstance(space, BoxSpace) else BinsHead
+        return kind(space, Architecture(encoder="flat", hidden=(), bins=bins, exploration=exploration))
 
     def actor(self, env: EnvSpec, normalisation: Normalisation | None) -> Actor:
         """The model, for the spaces of `env`."""
         with _using(self.path):
             options, space = self.data.get("policy_kwargs", {}), env.observation_space
-            head, outputs = self._head(env, options)
+            head = self._head(env, options)
             saved = observations_saved(self.data["observation_space"])
             inputs = inputs_for(saved, env, normalised=normalisation is not None)
             binary = kind_of(self.data["action_space"]) == "MultiBinary"
             network = SB3Network(self.weights, options, inputs, normalisation, binary=binary).eval()
-            if outputs_of(network, np.zeros((1, *space.shape), space.dtype)).shape[1] != outputs:
+            if outputs_of(network, np.zeros((1, *space.shape), space.dtype), network.device).shape[1] != head.width:
                 raise PeerPLError(f"its weights do not fit its actions, {env.action_space}")
             config, steps = {"normalised": normalisation is not None}, self.data.get("num_timesteps") or 0
             training = Training(stage="stable-baselines3", config=config, steps=steps)

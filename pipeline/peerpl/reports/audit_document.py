@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.reports.audit_findings import AuditFindings, Dimension, SuspectEpisode, SuspectStep
+from peerpl.runtime.records import given
 from peerpl.errors import printable
-from peerpl.reports.document import Document, Part
-from peerpl.reports.figures import Plot, panels, styled, svg
+from peerpl.reports.document import Chapter, Document
+from peerpl.reports.document import Plot
+from peerpl.reports.figures import panels, styled, svg
 
 _MOST_DIMENSIONS_DRAWN = 6
 _MOST_IN_A_TABLE = 18
@@ -20,7 +23,6 @@ _DOUBTS = {
     "pattern": "the clones' mistakes cluster, so they have missed a pattern; more --steps may find it",
 }
 
-Facts = dict[str, Any]
 
 
 def _number(value: Any) -> str:
@@ -35,26 +37,26 @@ def _share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def _action_names(dimension: Facts) -> list[str]:
-    return dimension["action_names"] or [f"{value:.4g}" for value in dimension["actions"]]
+def _action_names(dimension: Dimension) -> list[str]:
+    return dimension.action_names or [f"{value:.4g}" for value in dimension.actions]
 
 
-def _where(dimensions: list[Facts], number: int) -> str:
-    name = dimensions[number]["name"]
+def _where(dimensions: list[Dimension], number: int) -> str:
+    name = dimensions[number].name
     return "" if len(dimensions) == 1 else f" in '{name}'" if name else f" in dimension {number}"
 
 
-def _verdict(found: Facts) -> str:
-    if (rate := found["noise_rate"]) is not None:
+def _verdict(found: AuditFindings) -> str:
+    if (rate := found.noise_rate) is not None:
         return f"About {rate:.0%} of the labels differ from the action that the rest of the data suggests."
-    dimensions = found["dimensions"]
-    doubted = [number for number, one in enumerate(dimensions) if one["doubt"]]
+    dimensions = found.dimensions
+    doubted = [number for number, one in enumerate(dimensions) if one.doubt]
     others = f" and {len(doubted) - 1} more" if len(doubted) > 1 else ""
-    where, why = _where(dimensions, doubted[0]), _DOUBTS[dimensions[doubted[0]]["doubt"]]
+    where, why = _where(dimensions, doubted[0]), _DOUBTS[given(dimensions[doubted[0]].doubt)]
     return f"Too little evidence to estimate the noise{where}{others}: {why}."
 
 
-def _skews(dimensions: list[Facts]) -> list[str]:
+def _skews(dimensions: list[Dimension]) -> list[str]:
     """A sentence for each kind of dominant label, about the dimension where it is most frequent."""
     endings = {
         "biased noise": "The rest is biased noise, which the peer term corrects.",
@@ -62,13 +64,13 @@ def _skews(dimensions: list[Facts]) -> list[str]:
     }
     sentences = []
     for kind, ending in endings.items():
-        if tops := [(max(one["shares"]), n) for n, one in enumerate(dimensions) if one["skew"] == kind]:
+        if tops := [(max(one.shares), n) for n, one in enumerate(dimensions) if one.skew == kind]:
             share, number = max(tops)
             one = dimensions[number]
-            top = one["shares"].index(share)
+            top = one.shares.index(share)
             sentences.append(
                 f"The action '{_action_names(one)[top]}' makes up {share:.0%} of the labels"
-                f"{_where(dimensions, number)}, and is intended at {one['intended_shares'][top]:.0%} of the "
+                f"{_where(dimensions, number)}, and is intended at {given(one.intended_shares)[top]:.0%} of the "
                 f"steps. {ending}"
             )
     return sentences
@@ -87,45 +89,45 @@ def _histograms(returns: Sequence[float] | None, lengths: Sequence[int]) -> list
 
 
 @styled
-def _action_plots(dimensions: list[Facts]) -> list[Plot]:
+def _action_plots(dimensions: list[Dimension]) -> list[Plot]:
     plots = []
     for number, one in enumerate(dimensions[:_MOST_DIMENSIONS_DRAWN]):
-        figure, axes = panels(2 if one["confusion"] else 1)
+        figure, axes = panels(2 if one.confusion else 1)
         names = [printable(name)[:_LONGEST_TICK] for name in _action_names(one)]
         places = np.arange(len(names))
         every = -(-len(places) // 12)
-        axes[0].bar(places, one["shares"])
+        axes[0].bar(places, one.shares)
         axes[0].set(xlabel="Action", ylabel="Share of the labels")
-        if one["confusion"]:
-            matrix = [row or [np.nan] * len(places) for row in one["confusion"]]
+        if one.confusion:
+            matrix = [row or [np.nan] * len(places) for row in one.confusion]
             figure.colorbar(axes[1].imshow(matrix, vmin=0, vmax=1, cmap="Blues"))
             axes[1].set(xlabel="Label", ylabel="Intended action")
             axes[1].set_yticks(places[::every], names[::every])
             axes[1].grid(False)
         for panel in axes:
             panel.set_xticks(places[::every], names[::every])
-        shown = "Action balance and estimated confusion" if one["confusion"] else "Action balance"
+        shown = "Action balance and estimated confusion" if one.confusion else "Action balance"
         plots.append(Plot(f"{shown}{_where(dimensions, number)}", svg(figure)))
     return plots
 
 
-def _action_table(dimensions: list[Facts]) -> list[list[str]]:
+def _action_table(dimensions: list[Dimension]) -> list[list[str]]:
     first = dimensions[0]
-    if len(dimensions) > 1 or len(first["actions"]) > _MOST_IN_A_TABLE:
+    if len(dimensions) > 1 or len(first.actions) > _MOST_IN_A_TABLE:
         return [["Dimension", "Largest share", "Noise", "Overruled at xi = 1"]] + [
             [
-                one["name"] or str(number),
-                *map(_share, (max(one["shares"]), one["noise_rate"], one["overruled_at_xi_1"])),
+                one.name or str(number),
+                *map(_share, (max(one.shares), one.noise_rate, one.overruled_at_xi_1)),
             ]
             for number, one in enumerate(dimensions)
         ]
     names = _action_names(first)
-    if first["confusion"] is None:
+    if first.confusion is None:
         return [
             ["Action", "Share of labels"],
-            *map(list, zip(names, map(_share, first["shares"]), strict=True)),
+            *map(list, zip(names, map(_share, first.shares), strict=True)),
         ]
-    columns = zip(names, first["shares"], first["anchors"], first["confusion"], strict=True)
+    columns = zip(names, first.shares, first.anchors, first.confusion, strict=True)
     return [["Intended", "Share of labels", "Anchors", *(f"as {name}" for name in names)]] + [
         [
             name,
@@ -138,70 +140,62 @@ def _action_table(dimensions: list[Facts]) -> list[list[str]]:
     ]
 
 
-def _listed(rows: list[Facts], columns: dict[str, Any]) -> list[list[str]]:
-    """Names from the user's log go beside an episode's number, and in place of an action's."""
-    if any(row["name"] for row in rows):
-        columns = {"episode": str, "name": _number, **columns}
-    rows = [{key: row.get(f"{key}_name") or row[key] for key in columns} for row in rows]
-    headings = [name.replace("_", " ").capitalize() for name in columns]
-    return [headings, *([show(row[name]) for name, show in columns.items()] for row in rows)] if rows else []
+def _episode_table(rows: list[SuspectEpisode]) -> list[list[str]]:
+    cells = [[str(one.steps), _share(one.disagreement), _number(one.total_reward)] for one in rows]
+    return _by_episode(rows, ["Steps", "Disagreement", "Return"], cells)
 
 
-def audit_document(
-    facts: Facts, returns: Sequence[float] | None = None, lengths: Sequence[int] = ()
-) -> Document:
-    """`returns` and `lengths` are those of each episode, for the plots."""
-    found = facts["audit"]
-    spreads = [
-        [name.capitalize(), *map(_number, found[name].values())]
-        for name in ("returns", "lengths")
-        if found[name]
+def _step_table(rows: list[SuspectStep]) -> list[list[str]]:
+    """Names from the user's log take the place of an action's number."""
+    cells = [
+        [str(one.step), _number(one.action_name or one.action), _number(one.likely_action_name or one.likely_action), f"{one.probability:.2g}"]
+        for one in rows
     ]
-    env = facts["env"] or "an unnamed environment"
-    size = f"{facts['episodes']:,} episodes and {facts['steps']:,} steps of {env}"
-    whose = " The mistakes may be the clones' own." if found["noise_rate"] is None else ""
-    parts = [
-        Part(
+    return _by_episode(rows, ["Step", "Action", "Likely action", "Probability"], cells)
+
+
+def _by_episode(rows: Sequence[SuspectEpisode | SuspectStep], headings: list[str], cells: list[list[str]]) -> list[list[str]]:
+    table = [["Episode", "Name", *headings]]
+    table += [[str(one.episode), one.name or "-", *own] for one, own in zip(rows, cells, strict=True)]
+    return [line if any(one.name for one in rows) else [line[0], *line[2:]] for line in table] if rows else []
+
+
+def audit_document(found: AuditFindings, env: str, returns: Sequence[float] | None, lengths: Sequence[int]) -> Document:
+    """`returns` and `lengths` are those of each episode of the file."""
+    spreads = [
+        [name, *map(_number, dict(spread).values())]
+        for name, spread in (("Returns", found.returns), ("Lengths", found.lengths))
+        if spread
+    ]
+    size = f"{len(lengths):,} episodes and {sum(lengths):,} steps of {env}"
+    whose = " The mistakes may be the clones' own." if found.noise_rate is None else ""
+    chapters = [
+        Chapter(
             "Episodes",
-            [f"{size}{'' if found['returns'] else ', without rewards'}."],
+            [f"{size}{'' if found.returns else ', without rewards'}."],
             [["", "Mean", "S.d.", "Least", "25%", "Median", "75%", "Most"], *spreads],
             lambda: _histograms(returns, lengths),
         ),
-        Part(
+        Chapter(
             "Actions and estimated noise",
             [
-                f"Clones that had not seen them predict {found['accuracy']:.1%} of "
-                f"{found['predicted_steps']:,} labels ({found['config']['folds']} folds). The noise is "
-                "counted at the anchors, the steps at which one action stands out most."
+                f"Clones that had not seen them predict {found.accuracy:.1%} of {found.predicted_steps:,} labels "
+                f"({found.config.folds} folds). The noise is counted at the anchors, the steps at which one "
+                "action stands out most."
             ],
-            _action_table(found["dimensions"]),
-            lambda: _action_plots(found["dimensions"]),
+            _action_table(found.dimensions),
+            lambda: _action_plots(found.dimensions),
         ),
-        Part(
+        Chapter(
             "Most suspect episodes",
-            [
-                f"Over the whole file, {found['disagreement']:.1%} of the labels disagree with the likely "
-                f"action.{whose}"
-            ],
-            _listed(
-                found["suspect_episodes"],
-                {"episode": str, "steps": str, "disagreement": _share, "return": _number},
-            ),
+            [f"Over the whole file, {found.disagreement:.1%} of the labels disagree with the likely action.{whose}"],
+            _episode_table(found.suspect_episodes),
         ),
-        Part(
+        Chapter(
             "Most suspect steps",
             ["Episodes and steps count from 0. The probability is the clone's, for the recorded action."],
-            _listed(
-                found["suspect_steps"],
-                {
-                    "episode": str,
-                    "step": str,
-                    "action": _number,
-                    "likely_action": _number,
-                    "probability": "{:.2g}".format,
-                },
-            ),
+            _step_table(found.suspect_steps),
         ),
-        Part("Assumptions", found["assumptions"]),
+        Chapter("Assumptions", found.assumptions),
     ]
-    return Document("PeerPL audit", [_verdict(found), *_skews(found["dimensions"])], found["warnings"], parts)
+    return Document("PeerPL audit", [_verdict(found), *_skews(found.dimensions)], found.warnings, chapters)

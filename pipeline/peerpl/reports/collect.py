@@ -11,7 +11,9 @@ from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.scores import Scores
-from peerpl.policies.header import Curve, Training, read_header
+from peerpl.policies.header import Curve
+from peerpl.policies.header import Training
+from peerpl.policies.files import read_header
 from peerpl.reports.study_index import INDEX_NAME, StudyIndex
 from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import check_input, sha256, unchanged
@@ -134,7 +136,7 @@ def _add(findings: Findings, path: Path, selection: bool) -> bool:
             found.scores.append(scores)
     elif kind_of(path) == "demonstrations":
         with DemosReader(path) as reader:
-            summary = reader.summary()
+            summary = reader.summary(reader.returns())
             name = path.parent.name if path.parent.parent.name == "runs" else path.stem
             findings.demos.setdefault(summary.sha256, FoundDemos(name, reader.env.name, summary))
     else:

@@ -1,21 +1,17 @@
-"""A comparison's metrics in words, tables and a plot."""
+"""A comparison in words, tables and a plot."""
 
-from typing import Any
+from peerpl.config.methods import BASELINE, SCORERS
+from peerpl.evaluation.over_seeds import Contrast
+from peerpl.evaluation.statistics import Interval
+from peerpl.reports.comparison import Comparison, Entrant
+from peerpl.reports.document import Chapter, Document
+from peerpl.reports.document import Plot
+from peerpl.reports.figures import legend, panels, styled, svg
 
-from peerpl.reports.document import Document, Part
-from peerpl.reports.figures import Plot, legend, panels, styled, svg
-
-Metrics = dict[str, Any]
-
-_READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
-_HEURISTIC = (
-    "No episode was played. Scores are agreement with held-out actions minus chance agreement, a heuristic: "
-    "it favours the most faithful clone, which need not be the best policy."
-)
+READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
-    "imported, check that its observations and rewards have the environment's order and units, and import it "
-    "with --shift if each row holds the observation after its action."
+    "imported, check that its observations and rewards have the environment's order and units."
 )
 
 
@@ -24,152 +20,129 @@ def _number(value: float | None, sign: str = "", largest: float = 0) -> str:
     return "-" if value is None else f"{value:{sign}.{3 if 0 < max(abs(value), largest) < 1 else 1}f}"
 
 
-def _with_interval(value: float, ends: list[float] | None, sign: str = "") -> str:
+def _with_interval(value: float, ends: Interval | None, sign: str = "") -> str:
     numbers = [value, *(ends or ())]
     texts = [_number(number, sign, max(map(abs, numbers))) for number in numbers]
     return "{} ({} to {})".format(*texts) if ends else texts[0]
 
 
-def _gain(contrast: Metrics) -> str:
-    return _with_interval(contrast["gain"], contrast["ci95"], "+")
+def _gain(contrast: Contrast) -> str:
+    return _with_interval(contrast.gain, contrast.ci95, "+")
 
 
-def verdicts(metrics: Metrics) -> list[str]:
+def _is_played(found: Comparison) -> bool:
+    return "simulator" in SCORERS[found.selection].needs
+
+
+def _demonstrated(found: Comparison) -> float | None:
+    """The demonstrations' mean return, where the scores are returns too."""
+    return found.demonstrations.mean_return if SCORERS[found.selection].label == "return" else None
+
+
+def _is_greedy_bc(one: Entrant, found: Comparison) -> bool:
+    return (one.name, one.mode) == (found.greedy_bc.name, "greedy")
+
+
+def verdicts(found: Comparison) -> list[str]:
     """First whether anything beat greedy BC, then how much of it the peer term earned."""
-    selected, offline = metrics["selected"], metrics["selection"] == "offline"
-    against, name = selected["against_greedy_bc"], f"{selected['name']} with {selected['mode']} actions"
-    over = "over greedy BC" if against["reading"] != "loss" else "against greedy BC"
-    opening = f"{_READINGS[against['reading']].capitalize()} {over}{' in held-out agreement' * offline}."
-    scores = f"{_number(selected['mean'])} against {_number(metrics['greedy_bc']['mean'])}"
-    over_seeds = f" on average over {seeds} seeds" if (seeds := metrics["config"]["seeds"]) > 1 else ""
-    if (selected["family"], selected["mode"]) == ("bc", "greedy"):
-        own = _number(selected["mean"])
-        lines = [f"{opening} Greedy BC itself was selected, and scores {own}{over_seeds}."]
+    selected, measure = found.selected, SCORERS[found.selection].label
+    against = selected.against_greedy_bc
+    opening = f"{READINGS[against.reading].capitalize()} {'against' if against.reading == 'loss' else 'over'} greedy BC"
+    opening += "." if measure == "return" else f" in {measure}."
+    over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
+    if _is_greedy_bc(selected, found):
+        lines = [f"{opening} Greedy BC itself was selected, and scores {_number(selected.mean)}{over_seeds}."]
     else:
-        lines = [f"{opening} The selected method, {name}, scores {scores}{over_seeds}: {_gain(against)}."]
-    for family, contrast in metrics["peer_term"].items():
-        if family == "peer" or selected["family"].startswith("top-"):
-            where = "On the best episodes, the" if family != "peer" else "The"
-            lines.append(
-                f"{where} peer term earned {_gain(contrast)} against BC: {_READINGS[contrast['reading']]}."
-            )
-    if not offline and (demonstrated := metrics["demonstrations"]["mean_return"]) is not None:
+        scores = f"{_number(selected.mean)} against {_number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
+        lines = [f"{opening} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."]
+    for family, contrast in found.peer_term.items():
+        if (weigher := family.rpartition("-")[0]) in ("", selected.family.rpartition("-")[0]):
+            control = found.finalists[f"{weigher}-{BASELINE}".lstrip("-")].name
+            lines.append(f"The peer term earned {_gain(contrast)} against {control}: {READINGS[contrast.reading]}.")
+    if (demonstrated := _demonstrated(found)) is not None:
         lines.append(f"The demonstrations average {_number(demonstrated)}.")
     return lines
 
 
 @styled
-def _plot(metrics: Metrics) -> list[Plot]:
+def _plot(found: Comparison) -> list[Plot]:
     figure, (axes,) = panels(1)
-    finalists, offline = list(metrics["finalists"].values()), metrics["selection"] == "offline"
-    for offset, colour, mode in (
-        [(0, "C0", None)] if offline else [(-0.15, "C0", "greedy"), (0.15, "C1", "sampled")]
-    ):
-        for row, finalist in enumerate(finalists):
-            one = finalist[mode] if mode else finalist
-            place, label = row + offset, f"{mode or 'greedy'} actions".capitalize()
-            axes.plot(one["per_seed"], [place] * len(one["per_seed"]), "|", color=colour, alpha=0.6)
-            axes.plot(one["iqm_ci95"] or [], [place] * len(one["iqm_ci95"] or []), color=colour)
-            axes.plot(one["iqm"], place, "o", color=colour, label=label)
-    if not offline and (demonstrated := metrics["demonstrations"]["mean_return"]) is not None:
+    finalists, scorer = list(found.finalists.values()), SCORERS[found.selection]
+    for number, mode in enumerate(scorer.modes):
+        offset, colour = 0.3 * (number - (len(scorer.modes) - 1) / 2), f"C{number}"
+        for row, one in enumerate(getattr(finalist, mode) for finalist in finalists):
+            axes.plot(one.per_seed, [row + offset] * len(one.per_seed), "|", color=colour, alpha=0.6)
+            axes.plot(one.iqm_ci95 or [], [row + offset] * len(one.iqm_ci95 or []), color=colour)
+            axes.plot(one.iqm, row + offset, "o", color=colour, label=f"{mode.capitalize()} actions")
+    if (demonstrated := _demonstrated(found)) is not None:
         axes.axvline(demonstrated, color="0.4", linestyle=":", label="Demonstrations")
-    axes.set_yticks(range(len(finalists)), [one["name"] for one in finalists])
-    axes.set(xlabel="Agreement above chance" if offline else "Return", ylim=(len(finalists) - 0.5, -0.5))
+    axes.set_yticks(range(len(finalists)), [one.name for one in finalists])
+    axes.set(xlabel=scorer.label.capitalize(), ylim=(len(finalists) - 0.5, -0.5))
     legend(figure)
     return [Plot("Interquartile means with bootstrap intervals. Each tick is a seed.", svg(figure))]
 
 
-def _finalists(metrics: Metrics) -> list[list[str]]:
-    def row(name: str, one: Metrics) -> list[str]:
-        against = one.get("against_greedy_bc")
-        return [
-            name,
-            _number(one["mean"]),
-            _with_interval(one["iqm"], one["iqm_ci95"]),
-            _gain(against) if against else "-",
-            f"{against['probability_of_improvement']:.2f}" if against else "-",
-        ]
+def _finalists(found: Comparison) -> list[list[str]]:
+    def row(one: Entrant, against: Contrast | None) -> list[str]:
+        gain = [_gain(against), f"{against.probability_of_improvement:.2f}"] if against else ["-", "-"]
+        return [f"{one.name}, {one.mode}", _number(one.mean), _with_interval(one.iqm, one.iqm_ci95), *gain]
 
-    rivals = [
-        one for one in metrics["finalists"].values() if (one["family"], one["mode"]) != ("bc", "greedy")
-    ]
     return [
         ["Method, actions", "Mean", "Interquartile mean", "Gain over greedy BC", "P(better)"],
-        row("BC, greedy", metrics["greedy_bc"]),
-        *(row(f"{one['name']}, {one['mode']}", one) for one in rivals),
+        row(found.greedy_bc, None),
+        *(row(one, one.against_greedy_bc) for one in found.finalists.values() if not _is_greedy_bc(one, found)),
     ]
 
 
-def _far_below(metrics: Metrics) -> bool:
-    """By more than a quarter of the demonstrations' mean return."""
-    demonstrated = metrics["demonstrations"]["mean_return"]
-    return demonstrated is not None and metrics["selected"]["mean"] < demonstrated - abs(demonstrated) / 4
-
-
-def _notes(metrics: Metrics) -> list[str]:
-    notes = [_HEURISTIC] if metrics["selection"] == "offline" else []
-    if metrics["selection"] == "rollouts" and _far_below(metrics):
+def _notes(found: Comparison) -> list[str]:
+    notes, demonstrated = [SCORERS[found.selection].note], _demonstrated(found)
+    if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
-    if metrics["config"]["seeds"] == 1:
+    if found.config.seeds == 1:
         notes.append("One seed gives no interval, so nothing can be clear.")
-    if not metrics["ranked"] and metrics["config"]["top"] < 1:
-        notes.append("No candidate uses only the best episodes, as returns are missing or all the same.")
-    return notes + [
-        f"Left out, as a trial failed: {name}: {error}" for name, error in metrics["failed"].items()
-    ]
+    failures = (f"Left out, as a trial failed: {name}: {error}" for name, error in found.failed.items())
+    return [*filter(None, notes), *found.left_out, *failures]
 
 
-def compare_document(metrics: Metrics) -> Document:
-    config, best, data = metrics["config"], metrics["best"], metrics["demonstrations"]
-    criteria = [
-        name
-        for name in ("greedy", "sampled", "offline")
-        if any(name in one for one in metrics["candidates"].values())
-    ]
-    played = f", each on its own {config['episodes']} episodes" if metrics["selection"] == "rollouts" else ""
-    handed = [
-        f"best.safetensors is {metrics['selected']['name']}, seed {best['seed']}, at step {best['step']:,}. "
-        f"It plays {best['mode']} actions."
-        + (
-            f" It scores {_number(best['return'])} on the reported episodes."
-            if best["return"] is not None
-            else ""
+def _policy(found: Comparison) -> list[str]:
+    best = found.best
+    lines = [f"best.safetensors is {found.selected.name}, seed {best.seed}, at step {best.step:,}. It plays {best.mode} actions."]
+    if best.reported_return is not None:
+        lines[0] += f" It scores {_number(best.reported_return)} on the reported episodes."
+    if other := found.offline_choice:
+        lines.append(
+            f"Without rollouts, held-out agreement would have chosen {other.name}, which scores "
+            f"{_number(other.mean)}: a regret of {_with_interval(other.regret, other.regret_ci95, '+')}."
         )
-    ]
-    if other := metrics["offline_choice"]:
-        handed.append(
-            f"Without rollouts, the offline heuristic would have chosen {other['name']}. At the checkpoints "
-            f"that it picks, that scores {_number(other['mean'])}: a regret of "
-            f"{_with_interval(other['regret'], other['regret_ci95'], '+')}."
-        )
-    parts = [
-        Part(
+    return lines
+
+
+def compare_document(found: Comparison) -> Document:
+    config, data = found.config, found.demonstrations
+    columns = list(dict.fromkeys(column for scores in found.candidates.values() for column in scores))
+    played = f", each on its own {config.episodes} episodes" if _is_played(found) else ""
+    picked = f"best of {config.checkpoints} checkpoints" if config.checkpoints > 1 else "score"
+    chapters = [
+        Chapter(
             "The best setting of each method",
             [
-                f"From {data['episodes']:,} episodes ({data['steps']:,} steps) of "
-                f"{metrics['env'] or 'an unnamed environment'}. Figures are over {config['seeds']} training "
-                f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
-                "and Student's for gains. P(better) is the chance that a run beats a run of greedy BC."
+                f"From {data.episodes:,} episodes ({data.steps:,} steps) of {found.env or 'an unnamed environment'}. "
+                f"Figures are over {config.seeds} training seeds{played}. In parentheses are 95% intervals: a "
+                "bootstrap's for the interquartile mean, and Student's for gains. P(better) is the chance that a "
+                "run beats a run of greedy BC."
             ],
-            _finalists(metrics),
-            lambda: _plot(metrics),
+            _finalists(found),
+            lambda: _plot(found),
         ),
-        Part("The policy", handed),
-        Part(
+        Chapter("The policy", _policy(found)),
+        Chapter(
             "Selection",
+            [f"Each candidate's {picked}, averaged over {config.selection_seeds} other seeds. The best of these flatter."],
             [
-                f"Each candidate's best of {config['checkpoints']} checkpoints, averaged over "
-                f"{config['selection_seeds']} other seeds. Being selected on, these figures flatter. Offline "
-                "is the held-out agreement above chance."
-            ],
-            [
-                ["Candidate", *map(str.capitalize, criteria)],
-                *(
-                    [name, *(_number(one.get(key)) for key in criteria)]
-                    for name, one in metrics["candidates"].items()
-                ),
+                ["Candidate", *map(str.capitalize, columns)],
+                *([name, *(_number(one.get(key)) for key in columns)] for name, one in found.candidates.items()),
             ],
             in_text=False,
         ),
     ]
-    return Document("PeerPL comparison", verdicts(metrics), _notes(metrics), parts)
+    return Document("PeerPL comparison", verdicts(found), _notes(found), chapters)

@@ -28,11 +28,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Plot(NamedTuple):
-    caption: str
-    svg: bytes
-
-
 def styled(draw: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.demos.store import Store, open_store
+from peerpl.demos.action_scales import ordinary_actions
+from peerpl.envs.spaces import BoxSpace
+from peerpl.runtime.settings import Runtime
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.actions import ActionCoding
-from peerpl.policies.header import read_weights
+from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.policies.files import read_checkpoint
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256, unchanged
@@ -19,41 +23,38 @@ def inspect(path: StrPath) -> dict[str, Any]:
     """Check every value in a demonstration file or a checkpoint, and describe it as JSON data."""
     path = Path(path)
     if require_kind(path, "demonstrations", "checkpoint") == "demonstrations":
-        with DemosReader(path) as demos:
-            return describe_demos(demos)
+        with open_store(path, Runtime(quiet=True), for_training=False) as store:
+            return describe_demos(store)
     with unchanged([path]):
         return _describe_checkpoint(path)
 
 
-def describe_demos(demos: DemosReader) -> dict[str, Any]:
-    bins = demos.bins(_BINS)
-    coding = ActionCoding(demos.env.action_space, bins)
-    counts = np.zeros(sum(coding.sizes), np.int64)
-    changed = compared = 0
-    for index in range(len(demos)):
-        demos.verify(index)
-        actions = demos.actions(index)
-        counts += coding.counts(coding.labels(actions))
-        if (clean := demos.clean_actions(index)) is not None:
-            changed, compared = changed + int((clean != actions).sum()), compared + clean.size
-    by_dimension = [part.tolist() for part in coding.by_dimension(counts)]
-    summary, returns = demos.summary(), demos.returns()
+def _even_bins(store: Store) -> Bins:
+    low, high = ordinary_actions(store)[:2]
+    return Bins.between(low, high, _BINS)
+
+
+def describe_demos(store: Store) -> dict[str, Any]:
+    env, returns = store.env, store.returns
+    bins = _even_bins(store) if isinstance(env.action_space, BoxSpace) else None
+    coding = ActionCoding(env.action_space, bins)
+    by_dimension = [part.tolist() for part in coding.by_dimension(coding.counts(coding.labels(store.actions)))]
     return {
         "kind": "demonstrations",
-        "format_version": demos.format_version,
-        "env": demos.env.id,
-        "env_spec": demos.env.model_dump(mode="json"),
-        **summary.model_dump(mode="json"),
+        "format_version": store.reader.format_version,
+        "env": env.id,
+        "env_spec": env.model_dump(mode="json"),
+        **store.summary.model_dump(mode="json"),
         "min_return": min(returns) if returns else None,
         "max_return": max(returns) if returns else None,
         "action_counts": by_dimension if coding.label_shape else by_dimension[0],
-        "action_bins": bins.model_dump(mode="json") if bins else None,
-        "changed_labels": changed / compared if compared else None,
+        "action_bins": bins.model_dump(mode="json", exclude={"values"}) if bins else None,
+        "changed_labels": store.changed_labels,
     }
 
 
 def _describe_checkpoint(path: Path) -> dict[str, Any]:
-    header, weights = read_weights(path)
+    header, weights = read_checkpoint(path)
     described = header.model_dump(mode="json")
     return {
         "kind": "checkpoint",

@@ -6,7 +6,8 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 from peerpl.evaluation.scores import MODES
-from peerpl.reports.figures import Plot, legend, panels, styled, svg
+from peerpl.reports.document import Plot
+from peerpl.reports.figures import legend, panels, styled, svg
 from peerpl.reports.rows import Row, setting_text, varying_keys
 from peerpl.reports.sections import Section
 
@@ -15,6 +16,7 @@ _CURVES = {
     "episodes": "Episodes used",
     "entropy": "Policy entropy (nats)",
     "cross_entropy": "Cross-entropy",
+    "val_loss": "Validation loss",
     "peer": "Peer term",
     "val_cross_entropy": "Validation cross-entropy",
     "val_accuracy": "Validation accuracy",
@@ -36,7 +38,7 @@ def _against_xi(section: Section) -> Figure | None:
     is_bc = all(row.settings["stage"] == "train-bc" for row in rows)
     if not rows or (not is_bc and len({row.xi for row in rows}) < 2):
         return None
-    others = [key for key in varying_keys([row.settings for row in rows]) if key != "xi"]
+    others = [key for key in varying_keys([row.settings for row in rows]) if key not in ("xi", "head", "loss", "bins")]
     lines: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         name = " ".join(setting_text(key, row.settings.get(key)) for key in others)

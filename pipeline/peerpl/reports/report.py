@@ -6,7 +6,8 @@ from pathlib import Path
 
 from peerpl.reports.collect import collect
 from peerpl.reports.sections import build_sections
-from peerpl.reports.tables import as_metrics, as_records, as_text
+from peerpl.reports.tables import as_metrics, as_records, report_document
+from peerpl.reports.document import as_html, as_text
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.outputs import Outputs, claim
 
@@ -36,14 +37,13 @@ def report(
         )
     if count := sum(policy.selection for policy in findings.policies.values()):
         notes.append(f"{count} runs on selection seeds count in no figure; they only choose the settings.")
+    document = report_document(sections, notes)
     outputs: Outputs = [(out, "report page"), (metrics, "report metrics"), (records, "report records")]
     with claim(outputs, findings.files, force=force):
         if out is not None:
-            from peerpl.reports.page import as_html  # matplotlib takes a second to import
-
-            write_bytes(Path(out), as_html(sections, notes))
+            write_bytes(Path(out), as_html(document))
         if metrics is not None:
             write_json(Path(metrics), as_metrics(sections))
         if records is not None:
             write_json(Path(records), as_records(sections))
-    return as_text(sections, notes)
+    return as_text(document)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from peerpl.config.methods import BASELINE, PEER, is_baseline, label_of, method_of
 from peerpl.config.rl import ALGORITHM_SETTINGS
 from peerpl.errors import printable
 from peerpl.evaluation.scores import ModeScores, Scores
@@ -18,6 +19,7 @@ from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
 _SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection")
+_IN_A_METHODS_LABEL = ("q", "top", "weights", "head", "loss")
 
 
 class Estimate(NamedTuple):
@@ -49,16 +51,12 @@ class Row:
 
     @property
     def is_plain_bc(self) -> bool:
-        return self.settings["stage"] == "train-bc" and self.xi == 0 and not self._is_variant
-
-    @property
-    def _is_variant(self) -> bool:
-        return bool(self.settings.get("xi_final")) or self.is_rival or self.settings.get("top", 1) < 1
+        return self.settings["stage"] == "train-bc" and is_baseline(self.settings)
 
     @property
     def is_rival(self) -> bool:
-        """Whether it is one of the methods of train-bc that have no xi."""
-        return self.settings.get("method") in ("gce", "sqil")
+        """Whether it is a method of train-bc that has no xi."""
+        return self.settings["stage"] == "train-bc" and method_of(self.settings) not in (BASELINE, PEER)
 
     def per_seed(self, mode: str, figure: str = "mean", *, selection: bool = False) -> dict[Any, float]:
         """A figure of each training seed that has scores."""
@@ -161,21 +159,13 @@ def _label(row: Row, varying: Sequence[str]) -> str:
         method, shown = printable(f"{settings.get('algo')} {settings.get('reward')}"), ["xi"]
     elif settings["stage"] == "cotrain":
         method, shown = printable(str(settings.get("method"))), ["xi", "view"]
-    elif row.xi is None:
-        method, shown = (
-            "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"]),
-            ["target_return" if settings.get("target_return") is not None else "steps"],
-        )
-    elif row.is_rival:
-        method, shown = "GCE" if settings["method"] == "gce" else "SQIL (uses the simulator)", ["q"]
-    elif row.xi == 0 and not settings.get("xi_final"):
-        method, shown = "BC", []
+    elif settings["stage"] == "train-bc":
+        method, shown = printable(label_of(settings)), [] if settings.get("xi_schedule") == "constant" else ["xi_schedule"]
+        varying = [key for key in varying if key not in _IN_A_METHODS_LABEL]
     else:
-        scheduled = settings.get("xi_schedule") != "constant"
-        method, shown = "PeerBC", ["xi", "xi_schedule"] if scheduled else ["xi"]
-    if settings.get("top", 1) < 1:
-        shown.append("top")
-    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward", "method", "top")]
+        method = "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"])
+        shown = ["target_return" if settings.get("target_return") is not None else "steps"]
+    shown += [key for key in varying if key not in (*shown, "xi", "stage", "algo", "reward", "method")]
     return " ".join(
         [method, *(setting_text(key, settings[key]) for key in shown if settings.get(key) is not None)]
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from peerpl.evaluation.statistics import selected_row
 from peerpl.demos.summary import DemosSummary
 from peerpl.evaluation.scores import MODES
 from peerpl.reports.collect import Findings, FoundPolicy
@@ -18,7 +19,7 @@ _STAGE_SECTIONS = {
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Gain:
     """The setting that the selection seeds chose in one action mode, against BC on the reported seeds."""
 
     mode: str
@@ -53,28 +54,26 @@ class Section:
     recorded: dict[str, Estimate] = field(default_factory=dict)
 
     @property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[Gain]:
         return [comparison for mode in MODES if (comparison := _compare(self.learners, mode))]
 
 
-def _best(rows: list[Row], mode: str) -> Row | None:
-    """The first of the rows that do best on the selection seeds, and have reported scores too."""
-    candidates = [row for row in rows if row.per_seed(mode, selection=True) and row.per_seed(mode)]
-    return max(candidates, key=lambda row: fmean(row.per_seed(mode, selection=True).values()), default=None)
-
-
-def _compare(rows: list[Row], mode: str) -> Comparison | None:
-    """BC is tuned over the same grid as its rival, wins ties, and is compared seed by seed."""
-    baseline = _best([row for row in rows if row.is_plain_bc], mode)
-    chosen = _best([baseline, *rows], mode) if baseline else None
-    if baseline is None or chosen is None:
+def _compare(rows: list[Row], mode: str) -> Gain | None:
+    """BC is tuned over the same grid as its rivals, and is compared with the chosen one seed by seed."""
+    tried = [(row, scores) for row in rows if (scores := row.per_seed(mode, selection=True)) and row.per_seed(mode)]
+    shared = sorted(set.intersection(*(set(scores) for _, scores in tried))) if tried else []
+    table = [(row, [scores[seed] for seed in shared]) for row, scores in tried if shared]
+    if not (plain := [pair for pair in table if pair[0].is_plain_bc]):
         return None
+    baseline, scores = max(plain, key=lambda pair: fmean(pair[1]))
+    rivals = [pair for pair in table if pair[0] is not baseline]
+    chosen = baseline if (row := selected_row(scores, [own for _, own in rivals])) is None else rivals[row][0]
     ours, theirs = chosen.per_seed(mode), baseline.per_seed(mode)
     if not (seeds := sorted(ours.keys() & theirs.keys())):
         return None
     means = fmean(ours[seed] for seed in seeds), fmean(theirs[seed] for seed in seeds)
     gain = Estimate.of([ours[seed] - theirs[seed] for seed in seeds])
-    return Comparison(mode, chosen, baseline, gain, means[0] / means[1] if min(means) > 0 else None)
+    return Gain(mode, chosen, baseline, gain, means[0] / means[1] if min(means) > 0 else None)
 
 
 def build_sections(findings: Findings) -> list[Section]:

@@ -1,15 +1,20 @@
-"""A report's figures as table cells, as text, and as the data that DVC shows."""
+"""A report's figures as a document, and as the data that DVC shows."""
 
 from collections.abc import Sequence
+import functools
 from typing import Any
 
+from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.errors import printable
 from peerpl.evaluation.scores import MODES
 from peerpl.reports.rows import Estimate, Row
 from peerpl.reports.sections import Section
 
 HEADINGS = ("Policy", "Seeds", "Sampled", "Greedy", "Entropy", "Top action", "Capped")
-LEGEND = "Returns are means over training seeds, +/- half the 95% interval."
+LEGEND = (
+    "Returns are means over training seeds, +/- half the 95% interval. Entropy (nats) and the probability of the "
+    "top action are means over the sampled episodes. Capped episodes were cut off by a step limit."
+)
 
 
 def _return_cell(estimate: Estimate | None) -> str:
@@ -41,23 +46,24 @@ def table(section: Section) -> list[list[str]]:
     return lines + [_cells(row.label, row) for row in section.learners if row.reported]
 
 
-def aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    """Indented lines, with the first column set to the left and the others to the right."""
-    rows = [[printable(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(["", label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for label, *cells in rows
+def _plots(section: Section) -> list[Plot]:
+    from peerpl.reports.plots import plots  # matplotlib takes a second to import, and text needs none
+
+    return plots(section)
+
+
+def report_document(sections: list[Section], notes: list[str]) -> Document:
+    chapters = [
+        Chapter(
+            section.name,
+            [section.description],
+            [HEADINGS, *table(section)],
+            functools.partial(_plots, section),
+            [comparison.verdict for comparison in section.comparisons],
+        )
+        for section in sections
     ]
-
-
-def as_text(sections: list[Section], notes: list[str]) -> str:
-    lines = []
-    for section in sections:
-        lines.append(printable(f"{section.name}: {section.description}"))
-        lines += aligned([HEADINGS, *table(section)])
-        lines += [f"  {printable(comparison.verdict)}" for comparison in section.comparisons]
-        lines.append("")
-    return "\n".join([*lines, LEGEND, *map(printable, notes)])
+    return Document("PeerPL report", [], notes, chapters, LEGEND)
 
 
 def as_metrics(sections: list[Section]) -> dict[str, Any]:

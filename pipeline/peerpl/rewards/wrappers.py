@@ -18,7 +18,7 @@ from peerpl.rewards.peer_pool import PeerPool
 from peerpl.runtime.seeds import Stream, generator
 
 Env = gymnasium.Env[Any, Any]
-Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
 class _RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -40,7 +40,7 @@ class _RewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArg
         self._observation, info = self.env.reset(seed=seed, options=options)
         return self._observation, info
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Any) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         changed = self._change(float(reward), action)
         self._observation = observation

@@ -1,8 +1,10 @@
 """Choosing the device and the threads for a run."""
 
 import ctypes
+import functools
 import platform
 import random
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,9 +13,12 @@ import numpy as np
 import torch
 
 from peerpl.errors import PeerPLError
-from peerpl.runtime.settings import Runtime, available_cores
+from peerpl.runtime.settings import Runtime
+from peerpl.runtime.hardware import available_cores
+from peerpl.runtime.records import Observed
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GPU_IS_FULL = r"(CUDA|HIP)( error:)? out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
 
 
 class Compute(NamedTuple):
@@ -21,18 +26,19 @@ class Compute(NamedTuple):
     threads: int
 
 
-def choose_device(name: str, *, images: bool) -> torch.device:
+def choose_device(name: str, env: Observed) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise PeerPLError(f"device should be auto, cpu or cuda (got {name!r})")
     if name == "cuda" and not torch.cuda.is_available():
         raise PeerPLError("device is cuda, but torch finds no usable GPU; use --device cpu")
     # A small MLP is slower on a GPU than on one core.
-    use_gpu = name == "cuda" or (name == "auto" and images and torch.cuda.is_available())
+    use_gpu = name == "cuda" or (name == "auto" and env.has_images and torch.cuda.is_available())
     return torch.device("cuda" if use_gpu else "cpu")
 
 
+@functools.cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse a CNN's activations between steps, instead of faulting in fresh pages for each."""
+    """Have glibc reuse a network's activations between steps, instead of faulting in fresh pages for each."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
@@ -72,20 +78,22 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def computing(runtime: Runtime, *, images: bool) -> Iterator[Compute]:
+def computing(runtime: Runtime, env: Observed) -> Iterator[Compute]:
     """Set torch up for a run, and put the caller's threads and random state back afterwards."""
-    device = choose_device(runtime.device, images=images)
-    threads = runtime.threads or (available_cores() if images else 1)
-    if images:
-        keep_freed_memory()
+    device = choose_device(runtime.device, env)
+    threads = runtime.threads or (available_cores() if env.has_images else 1)
+    keep_freed_memory()
     with (
         torch_threads(threads),
         torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
-        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+        # cuDNN would otherwise pick its algorithms by timing them, and some add in no fixed order.
+        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
     ):
         try:
             yield Compute(device, threads)
         except (MemoryError, RuntimeError) as error:
-            if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "can't allocate" in str(error):
-                raise PeerPLError("out of memory; lower batch_size, num_envs or memory_budget") from error
+            if isinstance(error, torch.cuda.OutOfMemoryError) or re.search(_GPU_IS_FULL, str(error)):
+                raise PeerPLError("the GPU is out of memory; lower --batch-size, or in a study --workers") from error
+            if isinstance(error, MemoryError) or "can't allocate" in str(error):
+                raise PeerPLError("out of memory; lower --batch-size, --num-envs or --memory-budget") from error
             raise

@@ -17,7 +17,7 @@ DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
 _WINDOW = 2**16
 _MOST_BYTES = 64 * 2**20
-_CURVE_COLUMNS = rb"step,(return,entropy|loss,return|xi,loss,cross_entropy,peer(,val_\w+)*)\n"
+_CURVE_COLUMNS = rb"step,(return,entropy|loss,return|xi,loss(,\w+)*)\n"
 
 
 def _head(path: Path) -> bytes:
@@ -88,7 +88,7 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "cotrain metrics": _has_keys("env", "method", "steps", "a", "b"),
     "tie-breaking table": _rows_have("correct", "tie", "incorrect", "baseline"),
     "study index": _has_keys("stage", "runs"),
-    "trial": _has_keys("checkpoints"),
+    "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),
 }
 
 

@@ -1,7 +1,7 @@
 """Frozen, validated records: the base of every config and of every file header."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Optional, Protocol, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -24,6 +24,21 @@ Positive = Annotated[Number, Field(gt=0)]
 Weight = Annotated[Number, Field(ge=0)]
 BinCount = Annotated[Integer, Field(ge=2, le=256)]
 Layers = Annotated[tuple[Annotated[Integer, Field(ge=1, le=16_384)], ...], Field(max_length=16)]
+
+
+T = TypeVar("T")
+# A setting that may be left as None until it is resolved. Only resolved settings reach the code that reads it.
+if TYPE_CHECKING:
+    Resolved: TypeAlias = T
+else:
+    Resolved = Optional[T]  # noqa: UP045
+
+
+class Observed(Protocol):
+    """An environment, as far as defaults depend on it."""
+
+    @property
+    def has_images(self) -> bool: ...
 
 
 class Record(BaseModel):
@@ -85,16 +100,16 @@ class Settings(Record):
         """A validated copy with some settings changed."""
         return type(self)(**{**dict(self), **changes})
 
-    def value(self, name: str, *, images: bool) -> Any:
+    def value(self, name: str, env: Observed) -> Any:
         """A setting, or its default for this kind of observation if it is an unset `by_kind` field."""
         defaults = type(self).model_fields[name].json_schema_extra
         if getattr(self, name) is None and isinstance(defaults, dict):
-            return defaults["image" if images else "vector"]
+            return defaults["image" if env.has_images else "vector"]
         return getattr(self, name)
 
-    def resolved(self, *, images: bool) -> Self:
+    def resolved(self, env: Observed) -> Self:
         """A copy with every `by_kind` field filled in."""
-        return self.replace(**{name: self.value(name, images=images) for name in type(self).model_fields})
+        return self.replace(**{name: self.value(name, env) for name in type(self).model_fields})
 
 
 def normalise_keys(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -108,11 +123,8 @@ def normalise_keys(values: Mapping[Any, Any]) -> dict[str, Any]:
     return result
 
 
-T = TypeVar("T")
-
-
 def given(value: T | None) -> T:
-    """An optional value that is known to be set by now, such as a `by_kind` field of resolved settings."""
+    """An optional value that is known to be set by now."""
     if value is None:
         raise AssertionError("a value that should be set is None")
     return value

@@ -1,11 +1,12 @@
 """How a stage runs, as opposed to what it computes."""
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from peerpl.runtime.records import Integer, Settings, Weight
+from peerpl.runtime.hardware import available_memory, has_bfloat16
+from peerpl.runtime.records import Integer, Observed, Settings, Weight
 
 
 class Runtime(Settings):
@@ -18,8 +19,10 @@ class Runtime(Settings):
         None, description="CPU threads. By default 1 for vectors and every core for images."
     )
     save_every: Weight = Field(10.0, description="Seconds between saves of the state that a rerun resumes.")
-    memory_budget: Annotated[Integer, Field(ge=1)] = Field(
-        768, description="MiB of observations held in memory. The result does not depend on it."
+    memory_budget: Annotated[Integer, Field(ge=1)] | None = Field(
+        None,
+        description="MiB of observations held in memory: 768, or less where that would fill a quarter of the "
+        "memory. The result does not depend on it."
     )
     quiet: bool = Field(False, description="Show no progress.")
     imports: tuple[str, ...] = Field((), description="Modules that register your own environments.")
@@ -29,13 +32,28 @@ class Runtime(Settings):
 
     force: bool = Field(False, description="Replace whatever file is at an output's path.")
 
+    def budget_mib(self, workers: int = 1) -> int:
+        """For each of so many workers on this machine."""
+        return self.memory_budget or max(1, min(768, available_memory() // 2**20 // (4 * workers)))
+
     def modules(self) -> list[str]:
         """`imports`, and the comma-separated names in PEERPL_IMPORT."""
         return [*self.imports, *os.environ.get("PEERPL_IMPORT", "").replace(",", " ").split()]
 
 
-def available_cores() -> int:
-    """The cores that this process may use. OMP_NUM_THREADS lowers it, as a study does for its workers."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, max(1, int(limit))) if limit.isdecimal() else cores
+class Precision(Settings):
+    """For the stages that may train a CNN. It changes their results, so it is one of their settings."""
+
+    precision: Literal["auto", "fp32", "bf16"] = Field(
+        "auto", description="Of a CNN's layers in training. auto is bf16 where the hardware has it."
+    )
+
+    def on(self, runtime: Runtime) -> Self:
+        """A copy with auto settled, for this machine and for any worker that it sends the settings to."""
+        if self.precision != "auto":
+            return self
+        return self.replace(precision="bf16" if has_bfloat16(runtime.device) else "fp32")
+
+    def resolved(self, env: Observed) -> Self:
+        config = super().resolved(env)
+        return config if env.has_images else config.replace(precision="fp32")

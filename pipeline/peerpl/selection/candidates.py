@@ -1,38 +1,76 @@
-"""The methods that a comparison tries."""
+"""The runs that a comparison tries, made from the methods that it is given."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.compare import CompareConfig
+from peerpl.config.methods import BASELINE, HEADS, LOSSES, METHODS, USUAL_METHODS, WEIGHERS, Need, Values, label_of
+from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
+
+_LACKS: dict[Need, str] = {
+    "rewards": "needs returns that differ between the episodes",
+    "simulator": "uses the simulator, so it needs an environment",
+}
 
 
 class Candidate(NamedTuple):
-    """`family` is the method, whose settings compete with each other first."""
+    """The settings of one `family` compete with each other first. `control` is the family without its peer term."""
 
     family: str
-    name: str
     config: BCConfig
+    control: str | None = None
+
+    @property
+    def name(self) -> str:
+        return label_of(dict(self.config))
 
 
-def peer_family(base: BCConfig, xis: tuple[float, ...], prefix: str = "") -> list[Candidate]:
-    """BC, and then PeerBC at each xi with the schedule of `base`."""
-    among = f" on the top {100 * base.top:g}%" if base.top < 1 else ""
-    return [
-        Candidate(f"{prefix}bc", f"BC{among}", base.at_xi(0)),
-        *(Candidate(f"{prefix}peer", f"PeerBC xi={xi:g}{among}", base.at_xi(xi)) for xi in sorted(set(xis))),
-    ]
+def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
+    """BC's own grid. The peer term needs bins, and must not be credited with what they earn by themselves."""
+    is_open = isinstance(env.action_space, BoxSpace) and not (config.head or config.loss or config.bins)
+    return [{}, {"head": "bins"}] if is_open else [{}]
 
 
-def candidates_for(config: CompareConfig, *, ranked: bool) -> list[Candidate]:
-    """Simplest first, as the earlier wins a tie. `ranked` says whether returns tell the episodes apart."""
+def _variants(name: str, names: list[str], config: CompareConfig, env: EnvSpec) -> Iterator[tuple[str, Values, str | None]]:
+    """The family, the settings and the control of each candidate that `name` stands for."""
+    if name in METHODS:
+        for settings in plain_heads(config, env) if name == BASELINE else METHODS[name].grid(config):
+            yield name, {"method": name, **settings}, METHODS[name].control
+    elif name in WEIGHERS:  # with BC, and with the methods that are measured against it
+        own = {name: getattr(config, name)} if name in BCConfig.model_fields else {"weights": (name,)}
+        for method in (one for one in names if one in METHODS and BASELINE in (one, METHODS[one].control)):
+            for family, settings, control in _variants(method, names, config, env):
+                yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
+    else:
+        yield name, {"method": BASELINE, "head" if name in HEADS else "loss": name}, None
+
+
+def candidates_for(
+    config: CompareConfig, env: EnvSpec, file_steps: int, has: set[Need]
+) -> tuple[list[Candidate], list[str]]:
+    """Simplest first, as the earlier wins a tie; and why any of the usual methods is left out."""
+    asked = {BASELINE, *(USUAL_METHODS if config.methods is None else config.methods)}
+    names = [name for name in dict.fromkeys([*METHODS, *LOSSES, *HEADS, *WEIGHERS]) if name in asked]
     shared = {name: getattr(config, name) for name in CloneSettings.model_fields}
-    found = peer_family(BCConfig(**shared), config.xis)
-    count = len(set(config.xis))
-    for q in (round(number / count, 2) for number in range(1, count + 1) if config.gce):
-        found.append(Candidate("gce", f"GCE q={q:g}", BCConfig(**shared, method="gce", q=q)))
-    if ranked and config.top < 1:
-        found += peer_family(BCConfig(**shared, top=config.top), config.xis, "top-")
-    if config.sqil:
-        sqil = BCConfig(**{**shared, "steps": config.sqil_steps}, method="sqil")
-        found.append(Candidate("sqil", "SQIL (uses the simulator)", sqil))
-    return found
+    found: dict[str, Candidate] = {}
+    left_out = []
+    for name in list(names):
+        needs = (METHODS.get(name) or WEIGHERS.get(name) or METHODS[BASELINE]).needs
+        try:
+            if lacking := [need for need in needs if need not in has]:
+                raise PeerPLError(f"it {_LACKS[lacking[0]]}")
+            own = [
+                Candidate(family, BCConfig(**{**shared, **settings}).for_data(env, file_steps), control)
+                for family, settings, control in _variants(name, names, config, env)
+            ]
+        except PeerPLError as error:
+            if config.methods is not None or name == BASELINE:
+                raise PeerPLError(f"cannot try {name}: {error}") from None
+            left_out.append(f"The method {name} was not tried: {error}.")
+            names.remove(name)
+        else:
+            found.update({one.name: one for one in own if one.name not in found})
+    return list(found.values()), left_out

@@ -1,113 +1,200 @@
 """The `compare` stage: select a policy on some seeds, and measure it against the baselines on others."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from peerpl.config.compare import CompareConfig
+from peerpl.config.methods import BASELINE, SCORERS, Need
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.registry import environment_for
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError
-from peerpl.evaluation.robust import contrast, summarise
+from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.evaluation.over_seeds import contrast, summarise
+from peerpl.evaluation.statistics import selected_row
 from peerpl.execution.runner import Runner
-from peerpl.policies.checkpoint import copy_in_mode
+from peerpl.policies.header import Mode
 from peerpl.reports.compare_document import compare_document, verdicts
+from peerpl.reports.comparison import Best, Comparison, Entrant, Finalist, OfflineChoice
 from peerpl.reports.document import as_html
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.inputs import watch
 from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.candidates import candidates_for
-from peerpl.studies.selection import Choice, Trial, Trials, best_of, playground, winner
+from peerpl.selection.candidates import Candidate, candidates_for
+from peerpl.selection.trials import Trial, Trials
 
 FILES: dict[str, OutputKind] = {
     "best.safetensors": "checkpoint",
     "report.html": "comparison page",
     "metrics.json": "comparison metrics",
 }
-_PEER_PAIRS = (("peer", "bc"), ("top-peer", "top-bc"))
+_PLAYING, _OFFLINE = "rollouts", "agreement"
 
 
-@dataclass(frozen=True)
-class _Reported:
-    """The finalists' trials on the reported seeds. Offline, a score is an agreement instead of a return."""
+class Choice(NamedTuple):
+    """A candidate in one mode, and one scorer's score of it on each selection seed."""
+
+    candidate: Candidate
+    scorer: str
+    mode: Mode
+    scores: list[float]
+
+
+def _best(choices: Sequence[Choice]) -> Choice:
+    return max(choices, key=lambda one: fmean(one.scores))
+
+
+def _greedy_bc(choices: Sequence[Choice]) -> Choice:
+    return _best([one for one in choices if (one.candidate.family, one.mode) == (BASELINE, "greedy")])
+
+
+def winner(choices: Sequence[Choice]) -> Choice:
+    """Of one scorer's choices. The standard error is pooled over those in the mode of the best."""
+    baseline, mode = _greedy_bc(choices), _best(choices).mode
+    rivals = [one for one in choices if one.mode == mode and one is not baseline]
+    row = selected_row(baseline.scores, [one.scores for one in rivals])
+    return baseline if row is None else rivals[row]
+
+
+def _choices(candidates: Sequence[Candidate], tried: dict[str, list[Trial]], scorer: str) -> list[Choice]:
+    """In the order in which they win ties."""
+    return [
+        Choice(one, scorer, mode, [trial.result.picks[scorer][mode].selection or 0.0 for trial in tried[one.name]])
+        for one in candidates
+        if one.name in tried
+        for mode in tried[one.name][0].result.picks.get(scorer, ())
+    ]
+
+
+class _Reported(NamedTuple):
+    """The finalists' trials on the reported seeds."""
 
     trials: dict[str, list[Trial]]
-    offline: bool
 
-    def scores(self, choice: Choice) -> list[float]:
-        best = [trial.result.best(choice.criterion) for trial in self.trials[choice.candidate.name]]
-        return [one.reported[choice.mode] for one in best]
+    def scores(self, choice: Choice, mode: Mode | None = None) -> list[float]:
+        picks = (trial.result.picks[choice.scorer] for trial in self.trials[choice.candidate.name])
+        return [own[mode or choice.mode].reported or 0.0 for own in picks]
 
     def at_its_best(self, choice: Choice) -> list[float]:
         """In whichever action mode scored more, so that an unlucky choice of mode earns no one credit."""
-        criteria = ("offline",) if self.offline else ("greedy", "sampled")
-        return max((self.scores(choice._replace(criterion=criterion)) for criterion in criteria), key=sum)
+        return max((self.scores(choice, mode) for mode in SCORERS[choice.scorer].modes), key=sum)
 
-    def describe(self, choice: Choice) -> dict[str, Any]:
-        config = choice.candidate.config
-        return {
-            "name": choice.candidate.name,
-            "family": choice.candidate.family,
-            "settings": {name: getattr(config, name) for name in ("method", "xi", "q", "top")},
-            "mode": choice.mode,
-            **summarise(self.scores(choice)),
-        }
+    def entrant(self, choice: Choice) -> Entrant:
+        candidate = choice.candidate
+        settings = candidate.config.model_dump(mode="json", include={"method", "xi", "q", "top", "weights", "head", "loss"})
+        summary = dict(summarise(self.scores(choice)))
+        return Entrant(name=candidate.name, family=candidate.family, settings=settings, mode=choice.mode, **summary)
 
-    def finalist(self, choice: Choice, baseline: Choice) -> dict[str, Any]:
-        modes = () if self.offline else ("sampled", "greedy")
-        return {
-            **self.describe(choice),
-            **{mode: summarise(self.scores(choice._replace(criterion=mode))) for mode in modes},
-            "against_greedy_bc": contrast(self.scores(choice), self.scores(baseline)),
-        }
+    def finalist(self, choice: Choice, baseline: Choice) -> Finalist:
+        by_mode = {mode: summarise(self.scores(choice, mode)) for mode in SCORERS[choice.scorer].modes}
+        against = contrast(self.scores(choice), self.scores(baseline))
+        return Finalist(**dict(self.entrant(choice)), **by_mode, against_greedy_bc=against)
+
+    def regret(self, offline: Choice, selected: Choice) -> OfflineChoice:
+        lost = contrast(self.scores(selected), self.scores(offline))
+        return OfflineChoice(**dict(self.entrant(offline)), regret=lost.gain, regret_ci95=lost.ci95)
+
+    def best(self, selected: Choice) -> tuple[Best, Path]:
+        """The selected candidate's run that did best on the selection episodes."""
+        picks = [(one.result.picks[selected.scorer][selected.mode], one) for one in self.trials[selected.candidate.name]]
+        pick, trial = max(picks, key=lambda pair: pair[0].selection or 0.0)
+        played = {"return": pick.reported if "simulator" in SCORERS[selected.scorer].needs else None}
+        best = Best(seed=trial.seed, step=pick.step, mode=selected.mode, **played)
+        return best, trial.folder / f"{selected.mode}.safetensors"
 
 
-def _metrics(trials: Trials, choices: list[Choice]) -> tuple[dict[str, Any], Path]:
-    """Trains the finalists, and returns the figures and the checkpoint to hand over."""
-    offline = trials.env is None
-    families = dict.fromkeys(choice.candidate.family for choice in choices)
-    finalists = {family: given(best_of(choices, offline=offline, family=family)) for family in families}
-    selected, heuristic = given(winner(choices, offline=offline)), winner(choices, offline=True)
-    entrants = {one.candidate.name: one.candidate for one in (*finalists.values(), heuristic) if one}
-    reported = _Reported(trials.run(list(entrants.values()), trials.config.seeds, reported=True), offline)
-    finalists = {family: one for family, one in finalists.items() if one.candidate.name in reported.trials}
-    if "bc" not in finalists or selected.candidate.name not in reported.trials:
+def _contest(trials: Trials, candidates: list[Candidate]) -> tuple[dict[str, Any], Path]:
+    """Selects, trains the finalists, and gives their part of a `Comparison` and the checkpoint to hand over."""
+    tried = trials.run(candidates)
+    choices, *second_opinions = (_choices(candidates, tried, scorer) for scorer in trials.scorers)
+    if not any(one.candidate.family == BASELINE for one in choices):
         raise trials.failure()
-    baseline = finalists["bc"]._replace(criterion="offline" if offline else "greedy")
-    runs = reported.trials[selected.candidate.name]
-    # Each seed holds out other episodes, so the highest agreement would only mark the easiest split.
-    best = runs[0] if offline else max(runs, key=lambda trial: trial.score(selected.criterion))
-    checkpoint = best.result.best(selected.criterion)
-
-    regret = None
-    if heuristic and not offline and heuristic.candidate.name in reported.trials:
-        lost = contrast(reported.scores(selected), reported.scores(heuristic))
-        regret = {**reported.describe(heuristic), "regret": lost["gain"], "regret_ci95": lost["ci95"]}
-    tried: dict[str, dict[str, float]] = {}
-    for choice in choices:
-        tried.setdefault(choice.candidate.name, {})[choice.criterion] = choice.score
+    selected, baseline = winner(choices), _greedy_bc(choices)
+    offline = next((winner(others) for others in second_opinions if others), None)
+    families = dict.fromkeys(one.candidate.family for one in choices)
+    finalists = {family: _best([one for one in choices if one.candidate.family == family]) for family in families}
+    entrants = {one.candidate.name for one in (*finalists.values(), baseline, offline) if one}
+    reported = _Reported(trials.run([one for one in candidates if one.name in entrants], selected.candidate))
+    if not reported.trials.keys() >= {selected.candidate.name, baseline.candidate.name}:
+        raise trials.failure()
+    finalists = {family: one for family, one in finalists.items() if one.candidate.name in reported.trials}
+    table: dict[str, dict[str, float]] = {}
+    for one in (one for scored in (choices, *second_opinions) for one in scored):
+        column = one.mode if len(SCORERS[one.scorer].modes) > 1 else one.scorer
+        table.setdefault(one.candidate.name, {})[column] = fmean(one.scores)
+    best, checkpoint = reported.best(selected)
     return {
-        "selection": "offline" if offline else "rollouts",
         "selected": reported.finalist(selected, baseline),
-        "best": {
-            "seed": best.seed,
-            "step": checkpoint.step,
-            "mode": selected.mode,
-            "return": None if offline else checkpoint.reported[selected.mode],
-        },
-        "greedy_bc": reported.describe(baseline),
+        "best": best,
+        "greedy_bc": reported.entrant(baseline),
         "peer_term": {
-            ours: contrast(reported.scores(finalists[ours]), reported.at_its_best(finalists[theirs]))
-            for ours, theirs in _PEER_PAIRS
-            if ours in finalists and theirs in finalists
+            family: contrast(reported.scores(one), reported.at_its_best(finalists[one.candidate.control]))
+            for family, one in finalists.items()
+            if one.candidate.control in finalists
         },
-        "finalists": {family: reported.finalist(choice, baseline) for family, choice in finalists.items()},
-        "offline_choice": regret,
-        "candidates": tried,
-    }, best.checkpoint(selected.criterion)
+        "finalists": {family: reported.finalist(one, baseline) for family, one in finalists.items()},
+        "offline_choice": reported.regret(offline, selected) if offline and offline.candidate.name in reported.trials else None,
+        "candidates": table,
+    }, checkpoint
+
+
+def _scorer_and_environment(reader: DemosReader, config: CompareConfig) -> tuple[str, EnvSpec | None]:
+    is_placed = config.env or config.env_kwargs or config.sticky or config.max_steps
+    scorer = config.scorer or (_PLAYING if (is_placed or reader.env.id) and not config.offline else _OFFLINE)
+    if "simulator" not in SCORERS[scorer].needs:
+        if is_placed:
+            raise PeerPLError("--offline plays no episodes, so it takes no settings of the environment")
+        return scorer, None
+    if config.offline:
+        raise PeerPLError(f"--offline plays no episodes, which the scorer {scorer} needs")
+    try:
+        return scorer, environment_for(reader.env, config.env, config.env_kwargs, config.sticky, str(reader.path))
+    except UnplayableError as error:
+        raise PeerPLError(f"{error}. To select without playing, add --offline") from None
+
+
+def write_comparison(
+    demos: Path, out: Path, config: CompareConfig, workers: int | None, ray_address: str | None, runtime: Runtime
+) -> Comparison:
+    """`compare`, with a typed result."""
+    modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
+    with DemosReader(demos) as reader:
+        scorer, env = _scorer_and_environment(reader, config)
+        if lies_in(demos, out / "trials"):
+            raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
+        returns, config = reader.returns(), config.on(runtime)
+        ranked = len(set(returns or ())) > 1
+        has: dict[Need, bool] = {"rewards": ranked, "simulator": env is not None}
+        candidates, notes = candidates_for(config, reader.env, reader.steps, {need for need in has if has[need]})
+        config = config.for_data(reader.env, reader.steps)
+        with (
+            claim_folder(out, FILES, [demos], force=runtime.force),
+            Runner(runtime, workers, ray_address, most=len(candidates) * config.selection_seeds) as runner,
+        ):
+            scorers = (scorer, _OFFLINE) if env else (scorer,)
+            trials = Trials(reader, scorers, out / "trials", config, runner, modules)
+            figures, checkpoint = _contest(trials, candidates)
+            comparison = Comparison(
+                env=(env or reader.env).id,
+                demonstrations=reader.summary(returns).model_dump(exclude={"provenance"}),
+                selection=scorer,
+                **figures,
+                ranked=ranked,
+                few_starts=env is not None and env.has_few_starts,
+                left_out=notes,
+                failed=trials.failures,
+                config=config,
+            )
+            comparison = comparison.model_copy(update={"verdict": " ".join(verdicts(comparison))})
+            check_unchanged()
+            write_bytes(out / "best.safetensors", checkpoint.read_bytes())
+            write_bytes(out / "report.html", as_html(compare_document(comparison)))
+            write_json(out / "metrics.json", comparison.model_dump(mode="json"))
+    return comparison
 
 
 def compare(
@@ -123,36 +210,5 @@ def compare(
 
     The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`.
     """
-    config, runtime, out = config or CompareConfig(), runtime or Runtime(), Path(out)
-    import_modules(runtime.modules())
-    check_unchanged = watch([Path(demos)])
-    with DemosReader(demos) as reader:
-        env, summary, returns = playground(reader, config), reader.summary(), reader.returns()
-        if config.sqil:
-            reader.env.require_discrete()
-        if lies_in(reader.path, out / "trials"):
-            raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
-        ranked = len(set(returns or ())) > 1
-        candidates = candidates_for(config, ranked=ranked)
-        most = len(candidates) * config.selection_seeds
-        with (
-            claim_folder(out, FILES, [demos], force=runtime.force),
-            Runner(runtime, workers, ray_address, most=most) as runner,
-        ):
-            trials = Trials(reader, env, out / "trials", config, runner, runtime)
-            figures, checkpoint = _metrics(trials, trials.choices(candidates))
-            metrics = {
-                "env": env.id if env else reader.env.id,
-                "demonstrations": summary.model_dump(mode="json", exclude={"provenance"}),
-                **figures,
-                "ranked": ranked,
-                "few_starts": env is not None and env.has_few_starts,
-                "failed": trials.failures,
-                "config": config.resolved(images=reader.env.has_images).model_dump(mode="json"),
-            }
-            metrics = {"verdict": " ".join(verdicts(metrics)), **metrics}
-            check_unchanged()
-            copy_in_mode(checkpoint, out / "best.safetensors", metrics["best"]["mode"])
-            write_bytes(out / "report.html", as_html(compare_document(metrics)))
-            write_json(out / "metrics.json", metrics)
-    return metrics
+    settings, runtime = config or CompareConfig(), runtime or Runtime()
+    return write_comparison(Path(demos), Path(out), settings, workers, ray_address, runtime).model_dump(mode="json")

@@ -1,38 +1,44 @@
 """Choosing the xi and the mode of a clone. Greedy BC stays unless a rival is clearly better."""
 
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, NamedTuple
-
-import numpy as np
+from typing import Literal, NamedTuple, cast
 
 from peerpl.auditing.cross_validation import xi_without_rollouts
-from peerpl.config.bc import XIS, BCConfig, usual_xi
+from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.demos.corpus import Corpus
+from peerpl.config.methods import label_of
+from peerpl.objectives.schedules import XIS
+from peerpl.demos.splits import split_file
+from peerpl.demos.store import Store
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
-from peerpl.envs.user_modules import import_modules
-from peerpl.errors import DivergedError, UnplayableError
-from peerpl.evaluation.evaluate import arena_for, score
-from peerpl.evaluation.statistics import interval
-from peerpl.offline.cloning import clone
+from peerpl.errors import DivergedError, PeerPLError, UnplayableError
+from peerpl.evaluation.rollouts import Simulators
+from peerpl.evaluation.scoring import returns_of
+from peerpl.evaluation.statistics import selected_row
+from peerpl.offline.cloning import clone, last_checkpoint, members_for
 from peerpl.policies.actor import Actor
-from peerpl.policies.checkpoint import copy_in_mode
+from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode
 from peerpl.runtime.compute import computing
-from peerpl.runtime.fingerprint import code_digest, fingerprint
-from peerpl.runtime.resume import resume_folder
+from peerpl.runtime.files import writing
 from peerpl.runtime.settings import Runtime
+from peerpl.selection.candidates import plain_heads
 
 _SCREENING_EPISODES, _DECIDING_EPISODES = 10, 30
 
 
 class Selected(NamedTuple):
-    xi: float
+    checkpoint: Checkpoint
     mode: Mode
     selection: Literal["rollouts", "offline", "default"]
+
+    @property
+    def xi(self) -> float:
+        return cast(float, self.checkpoint.header.training.config["xi"])
 
     def __str__(self) -> str:
         how = {
@@ -40,52 +46,72 @@ class Selected(NamedTuple):
             "offline": "by looking for bias in the labels, as no episode can be played",
             "default": "as is usual for these images; --xi auto selects it",
         }
-        return f"Selected xi = {self.xi:g}, with {self.mode} actions, {how[self.selection]}."
+        method = label_of(self.checkpoint.header.training.config)
+        return f"Selected xi = {self.xi:g} ({method}), with {self.mode} actions, {how[self.selection]}."
 
 
-def _by_rollouts(clones: dict[float, Path], env: EnvSpec, seed: int, runtime: Runtime) -> Selected:
+def _takes_peer_term(config: BCConfig, store: Store) -> bool:
+    try:
+        config.at_xi(1).for_data(store.env, store.reader.steps)
+    except PeerPLError:
+        if config.xi == "auto":
+            raise
+        return False
+    return True
+
+
+def _populations(store: Store, configs: list[BCConfig], runtime: Runtime, folder: Path) -> list[list[Checkpoint]]:
+    """The first clone is needed. Any other that diverges is no candidate."""
+    alike: dict[object, list[BCConfig]] = defaultdict(list)
+    for config in (config.for_data(store.env, store.reader.steps) for config in configs):
+        most = (config.population(store.env) or (None, 1))[1]
+        alike[config.head if most >= len(configs) else (config.head, config.xi)].append(config)
+    split, populations = split_file(store, configs[0].validation, configs[0].seed), []
+    for number, group in enumerate(alike.values()):
+        with writing(folder):
+            (own := folder / str(number)).mkdir(exist_ok=True)
+        runs = clone(store, members_for(store, group, split), runtime, own)
+        if not number:
+            last_checkpoint(runs[0])
+        populations.append([run[-1] for run in runs if not isinstance(run, DivergedError)])
+    return [population for population in populations if population]
+
+
+def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, runtime: Runtime) -> Selected:
     """A few episodes name the challengers. Fresh ones decide, since the best of many leads by luck alone."""
-    with computing(runtime, images=env.has_images) as (device, threads):
+    with computing(runtime, env) as compute, closing(Simulators(env, compute.threads, for_selection=True)) as simulators:
 
-        def returns(one: Selected, episodes: int, seed: int) -> list[float]:
-            actor = Actor.load(clones[one.xi])
-            actor.network.to(device)
-            config = EvaluateConfig(episodes=episodes, seed=seed % 2**32, for_selection=True)
-            with arena_for(actor, env, config, threads) as arena:
-                return score(arena, config, one.mode).returns
+        def returns(clones: list[Checkpoint], mode: Mode, episodes: int, seed: int) -> list[list[float]]:
+            config = EvaluateConfig(episodes=episodes, for_selection=True).resolved(env)
+            return returns_of(simulators, list(map(Actor.of, clones)), [seed] * len(clones), config, mode)
 
-        modes: tuple[Mode, ...] = ("greedy", "sampled")
-        entrants = [Selected(xi, mode, "rollouts") for xi in clones for mode in modes]
-        screened = {one: fmean(returns(one, _SCREENING_EPISODES, seed)) for one in entrants}
-        best, sampled_bc, *peers = entrants
-        for challenger in (sampled_bc, max(peers, key=screened.__getitem__, default=best)):
-            if screened[challenger] > screened[best]:
-                ours, theirs = (returns(one, _DECIDING_EPISODES, seed + 1) for one in (challenger, best))
-                if (ends := interval(np.subtract(ours, theirs).tolist())) and ends[0] > 0:
-                    best = challenger
+        screened: list[tuple[float, Selected]] = []
+        for clones in populations:
+            modes: tuple[Mode, ...] = ("greedy", "sampled") if clones[0].network.head.is_random else ("greedy",)
+            for mode in modes:
+                for one, scores in zip(clones, returns(clones, mode, _SCREENING_EPISODES, seed), strict=True):
+                    screened.append((fmean(scores), Selected(one, mode, "rollouts")))
+        score, best = screened[0]
+        for has_peer_term in (False, True):  # which must beat BC at its best
+            rivals = [pair for pair in screened if bool(pair[1].xi) == has_peer_term and pair[0] > score]
+            for challenger in sorted(rivals, key=lambda pair: -pair[0])[:1]:
+                (theirs,), ours = (returns([one.checkpoint], one.mode, _DECIDING_EPISODES, seed + 1) for one in (best, challenger[1]))
+                if selected_row(theirs, ours, clearly=True) is not None:
+                    score, best = challenger
     return best
 
 
-def clone_and_select(corpus: Corpus, out: Path, config: BCConfig, runtime: Runtime) -> Selected:
-    """Write the very clone that `train-bc` with the selected xi would, in the selected mode."""
-    config = config.resolved(images=corpus.env.has_images)
-    if corpus.env.has_images and config.xi is None:
-        clone(corpus, out, config.at_xi(xi := usual_xi(corpus.env)), runtime)
-        return Selected(xi, "greedy", "default")
-    modules = import_modules(runtime.modules())
+def clone_and_select(store: Store, config: BCConfig, runtime: Runtime, folder: Path) -> Selected:
+    """Gives the very clone that `train-bc` with the selected xi and head would."""
+    has_peer_term, plain = _takes_peer_term(config, store), config.at_xi(0)
+    if store.env.has_images and config.xi is None:
+        xi = usual_xi(store.env) if has_peer_term else 0.0
+        return Selected(_populations(store, [config.at_xi(xi)], runtime, folder)[0][0], "greedy", "default")
     try:
-        env = environment_for(corpus.env, None, {}, sticky=False, what=str(corpus.reader.path))
+        env = environment_for(store.env, None, {}, sticky=False, what=str(store.reader.path))
     except UnplayableError:
-        clone(corpus, out, config.at_xi(xi := xi_without_rollouts(corpus, config, runtime)), runtime)
-        return Selected(xi, "greedy", "offline")
-    key = fingerprint(config.with_secrets(), corpus.reader.sha256, modules, code_digest(__name__))
-    with resume_folder(out, key) as folder:
-        clones = {}
-        for xi in (0.0, *XIS):
-            with suppress(*[DivergedError] if xi else []):
-                if not (path := folder / f"xi-{xi:g}").exists():
-                    clone(corpus, path, config.at_xi(xi), runtime)
-                clones[xi] = path
-        selected = _by_rollouts(clones, env, config.seed, runtime)
-        copy_in_mode(clones[selected.xi], out, selected.mode)
-    return selected
+        xi = xi_without_rollouts(store, config, runtime) if has_peer_term else 0.0
+        return Selected(_populations(store, [config.at_xi(xi)], runtime, folder)[0][0], "greedy", "offline")
+    configs = [plain.replace(**settings) for settings in plain_heads(config, store.env)]
+    configs += [config.at_xi(xi) for xi in XIS if has_peer_term]
+    return _by_rollouts(_populations(store, configs, runtime, folder), env, config.seed, runtime)

@@ -1,44 +1,85 @@
 """The `train-bc` stage."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from peerpl.config.bc import BCConfig
-from peerpl.demos.corpus import Corpus
+from peerpl.config.methods import METHODS
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.splits import split_file
+from peerpl.demos.store import Store, open_store, read_store
 from peerpl.envs.user_modules import import_modules
-from peerpl.offline.cloning import clone
+from peerpl.errors import DivergedError
+from peerpl.offline.cloning import Member, last_checkpoint, members_for
 from peerpl.offline.snapshot import training_bytes
-from peerpl.policies.header import architecture_for, read_header
-from peerpl.runtime.files import StrPath, write_curve
+from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
+from peerpl.policies.header import architecture_for
+from peerpl.runtime.calls import Call, load
+from peerpl.runtime.files import StrPath, write_curve, writing
+from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import claim
+from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.select_xi import Selected, clone_and_select
 
 
-def write_clone(
-    demos: StrPath, out: Path, config: BCConfig, log: StrPath | None, runtime: Runtime
-) -> Selected | None:
-    """`train_bc`, returning what it selected if it had to."""
-    selected = None
-    with DemosReader(demos) as reader:
-        corpus, env = Corpus(reader, config.bins, runtime), reader.env
-        hidden = config.value("hidden", images=env.has_images)
-        size = training_bytes(architecture_for(env, hidden, corpus.bins).least_parameters(env))
-        with claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size):
-            if config.method == "sqil":
-                from peerpl.online.sqil import train_sqil
+def _train(store: Store, configs: Sequence[BCConfig], runtime: Runtime, folder: Path) -> list[list[Checkpoint] | DivergedError]:
+    """Resolved runs with the same `population`. Each seed has its own split."""
+    rows: dict[tuple[float, int], list[int]] = defaultdict(list)
+    for row, config in enumerate(configs):
+        rows[config.validation, config.seed].append(row)
+    members: dict[int, Member] = {}
+    for (share, seed), own in rows.items():
+        members.update(zip(own, members_for(store, [configs[row] for row in own], split_file(store, share, seed)), strict=True))
+    runs: list[list[Checkpoint] | DivergedError] = load(METHODS[configs[0].method].trainer)(
+        store, [members[row] for row in sorted(members)], runtime, folder
+    )
+    return runs
 
-                import_modules(runtime.modules())
-                train_sqil(corpus, out, config, runtime)
-            elif config.selects_xi:
-                selected = clone_and_select(corpus, out, config, runtime)
-            else:
-                clone(corpus, out, config, runtime)
-            if log is not None:
-                write_curve(Path(log), read_header(out).curve)
+
+def _key(reader: DemosReader, configs: Sequence[BCConfig], runtime: Runtime) -> str:
+    modules = import_modules(runtime.modules() if configs[0].may_play else ())
+    return work_key([config.with_secrets() for config in configs], reader.sha256, modules)
+
+
+def write_clone(demos: StrPath, out: Path, config: BCConfig, log: StrPath | None, runtime: Runtime) -> Selected | None:
+    """`train_bc`, returning what it selected if it had to."""
+    selected, config = None, config.on(runtime)
+    with ExitStack() as stack:
+        reader = stack.enter_context(DemosReader(demos))
+        resolved = config.for_data(reader.env, reader.steps)
+        size = training_bytes(architecture_for(reader.env, resolved.hidden).least_parameters(reader.env))
+        stack.enter_context(claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size))
+        folder = stack.enter_context(resume_folder(out, _key(reader, [resolved], runtime)))
+        store = read_store(reader, runtime)
+        if config.selects_xi:
+            selected = clone_and_select(store, config, runtime, folder)
+            header, network = selected.checkpoint
+            header = header.model_copy(update={"mode": selected.mode})
+        else:
+            header, network = last_checkpoint(*_train(store, [resolved], runtime, folder))
+        save_checkpoint(out, header, network)
+        if log is not None:
+            write_curve(Path(log), header.curve)
     return selected
+
+
+def train_together(calls: Sequence[Call[BCConfig]], runtime: Runtime) -> list[DivergedError | None]:
+    """For a study, which holds the outputs. Gives the error of each run that diverged."""
+    with open_store(calls[0].inputs["demos"], runtime) as store:
+        configs = [call.config.for_data(store.env, store.reader.steps) for call in calls]
+        with resume_folder(calls[0].out, _key(store.reader, configs, runtime)) as folder:
+            runs = _train(store, configs, runtime, folder)
+            for call, run in zip(calls, runs, strict=True):
+                if not isinstance(run, DivergedError):
+                    with writing(call.out):
+                        call.out.parent.mkdir(parents=True, exist_ok=True)
+                    save_checkpoint(call.out, *run[-1])
+    return [run if isinstance(run, DivergedError) else None for run in runs]
 
 
 def train_bc(
@@ -80,4 +121,4 @@ def select_xi(
         demos, Path(out), (config or BCConfig()).replace(xi="auto"), log, runtime or Runtime()
     )
     assert selected is not None
-    return {**selected._asdict(), "step": read_header(Path(out)).training.steps}
+    return {"xi": selected.xi, "step": selected.checkpoint.header.training.steps, "mode": selected.mode, "selection": selected.selection}

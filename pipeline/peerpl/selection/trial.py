@@ -1,100 +1,87 @@
-"""A trial of a comparison: train one candidate on one seed, and score its checkpoints."""
+"""The trials of a comparison, in a worker: train a population, and score its members while they are in memory."""
 
-import functools
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
-import numpy as np
-
-from peerpl.auditing.cross_validation import predict, sample_of
-from peerpl.config.compare import TrialConfig
-from peerpl.config.evaluate import EvaluateConfig
-from peerpl.demos.corpus import Corpus
-from peerpl.demos.reader import DemosReader
+from peerpl.config.compare import TRIAL_NAME, TrialConfig
+from peerpl.config.methods import METHODS, SCORERS
+from peerpl.demos.splits import split_file
+from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
-from peerpl.envs.spaces import Array
-from peerpl.envs.spec import EnvSpec
-from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError
-from peerpl.evaluation.evaluate import arena_for, score
-from peerpl.evaluation.scores import MODES
-from peerpl.objectives.agreement import agreement_above_chance
-from peerpl.offline.cloning import clone
-from peerpl.online.sqil import train_sqil
+from peerpl.errors import DivergedError, PeerPLError
+from peerpl.offline.cloning import members_for
 from peerpl.policies.actor import Actor
-from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.networks import Network
+from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
+from peerpl.policies.header import Mode
+from peerpl.runtime.calls import Call, load
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import write_json, writing
-from peerpl.runtime.records import given
+from peerpl.runtime.fingerprint import work_key
+from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
-from peerpl.studies.trial_results import NEEDS_EPISODES, CheckpointScores, TrialResult
+from peerpl.selection.scorers import Scorer, Setting
+from peerpl.selection.trial_results import Pick, TrialResult
 
 
-@functools.lru_cache(maxsize=1)
-def _corpus(path: Path, version: tuple[int, ...], bins: int, runtime: Runtime) -> Corpus:
-    """A worker does trial after trial on one file, and reading that can take longer than training."""
-    return Corpus(DemosReader(path), bins, runtime)
+class _Judge:
+    """Scores checkpoints of a population's members, and none of them twice."""
+
+    def __init__(self, trials: Sequence[TrialConfig], runs: Sequence[list[Checkpoint]], scorers: dict[str, Scorer]) -> None:
+        self._trials, self._runs, self._scorers = trials, runs, scorers
+        self._known: dict[tuple[str, Mode, bool, int, int], float] = {}
+
+    def _scores(self, scorer: str, mode: Mode, reported: bool, wanted: dict[int, int]) -> dict[int, float]:
+        """`wanted` has the number of a checkpoint for each member that needs a score."""
+        mode = mode if self._runs[0][0].network.head.is_random else "greedy"
+        keys = {member: (scorer, mode, reported, member, number) for member, number in wanted.items()}
+        if new := [member for member, key in keys.items() if key not in self._known]:
+            actors = [Actor.of(self._runs[member][wanted[member]]) for member in new]
+            scores = self._scorers[scorer].score(actors, [self._trials[m] for m in new], mode, reported=reported)
+            self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
+        return {member: self._known[key] for member, key in keys.items()}
+
+    def picks(self, scorer: str, mode: Mode) -> list[Pick]:
+        """Of equal checkpoints, the one that was trained longest."""
+        members, numbers, primary = range(len(self._trials)), range(len(self._runs[0])), self._trials[0].scorers[0]
+        choosing = [m for m, one in enumerate(self._trials) if len(numbers) > 1 or one.is_selected or not one.reported]
+        scores = [self._scores(scorer, mode, False, dict.fromkeys(choosing, number)) for number in numbers]
+        best = {m: max(reversed(numbers), key=[one.get(m, 0) for one in scores].__getitem__) for m in members}
+        reported = self._scores(primary, mode, True, {m: best[m] for m in members if self._trials[m].reported})
+        return [
+            Pick(step=self._runs[m][n].header.training.steps, selection=scores[n].get(m), reported=reported.get(m))
+            for m, n in best.items()
+        ]
 
 
-def _agreement(network: Network, corpus: Corpus, steps: Array) -> float:
-    _, labels, probabilities = predict(network, corpus, sample_of(corpus, steps))
-    return agreement_above_chance(probabilities.argmax(axis=2), labels)
+def _write(call: Call[TrialConfig], run: list[Checkpoint], result: TrialResult) -> None:
+    with writing(call.out):
+        call.out.mkdir(parents=True, exist_ok=True)
+    for mode, pick in result.picks[call.config.scorers[0]].items() if call.config.is_selected else ():
+        header, network = next(one for one in run if one.header.training.steps == pick.step)
+        save_checkpoint(call.out / f"{mode}.safetensors", header.model_copy(update={"mode": mode}), network)
+    write_json(call.out / TRIAL_NAME, result.model_dump(mode="json"))
 
 
-def _held_out_steps(corpus: Corpus, config: TrialConfig) -> tuple[Array, Array | None]:
-    """Those to select on, and offline those to report on. Each seed has its own part of the latter, as it
-    has its own starts in a simulator, so that intervals over seeds cover the luck of the episodes too.
-    """
-    train, table = config.train, corpus.table
-    selection = corpus.split(train.validation, train.seed, reporting_seed=config.reporting_seed).held_out
-    if config.reporting_seed is None:
-        return table.steps_of(selection), None
-    reporting = table.steps_of(corpus.reporting_split(train.validation, config.reporting_seed).held_out)
-    part, parts = config.reported_part or (0, 1)
-    if len(reporting) < parts or not len(selection):
-        raise PeerPLError(NEEDS_EPISODES)
-    return table.steps_of(selection), np.array_split(reporting, parts)[part] if config.reported_part else None
-
-
-def _scores(
-    corpus: Corpus, env: EnvSpec | None, files: dict[int, Path], config: TrialConfig, runtime: Runtime
-) -> TrialResult:
-    unseen, reporting = _held_out_steps(corpus, config)
-    with computing(runtime, images=corpus.env.has_images) as (device, threads):
-
-        def returns(step: int, play: EvaluateConfig, modes: tuple[str, ...]) -> dict[str, float]:
-            with arena_for(Actor.of(networks[step]), given(env), play, threads) as arena:
-                return {mode: score(arena, play, mode).mean for mode in modes}
-
-        networks = {step: load_checkpoint(path)[1].to(device) for step, path in files.items()}
-        checkpoints = []
-        for step, network in networks.items():
-            selection = returns(step, config.selection, MODES) if config.selection else {}
-            if len(unseen) and config.train.method != "sqil":  # which holds nothing out
-                selection["offline"] = _agreement(network, corpus, unseen)
-            checkpoints.append(CheckpointScores(step=step, selection=selection))
-        result = TrialResult(checkpoints=checkpoints)
-        for criterion in checkpoints[0].selection:
-            best, mode = result.best(criterion), "greedy" if criterion == "offline" else criterion
-            if reporting is not None:
-                best.reported[mode] = _agreement(networks[best.step], corpus, reporting)
-            elif config.reported and mode not in best.reported:
-                best.reported.update(returns(best.step, config.reported, (mode,)))
-    return result
-
-
-def trial(demos: Path, out: Path, config: TrialConfig, runtime: Runtime) -> None:
-    """Write `config.files()` in the folder `out`."""
-    status, play = demos.stat(), config.selection
-    corpus = _corpus(demos, (status.st_ino, status.st_size, status.st_mtime_ns), config.train.bins, runtime)
-    import_modules(runtime.modules())
-    env = environment_for(corpus.env, play.env, play.env_kwargs, play.sticky) if play else None
-    files = {step: out / name for step, name in config.kept().items()}
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-    *earlier, (_, last) = files.items()
-    if config.train.method == "sqil":
-        train_sqil(corpus, last, config.train, runtime, env=env, keep=dict(earlier))
-    else:
-        clone(corpus, last, config.train, runtime, keep=dict(earlier), reporting_seed=config.reporting_seed)
-    write_json(out / "trial.json", _scores(corpus, env, files, config, runtime).model_dump(mode="json"))
+def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> list[PeerPLError | None]:
+    """Write each trial's `files` in its folder, or give its error. The comparison holds those folders."""
+    first, trials = calls[0].config, [call.config for call in calls]
+    needs, play, method = SCORERS[first.scorers[0]].needs, first.selection, METHODS[first.train.method]
+    with ExitStack() as stack:
+        store = stack.enter_context(open_store(calls[0].inputs["demos"], runtime))
+        env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if "simulator" in needs else None
+        split = split_file(store, first.train.validation, first.split_seed, reporting="held-out episodes" in needs)
+        key = work_key([trial.with_secrets() for trial in trials], store.reader.sha256)
+        folder = stack.enter_context(resume_folder(calls[0].out, key))
+        members = members_for(store, [trial.train for trial in trials], split)
+        where = {"env": env} if "simulator" in method.needs else {}
+        runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
+        sound = [(call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)]
+        setting = Setting(store, split, env, stack.enter_context(computing(runtime, store.env)).threads)
+        usable = [name for name in first.scorers if split.held_out.size or "held-out episodes" not in SCORERS[name].needs]
+        scorers = {name: stack.enter_context(closing(load(SCORERS[name].code)(setting))) for name in usable}
+        judge = _Judge([call.config for call, _ in sound], [run for _, run in sound], scorers)
+        picks = {name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in usable if sound}
+        for member, (call, run) in enumerate(sound):
+            own = {name: {mode: one[member] for mode, one in by_mode.items()} for name, by_mode in picks.items()}
+            _write(call, run, TrialResult(picks=own))
+    return [run if isinstance(run, DivergedError) else None for run in runs]

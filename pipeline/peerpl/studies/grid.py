@@ -7,40 +7,38 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from peerpl.runtime.calls import load
+from peerpl.runtime.records import given
+from peerpl.runtime.settings import Precision
 from peerpl.config.bc import BCConfig
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError, did_you_mean
-from peerpl.execution.runs import Run, Step
-from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.execution.runs import Input, Run, Step, in_populations, plan_step
+from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256
 from peerpl.runtime.records import Settings
 from peerpl.runtime.settings import Runtime
-from peerpl.studies.stages import STAGES
+from peerpl.studies.stages import STAGES, Stage
 
 MAX_RUNS = 10_000
 _LONGEST_NAME = 100
 
 
-class Source(NamedTuple):
-    """A step's input, by the name of the argument that takes it, and a key for its content.
+class Point(NamedTuple):
+    """A run, its place in the grid, and whether its seed is one of those that only select."""
 
-    The key of one that `exists` already is its SHA-256.
-    """
-
-    inputs: dict[str, Path]
-    key: str | None
-    exists: bool = True
+    run: Run
+    values: dict[str, Any]
+    selection: bool
 
 
-def plan(config: StudyConfig, out: Path, modules: Digests) -> list[Run]:
-    """The runs, in the grid's order. `modules` are the digests of the user's own environment modules."""
-    offered = [name for name in STAGES if name != "trial"]  # which only `compare` plans
-    if config.stage not in offered:
+def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> list[Point]:
+    """In the grid's order. `modules` are the digests of the user's own environment modules."""
+    if config.stage not in STAGES:
         raise PeerPLError(
-            f"unknown stage '{config.stage}'{did_you_mean(config.stage, offered)}; "
-            f"a study runs {', '.join(offered)}"
+            f"unknown stage '{config.stage}'{did_you_mean(config.stage, STAGES)}; a study runs {', '.join(STAGES)}"
         )
     if misplaced := sorted(Runtime.model_fields.keys() & {*config.settings, *config.grid}):
         raise PeerPLError(
@@ -51,18 +49,19 @@ def plan(config: StudyConfig, out: Path, modules: Digests) -> list[Run]:
             f"selection_seeds is for train-bc, whose settings report can choose, not {config.stage}"
         )
     stage, sources = STAGES[config.stage], _sources(config)
-    runs: dict[str, Run] = {}
+    scoring = STAGES["evaluate"]
+    if stage.may_be_split:  # and so are its members' neighbours in lock step, which decide the rounding
+        scoring = scoring._replace(code=scoring.code._replace(together=None))
+    points, populations = [], []
     taken: dict[str, str] = {}
     for source, point, selection in _points(config, sources):
-        settings = stage.config.from_mapping({**config.settings, **point})
+        settings = load(stage.code.config).from_mapping({**config.settings, **point})
         checked = settings.model_dump(mode="json")
         values = {key: checked[key] for key in point}
         if len(sources) > 1:
-            (path,) = source.inputs.values()
+            (path,) = source.paths.values()
             values["input"] = f"{path.stem}-{source.key:.8}"
         name = _folder_name(values)
-        first = step_for(config.stage, source, settings, out / "runs" / name, modules)
-        policies = [file for file in first.files if file.suffix == ".safetensors"]
         for seed in range(checked["seed"], checked["seed"] + checked.get("seeds", 1)):
             work = fingerprint(source.key, {**checked, "seed": seed, "seeds": 1})
             if work in taken:
@@ -71,52 +70,28 @@ def plan(config: StudyConfig, out: Path, modules: Digests) -> list[Run]:
                     "an input or grid value may appear once, and selection_seeds must differ from the seeds"
                 )
             taken[work] = name
-        steps = [first]
-        if config.evaluate is not None:
-            # What is selected on must not share its episodes with what is reported.
-            scoring = config.evaluate.replace(for_selection=True) if selection else config.evaluate
-            for policy in policies:
-                scores = policy.with_suffix(".json") if len(first.files) > 1 else None
-                steps.append(
-                    step_for(
-                        "evaluate",
-                        Source({"policy": policy}, first.key, exists=False),
-                        scoring,
-                        policy.parent,
-                        modules,
-                        scores,
-                    )
-                )
-        shared = stage.together[1](settings) if stage.together else None
-        population = None if shared is None else fingerprint(source.key, shared)
-        runs[name] = Run(name=name, values=values, selection=selection, steps=steps, population=population)
-    return list(runs.values())
+        settings = settings.on(runtime) if isinstance(settings, Precision) else settings
+        steps = [first := _step(stage, source, settings, out / "runs" / name, modules)]
+        for policy in (file for file in first.files if file.suffix == ".safetensors" and config.evaluate):
+            episodes = given(config.evaluate).replace(**{"for_selection": True} if selection else {})
+            scores = policy.with_suffix(".json") if len(first.files) > 1 else None
+            steps.append(_step(scoring, Input({"policy": policy}, first.key, exists=False), episodes, policy.parent, modules, scores))
+        points.append(Point(Run(name=name, steps=steps, may_be_split=stage.may_be_split), values, selection))
+        populations.append(stage.population(settings, source.paths))
+    runs = in_populations([(point.run, shared) for point, shared in zip(points, populations, strict=True)])
+    return [point._replace(run=run) for point, run in zip(points, runs, strict=True)]
 
 
-def step_for(
-    name: str, source: Source, config: Settings, folder: Path, modules: Digests, out: Path | None = None
-) -> Step:
-    stage, settings = STAGES[name], config.with_secrets()
+def _step(stage: Stage, source: Input, config: Settings, folder: Path, modules: Digests, out: Path | None = None) -> Step:
     if isinstance(stage.writes, tuple):
         out = out or folder / stage.writes[0]
         files = {out: stage.writes[1]}
     else:
         out, files = folder, {folder / file: kind for file, kind in stage.writes(config).items()}
-    modules = modules if stage.plays or (isinstance(config, BCConfig) and config.may_play) else {}
-    return Step(
-        stage=name,
-        inputs=source.inputs,
-        out=out,
-        files=list(files),
-        kinds=list(files.values()),
-        settings=settings,
-        key=fingerprint(name, settings, source.key, modules, code_digest(stage.module)),
-        input_sha256=source.key if source.exists else None,
-        modules=modules,
-    )
+    return plan_step(stage.code, source, config, out, files, modules if stage.plays(config) else {})
 
 
-def _sources(config: StudyConfig) -> list[Source]:
+def _sources(config: StudyConfig) -> list[Input]:
     stage = STAGES[config.stage]
     if config.input and not stage.reads:
         raise PeerPLError(f"{config.stage} takes no input")
@@ -126,12 +101,12 @@ def _sources(config: StudyConfig) -> list[Source]:
             f"a study of {config.stage} needs 'input' (or --input): one {kinds} file or several"
         )
     sources = [
-        Source({stage.reads[require_kind(path, *stage.reads)]: path}, sha256(path)) for path in config.input
+        Input({stage.reads[require_kind(path, *stage.reads)]: path}, sha256(path)) for path in config.input
     ]
-    return sources or [Source({}, None)]
+    return sources or [Input({}, None)]
 
 
-def _points(config: StudyConfig, sources: list[Source]) -> Iterator[tuple[Source, dict[str, Any], bool]]:
+def _points(config: StudyConfig, sources: list[Input]) -> Iterator[tuple[Input, dict[str, Any], bool]]:
     grids = [(config.grid, False)]
     if config.selection_seeds:
         grids.append(({**config.grid, "seed": list(config.selection_seeds)}, True))

@@ -14,7 +14,7 @@ from peerpl.envs.registry import environment_for, resolve
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.execution.runs import Run
-from peerpl.policies.header import read_header
+from peerpl.policies.files import read_header
 from peerpl.runtime.formats import kind_of
 from peerpl.studies.stages import STAGES
 
@@ -42,14 +42,15 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
         try:
             env = next((carried_by(path) for path in run.steps[0].inputs.values()), None)
             for step in run.steps[:2]:  # any further steps are evaluations like the second
-                if STAGES[step.stage].plays:
+                if "env" in step.settings:
                     settings: dict[str, Any] = step.settings
                     source, kwargs = env and env.model_dump_json(), json.dumps(settings["env_kwargs"])
                     env = played_in(source, settings["env"], kwargs, settings.get("sticky", False))
-                    if step.stage == "record":
-                        bins = read_header(step.inputs["policy"]).architecture.bins
-                        RecordConfig(**settings).confusions(ActionCoding(env.action_space, bins).sizes)
-                    elif step.stage == "cotrain":
+                    if step.code == STAGES["record"].code:
+                        architecture = read_header(step.inputs["policy"]).architecture
+                        if architecture.action_scale is None:
+                            RecordConfig(**settings).confusions(architecture.coding(env).sizes)
+                    elif step.code == STAGES["cotrain"].code:
                         CotrainConfig(**settings).for_task(env, has_demos="demos" in step.inputs)
         except PeerPLError as error:
             errors[run.name] = str(error)

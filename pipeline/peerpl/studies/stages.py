@@ -1,79 +1,90 @@
 """The stages that a study can run. A new stage needs one entry here."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.compare import TrialConfig
 from peerpl.config.cotrain import CotrainConfig
-from peerpl.config.evaluate import EvaluateConfig
-from peerpl.config.ppo import ExpertConfig
-from peerpl.config.record import RecordConfig
 from peerpl.config.rl import RLConfig
+from peerpl.demos.reader import DemosReader
+from peerpl.execution.runs import Code
 from peerpl.runtime.formats import Kind
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Settings
+
+_MOST_RL_POLICIES = 200  # a larger population is no faster, and holds more replay memories at once
 
 
 class Stage(NamedTuple):
     """How to call a stage.
 
     Attributes:
-        function: takes `out`, `config`, `runtime` and its input by name.
         reads: for each kind of input that it takes, the name of that argument.
         writes: the name and kind of the file that is `out`, or a config's files in the folder `out`.
         needs_input: whether it cannot do without one.
-        plays: whether it runs the environment.
-        together: a function that trains several runs at once, and tells which runs it can take together.
+        plays: whether a run with these settings may use the environment.
+        population: from a run's settings and inputs, what `in_populations` takes.
+        may_be_split: whether its members' results are the same to the bit in any population.
     """
 
-    module: str
-    function: str
-    config: type[Settings]
+    code: Code
     reads: Mapping[Kind, str]
     writes: tuple[str, OutputKind] | Callable[[Any], dict[str, OutputKind]]
     needs_input: bool = True
-    plays: bool = True
-    together: tuple[str, Callable[[Any], object]] | None = None
+    plays: Callable[[Any], bool] = lambda _: True
+    population: Callable[[Any, dict[str, Path]], tuple[object, int] | None] = lambda *_: None
+    may_be_split: bool = False
+
+
+def _clones(config: BCConfig, inputs: dict[str, Path]) -> tuple[object, int] | None:
+    with DemosReader(inputs["demos"]) as reader:
+        return config.for_data(reader.env, reader.steps).population(reader.env)
+
+
+def _learners(config: RLConfig, _: dict[str, Path]) -> tuple[object, int] | None:
+    shared = config.population()
+    return None if shared is None else (shared, max(1, _MOST_RL_POLICIES // config.seeds))
 
 
 _POLICY: tuple[str, OutputKind] = "policy.safetensors", "checkpoint"
 _STARTS: Mapping[Kind, str] = {"demonstrations": "demos", "checkpoint": "init"}
-
 STAGES = {
     "train-expert": Stage(
-        "peerpl.online.expert", "train_expert", ExpertConfig, {}, _POLICY, needs_input=False
+        Code("peerpl.config.ppo:ExpertConfig", "peerpl.online.expert:train_expert"), {}, _POLICY, needs_input=False
     ),
     "record": Stage(
-        "peerpl.evaluation.record",
-        "record",
-        RecordConfig,
+        Code("peerpl.config.record:RecordConfig", "peerpl.evaluation.record:record"),
         {"checkpoint": "policy"},
         ("demos.h5", "demonstration file"),
     ),
     "train-bc": Stage(
-        "peerpl.selection.train_bc", "train_bc", BCConfig, {"demonstrations": "demos"}, _POLICY, plays=False
+        Code("peerpl.config.bc:BCConfig", "peerpl.selection.train_bc:train_bc", "peerpl.selection.train_bc:train_together"),
+        {"demonstrations": "demos"},
+        _POLICY,
+        plays=lambda config: config.may_play,
+        population=_clones,
     ),
     "evaluate": Stage(
-        "peerpl.evaluation.evaluate",
-        "evaluate",
-        EvaluateConfig,
+        Code(
+            "peerpl.config.evaluate:EvaluateConfig",
+            "peerpl.evaluation.evaluate:evaluate",
+            "peerpl.evaluation.evaluate:evaluate_together",
+        ),
         {"checkpoint": "policy"},
         ("scores.json", "scores"),
     ),
     "cotrain": Stage(
-        "peerpl.online.cotrain", "cotrain", CotrainConfig, _STARTS, CotrainConfig.files, needs_input=False
-    ),
-    "trial": Stage(
-        "peerpl.selection.trial", "trial", TrialConfig, {"demonstrations": "demos"}, TrialConfig.files
+        Code("peerpl.config.cotrain:CotrainConfig", "peerpl.online.cotrain:cotrain"),
+        _STARTS,
+        CotrainConfig.files,
+        needs_input=False,
     ),
     "train-rl": Stage(
-        "peerpl.online.rl.train_rl",
-        "train_rl",
-        RLConfig,
+        Code("peerpl.config.rl:RLConfig", together="peerpl.online.rl.train_rl:train_together"),
         _STARTS,
         RLConfig.files,
         needs_input=False,
-        together=("train_together", RLConfig.population),
+        population=_learners,
+        may_be_split=True,
     ),
 }

@@ -13,7 +13,7 @@ from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.outputs import claim, lies_in
 from peerpl.runtime.privacy import without_folders
 from peerpl.runtime.settings import Runtime
-from peerpl.studies.grid import plan
+from peerpl.studies.grid import Point, plan
 from peerpl.studies.preflight import doomed
 
 
@@ -37,7 +37,8 @@ def study(
         runtime: how each run runs.
     """
     runtime, out = runtime or Runtime(), Path(out)
-    runs = plan(config, out, import_modules(runtime.modules()))
+    points = plan(config, out, import_modules(runtime.modules()), runtime)
+    runs = [point.run for point in points]
     for source in config.input:
         if lies_in(source, out / "runs"):
             raise PeerPLError(f"the input {source} lies among this study's outputs; choose another --out")
@@ -47,7 +48,7 @@ def study(
     errors: dict[str, str | None] = {}
 
     def index() -> StudyIndex:
-        return StudyIndex(stage=config.stage, runs=[_entry(run, errors, out) for run in runs])
+        return StudyIndex(stage=config.stage, runs=[_entry(point, errors, out) for point in points])
 
     def write_index() -> None:
         write_json(out / INDEX_NAME, index().model_dump(mode="json"))
@@ -66,14 +67,14 @@ def study(
     return index()
 
 
-def _entry(run: Run, errors: dict[str, str | None], out: Path) -> RunEntry:
+def _entry(point: Point, errors: dict[str, str | None], out: Path) -> RunEntry:
     """`errors` has the runs that have ended, with None for those that ended well."""
-    error = errors.get(run.name)
+    run, error = point.run, errors.get(point.run.name)
     done = run.name in errors and not error
     return RunEntry(
         name=run.name,
-        values=run.values,
-        selection=run.selection,
+        values=point.values,
+        selection=point.selection,
         status="done" if done else "failed" if error else "pending",
         error=error,
         files=[file.relative_to(out).as_posix() for step in run.steps for file in step.files] if done else [],

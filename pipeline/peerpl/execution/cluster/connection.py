@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import grpc
 import ray
-from ray._private.services import canonicalize_bootstrap_address, find_node_ids
 from ray.exceptions import AuthenticationError
 
+from peerpl.compat import is_ray_node, local_ray_address
 from peerpl.errors import PeerPLError
 from peerpl.runtime.progress import warn
 
 _PATIENCE = 5.0
-# How a gRPC client opens: HTTP/2's preface and an empty SETTINGS frame. A server answers with its own.
-_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
-_SETTINGS = b"\4"
 
 
 @contextmanager
@@ -31,12 +29,12 @@ def connected(address: str) -> Iterator[None]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "auto":
         try:
-            address = canonicalize_bootstrap_address(address) or address
+            address = local_ray_address() or address
         except ConnectionError:
             raise PeerPLError("no Ray cluster runs on this machine; start one with 'ray start'") from None
     _knock(address)
     advice = f"This machine must be one of its nodes: ray start --address {address} --num-cpus 0"
-    if not find_node_ids():
+    if not is_ray_node():
         raise PeerPLError(f"cannot join the Ray cluster at {address}. {advice}")
     try:
         try:
@@ -62,15 +60,13 @@ def _knock(address: str) -> None:
         host = port = None
     if not host or not port or "/" in address:
         raise PeerPLError(f"the Ray address should be the head's HOST:PORT, or auto (got '{address}')")
-    try:
-        with socket.create_connection((host, port), _PATIENCE) as line:
-            if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):
-                return
-            line.sendall(_GREETING)
-            if line.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS:
-                raise ConnectionError("something else listens there")
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise PeerPLError(
-            f"no Ray cluster answers at {address} ({cause}); give the address that 'ray start --head' prints"
-        ) from None
+    if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):  # where a plain call would be refused
+        return
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            channel.unary_unary("/peerpl/Knock")(b"", timeout=_PATIENCE)
+        except grpc.RpcError as error:  # a gRPC server answers that it has no such method
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                raise PeerPLError(
+                    f"no Ray cluster answers at {address}; give the address that 'ray start --head' prints"
+                ) from None

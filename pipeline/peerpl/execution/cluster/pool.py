@@ -19,8 +19,9 @@ from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, printable
 from peerpl.execution.cluster.connection import connected
 from peerpl.execution.cluster.parcels import PIECE_BYTES, Parcels
-from peerpl.execution.cluster.worker import Delivery, NodeWorker, our_digest
-from peerpl.execution.jobs import Death, Ending, Errors, Job
+from peerpl.execution.cluster.worker import Delivery, NodeWorker
+from peerpl.version import __version__
+from peerpl.execution.jobs import Death, Answer, Errors, Job
 from peerpl.execution.pool import thread_limits
 from peerpl.runtime.files import replacing, writing
 from peerpl.runtime.progress import warn
@@ -37,10 +38,10 @@ class RayPool:
 
     def __init__(self, address: str, runtime: Runtime, workers: int | None, most: int) -> None:
         # One thread unless told otherwise: a CNN's bytes must not depend on which nodes are up.
-        self._threads, self._gpus = runtime.threads or 1, int(runtime.device == "cuda")
+        self._threads, self._gpus = runtime.threads or 1, 1 if runtime.device == "cuda" else 0
         self._limit = max(1, min(workers or most, most))
         self._modules = runtime.modules()
-        self._digests = our_digest(), import_modules(self._modules)
+        self._digests = __version__, import_modules(self._modules)
         self._token, self._parcels = uuid.uuid4().hex, Parcels()
         self._idle: list[Any] = []
         # By the reference to the call under way. Only a worker that has started is given a job, so that
@@ -68,12 +69,12 @@ class RayPool:
         if room := sum(min(cpus // self._threads, most) for cpus, most in sizes):
             return room
         raise PeerPLError(
-            f"a run needs {self._threads} CPUs on one node{' with a GPU' * self._gpus}, and the Ray "
+            f"a run needs {self._threads} CPUs on one node{' with a GPU' if self._gpus else ''}, and the Ray "
             f"cluster's largest has {max((cpus for cpus, _ in sizes), default=0)}; "
             "lower --threads or add a node"
         )
 
-    def work(self, waiting: deque[Job]) -> Generator[Ending, None, None]:
+    def work(self, waiting: deque[Job]) -> Generator[Answer, None, None]:
         began, warned = time.monotonic(), False
         try:
             self._call_roll()
@@ -136,7 +137,7 @@ class RayPool:
             self._false_starts = 0
             self._idle.append(self._starting.pop(call))
 
-    def _collect(self, call: Any) -> Ending:
+    def _collect(self, call: Any) -> Answer:
         actor, job = self._busy[call]
         outcome: Errors | Death
         try:

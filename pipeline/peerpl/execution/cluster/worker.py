@@ -15,8 +15,8 @@ from peerpl.errors import PeerPLError
 from peerpl.execution.cluster.parcels import Parcel, files_in
 from peerpl.execution.cluster.scratch import claim
 from peerpl.execution.jobs import Errors, Job, perform
-from peerpl.runtime.fingerprint import code_digest, fingerprint
-from peerpl.studies.stages import STAGES
+from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.version import __version__
 
 _MOST_OUTPUT = 2**16
 
@@ -37,17 +37,10 @@ class Delivery(NamedTuple):
     output: str
 
 
-def our_digest() -> str:
-    """Of our own code that decides a result."""
-    return fingerprint(
-        [code_digest(module) for module in (__name__, *(one.module for one in STAGES.values()))]
-    )
-
-
 class NodeWorker:
     """The Ray actor. A job's files can be read until the next job starts."""
 
-    def start(self, token: str, modules: list[str], ours: str, theirs: Digests) -> str | None:
+    def start(self, token: str, modules: list[str], version: str, theirs: Digests) -> str | None:
         """Why this node must do no runs, or None if it may."""
         node = f"the node {socket.gethostname()} ({ray.util.get_node_ip_address()})"
         try:
@@ -55,7 +48,7 @@ class NodeWorker:
         except PeerPLError as error:
             return f"{node} {error}; install it on every node"
         module = first_difference(theirs)
-        if different := "PeerPL's code" if our_digest() != ours else module and f"the module {module}":
+        if different := "PeerPL's code" if __version__ != version else module and f"the module {module}":
             return f"{different} on {node} differs from this machine's; install the same on every node"
         self._shared = claim(token)
         self._root = Path(tempfile.mkdtemp(dir=self._shared))

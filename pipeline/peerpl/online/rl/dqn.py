@@ -17,9 +17,10 @@ from peerpl.offline.snapshot import State, training_state
 from peerpl.online.rl.problem import Problem
 from peerpl.online.rl.q_population import QPopulation
 from peerpl.online.rl.replay import Minibatch, Replay
-from peerpl.online.rl.stepping import Step, SteppingLearner
+from peerpl.online.rl.stepping import Experience, SteppingLearner
 from peerpl.policies.header import Architecture, architecture_for
-from peerpl.policies.networks import FlatEncoder, Network
+from peerpl.policies.networks import Network
+from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.q_policies import layered_policy
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.records import given
@@ -39,18 +40,18 @@ class DQN(SteppingLearner):
         config, env = self.config, problem.env
         self._device, self._form = compute.device, config.update_form
         self._has_peers = any(member.reward == "peer" for member in members) and self._form != "control"
-        self._encoder = FlatEncoder(sb3_observations(env), env, architecture_for(env, given(config.hidden)))
+        self._encoder = FlatEncoder(env, architecture_for(env, config.hidden))
         features = self._encoder.features_dim
         demonstrated = len(problem.transitions.actions) if problem.transitions else 0
-        capacity = min(given(config.buffer_size), self.total_steps + demonstrated)
+        capacity = min(config.buffer_size, self.total_steps + demonstrated)
         self.replay = Replay(len(members), capacity, features, self._device)
-        widths = (features, *given(config.hidden), env.require_discrete().n)
+        widths = (features, *config.hidden, env.require_discrete().n)
         seeds = [member.seed for member in members]
         self.online = QPopulation(widths, seeds, dueling=config.algo == "dueling-dqn").to(self._device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._weights: list[Tensor] = list(self.online.parameters())
         self._target_weights: list[Tensor] = list(self.target.parameters())
-        self.optimizer = LeanAdam(self._weights, given(config.lr), eps=1e-8)
+        self.optimizer = LeanAdam(self._weights, config.lr, eps=1e-8)
 
     def _encode(self, observations: Array) -> Array:
         encoded: Array = self._encoder.forward(torch.from_numpy(observations)).numpy()
@@ -69,7 +70,7 @@ class DQN(SteppingLearner):
 
     def learning_draws(self, count: int) -> Array:
         """For the minibatch i, and then j and k, from another stream so that i is the same without them."""
-        size = given(self.config.batch_size)
+        size = self.config.batch_size
         draws = self.draws(Stream.BATCHES, count, 1, size)
         return (
             np.concatenate([draws, self.draws(Stream.PEERS, count, 2, size)], axis=2)
@@ -77,10 +78,10 @@ class DQN(SteppingLearner):
             else draws
         )
 
-    def learn(self, step: Step, draws: Array) -> None:
+    def learn(self, step: Experience, draws: Array) -> None:
         encoded = self._encode(step.observations), self._encode(step.next_observations)
         self.replay.add(*(part[:, None] for part in (*encoded, step.actions, step.rewards, step.terminal)))
-        if self.steps >= given(self.config.learning_starts):
+        if self.steps >= self.config.learning_starts:
             self.update(draws)
 
     def update(self, draws: Array) -> None:
@@ -107,18 +108,20 @@ class DQN(SteppingLearner):
             best = self.online(batch.next_inputs).max(dim=1, keepdim=True).indices
             next_values = self.target(batch.next_inputs).gather(1, best)[:, 0] * batch.going
         values = self.online(batch.inputs).gather(1, batch.actions[:, None])[:, 0]
-        return td_loss(values, rewards, next_values, given(self.config.gamma))
+        return td_loss(values, rewards, next_values, self.config.gamma)
 
     def _descend(self, losses: Tensor | None) -> None:
         """An Adam step and a target update. With no loss, Adam still moves, on its momentum."""
         if losses is None:
-            torch._foreach_zero_([given(weight.grad) for weight in self._weights])
+            for weight in self._weights:
+                given(weight.grad).zero_()
         else:
             self.optimizer.zero_grad()
             losses.sum().backward()
         self.optimizer.step()
         with torch.no_grad():
-            torch._foreach_lerp_(self._target_weights, self._weights, given(self.config.target_rate))
+            for target, weight in zip(self._target_weights, self._weights, strict=True):
+                target.lerp_(weight, self.config.target_rate)
 
     def state(self) -> State:
         target = {f"target.{name}": weight for name, weight in self.target.named_parameters()}

@@ -33,7 +33,7 @@ class Learner:
     def __init__(self, problem: Problem, members: Sequence[RLConfig], compute: Compute) -> None:
         self.problem, self.members, self.config = problem, members, members[0]
         self.channel = RewardChannel(members, problem.levels)
-        self.steps, self.total_steps = 0, given(self.config.steps)
+        self.steps, self.total_steps = 0, self.config.steps
         self.episodes: list[Episodes] = [[] for _ in members]
         self._xi = np.array([member.xi if member.reward == "peer" else 0.0 for member in members])
         self._scheduled = [

@@ -48,10 +48,10 @@ class PeerPPO(Learner):
     def __init__(self, problem: Problem, members: Sequence[RLConfig], compute: Compute) -> None:
         super().__init__(problem, members, compute)
         env, init = problem.env, problem.init
-        settings = self.config.ppo_settings(images=env.has_images)
-        self._architecture = init.architecture if init else architecture_for(env, given(settings.hidden))
+        settings = self.config.ppo_settings(env)
+        architecture = init.architecture if init else architecture_for(env, settings.hidden)
         self._pool = PeerPool(1, env.pairs)
-        self._run = PPORun(env, self._architecture, settings, compute, lambda envs: PaidEnvs(envs, self._pay))
+        self._run = PPORun(env, architecture, settings, compute, lambda envs: PaidEnvs(envs, self._pay))
         if init:
             init.copy_to(self._run.network)
         self.total_steps = self._run.rounded_up(self.total_steps)
@@ -88,7 +88,7 @@ class PeerPPO(Learner):
         return {**training_state(self._run.network, self._run.optimizer), **self._pool.state()}
 
     def policy(self, member: int) -> tuple[Architecture, Network]:
-        return self._architecture, self._run.network
+        return self._run.network.architecture, self._run.network
 
     def close(self) -> None:
         self._run.close()

@@ -35,7 +35,7 @@ class PhasedValueIteration(Learner):
             raise PeerPLError(f"phased-vi needs a transition table P, and {problem.env.id} has none")
         self._mdp = problem.mdp
         self.q = np.zeros(self._mdp.chances.shape[:2])
-        least = self.q.size * given(self.config.phases)
+        least = self.q.size * self.config.phases
         self._calls = self.total_steps // least
         if self._calls < 1:
             raise PeerPLError(f"phased-vi needs at least {least:,} steps: one for each pair in each phase")
@@ -55,7 +55,7 @@ class PhasedValueIteration(Learner):
             # Every pair is here equally often, so a random one of these calls is uniform over pairs.
             rewards = peer_reward(rewards, rng.choice(rewards, len(rewards)), self.xi()[0])
             future = values[mdp.next_states[outcome]] * ~mdp.terminal[outcome]
-            totals += (rewards + given(self.config.gamma) * future).reshape(shape).sum(axis=0)
+            totals += (rewards + self.config.gamma * future).reshape(shape).sum(axis=0)
         self.q[:] = totals / self._calls
         self.steps += self._calls * self.q.size
 

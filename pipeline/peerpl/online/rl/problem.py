@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from peerpl.config.rl import RLConfig
-from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import open_store
+from peerpl.runtime.settings import Runtime
 from peerpl.demos.summary import DemosSummary
 from peerpl.demos.transitions import Transitions, sample_transitions
 from peerpl.envs.finite import FiniteMDP, finite_mdp
@@ -40,7 +41,7 @@ class Problem:
 
 
 def load_problem(
-    configs: list[RLConfig], demos: Path | None, init: Path | None
+    configs: list[RLConfig], runtime: Runtime, demos: Path | None = None, init: Path | None = None
 ) -> tuple[Problem, list[RLConfig]]:
     """The problem, and the configs with their defaults. They must have the same `population`."""
     sources: list[EnvSpec] = []
@@ -49,20 +50,20 @@ def load_problem(
         start = Init.load(init, configs[0].hidden)
         sources.append(start.env)
     if demos is not None:
-        with DemosReader(demos) as reader:
-            summary = reader.summary()
+        with open_store(demos, runtime) as store:
+            summary = store.summary
             if summary.mean_return is None:
                 raise PeerPLError(f"{demos} has no rewards, which train-rl needs")
             most = configs[0].buffer_size or CAPACITY
-            transitions = sample_transitions(reader, np.arange(len(reader)), most, images=False)
-            sources.append(reader.env)
+            transitions = sample_transitions(store, np.arange(summary.steps), most, observed=not store.env.has_images)
+            sources.append(store.env)
 
     env = common_environment(configs[0].env, configs[0].env_kwargs, sources)
     env.require_discrete()
     if env.atari and transitions:
         transitions = transitions._replace(rewards=np.sign(transitions.rewards))
     configs = [config.replace(env=env.id, env_kwargs=env.kwargs) for config in configs]
-    configs = [config.for_task(images=env.has_images, has_init=start is not None) for config in configs]
+    configs = [config.for_task(env, has_init=start is not None) for config in configs]
     mdp = finite_mdp(env)
     levels = _levels(configs[0], env, mdp, transitions) if any(map(needs_levels, configs)) else None
     problem = Problem(env, levels, mdp, summary, transitions, start)
@@ -120,7 +121,7 @@ def _doubts(config: RLConfig, problem: Problem) -> Iterator[str]:
         yield f"{config.algo} with the {config.reward} reward has no memory or peer pool for --demos to fill"
     if config.estimate_noise and config.reward != "surrogate":
         yield f"estimate_noise is for the surrogate reward, and does nothing for the {config.reward} one"
-    if config.learning_starts and config.learning_starts > given(config.steps):
+    if config.learning_starts and config.learning_starts > config.steps:
         yield "learning_starts is past the last step, so nothing will be learnt"
     if config.reward in ("noisy", "peer") and config.has_noise and problem.mdp and problem.mdp.terminal.any():
         yield (

@@ -9,7 +9,7 @@ from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
 from peerpl.objectives.rewards import peer_reward
 from peerpl.offline.snapshot import State
 from peerpl.online.rl.problem import Problem
-from peerpl.online.rl.stepping import Step, SteppingLearner
+from peerpl.online.rl.stepping import Experience, SteppingLearner
 from peerpl.policies.header import Architecture
 from peerpl.policies.networks import Network
 from peerpl.policies.q_policies import table_policy
@@ -41,7 +41,7 @@ class QLearning(SteppingLearner):
     def probabilities(self, observations: Array) -> Array:
         return self.exploration().probabilities(self._q[self._rows, observations - self._first_state])
 
-    def learn(self, step: Step, draws: Array) -> None:
+    def learn(self, step: Experience, draws: Array) -> None:
         rewards = peer_reward(step.rewards, self._pool.draw(draws)[:, 0], self.xi())
         self._pool.add(
             step.rewards[:, None],
@@ -51,7 +51,7 @@ class QLearning(SteppingLearner):
         future = self._q[self._rows, step.next_observations - self._first_state].max(axis=1) * ~step.terminal
         self._visits[pair] += 1
         rate = self.config.lr or self._visits[pair] ** -_RATE_EXPONENT
-        self._q[pair] += rate * (rewards + given(self.config.gamma) * future - self._q[pair])
+        self._q[pair] += rate * (rewards + self.config.gamma * future - self._q[pair])
 
     def state(self) -> State:
         return {"q": self._q, "visits": self._visits, **self._pool.state()}

@@ -12,9 +12,9 @@ from peerpl.objectives.rl_losses import discounted_returns, policy_gradient_loss
 from peerpl.offline.adam import LeanAdam
 from peerpl.offline.snapshot import State, training_state
 from peerpl.online.rl.problem import Problem
-from peerpl.online.rl.stepping import Step, SteppingLearner
+from peerpl.online.rl.stepping import Experience, SteppingLearner
 from peerpl.policies.header import Architecture, architecture_for
-from peerpl.policies.networks import Network, build_network
+from peerpl.policies.networks import Network, new_network
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream
@@ -36,15 +36,14 @@ class Reinforce(SteppingLearner):
         self._architecture = (
             problem.init.architecture if problem.init else architecture_for(problem.env, hidden)
         )
-        torch.manual_seed(self.config.seed)
-        self._network = build_network(problem.env, self._architecture).to(compute.device)
+        self._network = new_network(problem.env, self._architecture, self.config.seed).to(compute.device)
         if problem.init:
             problem.init.copy_to(self._network)
-        self._optimizer = LeanAdam(self._network.parameters(), given(self.config.lr), eps=1e-8)
+        self._optimizer = LeanAdam(self._network.parameters(), self.config.lr, eps=1e-8)
         self._trajectory: list[tuple[Array, Array, Array, Array]] = []
 
     def _logits(self, observations: Array) -> torch.Tensor:
-        return self._network.logits(torch.from_numpy(observations).to(self._network.device))
+        return self._network.forward(torch.from_numpy(observations).to(self._network.device))
 
     def probabilities(self, observations: Array) -> Array:
         with torch.no_grad():
@@ -53,14 +52,14 @@ class Reinforce(SteppingLearner):
     def learning_draws(self, count: int) -> Array:
         return self.draws(Stream.PEERS, count, 2)
 
-    def learn(self, step: Step, draws: Array) -> None:
+    def learn(self, step: Experience, draws: Array) -> None:
         self._trajectory.append((step.observations, step.actions, step.rewards, draws))
         if not step.ended[0]:
             return
         observations, actions, rewards, draws = map(np.concatenate, zip(*self._trajectory, strict=True))
         self._trajectory.clear()
         log_probabilities = self._logits(observations).log_softmax(dim=1)[np.arange(len(actions)), actions]
-        returns = log_probabilities.new_tensor(discounted_returns(rewards.tolist(), given(self.config.gamma)))
+        returns = log_probabilities.new_tensor(discounted_returns(rewards.tolist(), self.config.gamma))
         j, k = map(torch.from_numpy, peer_indices(draws))
         xi = float(self.xi()[0]) if len(actions) > 1 else 0.0  # a single step has no peer
         self._optimizer.zero_grad()

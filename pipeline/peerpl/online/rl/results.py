@@ -9,7 +9,7 @@ import numpy as np
 
 from peerpl.config.rl import RLConfig
 from peerpl.envs.spaces import DiscreteSpace
-from peerpl.evaluation.rollouts import Arena, Rules
+from peerpl.evaluation.rollouts import Rules, Simulators
 from peerpl.online.rl.learner import Episodes
 from peerpl.online.rl.problem import Problem
 from peerpl.policies.actor import Actor, outputs_of
@@ -40,18 +40,18 @@ def curve_of(episodes: Episodes, steps: int) -> Curve:
     ]
 
 
-def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, network: Network) -> Figures:
+def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, actor: Actor) -> Figures:
     """One seed's figures. With a transition table, `value_gap` is the most that its greedy policy loses."""
     figures: Figures = {"r_avg": recent_return(episodes), "n_epi": len(episodes)}
-    env, gamma = problem.env, given(config.gamma)
+    env, gamma = problem.env, config.gamma
     if config.algo == "phased-vi":  # which plays no episodes of its own
-        rules = Rules(seed=config.seed, stream=Stream.ACTING, greedy=True, max_steps=None)
-        with closing(Arena(Actor.of(network), env, lanes=LAST_EPISODES, threads=1)) as arena:
+        rules = Rules(stream=Stream.ACTING, greedy=True, max_steps=None, lanes=LAST_EPISODES)
+        with closing(Simulators(env, threads=1)) as simulators:
             figures["r_avg"] = fmean(
-                sum(rollout.rewards) for rollout in arena.play(range(LAST_EPISODES), rules)
+                sum(rollout.rewards) for rollout in simulators.play([actor], [config.seed], range(LAST_EPISODES), rules)
             )
     if problem.mdp and isinstance(states := env.observation_space, DiscreteSpace) and gamma < 1:
-        policy = outputs_of(network, np.arange(states.n) + states.start).argmax(axis=1)
+        policy = outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device).argmax(dim=1).cpu().numpy()
         figures["value_gap"] = round(
             float((problem.mdp.values(gamma) - problem.mdp.values(gamma, policy)).max()), 6
         )

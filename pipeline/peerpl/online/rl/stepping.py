@@ -19,7 +19,7 @@ from peerpl.runtime.seeds import Stream, generator
 BLOCK_STEPS = 100
 
 
-class Step(NamedTuple):
+class Experience(NamedTuple):
     """A row for each member. `rewards` have been through the channel; `terminal` steps have no future."""
 
     observations: Array
@@ -53,7 +53,7 @@ class SteppingLearner(Learner):
                 step = self._step(self.probabilities(self.observations), acting[:, offset])
                 self.learn(step, learning[:, offset])
 
-    def _step(self, probabilities: Array, draws: Array) -> Step:
+    def _step(self, probabilities: Array, draws: Array) -> Experience:
         observations, actions = self.observations, sample(probabilities, draws[:, 0])
         following, true, terminated, truncated = self._lanes.step(actions)
         paid = self.channel(true[:, None], draws[:, 1:], observations[:, None], actions[:, None])[:, 0]
@@ -67,16 +67,16 @@ class SteppingLearner(Learner):
             self._returns[lane] = self._lengths[lane] = 0
             self.observations[lane] = self._lanes.reset(lane, self._starts[lane])
         terminal = ended if self.config.time_limit == "terminal" else terminated
-        return Step(observations, actions, paid, following, terminal, ended)
+        return Experience(observations, actions, paid, following, terminal, ended)
 
     def exploration(self) -> Boltzmann | EpsilonGreedy:
         """How a learner of action values explores now."""
         config = self.config
         if config.exploration == "boltzmann":
-            return Boltzmann(temperature=given(config.temperature))
-        falling = given(config.exploration_share) * self.total_steps
+            return Boltzmann(temperature=config.temperature)
+        falling = config.exploration_share * self.total_steps
         left = max(0.0, 1 - self.steps / falling) if falling else 0.0
-        return EpsilonGreedy(epsilon=given(config.epsilon) * (1 - left) + left)
+        return EpsilonGreedy(epsilon=config.epsilon * (1 - left) + left)
 
     def probabilities(self, observations: Array) -> Array:
         """(members, actions), given an observation for each member."""
@@ -86,7 +86,7 @@ class SteppingLearner(Learner):
         """(members, count, ...) uniform numbers, of which `learn` gets one step's at a time."""
         return self.draws(Stream.PEERS, count, 1)
 
-    def learn(self, step: Step, draws: Array) -> None:
+    def learn(self, step: Experience, draws: Array) -> None:
         raise NotImplementedError
 
     def close(self) -> None:

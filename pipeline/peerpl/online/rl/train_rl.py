@@ -19,11 +19,14 @@ from peerpl.online.rl.problem import Problem, load_problem
 from peerpl.online.rl.q_learning import QLearning
 from peerpl.online.rl.reinforce import Reinforce
 from peerpl.online.rl.results import curve_of, figures_of, recent_return, summarise
-from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Header, Training
+from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
+from peerpl.policies.actor import Actor
+from peerpl.runtime.calls import Call
+from peerpl.policies.header import Header
+from peerpl.policies.header import Training
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_json, writing
-from peerpl.runtime.fingerprint import code_digest, fingerprint
+from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.records import given
@@ -59,39 +62,35 @@ def train_rl(
         init: an expert or PeerBC checkpoint, to start reinforce or ppo from.
         runtime: how to run.
     """
-    (result,) = train_together([(Path(out), config)], demos=demos, init=init, runtime=runtime or Runtime())
+    inputs = {name: Path(path) for name, path in (("demos", demos), ("init", init)) if path is not None}
+    (result,) = train_together([Call(inputs, Path(out), config)], runtime or Runtime())
     if isinstance(result, PeerPLError):
         raise result
     return result
 
 
 def train_together(
-    runs: Sequence[tuple[Path, RLConfig]],
-    *,
-    demos: StrPath | None = None,
-    init: StrPath | None = None,
-    runtime: Runtime,
+    runs: Sequence[Call[RLConfig]], runtime: Runtime
 ) -> list[dict[str, Any] | PeerPLError]:
     """Train runs with the same `population`, as one population where the algorithm allows.
 
     Returns each run's metrics, or its error if one of its seeds diverged.
     """
     modules = import_modules(runtime.modules())
-    inputs = [None if path is None else Path(path) for path in (demos, init)]
-    problem, configs = load_problem([config for _, config in runs], *inputs)
-    folders = [folder for folder, _ in runs]
+    inputs, folders = runs[0].inputs.values(), [run.out for run in runs]
+    problem, configs = load_problem([run.config.on(runtime) for run in runs], runtime, **runs[0].inputs)
     members = [member for config in configs for member in config.members()]
     owners = [run for run, config in enumerate(configs) for _ in range(config.seeds)]
     kind = LEARNERS[given(configs[0].algo)]
     size = len(members) if kind.is_population else 1
     sources = [source and source.sha256 for source in (problem.demos, problem.init)]
-    key = fingerprint([config.with_secrets() for config in configs], sources, modules, code_digest(__name__))
+    key = work_key([config.with_secrets() for config in configs], sources, modules)
 
     errors: dict[int, PeerPLError] = {}
     with ExitStack() as stack:
         for folder, config in zip(folders, configs, strict=True):
             stack.enter_context(claim_folder(folder, config.files(), inputs, force=runtime.force))
-        compute = stack.enter_context(computing(runtime, images=problem.env.has_images))
+        compute = stack.enter_context(computing(runtime, problem.env))
         scratch = stack.enter_context(resume_folder(folders[0].resolve(), key))
         for first in range(0, len(members), size):
             numbers = range(first, first + size)
@@ -159,7 +158,7 @@ def _save_member(learner: Learner, row: int, stem: Path) -> None:
         env=problem.env, architecture=architecture, training=training, curve=curve_of(episodes, learner.steps)
     )
     save_checkpoint(stem.with_suffix(".safetensors"), header, network)
-    write_json(stem.with_suffix(".json"), figures_of(problem, member, episodes, network))
+    write_json(stem.with_suffix(".json"), figures_of(problem, member, episodes, Actor.of(Checkpoint(header, network))))
 
 
 def _publish(folder: Path, config: RLConfig, problem: Problem, stems: list[Path]) -> dict[str, Any]:

@@ -1,0 +1,155 @@
+"""The offline methods, and the pieces that they are made of: a weight on each step, a loss and a head.
+
+Nothing else names a method. An entry gives its code as `module:name`, so this file needs no torch. Any
+weigher, loss or head that is entered here can also be named in `compare --methods`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+Need = Literal["rewards", "simulator", "held-out episodes"]
+Targets = Literal["labels", "values"]
+Values = Mapping[str, Any]
+
+
+class Loss(NamedTuple):
+    """A function of (members, batch, ...) outputs and targets. It gives a loss for each member, alone or as the
+    field `loss` of a named tuple. It may also take `sizes`, `frequencies`, and any numeric setting, by name.
+    """
+
+    label: str
+    code: str
+    targets: Targets
+
+
+class Head(NamedTuple):
+    """A subclass of `policies.heads.Head`, the kind of loss that it takes, and its usual one."""
+
+    label: str
+    code: str
+    targets: Targets
+    loss: str
+
+
+class Weigher(NamedTuple):
+    """A class as in `offline.weighers`. A label may hold the run's settings, in braces."""
+
+    label: str
+    code: str
+    needs: tuple[Need, ...] = ()
+
+
+class Scorer(NamedTuple):
+    """A class as in `selection.scorers`. The label names what its figures are, and `note` their limits."""
+
+    label: str
+    code: str
+    needs: tuple[Need, ...] = ()
+    modes: tuple[Literal["greedy", "sampled"], ...] = ("greedy",)
+    note: str = ""
+
+
+class Method(NamedTuple):
+    """
+    Attributes:
+        settings: those that it fixes, or that are its own, with their defaults.
+        grid: the settings that `compare` tries, given its own.
+        control: the method that is the same but for the peer term, which `compare` measures it against.
+        trainer: takes and gives what `offline.cloning.clone` does.
+        defaults: for vectors and for images, where they are not the usual ones.
+    """
+
+    label: str
+    settings: Values = {}
+    grid: Callable[[Any], list[Values]] = lambda _: [{}]
+    control: str | None = None
+    needs: tuple[Need, ...] = ()
+    trainer: str = "peerpl.offline.cloning:clone"
+    defaults: Mapping[str, tuple[Any, Any]] = {}
+
+
+def _xis(config: Any) -> list[Values]:
+    return [{"xi": xi} for xi in sorted(set(config.xis))]
+
+
+def _as_many_qs(config: Any) -> list[Values]:
+    count = len(set(config.xis))
+    return [{"q": round(number / count, 2)} for number in range(1, count + 1)]
+
+
+BASELINE, PEER = "bc", "peer"
+METHODS = {
+    BASELINE: Method("BC", {"xi": 0.0}),
+    PEER: Method("PeerBC xi={xi:g}", grid=_xis, control=BASELINE),
+    "gce": Method("GCE q={q:g}", {"xi": 0.0, "loss": "gce", "q": 0.7}, _as_many_qs),
+    "sqil": Method(
+        "SQIL (uses the simulator)",
+        {"xi": 0.0, "head": "bins"},
+        grid=lambda config: [{"steps": config.sqil_steps}],
+        needs=("simulator",),
+        trainer="peerpl.online.sqil:train_sqil",
+        defaults={"steps": (25_000, 250_000), "lr": (1e-3, 1e-4), "lr_schedule": ("constant", "constant")},
+    ),
+}
+USUAL_METHODS = (BASELINE, PEER, "gce", "top")
+LOSSES = {
+    "cross-entropy": Loss("", "peerpl.objectives.peer_loss:peer_loss", "labels"),
+    "gce": Loss("", "peerpl.objectives.peer_loss:generalised_cross_entropy", "labels"),
+    "l1": Loss("", "peerpl.objectives.regression:absolute_error", "values"),
+    "squared": Loss("with squared error", "peerpl.objectives.regression:squared_error", "values"),
+}
+HEADS = {
+    "bins": Head("with bins", "peerpl.policies.heads:BinsHead", "labels", "cross-entropy"),
+    "point": Head("", "peerpl.policies.heads:PointHead", "values", "l1"),
+}
+WEIGHERS = {
+    "top": Weigher("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),
+}
+SCORERS = {
+    "rollouts": Scorer("return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")),
+    "agreement": Scorer(
+        "held-out agreement",
+        "peerpl.selection.scorers:Agreement",
+        ("held-out episodes",),
+        note="No episode was played. Scores are agreement with held-out actions minus chance agreement, "
+        "a heuristic: it favours the most faithful clone, which need not be the best policy.",
+    ),
+}
+
+
+def method_of(settings: Values) -> str:
+    """Of a run of `train-bc`. PeerBC without a peer term is BC."""
+    method = str(settings.get("method", PEER))
+    return BASELINE if method == PEER and not (settings.get("xi") or settings.get("xi_final")) else method
+
+
+def weighers_of(settings: Values) -> list[str]:
+    named = [str(name) for name in settings.get("weights") or ()]
+    return ["top", *named] if settings.get("top", 1) < 1 and "top" not in named else named
+
+
+def is_baseline(settings: Values) -> bool:
+    """Whether a run is plain BC, with whichever of the usual heads and losses."""
+    usual = settings.get("head") in (None, "bins", "point")
+    usual &= settings.get("loss") in (None, "cross-entropy", "l1", "squared")
+    return usual and method_of(settings) == BASELINE and not weighers_of(settings)
+
+
+def label_of(settings: Values) -> str:
+    """What a run is called. A piece that is not known here goes by its name."""
+
+    def labelled(pieces: Mapping[str, Any], name: object, unknown: str) -> str:
+        try:
+            return "" if name is None else str(pieces[str(name)].label.format_map(settings))
+        except (KeyError, ValueError, TypeError):
+            return unknown.format(name)
+
+    # Labels are a matter of course for discrete actions, and for a loss that needs them.
+    is_plain = settings.get("head") == "bins" and not (settings.get("bins") and method_of(settings) == BASELINE)
+    parts = [
+        labelled(METHODS, method_of(settings), "{}"),
+        labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
+        labelled(LOSSES, settings.get("loss"), "with the loss {}"),
+        *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
+    ]
+    return " ".join(filter(None, parts))

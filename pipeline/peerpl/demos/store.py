@@ -1,0 +1,166 @@
+"""A demonstration file as columns with a row for each step. It is read and checked in one pass."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from peerpl.demos.groups import EpisodeGroup
+from peerpl.demos.layout import LayoutError
+from peerpl.demos.moments import Moments, Scale
+from peerpl.demos.reader import DemosReader
+from peerpl.demos.summary import DemosSummary
+from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.runtime.files import StrPath
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.settings import Runtime
+
+
+class Store:
+    """Steps are numbered from 0 across the episodes. Observations stay on disk unless they fit the budget.
+
+    A stored observation is called a row. Row 0 is the blank frame that fills an Atari stack at the start of
+    an episode, and the episodes' rows follow in order.
+
+    Attributes:
+        lengths, starts: the steps in each episode, and the number of its first.
+        actions: the labels, with any injected noise.
+        executed: the actions that the environment received, which only a replay memory may use.
+        rewards: NaN where they were not recorded.
+        terminated, truncated, has_final: for each episode, how it ended and whether that was observed.
+        digests: equal for identical episodes.
+        changed_labels: the share of the labels that injected noise changed, if there was any.
+    """
+
+    def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
+        self.reader, self.env, self.budget = reader, reader.env, budget
+        episodes, steps, space = len(reader), reader.steps, reader.env.action_space
+        self.lengths = np.zeros(episodes, np.int64)
+        self.terminated, self.truncated, self.has_final = np.zeros((3, episodes), bool)
+        self.digests = np.zeros(episodes, np.uint32)
+        self.actions = np.zeros((steps, *space.shape), space.dtype)
+        self.executed = np.zeros_like(self.actions) if reader.executed == "clean_actions" else self.actions
+        self.rewards = np.zeros(steps)
+        fits = (1 + steps + episodes) * self.env.stored_bytes <= budget
+        self._rows = self._allocate(1 + steps + episodes) if fits else None
+        are_vectors = not (self.env.has_images or isinstance(self.env.observation_space, DiscreteSpace))
+        self._moments = Moments(steps, math.prod(self.env.stored_shape)) if are_vectors and budget else None
+        self._step, self._row, self._changed, self._compared = 0, 1, 0, 0
+        with reader.reading():
+            for index, group in enumerate(reader.groups()):
+                self._take_in(index, group)
+                progress.update(index + 1)
+        self.changed_labels = self._changed / self._compared if self._compared else None
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self._first_rows = 1 + self.starts + np.cumsum(self.has_final) - self.has_final
+        self._episode_of = np.repeat(np.arange(episodes, dtype=np.int32), self.lengths)
+
+    def _take_in(self, index: int, group: EpisodeGroup) -> None:
+        steps = slice(self._step, self._step + group.steps)
+        self._step, self.lengths[index], self.has_final[index] = steps.stop, group.steps, group.rows > group.steps
+        actions = self.actions[steps] = group.actions()
+        self.rewards[steps] = np.nan if (rewards := group.rewards()) is None else rewards
+        ending = group.ending()
+        self.terminated[index], self.truncated[index] = ending == "terminated", ending == "truncated"
+        if (clean := group.clean_actions()) is not None:
+            self._changed += np.count_nonzero(clean != actions)
+            self._compared += clean.size
+        if self.executed is not self.actions:
+            if clean is None:
+                raise LayoutError(f"episode {index} lacks the executed clean_actions")
+            self.executed[steps] = clean
+        digest = zlib_ng.crc32(actions.data)
+        for piece in group.observations():
+            digest = zlib_ng.crc32(piece.data, digest)
+            if self._moments:
+                self._moments.add(piece)
+            if self._rows is not None:
+                self._rows[self._row : self._row + len(piece)] = piece
+            self._row += len(piece)
+        self.digests[index] = digest
+
+    def _allocate(self, rows: int) -> Array:
+        return np.zeros((rows, *self.env.stored_shape), self.env.observation_space.dtype)
+
+    @cached_property
+    def returns(self) -> list[float] | None:
+        """Of each episode, or None unless all have rewards."""
+        totals = np.add.reduceat(self.rewards, self.starts)
+        return None if np.isnan(totals).any() else [float(total) for total in totals]
+
+    @cached_property
+    def summary(self) -> DemosSummary:
+        return self.reader.summary(self.returns)
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """Of the observations, where they are vectors."""
+        return self._moments.scale() if self._moments else None
+
+    @property
+    def is_resident(self) -> bool:
+        return self._rows is not None
+
+    def episodes_of(self, steps: Array) -> Array:
+        return self._episode_of.take(steps)
+
+    def steps_of(self, episodes: Array) -> Array:
+        chosen = np.zeros(len(self.lengths), bool)
+        chosen[episodes] = True
+        return np.flatnonzero(np.repeat(chosen, self.lengths)).astype(np.int32)
+
+    def is_last(self, steps: Array) -> Array:
+        episodes = self.episodes_of(steps)
+        return np.asarray(steps + 1 == self.starts[episodes] + self.lengths[episodes])
+
+    def places(self, steps: Array, *, after: bool = False) -> Array:
+        """The rows of the observation before each step, with a last axis for a stack from oldest to newest.
+
+        With `after`, of the one after it; where that was not recorded, the one before stands in.
+        """
+        episodes = self.episodes_of(steps)
+        within = steps - self.starts.take(episodes)
+        if after:
+            within = np.minimum(within + 1, (self.lengths + self.has_final)[episodes] - 1)
+        first = self._first_rows.take(episodes)
+        if self.env.frame_stack is None:
+            return np.asarray(first + within)
+        earlier = within[..., None] + np.arange(1 - self.env.frame_stack, 1)
+        return np.where(earlier >= 0, first[..., None] + earlier, 0)
+
+    def fetch(self, places: Array) -> tuple[Array, Array]:
+        """An array that holds these rows, each read once, and where they are in it."""
+        if self._rows is not None:
+            return self._rows, places
+        wanted = np.union1d(places, [0])
+        rows, bounds = self._allocate(len(wanted)), np.searchsorted(wanted, [*self._first_rows, self._row])
+        for index in np.flatnonzero(np.diff(bounds)).tolist():
+            begin, end = bounds[index], bounds[index + 1]
+            self.reader.gather(index, wanted[begin:end] - self._first_rows[index], rows[begin:end])
+        return rows, np.searchsorted(wanted, places)
+
+    def take(self, rows: Array, places: Array) -> Array:
+        """Observations from what `fetch` gave, with any wild values clipped."""
+        observations = rows.take(places, axis=0)
+        if self.scale and self.scale.fences:
+            flat = observations.reshape(places.size, -1)
+            flat[:] = self.scale.fences.clip(flat)
+        return observations
+
+    def observations(self, steps: Array, *, after: bool = False) -> Array:
+        return self.take(*self.fetch(self.places(steps, after=after)))
+
+
+@contextmanager
+def open_store(path: StrPath, runtime: Runtime, *, for_training: bool = True) -> Iterator[Store]:
+    """Unless it is `for_training`, its observations are only checked."""
+    with DemosReader(path) as reader:
+        yield read_store(reader, runtime, for_training=for_training)
+
+
+def read_store(reader: DemosReader, runtime: Runtime, *, for_training: bool = True) -> Store:
+    with Progress("checking", len(reader), "episodes", quiet=runtime.quiet) as progress:
+        return Store(reader, runtime.budget_mib() * 2**20 if for_training else 0, progress)

@@ -1,0 +1,90 @@
+"""Playing the episodes of an evaluation, and summing them up."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from peerpl.config.evaluate import EvaluateConfig
+from peerpl.evaluation.rollouts import Rollout, Rules, Simulators, lanes_for
+from peerpl.evaluation.scores import ModeScores
+from peerpl.evaluation.statistics import interval
+from peerpl.policies.actor import Actor
+from peerpl.policies.header import Mode
+from peerpl.runtime.seeds import Stream
+
+
+def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Rules:
+    """`config` must be resolved."""
+    return Rules(
+        stream=Stream.SELECT if config.for_selection else Stream.EVALUATE,
+        greedy=mode == "greedy",
+        max_steps=config.max_steps,
+        lanes=lanes_for(config.episodes, config.num_envs),
+        measure=measure,
+    )
+
+
+def returns_of(
+    simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
+) -> list[list[float]]:
+    """Each actor's, on the episodes of its own seed."""
+    returns = [[0.0] * config.episodes for _ in actors]
+    for rollout in simulators.play(actors, seeds, range(config.episodes), rules_of(config, mode)):
+        returns[rollout.member][rollout.index] = math.fsum(rollout.rewards)
+    return returns
+
+
+def scores_of(
+    simulators: Simulators, actors: Sequence[Actor], config: EvaluateConfig, mode: Mode, on_episode: Callable[[], None]
+) -> list[ModeScores]:
+    outcomes: list[list[Outcome]] = [[] for _ in actors]
+    rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
+    for rollout in simulators.play(actors, seeds, range(config.episodes), rules):
+        outcomes[rollout.member].append(Outcome.of(rollout))
+        on_episode()
+    return [_summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts) for own in outcomes]
+
+
+class Outcome(NamedTuple):
+    """What is kept of an episode. The entropy and top probability are sums over its steps."""
+
+    number: int
+    total: float
+    length: int
+    capped: bool
+    digest: bytes
+    entropy: float
+    top_probability: float
+
+    @classmethod
+    def of(cls, rollout: Rollout) -> "Outcome":
+        return cls(
+            rollout.index,
+            math.fsum(rollout.rewards),
+            len(rollout.rewards),
+            rollout.ending == "truncated",
+            rollout.digest.digest(),
+            rollout.entropy,
+            rollout.top_probability,
+        )
+
+
+def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
+    """With `repeats`, a replay of one episode is no new evidence, and does not narrow the interval."""
+    returns = [outcome.total for outcome in outcomes]
+    lengths = [outcome.length for outcome in outcomes]
+    distinct = {outcome.digest: outcome.total for outcome in outcomes}
+    mean = float(np.mean(returns))
+    top_probability = sum(outcome.top_probability for outcome in outcomes) / sum(lengths)
+    return ModeScores(
+        mean=mean,
+        ci95=interval(list(distinct.values()) if repeats else returns, centre=mean),
+        returns=returns,
+        lengths=lengths,
+        capped=sum(outcome.capped for outcome in outcomes),
+        distinct=len(distinct),
+        entropy=sum(outcome.entropy for outcome in outcomes) / sum(lengths),
+        top_probability=None if math.isnan(top_probability) else top_probability,
+    )

@@ -1,0 +1,60 @@
+"""How often each step is drawn. Losses never see weights, so xi means the same under any of them.
+
+A weigher is made once for a file's training steps, as weighted so far, and may take its time over that.
+Then `weights` gives a cheap transform of what it found for each member.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from peerpl.config.bc import BCConfig
+from peerpl.runtime.calls import load
+from peerpl.config.methods import WEIGHERS, weighers_of
+from peerpl.demos.sampler import Draws
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+
+
+class Weigher(Protocol):
+    def __init__(self, store: Store, steps: Array, weights: Array | None) -> None: ...
+
+    def weights(self, config: BCConfig) -> Array:
+        """One for each of the steps, none below 0."""
+
+
+class TopEpisodes:
+    """The share `top` of the episodes with the highest returns, rounded up. Of equals, the earlier stays."""
+
+    def __init__(self, store: Store, steps: Array, weights: Array | None) -> None:
+        if store.returns is None:
+            raise PeerPLError(f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them")
+        episodes, places = np.unique(store.episodes_of(steps), return_inverse=True)
+        self._count = len(episodes)
+        self._ranks = np.argsort(np.argsort(-np.array(store.returns)[episodes], kind="stable"))[places]
+
+    def weights(self, config: BCConfig) -> Array:
+        return np.asarray(self._ranks < max(1, math.ceil(round(config.top * self._count, 9))), np.float32)
+
+
+def draws_for(store: Store, steps: Array, configs: Sequence[BCConfig]) -> list[Draws]:
+    """For members that learn from `steps`. Several weighers apply in order, and equal work is done once."""
+    fitted: dict[tuple[str, Draws], Weigher] = {}
+    weighted: dict[tuple[Draws, bytes], Draws] = {}
+    seeded: dict[tuple[Draws, int], Draws] = {}
+    everything, result = Draws(steps, 0), []
+    for config in configs:
+        so_far = everything
+        for name in weighers_of(dict(config)):
+            if (name, so_far) not in fitted:
+                fitted[name, so_far] = load(WEIGHERS[name].code)(store, so_far.steps, so_far.weights)
+            weights = fitted[name, so_far].weights(config)
+            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+                raise PeerPLError(f"the weigher {name} leaves no step to learn from")
+            weights = weights if so_far.weights is None else weights * so_far.weights
+            so_far = weighted.setdefault((so_far, weights.tobytes()), Draws(so_far.steps, 0, weights))
+        result.append(seeded.setdefault((so_far, config.seed), Draws(so_far.steps, config.seed, so_far.weights)))
+    return result

@@ -1,0 +1,100 @@
+"""From observations as the environment gives them to a row of features for each."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from peerpl.envs.spaces import DiscreteSpace, is_bytes
+from peerpl.envs.spec import EnvSpec
+from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
+
+
+class Encoder(nn.Module):
+    """
+    Attributes:
+        features_dim: the width of its output.
+        hidden: marks the inputs that are set to zero, if any are.
+        bfloat16: whether its layers, if it has any, compute in that type. Weights and output stay float32.
+    """
+
+    hidden: Tensor | None
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.features_dim, self.bfloat16 = features, False
+        self.register_buffer("hidden", None, persistent=False)
+
+
+class FlatEncoder(Encoder):
+    """A Box flattened, or a Discrete as a one-hot vector. It is standardised first, and then masked."""
+
+    mean: Tensor | None
+    std: Tensor | None
+
+    def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
+        super().__init__(architecture.flat_inputs(env))
+        self._space, self._is_bytes = env.observation_space, is_bytes(env.observation_space)
+        scaling = architecture.standardisation
+        # In float32, times near 1.7e9 are 128 seconds apart, so the mean comes off before that rounding.
+        precision = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
+        mean = torch.tensor(scaling.mean, dtype=precision) if scaling else None
+        self.register_buffer("mean", mean, persistent=False)
+        self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if isinstance(self._space, DiscreteSpace):
+            flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
+        else:
+            flat = observations.reshape(-1, self.features_dim)
+        if self.mean is not None and self.std is not None:
+            flat = (flat.to(self.mean.dtype) - self.mean).float() / self.std
+        else:
+            flat = flat.float() / 255 if self._is_bytes else flat.float()
+        return flat if self.hidden is None else flat.masked_fill(self.hidden.flatten(), 0)
+
+
+class NatureEncoder(Encoder):
+    """The CNN of Mnih et al. (2015), in the channels-last layout that is fastest on a CPU."""
+
+    def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
+        super().__init__(NATURE_FEATURES)
+        inputs = architecture.flat_inputs(env)
+        assert env.image_shape is not None
+        self._shape, self._channels_last = env.image_shape, env.channels_last
+        self._is_bytes = is_bytes(env.observation_space)
+        layers: list[nn.Module] = []
+        channels = self._shape[0]
+        for filters, kernel, stride in NATURE_CONVOLUTIONS:
+            layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU(inplace=True)]
+            channels = filters
+        # Flattening changes the layout, and a ReLU's backward pass is slow across two layouts.
+        self.cnn = nn.Sequential(*layers[:-1], nn.Flatten(), nn.ReLU())
+        self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if not self.bfloat16:
+            return self._features(observations, torch.float32)
+        with torch.autocast(observations.device.type, torch.bfloat16):
+            return self._features(observations, torch.bfloat16).float()
+
+    def _features(self, observations: Tensor, precision: torch.dtype) -> Tensor:
+        if self.hidden is not None:
+            observations = observations * ~self.hidden
+        if self._channels_last:
+            observations = observations.reshape(-1, *self._shape[1:], self._shape[0])
+        else:  # stacking the planes takes half the time of torch's own change of layout
+            observations = torch.stack(observations.reshape(-1, *self._shape).unbind(1), dim=3)
+        first, *rest = self.cnn.children()
+        assert isinstance(first, nn.Conv2d)
+        # Scaling the kernel is the same as scaling the pixels, and spares a pass over the batch.
+        kernel = first.weight / 255 if self._is_bytes else first.weight
+        images = functional.conv2d(observations.permute(0, 3, 1, 2).to(precision), kernel, first.bias, first.stride)
+        for layer in rest:
+            images = layer(images)
+        features: Tensor = self.linear(images)
+        return features
+
+
+def encoder_for(env: EnvSpec, architecture: Architecture) -> Encoder:
+    return (FlatEncoder if architecture.encoder == "flat" else NatureEncoder)(env, architecture)

@@ -1,0 +1,72 @@
+"""What an audit found, as `inspect --audit --json` gives it. docs/formats.md describes each key."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from peerpl.config.audit import AuditConfig
+from peerpl.runtime.records import Record
+
+
+class Spread(Record):
+    mean: float
+    std: float
+    min: float
+    lower_quartile: float
+    median: float
+    upper_quartile: float
+    max: float
+
+
+class Dimension(Record):
+    """Of the actions. The lists have an entry for each label."""
+
+    name: str | None
+    actions: list[int | float]
+    action_names: list[str] | None
+    doubt: str | None
+    shares: list[float]
+    intended_shares: list[float] | None
+    skew: Literal["biased noise", "real"] | None
+    noise_rate: float | None
+    rates: list[float | None]
+    anchors: list[int]
+    confusion: list[list[float] | None] | None
+    overruled_at_xi_1: float
+
+
+class SuspectEpisode(Record):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    episode: int
+    name: str | None
+    steps: int
+    disagreement: float
+    total_reward: float | None = Field(serialization_alias="return")
+
+
+class SuspectStep(Record):
+    episode: int
+    name: str | None
+    step: int
+    action: JsonValue
+    likely_action: JsonValue
+    action_name: str | None
+    likely_action_name: str | None
+    probability: float
+
+
+class AuditFindings(Record):
+    returns: Spread | None
+    lengths: Spread
+    predicted_steps: int
+    accuracy: float
+    noise_rate: float | None
+    confusion: list[list[float] | None] | None
+    dimensions: list[Dimension]
+    suspect_episodes: list[SuspectEpisode]
+    suspect_steps: list[SuspectStep]
+    disagreement: float
+    warnings: list[str]
+    assumptions: list[str]
+    config: AuditConfig

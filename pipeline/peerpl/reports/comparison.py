@@ -1,0 +1,68 @@
+"""What `compare` found, as its metrics.json holds it."""
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from peerpl.config.compare import CompareConfig
+from peerpl.evaluation.over_seeds import Contrast, Summary
+from peerpl.evaluation.statistics import Interval
+from peerpl.policies.header import Mode
+from peerpl.runtime.records import Record
+
+
+class Entrant(Summary):
+    """A candidate's scores on the reported seeds, in one mode."""
+
+    name: str
+    family: str
+    settings: dict[str, JsonValue]
+    mode: Mode
+
+
+class Finalist(Entrant):
+    sampled: Summary | None = None
+    greedy: Summary | None = None
+    against_greedy_bc: Contrast
+
+
+class OfflineChoice(Entrant):
+    regret: float
+    regret_ci95: Interval | None
+
+
+class Best(Record):
+    """The run that is handed over."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    seed: int
+    step: int
+    mode: Mode
+    reported_return: float | None = Field(alias="return")
+
+
+class Demonstrated(Record):
+    sha256: str
+    episodes: int
+    steps: int
+    mean_return: float | None
+
+
+class Comparison(Record):
+    """`selection` names the scorer, whose figures these are. docs/formats.md describes the rest."""
+
+    verdict: str = ""
+    env: str | None
+    demonstrations: Demonstrated
+    selection: str
+    selected: Finalist
+    best: Best
+    greedy_bc: Entrant
+    peer_term: dict[str, Contrast]
+    finalists: dict[str, Finalist]
+    offline_choice: OfflineChoice | None
+    candidates: dict[str, dict[str, float]]
+    ranked: bool
+    few_starts: bool
+    left_out: list[str]
+    failed: dict[str, str]
+    config: CompareConfig

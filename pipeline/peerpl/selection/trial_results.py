@@ -1,0 +1,18 @@
+"""What a trial measured. Reading it needs no torch."""
+
+from peerpl.policies.header import Mode
+from peerpl.runtime.records import Record
+
+
+class Pick(Record):
+    """The checkpoint that a scorer picked in one mode, its score there, and its reported one, if it needs them."""
+
+    step: int
+    selection: float | None = None
+    reported: float | None = None
+
+
+class TrialResult(Record):
+    """By scorer and mode. A scorer that had nothing to go by is left out."""
+
+    picks: dict[str, dict[Mode, Pick]]
