@@ -22,23 +22,24 @@ from peerpl_cli.options import (
 
 
 @click.command("import")
-@click.argument("source", type=PATH)
+@click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
 @json_option
 @config_options(ImportConfig)
 @quiet_option
 @force_option
 @import_option
-def command(source: Path, out: Path, as_json: bool, **flags: Any) -> None:
+def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -> None:
     """Turn SOURCE into a demonstration file, and say what was decided.
 
-    SOURCE is a Minari, d3rlpy, D4RL, robomimic, imitation or Stable-Baselines 2 dataset, an npz or a CSV.
+    A SOURCE is a log (CSV, JSON lines, Parquet, NumPy or HDF5), a folder or a pattern of them, or a dataset
+    of Minari, d3rlpy, D4RL, robomimic, imitation or Stable-Baselines 2.
     """
     config, runtime = build(ImportConfig, flags, [out])
     from peerpl.demos.importers.importing import import_demos
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        facts = import_demos(source, out, config, runtime=runtime)
+        facts = import_demos(sources, out, config, runtime=runtime)
     if as_json:
         click.echo(to_json(facts), nl=False)
         return

@@ -35,9 +35,15 @@ class ImportConfig(Settings):
     terminated: Names | None = Field(None, description="Flags a step that ends the task.")
     truncated: Names | None = Field(None, description="Flags a step at which the episode was cut off.")
     done: Names | None = Field(None, description="Flags an episode's last step, without saying why.")
+    not_done: Names | None = Field(None, description="Flags every step but an episode's last.")
     episode_start: Names | None = Field(None, description="Flags an episode's first step.")
     episode_id: Names | None = Field(None, description="Numbers or names each row's episode.")
     step: Names | None = Field(None, description="Counts the steps within an episode.")
+    env_index: Names | None = Field(None, description="Says which parallel environment each row is from.")
+    layout: Literal["auto", "steps", "episodes-steps", "steps-envs"] = Field(
+        "auto", description="What the first axis of the arrays counts, or their first two."
+    )
+    reverse: bool = Field(False, description="The newest row comes first.")
     episodes_by: Literal["auto", "id", "id-runs", "starts", "step", "flags", "next-observation", "none"] = (
         Field(
             "auto",
@@ -46,9 +52,27 @@ class ImportConfig(Settings):
         )
     )
     episode_length: Count | None = Field(None, description="Instead, cut a table after every this many rows.")
-    shift: bool = Field(False, description="Each row holds the observation after its action, not before.")
+    shift: bool | None = Field(
+        None, description="Each row holds the observation after its action. By default such a log is refused."
+    )
+    padding: bool | None = Field(
+        None, description="Leave out the rows of zeros that end a table. By default only after an end flag."
+    )
+    autoreset: bool | None = Field(
+        None, description="The row after each end flag is a reset, not a step. By default the data decides."
+    )
+    drop_missing: Literal["rows", "episodes"] | None = Field(
+        None, description="Leave out what has a blank, NaN or infinite value. An episode is cut at such a row."
+    )
+    keep_repeats: bool = Field(False, description="Keep the episodes that overlapping exports repeat.")
+    action_names: Names | None = Field(
+        None, description="The names of discrete actions, in the environment's order: noop,left,right."
+    )
     action_type: Literal["auto", "discrete", "continuous"] = Field(
-        "auto", description="Without an environment. auto takes whole numbers as discrete."
+        "auto", description="Without an environment. auto takes whole numbers as discrete, unless they measure."
+    )
+    observation_type: Literal["auto", "discrete", "continuous"] = Field(
+        "auto", description="Without an environment, whether a lone whole number names a state or measures."
     )
     subset: str | None = Field(None, description="robomimic: only the demonstrations in this mask.")
     partial: bool = Field(False, description="Minari: take the episodes that are there, if some are missing.")
@@ -56,4 +80,4 @@ class ImportConfig(Settings):
         None, description="CSV: one character, or tab."
     )
     decimal: Literal[".", ","] | None = Field(None, description="CSV: the decimal mark.")
-    encoding: str | None = Field(None, description="CSV: UTF-8 by default, or UTF-16 with a byte-order mark.")
+    encoding: str | None = Field(None, description="CSV and JSON, if not UTF-8 and with no byte-order mark.")

@@ -49,24 +49,30 @@ def _spellings(name: str) -> list[tuple[tuple[str, ...], tuple[int, ...]]]:
     return found
 
 
+def keys_named(columns: Sequence[str], space: DictSpace) -> dict[int, tuple[str, tuple[int, ...]]]:
+    """For each column that is named after a key, by its position: the key, and the index that follows it."""
+    keys = {tuple(words_of(part.key)): part.key for part in space.parts}
+    exact, found = {part.key for part in space.parts}, {}
+    for column, name in enumerate(columns):
+        readings: list[tuple[str, tuple[int, ...]]] = [(name, ())] if name in exact else []
+        readings += [(keys[key], index) for key, index in _spellings(name) if key in keys]
+        readings += [(keys[key[:-1]], ()) for key, _ in _spellings(name) if key[:-1] in keys]
+        if readings:
+            found[column] = readings[0]
+    return found
+
+
 def parts_named(columns: Sequence[str], space: DictSpace) -> list[tuple[Part, list[int]]]:
     """Each key that the columns name, with the columns of its entries in order. Empty if they name none.
 
     A key of several numbers has the columns KEY_0, KEY_1 and so on, or KEY_x, KEY_y in their own order. It
     is an error for only some of the columns to name keys.
     """
-    keys = {tuple(words_of(part.key)): part for part in space.parts}
-    exact = {part.key: part for part in space.parts}
+    exact, named = {part.key: part for part in space.parts}, keys_named(columns, space)
     entries: dict[str, list[tuple[tuple[int, ...], int]]] = defaultdict(list)
-    strangers = []
-    for column, name in enumerate(columns):
-        readings: list[tuple[Part, tuple[int, ...]]] = [(exact[name], ())] if name in exact else []
-        readings += [(keys[key], index) for key, index in _spellings(name) if key in keys]
-        readings += [(keys[key[:-1]], ()) for key, _ in _spellings(name) if key[:-1] in keys]
-        if readings:
-            entries[readings[0][0].key].append((readings[0][1], column))
-        else:
-            strangers.append(name)
+    for column, (key, index) in named.items():
+        entries[key].append((index, column))
+    strangers = [name for column, name in enumerate(columns) if column not in named]
     if not entries:
         return []
     if strangers:

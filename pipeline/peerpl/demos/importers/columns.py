@@ -1,25 +1,57 @@
 """Columns that stay on disk, and are read a few rows at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, BinaryIO, Literal, Protocol
 
 import numpy as np
 
+from peerpl.demos.importers.source import Context
 from peerpl.envs.spaces import Array
-from peerpl.errors import PeerPLError
+from peerpl.runtime.files import writing
 
-_BLOCK_VALUES = 2**17
+BLOCK_VALUES = 2**16
+NO_ROWS = np.empty(0, np.int64)
 
 
 class Column(Protocol):
-    """An array, an HDF5 dataset or the like. `rows` is a slice or ascending indices."""
+    """An array, an HDF5 dataset or the like, whose rows are read by slices."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
-    def __getitem__(self, rows: Any, /) -> Any: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+def width(column: Column) -> int:
+    """The values in one row."""
+    return math.prod(column.shape[1:])
+
+
+def as_matrix(values: Array) -> Array:
+    return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def slices(start: int, stop: int, row_values: int) -> Iterator[slice]:
+    """Slices that cover these rows, each of a bounded size."""
+    size = max(1, BLOCK_VALUES // max(1, row_values))
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def blocks(column: Column) -> Iterator[slice]:
+    return slices(0, column.shape[0], width(column))
+
+
+def values_at(column: Column, rows: Array) -> Array:
+    """The given rows, which ascend. Each stretch of them is read in one go."""
+    stretch = rows // max(1, BLOCK_VALUES // max(1, width(column)))
+    groups = np.split(rows, np.flatnonzero(np.diff(stretch)) + 1) if rows.size else []
+    return np.concatenate([column[0:0], *(column[g[0] : g[-1] + 1][g - g[0]] for g in groups)])
 
 
 @dataclass(frozen=True)
@@ -30,33 +62,97 @@ class DiskArray:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     order: Literal["C", "F"] = "C"
+    offset: int = 0
 
-    def __getitem__(self, rows: Any) -> Array:
+    def __getitem__(self, rows: slice) -> Array:
         if not math.prod(self.shape):  # an empty file cannot be mapped
-            return np.array(np.empty(self.shape, self.dtype)[rows])
-        return np.array(np.memmap(self.path, self.dtype, "r", shape=self.shape, order=self.order)[rows])
+            return np.empty(self.shape, self.dtype)[rows]
+        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)[rows])
 
 
 @dataclass(frozen=True)
-class SideBySide:
-    """Several columns as the entries of one vector."""
+class Flattened:
+    """An array of (a, b, ...) as one of (a * b, ...)."""
 
-    columns: Sequence[Column]
+    column: Any
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if len(lengths := {column.shape[0] for column in self.columns}) > 1:
-            raise PeerPLError(
-                f"arrays that make up one vector have {min(lengths):,} and {max(lengths):,} rows"
-            )
-        return (*lengths, sum(math.prod(column.shape[1:]) for column in self.columns))
+        return (self.column.shape[0] * self.column.shape[1], *self.column.shape[2:])
 
-    def __getitem__(self, rows: Any) -> Array:
-        parts = [np.asarray(column[rows]) for column in self.columns]
-        return np.concatenate([part.reshape(len(part), math.prod(part.shape[1:])) for part in parts], axis=1)
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.column.dtype)
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        (first, head), (last, tail) = (divmod(row, self.column.shape[1]) for row in (start, stop))
+        if first == last:
+            return np.asarray(self.column[first, head:tail])
+        whole = np.asarray(self.column[first + 1 : last]).reshape(-1, *self.shape[1:])
+        return np.concatenate([self.column[first, head:], whole, *([self.column[last, :tail]] if tail else [])])
 
 
-def blocks(column: Column) -> Iterator[slice]:
-    """Slices that cover the column, each of a bounded size."""
-    length, size = column.shape[0], max(1, _BLOCK_VALUES // max(1, math.prod(column.shape[1:])))
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+def side_by_side(parts: Sequence[Array]) -> Array:
+    """Several columns as the entries of one vector."""
+    return parts[0] if len(parts) == 1 else np.concatenate([as_matrix(part) for part in parts], axis=1)
+
+
+class Spool:
+    """A column that grows in a temporary file. Its type widens to hold all that is added."""
+
+    def __init__(self, context: Context, dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> None:
+        self._context, self.dtype, self.shape = context, dtype, (0, *row_shape)
+        self._file = self._new_file()
+
+    @classmethod
+    def of(cls, column: Column, context: Context) -> "Spool":
+        if isinstance(column, Spool):
+            return column
+        spool = cls(context, column.dtype, column.shape[1:])
+        for rows in blocks(column):
+            spool.append(np.asarray(column[rows]))
+        return spool
+
+    def _new_file(self) -> BinaryIO:
+        with writing(self._context.scratch):
+            file = tempfile.TemporaryFile(dir=self._context.scratch, buffering=0)  # noqa: SIM115
+        return self._context.resources.enter_context(file)
+
+    def _write(self, file: BinaryIO, values: Array) -> None:
+        rest = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        with writing(self._context.scratch):
+            while rest.size:
+                rest = rest[file.write(rest.data) :]
+
+    def _copy(self, start: int, dtype: np.dtype[Any]) -> BinaryIO:
+        file = self._new_file()
+        for rows in slices(start, self.shape[0], width(self)):
+            self._write(file, self[rows].astype(dtype, copy=False))
+        return file
+
+    def append(self, values: Array) -> None:
+        if (dtype := np.result_type(self.dtype, values.dtype)) != self.dtype:
+            narrow, self._file, self.dtype = self._file, self._copy(0, dtype), dtype
+            narrow.close()
+        self._write(self._file, values.astype(dtype, copy=False))
+        self.shape = (self.shape[0] + len(values), *self.shape[1:])
+
+    def _read(self, file: BinaryIO, start: int, stop: int) -> Array:
+        values = np.empty((max(0, stop - start), *self.shape[1:]), self.dtype)
+        if not values.size:
+            return values
+        done = os.preadv(file.fileno(), [values.data], offset := start * values.strides[0])
+        while done < values.nbytes:  # one call reads at most 2 GB
+            done += os.preadv(file.fileno(), [values.data.cast("B")[done:]], offset + done)
+        return values
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._read(self._file, *rows.indices(self.shape[0])[:2])
+
+    def rearrange(self, destination: Callable[[slice], Array], start: int = 0) -> None:
+        """Move each row from `start` on to its `destination`. Both count from `start`."""
+        with self._copy(start, self.dtype) as before:
+            for rows in slices(0, self.shape[0] - start, width(self)):
+                mapped = np.memmap(self._file, self.dtype, "r+", shape=self.shape)
+                mapped[start + destination(rows)] = self._read(before, rows.start, rows.stop)

@@ -1,19 +1,20 @@
-"""The second pass over a source: each episode takes the shapes and types of the chosen spaces."""
+"""The last pass over a source: episodes take the shapes and types of the chosen spaces."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from peerpl.demos.episode import Episode
-from peerpl.demos.importers.source import Context, RawEpisode
-from peerpl.demos.importers.survey import first_fault
+from peerpl.demos.importers.batches import Batch
+from peerpl.demos.importers.columns import side_by_side
+from peerpl.demos.importers.source import Context
+from peerpl.demos.importers.survey import is_one_hot
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, Space
 from peerpl.envs.spec import EnvSpec
-from peerpl.errors import PeerPLError
-
-
-def _is_one_hot(rows: Array) -> bool:
-    return bool(np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all())
+from peerpl.envs.names import MAX_NAME_LENGTH
+from peerpl.errors import PeerPLError, printable
 
 
 def _shaped(values: Array, space: Space, what: str, env: EnvSpec, context: Context) -> Array:
@@ -27,7 +28,7 @@ def _shaped(values: Array, space: Space, what: str, env: EnvSpec, context: Conte
     same_sides = [side for side in found if side > 1] == [side for side in wanted if side > 1]
     if same_sides or (len(found) == 1 and math.prod(found) == math.prod(wanted)):
         return values.reshape(len(values), *wanted)
-    if isinstance(space, DiscreteSpace) and found == (space.n,) and _is_one_hot(values):
+    if isinstance(space, DiscreteSpace) and found == (space.n,) and is_one_hot(values):
         context.decide(f"{what}: one-hot")
         return np.asarray(values.argmax(axis=1) + space.start)
     raise PeerPLError(
@@ -36,40 +37,46 @@ def _shaped(values: Array, space: Space, what: str, env: EnvSpec, context: Conte
     )
 
 
-def _typed(values: Array, space: Space, what: str, env: EnvSpec, episode: RawEpisode) -> Array:
+def _typed(values: Array, space: Space, what: str, env: EnvSpec, batch: Batch) -> Array:
     dtype = np.dtype(space.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(dtype, copy=False)
+    if converted is values and isinstance(space, BoxSpace | DictSpace):
+        return values
     wrong = ~np.isfinite(converted) if dtype.kind == "f" else converted != values
     if not isinstance(space, BoxSpace | DictSpace):
         first, last = space.limits()
         wrong |= (converted < first) | (converted > last)
     if wrong.any():
-        step, value = first_fault(values, wrong)
-        raise PeerPLError(f"{episode.place(step)} has {value} in its {what}, and {env.name} has {space}")
+        place = batch.place(what, int(np.argwhere(wrong)[0][0]))
+        raise PeerPLError(f"{place} has {values[wrong].flat[0]:g} in its {what}, and {env.name} has {space}")
     return converted
 
 
-def conform(episode: RawEpisode, env: EnvSpec, context: Context) -> Episode:
+def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
     def fitted(values: Array, space: Space, what: str) -> Array:
-        return _typed(_shaped(values, space, what, env, context), space, what, env, episode)
+        return _typed(_shaped(values, space, what, env, context), space, what, env, batch)
 
-    seen, space = episode.observations, env.observation_space
-    if isinstance(seen, dict) and isinstance(space, DictSpace):
-        seen = space.join({part.key: fitted(seen[part.key], part, "observations") for part in space.parts})
-    elif isinstance(seen, dict):
-        seen = np.concatenate([values.reshape(len(values), -1) for values in seen.values()], axis=1)
-    observations = fitted(seen, space, "observations")
-    actions = fitted(episode.actions, env.action_space, "actions")
-    if isinstance(env.action_space, BoxSpace):
+    parts, space = batch.observations, env.observation_space
+    if "" not in parts and isinstance(space, DictSpace):
+        seen = space.join({part.key: fitted(parts[part.key], part, "observations") for part in space.parts})
+    else:
+        seen = side_by_side(list(parts.values()))
+    seen = fitted(seen, space, "observations")
+    stored = seen[:, -1] if env.frame_stack else seen
+    actions = fitted(batch.actions, env.action_space, "actions")
+    if isinstance(env.action_space, BoxSpace) and not env.inferred:
         low, high = env.action_space.limits()
         if ((actions < low - 1e-4) | (actions > high + 1e-4)).any():
             context.warn("some actions lie outside the space's bounds. They are kept, and cloning clips them")
-    return Episode(
-        stored=observations[:, -1] if env.frame_stack else observations,
-        actions=actions,
-        rewards=None if episode.rewards is None else episode.rewards.ravel().astype(np.float64),
-        ending=episode.ending,
-        frame_stack=env.frame_stack,
-        name=episode.name,
-    )
+    rewards = None if batch.rewards is None else batch.rewards.astype(np.float64, copy=False)
+    steps, rows = (itertools.pairwise(edges.tolist()) for edges in (batch.edges, batch.seen_edges))
+    for episode, (start, stop), (first, last) in zip(batch.episodes, steps, rows, strict=True):
+        yield Episode(
+            stored=stored[first:last],
+            actions=actions[start:stop],
+            rewards=None if rewards is None else rewards[start:stop],
+            ending=episode.ending,
+            frame_stack=env.frame_stack,
+            name=episode.name and printable(episode.name)[:MAX_NAME_LENGTH],
+        )

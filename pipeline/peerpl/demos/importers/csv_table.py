@@ -1,179 +1,232 @@
-"""CSV files. They are parsed once, a block of rows at a time, into columns on disk."""
+"""CSV files. CleverCSV names the dialect; titles, units, totals and repeated headers are steps on the rows."""
 
 import csv
 import itertools
-import math
+import re
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TextIO
+from dataclasses import dataclass
 
 import numpy as np
 
-from peerpl.demos.importers.boundaries import END_FLAGS, Table
-from peerpl.demos.importers.columns import DiskArray
-from peerpl.demos.importers.csv_cells import Cells
-from peerpl.demos.importers.csv_layout import DELIMITERS, MAX_LINE, Layout, find_layout, open_text, read_line
-from peerpl.demos.importers.roles import Roles, assign, report
-from peerpl.demos.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Source, flag
-from peerpl.demos.importers.table import table_source
-from peerpl.demos.layout import MAX_STEPS
+from peerpl.demos.importers.blocks import Block, check_width
+from peerpl.demos.importers.columns import BLOCK_VALUES
+from peerpl.demos.importers.roles import usual
+from peerpl.demos.importers.source import Context
+from peerpl.demos.importers.text import MAX_LINE
 from peerpl.errors import PeerPLError
-from peerpl.runtime.files import writing
 
-_BLOCK_VALUES = 2**15
-_FLAGS = (*END_FLAGS, "episode_start")
-_LETTERS = {**dict.fromkeys(("t", "y", "yes"), "1"), **dict.fromkeys(("f", "n", "no"), "0")}
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_HEAD_ROWS = 103  # a header on row 100, its units, and data
+_SAMPLE_CHARACTERS = 2**14
+_LEAST_BLOCK_ROWS = 16
+_NUMBER = re.compile(r"[\[(][-+\s\[(]*\.?\d|[-+\N{MINUS SIGN}]?[.,]?\d[\d.,e+\s-]*$|[\w.(]+\([\[\d-]|(true|false)$", re.I)
+_TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?", re.I)
+_STATISTIC = re.compile(r"(sum|mean|average|avg|median|min|max|count|std):?", re.I)
+_NOT_A_TABLE = "it is in no format that PeerPL reads"
+
+Row = list[str]
 
 
-def _rows(file: TextIO, layout: Layout, context: Context) -> Iterator[tuple[int, list[str]]]:
-    """The rows of data, numbered as a spreadsheet numbers them."""
-    lines = itertools.islice(iter(lambda: read_line(file), ""), layout.skip, None)
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
-    names, number = layout.names, layout.skip
-    width, blank, repeats = max(index for index, name in enumerate(names) if name) + 1, 0, 0
-    widest = 0
-    try:
-        for number, cells in enumerate(reader, layout.skip + 1):
-            if not "".join(cells).replace("-", "").strip():  # or a rule of dashes
-                blank += 1
-            elif (
-                cells[0].strip().lstrip("\ufeff# ") == names[0]
-                and [c.strip() for c in cells[1:]] == names[1:]
-            ):
-                repeats += 1
-            elif any(map(str.strip, cells[len(names) :])):
+@dataclass
+class _Header:
+    """`rows` counts those above the data. `cells` are None where the columns only have numbers."""
+
+    names: Row
+    rows: int
+    cells: Row | None = None
+
+
+def _tidy(row: Row) -> Row:
+    """numpy.savetxt writes its header as a comment, and joined files have a byte-order mark each."""
+    cells = [cell.strip().lstrip("\ufeff") for cell in row]
+    if cells and cells[0].startswith("#"):
+        cells = [cells[0].lstrip("# "), *cells[1:]]
+    return cells
+
+
+def _numbers(row: Row) -> Iterator[bool]:
+    return (bool(_NUMBER.match(cell.strip())) for cell in row)
+
+
+def _is_blank(row: Row) -> bool:
+    """Or a rule of dashes, a comment or a code fence."""
+    text = "".join(row).strip()
+    return not text.strip("-=: ") or (text.startswith(("# ", "```")) and not any(_numbers(row)))
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+class CsvReader:
+    """Files that share a header share a dialect, which is then found only once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._delimiters: dict[str, str] = {}
+        context.resources.callback(csv.field_size_limit, csv.field_size_limit(MAX_LINE))
+
+    def _delimiter(self, head: list[str]) -> str:
+        if given := self._context.config.delimiter:
+            return given.replace("tab", "\t")
+        if known := next((self._delimiters[line] for line in head if line in self._delimiters), None):
+            return known
+        from clevercsv import Sniffer  # a third of a second
+
+        sample = "".join(head)
+        if len(sample) > _SAMPLE_CHARACTERS:
+            sample = sample[:_SAMPLE_CHARACTERS].rpartition("\n")[0] or sample[:_SAMPLE_CHARACTERS]
+        dialect = Sniffer().sniff(sample, list(_DELIMITERS))
+        if dialect is None or not dialect.delimiter:
+            raise PeerPLError(
+                f"{_NOT_A_TABLE}: it holds no table of numbers. If it is a CSV file, name its --delimiter"
+            )
+        return str(dialect.delimiter)
+
+    def _header(self, head: list[Row], delimiter: str) -> _Header:
+        """The fullest row that names the actions, or else the row above the first of data."""
+        config, found = self._context.config, None
+        rows = [(number, _tidy(row)) for number, row in enumerate(head, 1) if re.search(r"\w", "".join(row))]
+        for number, row in rows:
+            if found and _filled(row) >= _filled(found[1]) and any(_numbers(row)):
+                break
+            words = [cell for cell, is_number in zip(row, _numbers(row), strict=True) if not is_number]
+            if _filled(row) > (_filled(found[1]) if found else 1) and usual("actions", words, config):
+                found = number, row
+        if not found:
+            widest = max((_filled(row) for _, row in rows if any(_numbers(row))), default=0)
+            if widest < 2:
                 raise PeerPLError(
-                    f"row {number} has {len(cells)} cells under {len(names)} names. Put quotes around cells "
-                    "that hold the delimiter, or name the right one with --delimiter"
+                    f"{_NOT_A_TABLE}: split at {_DELIMITERS.get(delimiter, delimiter)}, its first 100 rows "
+                    "hold no table of numbers. If it is a CSV file, name its --delimiter"
                 )
+            at = next(i for i, (_, row) in enumerate(rows) if 2 * _filled(row) > widest and any(_numbers(row)))
+            if not at or 2 * _filled(rows[at - 1][1]) <= widest:
+                return self._numbered(*rows[at])
+            found = rows[at - 1]
+        number, cells = found
+        # Between spaces, the # of a comment is a cell of its own.
+        is_comment = delimiter == " " and head[number - 1][0] == "#"
+        names = cells[is_comment:]
+        below = [(at, row) for at, row in rows if at > number][:2]
+        if len(below) == 2 and not any(_numbers(below[0][1])) and below[0][1] != cells:
+            self._context.decide("skipped: a row of units under the header")
+            number = below[0][0]
+        return _Header(names, number, cells)
+
+    def _numbered(self, number: int, first: Row) -> _Header:
+        config, size = self._context.config, len(first)
+        if not (config.observations and config.actions):
+            raise PeerPLError(
+                f"its {size} columns have no header above row {number}; "
+                "name them by number, as in --observations 1..4 --actions 5"
+            )
+        is_count = size > 2 and first == [str(column) for column in range(size)]  # pandas' default header
+        if is_count:
+            self._context.decide("skipped: a header that only counts the columns")
+        size = max(column for column, cell in enumerate(first) if cell) + 1
+        return _Header([str(column + 1) for column in range(size)], number - (not is_count))
+
+    def _fitted(self, row: Row, number: int, header: _Header) -> Row:
+        """A row of another length, as one of the header's. A closing row may stop before its blank cells."""
+        size = len(header.names)
+        if _is_blank(row):
+            return [""] * size
+        if _tidy(row) == header.cells:
+            return header.names
+        if header.cells is None and (len(row) < size or any(map(str.strip, row[size:]))):
+            raise PeerPLError(
+                f"row {number} has {len(row)} cells, and the first row has {size}. If its numbers have "
+                "decimal commas, save it with another delimiter"
+            )
+        if any(map(str.strip, row[size:])):
+            raise PeerPLError(
+                f"row {number} has {len(row)} cells under {size} names. Put quotes around cells "
+                "that hold the delimiter, or name the right one with --delimiter"
+            )
+        return row[:size] + [""] * (size - len(row))
+
+    def _skipped(self, rows: list[Row], header: _Header, counts: bool) -> list[int]:
+        """The rows that are not data. The first cell shows which could be; `counts` if it is a number."""
+        firsts, name = [row[0] for row in rows], header.names[0] if header.cells else None
+
+        def is_total(cell: str) -> bool:
+            return bool(_TOTAL.fullmatch(cell) or (counts and _STATISTIC.fullmatch(cell)))
+
+        tidied = {cell: cell.strip("\ufeff#-=:` \t") for cell in set(firsts) if not cell[-1:].isdigit() or name in (cell, cell[1:]) or "#" in cell}
+        suspects = {cell for cell, text in tidied.items() if text in ("", name) or "#" in cell or is_total(text) or "`" in cell}
+        skipped = []
+        for at in (at for at, cell in enumerate(firsts) if cell in suspects) if suspects else ():
+            if _is_blank(rows[at]) or _tidy(rows[at]) == header.names:
+                self._context.left_out["rows that are blank or repeat the header"] += 1
+            elif is_total(tidied[firsts[at]]):
+                self._context.left_out["rows of totals"] += 1
             else:
-                widest = max(widest, len(cells))
-                yield number, cells + [""] * (width - len(cells))
-    except csv.Error as error:
-        raise PeerPLError(f"row {number + 1} is not valid CSV: {error}") from None
-    if 0 < widest < width:
-        raise PeerPLError(
-            f"its header has {width} names, and no row from row {layout.skip + 1} on has more than {widest} "
-            "cells; mend the header, or name the right --delimiter"
-        )
-    for count, what in ((blank, "blank rows"), (repeats, "repeats of the header")):
-        if count:
-            context.decide(f"skipped: {count:,} {what}")
+                continue
+            skipped.append(at)
+        return skipped
 
+    def blocks(self, lines: Iterator[str]) -> Iterator[Block]:
+        """Rows are numbered as a spreadsheet numbers them."""
+        head = list(itertools.islice(lines, _HEAD_ROWS))
+        if "\0\0" in (text := "".join(head)) or "\0" in text[:100]:
+            raise PeerPLError(f"{_NOT_A_TABLE}; if it is text, name its --encoding")
+        delimiter = self._delimiter(head)
+        reader = csv.reader(itertools.chain(head, lines), delimiter=delimiter, skipinitialspace=True)
+        try:
+            rows = list(itertools.islice(reader, _HEAD_ROWS))
+            check_width(max(map(len, rows), default=0))
+            header = self._header(rows, delimiter)
+            if header.cells:
+                self._delimiters[head[rows.index(next(r for r in rows if _tidy(r) == header.cells))]] = delimiter
+            elif delimiter == ",":
+                _refuse_decimal_commas(head[header.rows :][:1], header.rows + 1)
+            self._context.decide(f"table: split at {_DELIMITERS.get(delimiter, repr(delimiter))}")
+            yield from self._data(itertools.chain(rows[header.rows :], reader), header, delimiter)
+        except csv.Error as error:
+            raise PeerPLError(f"line {reader.line_num} is not valid CSV: {error}") from None
 
-class _Column:
-    """One role's numbers, on their way to disk. A row whose cells are all empty is a row of NaN."""
-
-    def __init__(self, role: str, layout: Layout, roles: Roles, cells: Cells, path: Path) -> None:
-        self._role, self._names, self._cells, self._path = role, roles[role], cells, path
-        self._indices = [layout.names.index(name) for name in self._names]
-        self._ids: dict[str, int] = {}
-        self._pending: list[list[float]] = []
-        self._written = 0
-        self.width: int | None = None
-        self.first_empty: int | None = None
-
-    def _parse(self, number: int, row: list[str]) -> list[float]:
-        if self._role == "episode_id":
-            name = row[self._indices[0]].strip()
-            return [self._ids.setdefault(name, len(self._ids))] if name else []
-        if self._cells.is_plain:
-            try:
-                return [float(row[index]) for index in self._indices]
-            except ValueError:
-                pass
-        values = []
-        for name, index in zip(self._names, self._indices, strict=True):
-            try:
-                cell = (
-                    _LETTERS.get(row[index].strip().lower(), row[index])
-                    if self._role in _FLAGS
-                    else row[index]
-                )
-                values += self._cells.numbers(cell, f"row {number}")
-            except ValueError:
+    def _data(self, reader: Iterator[Row], header: _Header, delimiter: str) -> Iterator[Block]:
+        names, first, widest, counts = header.names, header.rows + 1, 0, None
+        twice = frozenset(name for name, count in Counter(names).items() if count > 1)
+        continues = False
+        while rows := list(itertools.islice(reader, max(_LEAST_BLOCK_ROWS, BLOCK_VALUES // len(names)))):
+            lengths = set(map(len, rows))
+            widest = max(widest, *lengths)
+            if lengths != {len(names)}:
+                rows = [
+                    row if len(row) == len(names) else self._fitted(row, number, header)
+                    for number, row in enumerate(rows, first)
+                ]
+            counts = next(_numbers(rows[0])) if counts is None else counts
+            grid, numbers = np.array(rows, object), np.arange(first, first := first + len(rows))
+            if skipped := self._skipped(rows, header, counts):
+                grid, numbers = np.delete(grid, skipped, axis=0), np.delete(numbers, skipped)
+            if not len(grid):
+                continue
+            if widest < (needed := max(at for at, name in enumerate(names) if name) + 1) and not continues:
                 raise PeerPLError(
-                    f"row {number} has '{row[index]:.40}' under '{name}', which is not a number; "
-                    f"write the column as numbers, or name another with {flag(self._role)}"
-                ) from None
-        return values
-
-    def add(self, number: int, row: list[str]) -> bool:
-        """Whether the row had any value."""
-        values = self._parse(number, row)
-        if all(map(math.isnan, values)):
-            values, self.first_empty = [], self.first_empty or number
-        elif len(values) != (self.width or len(values)):
-            raise PeerPLError(
-                f"row {number} has {len(values)} numbers for the {self._role.replace('_', ' ')}, "
-                f"and the rows before it have {self.width}"
+                    f"its header has {needed} names, and the rows from row {numbers[0]} on have at most "
+                    f"{widest} cells; mend the header, or name the right --delimiter"
+                )
+            yield Block(
+                format="CSV",
+                columns={name: grid[:, at] for at, name in enumerate(names) if name},
+                continues=continues,
+                numbers=numbers,
+                wording="row {}",
+                delimiter=delimiter,
+                twice=twice,
             )
-        self.width = self.width or len(values) or None
-        self._pending.append(values)
-        if self.width and len(self._pending) * self.width >= _BLOCK_VALUES:
-            self._flush(self.width)
-        return bool(values)
-
-    def _flush(self, width: int) -> None:
-        empty = [0.0 if self._role in _FLAGS else math.nan] * width
-        with writing(self._path), self._path.open("ab") as file:
-            file.write(np.array([values or empty for values in self._pending], np.float64).tobytes())
-        self._written += len(self._pending)
-        self._pending.clear()
-
-    def finish(self, width: int) -> DiskArray:
-        self._flush(width)
-        return DiskArray(self._path, np.dtype(np.float64), (self._written, width)[: 1 + (width > 1)])
+            continues = True
 
 
-def _parse(file: TextIO, layout: Layout, roles: Roles, context: Context) -> Table:
-    cells = Cells(context.config.decimal, layout.delimiter)
-    columns = {role: _Column(role, layout, roles, cells, context.scratch / role) for role in roles}
-    actions, others = columns["actions"], [column for role, column in columns.items() if role != "actions"]
-    blank: list[int] = []
-    # The file's number for a row is its index plus an offset, which changes only at skipped rows.
-    firsts, offsets = [0], [layout.skip + 1]
-    for index, (number, row) in enumerate(_rows(file, layout, context)):
-        if index > 2 * MAX_STEPS:
-            raise PeerPLError(f"it has more steps than the limit of {MAX_STEPS:,}")
-        if number != index + offsets[-1]:
-            firsts.append(index)
-            offsets.append(number - index)
-        for column in others:
-            column.add(number, row)
-        if not actions.add(number, row):
-            blank.append(index)
-    cells.check_unambiguous()
-    if cells.decimal == ",":
-        context.decide("numbers: with decimal commas")
-    for role, column in columns.items():
-        if column.width is None and role in ("observations", "actions"):
-            raise PeerPLError(f"no row has {role}; name their columns with {flag(role)}")
-        if column.width is None:
-            context.decide(f"{role.replace('_', ' ')}: the column is empty")
-        elif role == "episode_id" and column.first_empty:
-            raise PeerPLError(
-                f"row {column.first_empty} has no episode id; fill it in, or add --episode-id none"
-            )
-
-    def place(row: int) -> str:
-        return f"row {row + offsets[np.searchsorted(firsts, row, side='right') - 1]}"
-
-    filled = {role: column.finish(column.width) for role, column in columns.items() if column.width}
-    return Table(filled, blank=np.array(blank, np.int64), place=place)
-
-
-def read_csv(path: Path, context: Context) -> Source:
-    context.resources.callback(csv.field_size_limit, csv.field_size_limit(MAX_LINE))
-    with open_text(path, context.config.encoding) as file:
-        layout = find_layout(file, context.config)
-        split = DELIMITERS.get(layout.delimiter, f"'{layout.delimiter}'")
-        context.decide(f"table: split at {split}, with data from row {layout.skip + 1}")
-        roles = assign(layout.names, context, "column", set(layout.names))
-        if layout.units:
-            context.decide("skipped: a row of units under the header")
-        report(layout.names, roles, context)
-        file.seek(0)
-        source = table_source("CSV", _parse(file, layout, roles, context), context)
-    source.settings = (*TABLE_SETTINGS, *TEXT_SETTINGS)
-    return source
+def _refuse_decimal_commas(lines: list[str], number: int) -> None:
+    """With no header to count against, `0,15, 0,85` would pass for four numbers."""
+    text = re.sub(r'"[^"]*"', "", "".join(lines))
+    if ", " in text and (split := re.search(r"-?\d+,\d+", text)) and "." not in re.sub(r"\.[A-Za-z]", "", text):
+        raise PeerPLError(
+            f"row {number} has '{split[0]:.40}' between commas with a space, so its decimal commas cannot be "
+            "told from its delimiters; save it with another delimiter, and name that with --delimiter"
+        )

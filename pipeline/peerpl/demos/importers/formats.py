@@ -1,55 +1,126 @@
-"""Telling the formats apart by their content. A new format is a module, and a line here."""
+"""Telling the formats apart by their content. A new format is a module, and a line here.
 
-from collections.abc import Callable
+Readers are imported when they are needed, as Arrow, Pillow and CleverCSV are slow to load.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import h5py
 
-from peerpl.demos.importers.csv_table import read_csv
+from peerpl.demos.importers.blocks import Block
+from peerpl.demos.importers.csv_table import CsvReader
 from peerpl.demos.importers.d3rlpy import is_d3rlpy, read_d3rlpy
-from peerpl.demos.importers.flat_hdf5 import read_flat_hdf5
-from peerpl.demos.importers.hdf5 import open_hdf5
-from peerpl.demos.importers.imitation import is_imitation, read_imitation
-from peerpl.demos.importers.minari import data_folder, is_minari_hdf5, read_minari, read_minari_hdf5
-from peerpl.demos.importers.npz import read_npz
+from peerpl.demos.importers.files import short_names
+from peerpl.demos.importers.hdf5 import open_file, open_hdf5
+from peerpl.demos.importers.hdf5_tables import read_hdf5_table
+from peerpl.demos.importers.joining import joined, labelled
+from peerpl.demos.importers.json_table import read_json
+from peerpl.demos.importers.npz import read_npy_files, read_npz
 from peerpl.demos.importers.robomimic import is_robomimic, read_robomimic
 from peerpl.demos.importers.source import Context, Source
+from peerpl.demos.importers.tables import Tables
+from peerpl.demos.importers.text import lines_of
 from peerpl.errors import PeerPLError
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
+from peerpl.runtime.inputs import check_input
 from peerpl.runtime.own_files import is_own
 
-FOLDERS: list[tuple[Callable[[Path], object], Callable[[Path, Context], Source]]] = [
-    (data_folder, read_minari),
-    (is_imitation, read_imitation),
-]
-HDF5: list[tuple[Callable[[h5py.File], bool], Callable[[h5py.File, Context], Source]]] = [
-    (is_minari_hdf5, read_minari_hdf5),
-    (is_robomimic, read_robomimic),
-    (is_d3rlpy, read_d3rlpy),
-    (lambda _: True, read_flat_hdf5),
-]
+Found = Source | Iterable[Block]  # whole episodes, or a table
+
+_NPY = b"\x93NUMPY"
 _ADVICE = {
     "a pickle": ". If you trust it, load it in Python and pass its episodes to peerpl.import_demos",
-    "a NumPy array": ". Save observations and actions together, with numpy.savez",
     "a zip archive": ", perhaps a damaged one, with no NumPy arrays. Unpack it, or save a spreadsheet as CSV",
 }
 
 
-def open_source(path: Path, context: Context) -> Source:
-    if path.is_dir():
-        for matches, read_folder in FOLDERS:
-            if matches(path):
-                return read_folder(path, context)
-        raise PeerPLError("it is a folder, but neither a Minari dataset nor imitation's")
-    if kind_of(path) == "checkpoint":
-        raise PeerPLError("it is a policy checkpoint; 'peerpl record' makes demonstrations from one")
-    if is_own(path, "demonstration file"):
+def _head(path: Path) -> bytes:
+    check_input(path)
+    with path.open("rb") as file:
+        return file.read(512)
+
+
+def _read_dataset(folder: Path, context: Context) -> Source:
+    from peerpl.demos.importers.imitation import read_imitation
+    from peerpl.demos.importers.minari import data_folder, read_minari
+
+    return read_minari(folder, context) if data_folder(folder) else read_imitation(folder, context)
+
+
+def _read_hdf5(path: Path, context: Context, held: ExitStack, lasting: bool) -> Found:
+    file = held.enter_context(open_file(path))
+    if "format" in file.attrs and is_own(path, "demonstration file"):
         raise PeerPLError("it is already a demonstration file of PeerPL's")
-    if h5py.is_hdf5(path):
-        file = open_hdf5(path, context)
-        return next(read for matches, read in HDF5 if matches(file))(file, context)
-    if any(name.endswith(".npy") for name in zip_members(path)):
-        return read_npz(path, context)
-    if found := foreign_kind(path):
+    readers = [(is_robomimic, read_robomimic), (is_d3rlpy, read_d3rlpy)]
+    if "episode_0" in file:
+        from peerpl.demos.importers.minari import is_minari_hdf5, read_minari_hdf5
+
+        readers.insert(0, (is_minari_hdf5, read_minari_hdf5))
+    for matches, read in readers:
+        if matches(file):
+            return read(open_hdf5(path, context), context)
+    return read_hdf5_table(file, context, lasting)
+
+
+def _read_text(path: Path, context: Context, held: ExitStack, csv: CsvReader) -> Found:
+    lines = held.enter_context(closing(lines_of(path, context.config.encoding)))
+    blank = []
+    for line in lines:
+        blank.append(line)
+        if line.strip() or len(blank) > 100:
+            break
+    start, whole = "".join(blank).strip(), itertools.chain(blank, lines)
+    is_json = start in ("[", "[[") or start.lstrip("[ ").startswith("{")
+    return read_json(whole, context) if is_json else csv.blocks(whole)
+
+
+def _read_file(path: Path, head: bytes, context: Context, held: ExitStack, lasting: bool, csv: CsvReader) -> Found:
+    if head.startswith((b"PAR1", b"ARROW1")):
+        from peerpl.demos.importers.arrow_table import read_arrow_file, read_parquet
+
+        return read_parquet(path, context) if head.startswith(b"PAR1") else read_arrow_file(path, context)
+    if head.startswith(b"PK") and any(name.endswith(".npy") for name in zip_members(path)):
+        return read_npz(path, context, held, lasting)
+    if head.startswith(b"\x89HDF") or (b"\0" in head and h5py.is_hdf5(path)):
+        return _read_hdf5(path, context, held, lasting)
+    if b"\0" in head[:8] and kind_of(path) == "checkpoint":
+        raise PeerPLError("it is a policy checkpoint; 'peerpl record' makes demonstrations from one")
+    if head.startswith((b"PK\x03", b"\x80", b"version ")) and (found := foreign_kind(path)):
         raise PeerPLError(f"it is {found}{_ADVICE.get(found.partition(',')[0], '')}")
-    return read_csv(path, context)
+    return _read_text(path, context, held, csv)
+
+
+def _found_in(logs: Sequence[Path], context: Context) -> Iterator[tuple[str, Found]]:
+    """What each log holds, under its name if there are several. A file is closed when the next is asked for."""
+    csv, lasting = CsvReader(context), len(logs) == 1
+    arrays: dict[Path, tuple[str, dict[str, Path]]] = {}
+    for log, name in zip(logs, [""] if lasting else short_names(logs), strict=True):
+        context.file = name
+        with ExitStack() as held:
+            if log.is_dir():
+                yield name, _read_dataset(log, context)
+            elif (head := _head(log)).startswith(_NPY):
+                arrays.setdefault(log.parent, (name.rpartition("/")[0], {}))[1][log.stem] = log
+            else:
+                yield name, _read_file(log, head, context, context.resources if lasting else held, lasting, csv)
+    for name, paths in arrays.values():
+        context.file = name
+        if len(paths) == 1:
+            raise PeerPLError("it is one NumPy array. Give a file for each key, or save them together with numpy.savez")
+        yield name, read_npy_files(paths, context, lasting=len(paths) == len(logs))
+    context.file = ""
+
+
+def open_sources(logs: Sequence[Path], context: Context) -> Source:
+    tables, sources = Tables(context), []
+    for name, found in _found_in(logs, context):
+        if isinstance(found, Source):
+            sources.append(labelled(found, name) if name else found)
+            continue
+        for block in found:
+            block.file = name
+            tables.add(block)
+    return joined([*sources, *tables.sources()])

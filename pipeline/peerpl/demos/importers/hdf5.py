@@ -12,10 +12,15 @@ from peerpl.envs.spaces import Array
 _DEEPEST = 8
 
 
-def open_hdf5(path: Path, context: Context) -> h5py.File:
-    file = context.resources.enter_context(h5py.File(path, "r", locking="best-effort"))
+def open_file(path: Path) -> h5py.File:
+    file = h5py.File(path, "r", locking="best-effort")
     limit_metadata_cache(file)
     return file
+
+
+def open_hdf5(path: Path, context: Context) -> h5py.File:
+    """It stays open until the import ends."""
+    return context.resources.enter_context(open_file(path))
 
 
 def dataset(group: h5py.Group, name: str) -> h5py.Dataset:

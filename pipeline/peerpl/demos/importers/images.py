@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -50,6 +51,10 @@ class OpenCVImages:
     context: Context
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8)
+
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return (self.paths.shape[0], *self[:1].shape[1:])
 

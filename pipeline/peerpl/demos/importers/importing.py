@@ -1,17 +1,17 @@
 """The `import` stage."""
 
 import csv
-import math
+import hashlib
 import os
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import pyarrow
+import gymnasium
 from pydantic import ValidationError
 
 from peerpl.config.base import explain
@@ -20,10 +20,17 @@ from peerpl.config.runtime import Runtime
 from peerpl.demos.episode import Episode
 from peerpl.demos.importers.conform import conform
 from peerpl.demos.importers.environment import choose_environment
-from peerpl.demos.importers.formats import open_source
+from peerpl.demos.importers.formats import open_sources
+from peerpl.demos.importers.batches import Batch, usable_batches
+from peerpl.demos.importers.files import expanded, files_of, logs_in
+from peerpl.demos.importers.glitches import name_glitches
+from peerpl.demos.importers.inference import judge_whole_numbers
+from peerpl.demos.importers.lag import refuse_lag
+from peerpl.demos.importers.naming import with_names
+from peerpl.demos.importers.witness import check_step_limit
 from peerpl.demos.importers.memory import read_memory
-from peerpl.demos.importers.source import Context
-from peerpl.demos.importers.survey import Survey, usable_episodes
+from peerpl.demos.importers.source import Context, Source, counted
+from peerpl.demos.importers.survey import Survey
 from peerpl.demos.layout import LayoutError
 from peerpl.demos.writer import write_demos
 from peerpl.envs.registry import resolve
@@ -40,7 +47,7 @@ from peerpl.version import __version__
 # How the libraries that read other people's files say that one is not what it seemed.
 _DAMAGE = (
     OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError,
-    SyntaxError, zipfile.BadZipFile, zlib.error, csv.Error, pyarrow.ArrowException,
+    SyntaxError, zipfile.BadZipFile, zlib.error, csv.Error,
 )  # fmt: skip
 
 
@@ -49,33 +56,66 @@ class _Named(PeerPLError):
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reading(name: str, context: Context, check_unchanged: Callable[[], None]) -> Iterator[None]:
+    def failure(cause: object) -> _Named:
+        check_unchanged()  # a file that is being written looks damaged
+        is_named = not context.file or context.file in str(cause)
+        return _Named(f"cannot import {name if is_named else f'{context.file} of {name}'}: {cause}")
+
     try:
         yield
     except _Named:
         raise
     except (PeerPLError, LayoutError) as error:
-        raise _Named(f"cannot import {name}: {error}") from error
+        raise failure(error) from error
     except ValidationError as error:
-        raise _Named(f"cannot import {name}: {explain(error, EnvSpec)}") from error
+        raise failure(explain(error, EnvSpec)) from error
     except MemoryError:
-        raise _Named(f"cannot import {name}: one of its episodes does not fit in memory") from None
+        raise failure("one of its episodes does not fit in memory") from None
     except _DAMAGE as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise _Named(
-            f"cannot import {name}: it is damaged, or not laid out as its format is ({cause})"
-        ) from error
+        raise failure(f"it is damaged, or not laid out as its format is ({type(error).__name__}: {error})") from error
 
 
 def _context(config: ImportConfig, scratch: Path, resources: ExitStack) -> Context:
     context = Context(config, scratch, resources)
     if config.env:
         try:
-            space = resolve(config.env, config.env_kwargs).observation_space
-            context.observation_size = math.prod(space.shape)
+            context.env = env = resolve(config.env, config.env_kwargs)
         except PeerPLError as error:  # whether it stops the import depends on the data
             context.env_fault = str(error)
+        else:
+            registered = None if env.atari else gymnasium.registry[env.name].max_episode_steps
+            limit = config.env_kwargs.get("max_episode_steps") or registered
+            context.step_limit = limit if isinstance(limit, int) and limit > 0 else None
     return context
+
+
+def _paths(source: object) -> list[Path]:
+    """None of them, if the source is data."""
+    given = source if isinstance(source, list | tuple) else [source]
+    return [Path(one) for one in given] if all(isinstance(one, str | os.PathLike) for one in given) else []
+
+
+def _digest(files: Sequence[Path]) -> str | None:
+    """Of one file, or of the digests of several in the order in which they are read."""
+    digests = [sha256(file) for file in files]
+    return hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else next(iter(digests), None)
+
+
+def _surveyed(source: Source, context: Context) -> tuple[Survey, EnvSpec]:
+    survey = Survey(source.names)
+    for batch in usable_batches(source, context):
+        survey.add(batch)
+    if not survey.episodes:
+        raise PeerPLError("it holds no steps")
+    if source.action_space is None:  # a library's dataset has its steps in order
+        refuse_lag(survey, context)
+    name_glitches(source, survey, context)
+    judge_whole_numbers(survey, context)
+    env = with_names(choose_environment(source, survey, context), source.names, context)
+    if source.env is None:
+        check_step_limit(survey, context)
+    return survey, env
 
 
 class _Totals:
@@ -84,15 +124,13 @@ class _Totals:
         self.total_return = 0.0
         self.endings = Counter(terminated=0, truncated=0, unknown=0)
 
-    def add(self, episode: Episode) -> None:
-        self.episodes += 1
-        self.finals += len(episode.stored) > len(episode)
-        self.endings[episode.ending or "unknown"] += 1
-        if episode.rewards is not None:
-            self.rewarded, self.total_return = (
-                self.rewarded + 1,
-                self.total_return + float(episode.rewards.sum()),
-            )
+    def add(self, batch: Batch) -> None:
+        self.episodes += len(batch.episodes)
+        self.finals += int(batch.seen_edges[-1] - batch.edges[-1])
+        self.endings.update(episode.ending or "unknown" for episode in batch.episodes)
+        if batch.rewards is not None:
+            self.rewarded += len(batch.episodes)
+            self.total_return += float(batch.rewards.sum(dtype=float))
 
 
 def import_demos(
@@ -105,57 +143,58 @@ def import_demos(
     """Write `source` as the demonstration file `out`, and return what was found and decided.
 
     Args:
-        source: a file or folder in a known format; a mapping of arrays with a row for each step; or a
-            sequence of episodes, such as imitation's trajectories.
+        source: a file, a folder or a pattern, or a list of them; a table, as a mapping of arrays, a DataFrame
+            or an Arrow table; or a sequence of tables, or of episodes such as imitation's trajectories.
         out: the demonstration file to write.
         config: the environment, and whatever the source leaves unclear.
         runtime: how to run.
     """
     config, runtime, out = config or ImportConfig(), runtime or Runtime(), Path(out)
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
-    if path and not path.is_dir():
-        check_input(path)
-    elif path and lies_in(out, path):
-        raise PeerPLError(f"the output {out} lies inside the source {path}; choose another place")
+    given = _paths(source)
+    paths = expanded(given)
+    if folder := next((path for path in paths if path.is_dir() and lies_in(out, path)), None):
+        raise PeerPLError(f"the output {out} lies inside the source {folder}; choose another place")
     import_modules(runtime.modules())
-    name, survey, totals = str(path or "the data"), Survey(), _Totals()
+    name = counted(len(given), "source") if given[1:] else str(given[0]) if given else "the data"
+    totals = _Totals()
 
     with ExitStack() as resources:
-        resources.enter_context(claim([(out, "demonstration file")], [path], force=runtime.force))
+        resources.enter_context(claim([(out, "demonstration file")], paths, force=runtime.force))
         context = _context(config, resources.enter_context(scratch_in(out.parent)), resources)
-        check_unchanged = watch([path] if path and path.is_file() else [])
-        with _reading(name):
-            found = (
-                open_source(Path(source), context)
-                if isinstance(source, str | os.PathLike)
-                else read_memory(source, context)
-            )
+        with _reading(name, context, lambda: None):
+            files = files_of(logs := logs_in(paths, context))
+        check_unchanged = watch(files)
+        with _reading(name, context, check_unchanged):
+            check_distinct([out], files)
+            found = open_sources(logs, context) if given else read_memory(source, context)
             context.check_settings(found)
             check_distinct([out], found.files)
-            for raw in usable_episodes(found, context):
-                survey.add(raw)
-            if not survey.episodes:
-                raise PeerPLError("it holds no steps")
-            env = choose_environment(found, survey, context)
+            others = sorted(set(found.files) - set(files))
+            check_others = watch(others)
+            survey, env = _surveyed(found, context)
+            digest = _digest(files)
 
         def episodes() -> Iterator[Episode]:
-            with _reading(name):
-                for raw in usable_episodes(found, context):
-                    totals.add(episode := conform(raw, env, context))
-                    yield episode
+            with _reading(name, context, check_unchanged):
+                for batch in usable_batches(found, context):
+                    totals.add(batch)
+                    yield from conform(batch, env, context)
                     progress.update(totals.episodes)
             check_unchanged()
+            check_others()
 
         provenance = {
             "stage": "import",
             "format": found.format,
             "config": config.model_dump(mode="json", exclude_defaults=True),
-            "source_sha256": sha256(path) if path and path.is_file() else None,
+            "source_sha256": digest,
             "peerpl_version": __version__,
         }
         with Progress("import", survey.episodes, "episodes", quiet=runtime.quiet) as progress:
             write_demos(out, episodes(), env, provenance)
 
+    left_out = {what: int(count) for what, count in context.left_out.items() if count}
+    context.decisions += [f"left out, {what}: {count:,}" for what, count in left_out.items()]
     if 0 < totals.rewarded < totals.episodes:
         context.warn(f"only {totals.rewarded:,} of the {totals.episodes:,} episodes have rewards")
     for warning in context.warnings:
@@ -169,6 +208,7 @@ def import_demos(
         "mean_return": totals.total_return / totals.episodes if totals.rewarded == totals.episodes else None,
         "endings": dict(totals.endings),
         "final_observations": totals.finals,
+        "left_out": left_out,
         "decisions": context.decisions,
         "warnings": context.warnings,
     }

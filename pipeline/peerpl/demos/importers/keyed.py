@@ -1,78 +1,89 @@
-"""Tables made of named arrays: D4RL, d3rlpy v1, npz files and arrays in memory."""
+"""Named arrays, as HDF5 and NumPy files and Python mappings hold them: one table, or one for each episode."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
-from peerpl.demos.importers.boundaries import Table
-from peerpl.demos.importers.columns import Column, SideBySide
-from peerpl.demos.importers.roles import Roles, actions_among, assign, report
-from peerpl.demos.importers.source import Context, Source
-from peerpl.demos.importers.table import table_source
-from peerpl.envs.spaces import Array
+from peerpl.demos.importers.blocks import Block, check_width
+from peerpl.demos.importers.columns import Column
+from peerpl.demos.importers.roles import in_order, listing, usual
+from peerpl.demos.importers.source import Context
 from peerpl.errors import PeerPLError
 
-_ENDS = ("episode_ends", "indices")
-_LENGTHS = ("episode_lengths", "episode_lens", "ep_lengths", "ep_lens", "traj_lengths", "lengths")
-_LEAST_BATCHED_STEPS = 16
+_DEEPEST_GROUP = 3
+_NUMBERED = re.compile(r"(.*?[^\W\d_])[_/ .-]?((?:ep|episode|traj|demo)?[_-]?\d+)")
+_LEADING = re.compile(r"(\D*\d+)[_ .-](\D.*)")
+
+Groups = dict[str, dict[str, str]]  # for each group, the key of each of its columns
 
 
-def _listed_ends(name: str, listed: Array, rows: int) -> Array:
-    """The row after each episode's last, from an array with an entry for each episode."""
-    if name == "episode_ends" and listed.size and listed[-1] == rows - 1:  # the last rows themselves
-        listed = listed + 1
-    ends = listed.cumsum() if name in _LENGTHS else np.append(listed[listed != rows], rows)
-    if not ends.size or ends[-1] != rows or (np.diff(ends, prepend=0) <= 0).any():
-        raise PeerPLError(f"'{name}' does not divide the {rows:,} steps into episodes")
-    return ends
+def _grouped(keys: Sequence[str], split: Callable[[str], tuple[str, str] | None]) -> Groups:
+    groups: Groups = defaultdict(dict)
+    for key in keys:
+        if parts := split(key):
+            groups[parts[0]][parts[1]] = key
+    return groups
 
 
-def _refuse_batches(observations: tuple[int, ...], actions: tuple[int, ...]) -> None:
-    """(episodes, steps, ...) arrays would pass for a few steps with very wide actions."""
-    least = 2 if len(observations) > 2 else _LEAST_BATCHED_STEPS
-    if (
-        min(len(observations), len(actions)) > 1
-        and actions[1] >= least
-        and observations[1] - actions[1] in (0, 1)
-    ):
-        raise PeerPLError(
-            f"observations of {observations} and actions of {actions} look like a batch of episodes. Save "
-            "them with a row for each step; if that is what they are, say so by adding --action-type"
+def _by_folder(keys: Sequence[str], depth: int) -> Groups:
+    def split(key: str) -> tuple[str, str] | None:
+        *folders, rest = key.split("/", depth)
+        return ("/".join(folders), rest) if len(folders) == depth else None
+
+    return _grouped(keys, split)
+
+
+def _groupings(keys: Sequence[str], open_key: Callable[[str], Column], context: Context) -> Iterator[Groups]:
+    """The ways in which keys such as traj_0/obs, ep0_obs or obs_0 could make a table for each episode."""
+    for depth in range(_DEEPEST_GROUP, 0, -1):
+        yield _by_folder(keys, depth)
+    if context.config.layout == "steps":
+        return
+    leading = _grouped(keys, lambda key: (match := _LEADING.fullmatch(key)) and (match[1], match[2]))
+    if len(leading) > 1:
+        yield leading
+    trailing = _grouped(keys, lambda key: (match := _NUMBERED.fullmatch(key)) and (match[2], match[1]))
+    if len(trailing) > 1:
+        # More often obs_0 and action_0 are the first coordinates of one table.
+        first, config = next(iter(trailing.values())), context.config
+        seen = [open_key(first[name]) for name in usual("observations", list(first), config)]
+        if usual("rewards", list(first), config) or any(len(column.shape) > 1 for column in seen):
+            yield trailing
+
+
+def _episode_groups(keys: Sequence[str], open_key: Callable[[str], Column], context: Context) -> Groups:
+    config = context.config
+    for groups in _groupings(keys, open_key, context):
+        whole = {name: own for name, own in groups.items() if usual("actions", list(own), config)}
+        seeing = [name for name, own in whole.items() if usual("observations", list(own), config)]
+        if not seeing and not (len(whole) > 1 and all("/" in key for key in next(iter(whole.values())).values()) and context.env):
+            continue
+        kinds = {re.sub(r"\d+", "#", name) for name in whole}
+        if odd := [name for name in groups if name not in whole and re.sub(r"\d+", "#", name) in kinds]:
+            if not any("/" in key for key in groups[odd[0]].values()):
+                continue
+            raise PeerPLError(f"its group {odd[0]} has no actions, as the others have")
+        taken = {key for own in whole.values() for key in own.values()}
+        rest = [key for key in keys if key not in taken]
+        if usual("actions", [key for key in rest if "/" not in key], config):
+            break
+        if rest:
+            context.decide(f"not read: {listing(rest)}")
+        return whole
+    return {}
+
+
+def keyed_blocks(
+    name: str, keys: Sequence[str], open_key: Callable[[str], Column], context: Context, lasting: bool
+) -> Iterator[Block]:
+    """Arrays are opened one group at a time, as a file may hold a great many."""
+    groups = _episode_groups(keys, open_key, context) or {"": {key: key for key in keys}}
+    for group in in_order(groups):
+        check_width(len(groups[group]))
+        columns = {column: open_key(key) for column, key in groups[group].items()}
+        yield Block(
+            format=name,
+            columns={name: column for name, column in columns.items() if column.shape},
+            group=group if len(groups) > 1 else "",
+            lasting=lasting and len(groups) == 1,
         )
-
-
-def _roles(arrays: Mapping[str, Column], context: Context) -> tuple[list[str], Roles, Array | None]:
-    names = [key for key, array in arrays.items() if array.shape]
-    lists = [key for key in (*_ENDS, *_LENGTHS) if key in names and len(arrays[key].shape) == 1]
-    # Whether such an array lists the episodes, or is a column like the others, shows in its length.
-    rows = max((arrays[key].shape[0] for key in actions_among(names, context.config)), default=0)
-    listing = next((key for key in lists if arrays[key].shape[0] < rows), None)
-    names = [key for key in names if key != listing]
-    ends = _listed_ends(listing, np.asarray(arrays[listing][:], np.int64), rows) if listing else None
-    return names, assign(names, context, "key", {key for key in names if len(arrays[key].shape) == 1}), ends
-
-
-def keyed_source(
-    name: str, arrays: Mapping[str, Column], context: Context, cut_only_at: str | None = None
-) -> Source:
-    """Several keys of observations make a dictionary, unless each is one number and none is nested."""
-    names, roles, ends = _roles(arrays, context)
-    keys = roles["observations"]
-    is_dict = any("/" in key or (len(keys) > 1 and len(arrays[key].shape) > 1) for key in keys)
-    if is_dict:
-        roles.pop("next_observations", None)
-    # Without its partner, `terminals` is often set at time limits too.
-    if roles.get("terminated") == ["terminals"] and not (
-        context.config.terminated or {"truncated", "done"} & roles.keys()
-    ):
-        roles["done"] = roles.pop("terminated")
-    report(names, roles, context)
-    columns: dict[str, Column] = {
-        role: SideBySide([arrays[key] for key in own]) if own[1:] else arrays[own[0]]
-        for role, own in roles.items()
-        if not (is_dict and role == "observations")
-    }
-    parts = {key.partition("/")[2] or key: arrays[key] for key in keys} if is_dict else {}
-    if not is_dict and context.observation_size is None and context.config.action_type == "auto":
-        _refuse_batches(columns["observations"].shape, columns["actions"].shape)
-    return table_source(name, Table(columns, parts, ends, cut_only_at), context)

@@ -1,11 +1,15 @@
 """Demonstrations that are already in Python: a table of arrays, or a sequence of episodes."""
 
+from collections import Counter
+from dataclasses import replace
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from peerpl.demos.importers.keyed import keyed_source
+from peerpl.demos.importers.blocks import Block, cells_of, check_width, columns_of
+from peerpl.demos.importers.keyed import keyed_blocks
+from peerpl.demos.importers.tables import table_source
 from peerpl.demos.importers.roles import keys_of
 from peerpl.demos.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 from peerpl.envs.spaces import Array
@@ -19,7 +23,10 @@ def _arrays(value: Any, path: str = "") -> dict[str, Array]:
     if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):  # one for each step
         value = {name: [step[name] for step in value] for name in value[0]}
     if not isinstance(value, Mapping):
-        return {path.rstrip("/"): np.asarray(value)}
+        try:
+            return {path.rstrip("/"): np.asarray(value)}
+        except ValueError:  # rows of different lengths, whose fault is named with its row
+            return {path.rstrip("/"): cells_of(value)}
     return {
         key: leaf for name, child in value.items() for key, leaf in _arrays(child, f"{path}{name}/").items()
     }
@@ -48,17 +55,48 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
         actions=np.asarray(actions),
         rewards=None if rewards is None else np.asarray(rewards),
         ending=ending,
+        name=name if isinstance(name := _field(episode, "name"), str) else None,
         place=steps_of(f"episode {index}"),
     )
 
 
-def read_memory(data: Mapping[str, Any] | Iterable[Any], context: Context) -> Source:
-    if hasattr(data, "columns"):  # a DataFrame, whose cells may be whole vectors
-        frame: Any = data
-        data = {str(name): np.array(frame[name].tolist()) for name in frame.columns}
+def _column(values: Any) -> Array:
+    """Of a DataFrame, whose cells may be whole vectors, words or pandas' own missing value."""
+    array = np.asarray(values)
+    return values.to_numpy(object, na_value=None) if array.dtype.kind == "O" else array
+
+
+def _blocks(data: Any, context: Context) -> Iterator[Block] | None:
+    """Those of a table, or None for anything else."""
+    if hasattr(data, "iloc"):
+        if any(name is not None for name in data.index.names):  # such as an index of episode and step
+            data = data.reset_index(allow_duplicates=True)
+        check_width(len(names := [str(name) for name in data.columns]))
+        columns = {name: _column(values) for name, (_, values) in zip(names, data.items(), strict=True)}
+        if nested := [name for name, own in columns.items() if len(own) and isinstance(own[0], Mapping)]:
+            columns |= columns_of([{name: columns[name][row] for name in nested} for row in range(len(data))])
+        twice = frozenset(name for name, count in Counter(names).items() if count > 1)
+        return iter([Block(format="DataFrame", columns={n: c for n, c in columns.items() if n not in nested}, twice=twice)])
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow
+
+        from peerpl.demos.importers.arrow_table import read_batches
+
+        return read_batches(pyarrow.RecordBatchReader.from_stream(data), "Arrow", context)
     if isinstance(data, Mapping):
-        return keyed_source("arrays", _arrays(data), context)
+        arrays = _arrays(data)
+        return keyed_blocks("arrays", list(arrays), arrays.__getitem__, context, lasting=True)
+    return None
+
+
+def read_memory(data: Mapping[str, Any] | Iterable[Any], context: Context) -> Source:
+    if (blocks := _blocks(data, context)) is not None:
+        return table_source(blocks, context)
     held = list(data) if isinstance(data, Iterator) else data  # it is read twice
+    if isinstance(held, list | tuple) and held and not isinstance(held[0], Mapping) and _blocks(held[0], context):
+        tables = ((index, _blocks(one, context) or ()) for index, one in enumerate(held))
+        parts = (replace(block, file=f"table {index}") for index, blocks in tables for block in blocks)
+        return table_source(parts, context)
 
     def episodes() -> Iterator[RawEpisode]:
         return (_raw(episode, index, context) for index, episode in enumerate(held))

@@ -1,72 +1,105 @@
-"""NumPy archives: imitation's, Stable-Baselines 2's and people's own. No pickled member is ever opened."""
+"""NumPy's files: imitation's, Stable-Baselines 2's and people's own. No pickled array is ever opened."""
 
 import math
 import shutil
+import tempfile
 import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Callable, Literal
 
 import numpy as np
 from numpy.lib import format as npy
 
+from peerpl.demos.importers.blocks import Block
 from peerpl.demos.importers.columns import Column, DiskArray
-from peerpl.demos.importers.images import OpenCVImages
-from peerpl.demos.importers.keyed import keyed_source
+from peerpl.demos.importers.keyed import keyed_blocks
 from peerpl.demos.importers.source import Context, Source
-from peerpl.envs.spaces import Array
+from peerpl.demos.importers.tables import table_source
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import writing
 from peerpl.runtime.outputs import require_space
 
-
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    first_version = npy.read_magic(stream) == (1, 0)
-    return npy.read_array_header_1_0(stream) if first_version else npy.read_array_header_2_0(stream)
+_SMALL_BYTES = 2**18
 
 
-class _Member:
-    """An array in the archive. When it is first read it is unpacked to `path`, where rows can be picked."""
+class _Array:
+    """An array in the npy format. A small one is read whole, and a large one from the file that `unpack` gives."""
 
-    def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> None:
-        self._archive, self._entry, self._path = archive, entry, path
-        with archive.open(entry) as stream:
-            self.shape, self._fortran, self.dtype = _header(stream)
+    def __init__(self, name: str, size: int, read: Callable[[], IO[bytes]], unpack: Callable[[], Path]) -> None:
+        self._name, self._size, self._read, self._unpack = name, size, read, unpack
+        with read() as stream:
+            is_first = npy.read_magic(stream) == (1, 0)
+            header = npy.read_array_header_1_0(stream) if is_first else npy.read_array_header_2_0(stream)
+            self._offset = stream.tell()
+        self.shape, fortran, dtype = header
+        self._order: Literal["C", "F"] = "F" if fortran else "C"
+        self._is_pickled = dtype.hasobject
+        if self._is_pickled:  # as a column that holds no numbers, whose cells nobody looks at
+            self.shape, dtype = self.shape or (1,), np.dtype("V1")
+        self.dtype: np.dtype[Any] = dtype
 
     @cached_property
-    def _unpacked(self) -> DiskArray:
-        name = self._entry.filename.removesuffix(".npy")
-        if self.dtype.hasobject:
+    def _values(self) -> Any:
+        if self._is_pickled:
             raise PeerPLError(
-                f"'{name}' is pickled, and PeerPL never unpickles. Save plain arrays with a row for each "
-                "step, or load the file yourself and pass its episodes to peerpl.import_demos"
+                f"'{self._name}' is pickled, and PeerPL never unpickles. Save plain arrays with a row for "
+                "each step, or load the file yourself and pass its episodes to peerpl.import_demos"
             )
-        if (size := math.prod(self.shape) * self.dtype.itemsize) > self._entry.file_size:
-            raise PeerPLError(f"'{name}' declares {size:,} bytes that the file does not hold")
-        require_space(self._path, self._entry.file_size)
-        with self._archive.open(self._entry) as stream, writing(self._path), self._path.open("wb") as file:
-            _header(stream)
+        if (size := math.prod(self.shape) * self.dtype.itemsize) > self._size - self._offset:
+            raise PeerPLError(f"'{self._name}' declares {size:,} bytes that the file does not hold")
+        if self._size > _SMALL_BYTES:
+            return DiskArray(self._unpack(), self.dtype, self.shape, self._order, self._offset)
+        with self._read() as stream:
+            return np.ndarray(self.shape, self.dtype, stream.read(), self._offset, order=self._order)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._values[rows]
+
+
+def _member(archive: zipfile.ZipFile, name: str, context: Context, held: ExitStack) -> _Array:
+    entry = archive.getinfo(f"{name}.npy")
+
+    def unpack() -> Path:
+        with writing(context.scratch):
+            file = held.enter_context(tempfile.NamedTemporaryFile(dir=context.scratch))  # noqa: SIM115
+        require_space(Path(file.name), entry.file_size)
+        with archive.open(entry) as stream, writing(context.scratch):
             shutil.copyfileobj(stream, file)
-        return DiskArray(self._path, self.dtype, self.shape, "F" if self._fortran else "C")
+            file.flush()
+        return Path(file.name)
 
-    def __getitem__(self, rows: Any) -> Array:
-        return self._unpacked[rows]
+    return _Array(name, entry.file_size, partial(archive.open, entry), unpack)
 
 
-def read_npz(path: Path, context: Context) -> Source:
-    archive = context.resources.enter_context(zipfile.ZipFile(path))
-    members = {
-        entry.filename.removesuffix(".npy"): _Member(archive, entry, context.scratch / f"member-{index}")
-        for index, entry in enumerate(archive.infolist())
-        if entry.filename.endswith(".npy")
-    }
-    arrays: dict[str, Column] = dict(members)
-    if {"indices", "acts"} <= members.keys():
-        arrays.pop("terminal", None)  # one for each episode, and always true
-        return replace(keyed_source("imitation npz", arrays, context), settings=("rewards",))
-    if "episode_starts" not in members:
-        return keyed_source("npz", arrays, context)
-    if "obs" in members and members["obs"].dtype.kind in "US":
-        arrays["obs"] = OpenCVImages(members["obs"], path.parent, context)
-    return keyed_source("Stable-Baselines 2 npz", arrays, context)
+def read_npz(path: Path, context: Context, held: ExitStack, lasting: bool) -> Source | Iterator[Block]:
+    archive = held.enter_context(zipfile.ZipFile(path))
+    keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+    def column(key: str) -> Column:
+        array = _member(archive, key, context, held)
+        if key == "obs" and "episode_starts" in keys and array.dtype.kind in "US":
+            from peerpl.demos.importers.images import OpenCVImages
+
+            return OpenCVImages(array, path.parent, context)
+        return array
+
+    if {"indices", "acts"} <= set(keys):
+        own = [key for key in keys if key != "terminal"]  # one for each episode, and always true
+        source = table_source(keyed_blocks("imitation npz", own, column, context, lasting), context)
+        return replace(source, settings=("rewards",))
+    name = "Stable-Baselines 2 npz" if "episode_starts" in keys else "npz"
+    return keyed_blocks(name, keys, column, context, lasting)
+
+
+def read_npy_files(paths: Mapping[str, Path], context: Context, lasting: bool) -> Iterator[Block]:
+    """A file for each key."""
+
+    def column(key: str) -> Column:
+        path = paths[key]
+        return _Array(path.name, path.stat().st_size, partial(path.open, "rb"), lambda: path)
+
+    return keyed_blocks("npy", list(paths), column, context, lasting)

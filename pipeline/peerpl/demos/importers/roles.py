@@ -1,43 +1,74 @@
 """Which of a table's columns or keys play which part."""
 
 import fnmatch
+import math
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
 
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.importers.source import Context, flag
+from peerpl.envs.names import keys_named
+from peerpl.envs.spaces import DictSpace, is_image_sized
 from peerpl.errors import PeerPLError, did_you_mean
 
-_OBSERVATIONS = ("observation", "obs", "state", "state_feature", "feature", "ob", "s")
-_STEMS = {
-    "next_observations": [
-        form.format(stem) for stem in _OBSERVATIONS for form in ("next_{}", "new_{}", "next{}")
-    ],
-    "actions": ["action", "act", "ac", "a"],
-    "rewards": ["reward", "rew", "r"],
-    "terminated": ["terminated", "termination", "is_terminal", "terminal"],
-    "truncated": ["truncated", "truncation", "timeout", "time_limit_truncated"],
-    "done": ["done", "is_done", "episode_terminal", "episode_end", "is_last"],
-    "episode_start": ["episode_start", "is_first"],
-    "episode_id": [
-        stem + end
-        for stem in ("episode", "ep", "trajectory", "traj")
-        for end in ("", "_id", "id", "_index", "_idx", "_number", "_num", "_no")
-    ],
-    "step": ["step", "timestep", "time_step", "t", "transition_number", "step_index", "episode_step"],
-    "observations": list(_OBSERVATIONS),
+
+@dataclass(frozen=True)
+class Role:
+    """A part that a column can play. A new one is a line below, and a setting of the same name.
+
+    Attributes:
+        stems: its usual names, as a regular expression.
+        weaker: names that count only where none of those is there.
+    """
+
+    kind: Literal["vector", "number", "flag", "label"]
+    stems: str
+    weaker: str = "(?!)"
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?:({self.stems})|({self.weaker}))s?(?:_?(\d+)|_(.+))?")
+
+
+_SEEN = "observation|obs|state_feature|state|feature|ob"
+_NUMBERING = "(?:_?id|_index|_idx|_number|_num|_no)"
+# In the order in which they choose: the observations may be whatever is left.
+ROLES = {
+    "actions": Role("vector", "action|act|ac", "a"),
+    "rewards": Role("number", "reward|rew", "r|next_reward"),
+    "next_observations": Role("vector", f"(?:next_?|new_)(?:{_SEEN})", "(?:next_?|new_)s"),
+    "terminated": Role("flag", "terminated|termination|is_terminal|terminal", "next_terminated"),
+    "truncated": Role("flag", "truncated|truncation|timeout|time_limit_truncated", "next_truncated"),
+    "done": Role("flag", "done|is_done|episode_terminal|episode_end|is_last", "next_done|dones_float"),
+    "not_done": Role("flag", "(?:not|non)_?(?:done|terminal|terminated)"),
+    "episode_start": Role("flag", "episode_start|is_first"),
+    "episode_id": Role("label", f"(?:episode|ep|trajectory|traj){_NUMBERING}?"),
+    "step": Role("number", "step_index|step|timestep|time_step|transition_number|episode_step", "t|frame_index"),
+    "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
+    "observations": Role("vector", _SEEN, "s"),
 }
-_VECTORS = ("observations", "next_observations", "actions")
-_ABOUT_ACTIONS = "prob|logit|value|mask|name|space|type|time|count"
+_ABOUT_ACTIONS = re.compile("prob|logit|value|mask|name|label|space|type|time|count|noise|dist|mean|std|dim")
+_ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
+_NEVER_SEEN = re.compile(r".*(timestamp|datetime|unnamed|index).*|(.*_)?(id|idx|seed|date|row|frame|epoch)")
+_SELDOM_SEEN = re.compile(
+    r"(.*_)?(time|elapsed|operator|demonstrator|user|player|run|success|score|return|reward|total|info|prob"
+    r"|logp|value|q|epsilon|loss|entropy|step|episode|iteration|trial|weight|discount|mask|action)s?(_.*|\d+)?"
+)
 _SHOWN = 12
 
 Roles = dict[str, list[str]]
+RowShape = Callable[[str], tuple[int, ...] | None]  # None for a column that holds no numbers
 
 
-def _plain(name: str) -> str:
+@lru_cache(2**12)
+def plain(name: str) -> str:
     """`Next Obs[3]`, `nextObs.3`, `obs_3_next` and `obs 3'` are all `next_obs_3`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).casefold()
     words = re.findall(r"[^\W_]+", spaced if spaced.startswith("'") else spaced.replace("'", " next "))
     rest = [word for word in words if word not in ("next", "prime")]
     return "_".join(["next", *rest] if rest != words else rest)
@@ -52,26 +83,37 @@ def _numbered(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", name))]
 
 
+def in_order(names: Iterable[str]) -> list[str]:
+    """With 2 before 10."""
+    return sorted(names, key=_numbered)
+
+
 def pick(wanted: str, names: Sequence[str], setting: str) -> list[str]:
     """The names that a setting lists. An item is a name, a pattern with *, or a range first..last."""
+    position = {name: at for at, name in reversed(list(enumerate(names)))}
+    alike: dict[str, str] = {}
 
     def one(item: str) -> str:
-        same = [name for name in names if name == item] or [n for n in names if _plain(n) == _plain(item)]
-        if not same:
-            raise PeerPLError(
-                f"{flag(setting)} names '{item}', which is not there{did_you_mean(item, names)}. "
-                f"The names are: {listing(names)}"
-            )
-        return same[0]
+        if item not in position and not alike:
+            alike.update({plain(name): name for name in reversed(names)})
+        if item in position or plain(item) in alike:
+            return item if item in position else alike[plain(item)]
+        raise PeerPLError(
+            f"{flag(setting)} names '{item}', which is not there{did_you_mean(item, names[:1000])}. "
+            f"The names are: {listing(names)}"
+        )
+
+    def matching(pattern: str) -> list[str]:
+        pattern = pattern.casefold().replace("[", "[[]")
+        return in_order(name for name in names if fnmatch.fnmatchcase(name.casefold(), pattern))
 
     picked = []
-    for item in [wanted] if wanted in names else map(str.strip, wanted.split(",")):
-        if item not in names and ".." in item:
-            first, last = (names.index(one(end)) for end in item.split("..", 1))
+    for item in [wanted] if wanted in position else map(str.strip, wanted.split(",")):
+        if item not in position and ".." in item:
+            first, last = (position[one(end)] for end in item.split("..", 1))
             found = list(names[first : last + 1])
-        elif item not in names and "*" in item:
-            pattern = item.casefold().replace("[", "[[]")
-            found = sorted((n for n in names if fnmatch.fnmatchcase(n.casefold(), pattern)), key=_numbered)
+        elif item not in position and "*" in item:
+            found = matching(item) or matching(item.rpartition("*/")[2])  # inside each episode's group
         else:
             found = [one(item)]
         if not found:
@@ -80,38 +122,67 @@ def pick(wanted: str, names: Sequence[str], setting: str) -> list[str]:
     return picked
 
 
-def _families(role: str, names: Sequence[str]) -> list[list[str]]:
+def _families(role: str, spelled: Mapping[str, str]) -> list[list[str]]:
     """Each way that the role's usual names could be filled, such as [obs] and [state_0, state_1]."""
-    stems = "|".join(sorted(_STEMS[role], key=len, reverse=True))
-    whole, numbered, named = defaultdict(list), defaultdict(list), defaultdict(list)
-    for name in names:
-        if match := re.fullmatch(rf"({stems})s?(?:_?(\d+)|_(.+))?", _plain(name)):
-            if not (match[2] or match[3]):
-                whole[name].append(name)
-            elif match[2] and role in _VECTORS:
-                numbered[match[1]].append(name)
-            elif (
-                role in _VECTORS
-                and len(match[1]) > 2
-                and not (role == "actions" and re.search(_ABOUT_ACTIONS, match[3]))
-            ):
-                named[match[1]].append(name)
-    parts = [sorted(family, key=lambda name: _numbered(_plain(name))) for family in numbered.values()]
-    # obs_x may be one more coordinate beside obs_0, or something else altogether.
-    families = [*whole.values(), *parts]
-    if role != "actions" or not families:
-        families += named.values()
-    # A single letter counts only where nothing says it more plainly.
-    return [family for family in families if len(_plain(family[0]).rstrip("0123456789_")) > 1] or families
+    is_vector, families = ROLES[role].kind == "vector", defaultdict(list)
+    for name, text in spelled.items():
+        if not is_vector and (unit := re.search(r"\s[(\[].*[)\]]$", name)):
+            text = plain(name[: unit.start()])
+        if not (match := ROLES[role].pattern.fullmatch(text)):
+            continue
+        stem, weak, number, word = match.groups()
+        if not (number or word):
+            families[bool(weak), 0, name].append(name)
+        elif is_vector and number:
+            families[bool(weak), 1, stem or weak].append(name)
+        elif is_vector and len(stem or "") > 2 and not (role == "actions" and _ABOUT_ACTIONS.search(word)):
+            families[False, 2, stem].append(name)
+    for (weak, form, stem), family in list(families.items()):
+        if form == 1:
+            family.sort(key=lambda name: _numbered(spelled[name]))
+            if role == "actions":  # action_gripper is one more beside action_0
+                family += families.pop((weak, 2, stem), [])
+    return [families[key] for key in sorted(families) if key[0] == min(families)[0]]
 
 
-def actions_among(names: Sequence[str], config: ImportConfig) -> list[str]:
-    """All that could hold the actions."""
+def _affixes(role: str, texts: Iterable[str]) -> tuple[set[str], set[str]]:
+    pattern = rf"(?!next_)(.+?_)??(?:{ROLES[role].stems})s?(?:_?\d+)?(_\D.*)?"
+    found = [match for text in texts if (match := re.fullmatch(pattern, text))]
+    return {match[1] or "" for match in found}, {match[2] or "" for match in found}
+
+
+def _spelled(names: Sequence[str], actions: Sequence[str] | None = None) -> tuple[dict[str, str], list[str]]:
+    """Each name in plain form, without the prefix or suffix that the observations and the actions share.
+
+    Also the affixes, if several are shared, as by train_obs, train_actions, test_obs and test_actions.
+    """
+    spelled = {name: plain(name) for name in names if name}
+    before, after = _affixes("actions", [spelled[name] for name in actions or spelled])
+    if before <= {""} and after <= {""}:
+        return spelled, []
+    seen_before, seen_after = _affixes("observations", spelled.values())
+    prefixes = set() if "" in before else before & seen_before
+    suffixes = after if "" not in after and after == seen_after else set()
+    prefix, suffix = (min(affixes) if len(affixes) == 1 else "" for affixes in (prefixes, suffixes))
+    for name, text in spelled.items():
+        if not re.fullmatch(rf"({'|'.join(role.stems for role in ROLES.values())})s?", text):  # episode_id
+            spelled[name] = re.sub(rf"^(next_)?{prefix}", r"\1", text).removesuffix(suffix)
+    return spelled, sorted(prefixes if len(prefixes) > 1 else suffixes if len(suffixes) > 1 else ())
+
+
+@lru_cache(16)
+def _usual(role: str, names: tuple[str, ...], wanted: str | None) -> list[str]:
     try:
-        families = [pick(config.actions, names, "actions")] if config.actions else _families("actions", names)
+        if wanted:
+            return [] if wanted == "none" else pick(wanted, names, role)
     except PeerPLError:
         return []
-    return [name for family in families for name in family]
+    return [name for family in _families(role, _spelled(names)[0]) for name in family]
+
+
+def usual(role: str, names: Sequence[str], config: ImportConfig) -> list[str]:
+    """All that could play the role."""
+    return _usual(role, tuple(names), getattr(config, role))
 
 
 def _refuse_before_and_after(names: Sequence[str], found: list[str], are_vectors: bool) -> None:
@@ -125,51 +196,135 @@ def _refuse_before_and_after(names: Sequence[str], found: list[str], are_vectors
         )
 
 
-def _against_env(left: int, context: Context) -> str:
-    """Why --env did not settle which the observations are, if the cause may lie with it."""
-    if context.env_fault:
-        return f", and --env cannot tell ({context.env_fault})"
-    if context.observation_size in (None, left):
-        return ""
-    return f", and {context.config.env} observes {context.observation_size:,} values, not {left:,}"
+class _Assignment:
+    """`noun` is column or key."""
 
+    def __init__(self, names: Sequence[str], shape: RowShape, context: Context, noun: str) -> None:
+        self.names, self.shape, self.context, self.noun = names, shape, context, noun
+        self.chosen = {role: wanted for role in ROLES if (wanted := getattr(context.config, role))}
+        self.roles = {role: pick(wanted, names, role) for role, wanted in self.chosen.items() if wanted != "none"}
+        self.spelled, self.affixes = _spelled(names, self.roles.get("actions"))
 
-def assign(names: Sequence[str], context: Context, noun: str, numbers: Set[str]) -> Roles:
-    """The user's choices first, and then the usual names among the rest.
+    def left(self) -> dict[str, str]:
+        return {name: self.spelled[name] for name in unused(self.names, self.roles)}
 
-    `noun` is column or key, and `numbers` are the names that may hold one number in each row.
-    """
-    chosen = {role: wanted for role in _STEMS if (wanted := getattr(context.config, role))}
-    roles = {role: pick(wanted, names, role) for role, wanted in chosen.items() if wanted != "none"}
-    for role in (role for role in _STEMS if role not in chosen):
-        families = _families(role, unused(names, roles))
+    def size(self, names: Iterable[str]) -> int:
+        return sum(math.prod(shape) for name in names if (shape := self.shape(name)) is not None)
+
+    def _vectors(self, family: list[str]) -> list[str]:
+        """Without the pictures and file names that stand beside them."""
+
+        def is_picture(name: str) -> bool:
+            shape = self.shape(name)
+            return bool(_ABOUT_FILES.search(plain(name))) if shape is None else is_image_sized(shape) and len(shape) > 2
+
+        return [name for name in family if not is_picture(name)] or family
+
+    def by_name(self, role: str) -> None:
+        families, env = _families(role, self.left()), self.context.env
+        if ROLES[role].kind == "vector":
+            families = [self._vectors(family) for family in families]
+        if len(families) > 1 and ROLES[role].kind == "vector":
+            families = [family for family in families if self.size(family)] or families
+            if env:
+                space = env.action_space if role == "actions" else env.observation_space
+                options = [*families, [name for family in families for name in family]]
+                fitting = [option for option in options if self.size(option) == math.prod(space.shape)]
+                families = fitting if len(fitting) == 1 else families
         if len(families) > 1:
             raise PeerPLError(
                 f"both '{families[0][0]}' and '{families[1][0]}' could hold the {role.replace('_', ' ')}; "
-                f"name the right {noun}s with {flag(role)}"
+                f"name the right {self.noun}s with {flag(role)}"
             )
         if families:
-            roles[role] = families[0]
-    if "observations" in roles and "observations" not in chosen and "next_observations" not in roles:
-        _refuse_before_and_after(names, roles["observations"], not numbers >= set(roles["observations"]))
-    rest = unused(names, roles)
-    if "actions" not in roles:
-        raise PeerPLError(
-            f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}"
-        )
-    if "observations" not in roles:
-        if len(rest) != context.observation_size or not numbers >= set(rest):
+            self.roles[role] = families[0]
+
+    def by_key(self, space: DictSpace) -> None:
+        """The columns that are named after the keys of the environment's dictionary."""
+        left = [name for name, text in self.left().items() if not text.startswith("next_")]
+        named = {left[at]: key for at, (key, _) in keys_named(left, space).items() if self.shape(left[at]) is not None}
+        missing = [part.key for part in space.parts if part.key not in set(named.values())]
+        if missing and self.size(named) == space.shape[0]:  # one key is itself called observation or state
+            return
+        if named and missing:
             raise PeerPLError(
-                f"no {noun} looks like observations{_against_env(len(rest), context)}; "
-                "list them with --observations. "
-                f"These are left: {listing(rest) or 'none'}"
+                f"'{next(iter(named))}' is named after a key of {space}, but no {self.noun} is named "
+                f"'{missing[0]}'. Rename it, or list the keys to keep with --observations"
             )
-        roles["observations"] = rest
+        if named:
+            self.roles["observations"] = list(named)
+
+    def by_what_is_left(self) -> None:
+        """The remaining numbers, if the environment observes that many. A lone `state` may be one of them."""
+        lone = self.roles.get("observations", [])
+        left = {name: text for name, text in self.left().items() if self.shape(name) == ()}
+        left = {name: text for name, text in left.items() if not (_NEVER_SEEN.fullmatch(text) or text.startswith("next_"))}
+        likely = [name for name, text in left.items() if not _SELDOM_SEEN.fullmatch(text)]
+        size, context = self.context.observation_size, self.context
+        if lone and (size == 1 or not likely):
+            return
+        for option in (likely, list(left)):
+            if len(lone) + len(option) == size:
+                wanted = {*lone, *option}
+                self.roles["observations"] = [name for name in self.names if name in wanted]
+                return
+        if lone:
+            raise PeerPLError(
+                f"'{lone[0]}' could be the whole observation, or one part of it beside {listing(likely)}; "
+                "list the observations with --observations"
+            )
+        cause = f", and --env cannot tell ({context.env_fault})" if context.env_fault else ""
+        if size is not None:
+            cause = f", and {context.config.env} observes {size:,} values, not {len(likely):,}"
+        raise PeerPLError(
+            f"no {self.noun} looks like observations{cause}; list them with --observations. "
+            f"These are left: {listing(list(self.left())) or 'none'}"
+        )
+
+    def pair_up(self) -> None:
+        """next_x goes with x, in whatever order the columns are."""
+        seen, after = self.roles["observations"], self.roles.get("next_observations", [])
+        offered = {self.spelled[name]: name for name in (*self.left(), *after)}
+        partners = [offered.get(f"next_{self.spelled[name]}") for name in seen]
+        if all(partners):
+            self.roles["next_observations"] = [name for name in partners if name]
+        elif "observations" in self.chosen and self.size(after) != self.size(seen):
+            self.roles.pop("next_observations", None)
+
+
+def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -> Roles:
+    """The user's choices first, then the environment's keys, and then the usual names among the rest."""
+    task = _Assignment(names, shape, context, noun)
+    roles, chosen, space = task.roles, task.chosen, context.env and context.env.observation_space
+    for role in ROLES:
+        if role == "terminated" and isinstance(space, DictSpace) and "observations" not in chosen:
+            task.by_key(space)
+        if role not in chosen and role not in roles:
+            task.by_name(role)
+    seen = roles.get("observations", [])
+    are_vectors = any(shape(name) for name in seen)
+    if task.affixes and "observations" not in chosen and (are_vectors or "actions" not in roles):
+        raise PeerPLError(
+            f"its {noun}s make several sets, such as {listing([affix.strip('_') for affix in task.affixes])}; "
+            "name one with --observations and --actions"
+        )
+    if "actions" not in roles:
+        raise PeerPLError(f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}")
+    if chosen.get("observations") == "none":
+        raise PeerPLError("--observations cannot be none")
+    if "observations" not in chosen:
+        if seen and "next_observations" not in roles:
+            _refuse_before_and_after(names, seen, are_vectors)
+        if not seen or (len(seen) == 1 and shape(seen[0]) == () and not isinstance(space, DictSpace)):
+            task.by_what_is_left()
+    if "next_observations" not in chosen:
+        task.pair_up()
+    # Without its partner, `terminals` is often set at time limits too.
+    if roles.get("terminated") == ["terminals"] and "terminated" not in chosen and not {"truncated", "done"} & set(roles):
+        roles["done"] = roles.pop("terminated")
     for role, columns in roles.items():
-        if len(columns) > 1 and role not in _VECTORS:
+        if len(columns) > 1 and ROLES[role].kind != "vector":
             raise PeerPLError(f"{flag(role)} takes one {noun}, not {listing(columns)}")
-        if twice := [name for name in columns if names.count(name) > 1]:
-            raise PeerPLError(f"two {noun}s are named '{twice[0]}'; rename one")
     return roles
 
 
@@ -179,7 +334,7 @@ def unused(names: Sequence[str], roles: Roles) -> list[str]:
 
 
 def report(names: Sequence[str], roles: Roles, context: Context) -> None:
-    for role in sorted(roles, key=lambda role: list(_STEMS).index(role) if role != "observations" else -1):
+    for role in sorted(roles, key=lambda role: list(ROLES).index(role) if role != "observations" else -1):
         context.decide(f"{role.replace('_', ' ')}: {listing(roles[role])}")
     if rest := unused(names, roles):
         context.decide(f"not read: {listing(rest)}")

@@ -1,5 +1,7 @@
 """What every format is read into: episodes as the file has them, and what the file says about itself."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,15 +10,17 @@ from typing import Any
 
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.episode import Ending
+from peerpl.envs.names import Names
 from peerpl.envs.spaces import ActionSpace, Array, ObservationSpace
-from peerpl.envs.spec import Wrapper
+from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.errors import PeerPLError
 
 Observations = Array | dict[str, Array]
 
 TABLE_SETTINGS = (
-    "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done",
-    "episode_start", "episode_id", "step", "episodes_by", "episode_length",
+    "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done", "not_done",
+    "episode_start", "episode_id", "step", "env_index", "layout", "reverse", "episodes_by", "episode_length",
+    "padding", "autoreset",
 )  # fmt: skip
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding")
 
@@ -30,6 +34,8 @@ class RawEpisode:
     """T actions and T or T + 1 observations, in whatever types and shapes they came. Nothing is checked.
 
     Attributes:
+        label: what would mark it as the same episode in another export, such as its id.
+        origin: the export that it came with, where there are several.
         place: names the row or step t in an error.
     """
 
@@ -38,6 +44,8 @@ class RawEpisode:
     rewards: Array | None = None
     ending: Ending | None = None
     name: str | None = None
+    label: str = ""
+    origin: str = ""
     place: Callable[[int], str]
 
 
@@ -53,6 +61,8 @@ class Source:
         settings: those of the settings that depend on the format which this one uses.
         continuous: whether actions are continuous, if the file says so without declaring their space.
         files: what is read besides the path that the user gave.
+        names: of the columns and the actions, as far as the source has them.
+        may_repeat: whether it could hold exports that overlap.
     """
 
     format: str
@@ -66,6 +76,8 @@ class Source:
     action_space: ActionSpace | None = None
     continuous: bool | None = None
     files: list[Path] = field(default_factory=list)
+    names: Names = field(default_factory=Names)
+    may_repeat: bool = False
 
 
 @dataclass
@@ -75,17 +87,27 @@ class Context:
     Attributes:
         scratch: a folder for temporary files.
         resources: closed when the import ends.
-        observation_size: the numbers in an observation, if the environment that the user named is known.
+        env: the environment that the user named, if it is known.
         env_fault: why it is not known.
+        step_limit: the most steps that an episode has in it.
+        file: the one that is being read, if there are several.
+        left_out: how many rows or episodes of each kind are not imported.
     """
 
     config: ImportConfig
     scratch: Path
     resources: ExitStack
-    observation_size: int | None = None
+    env: EnvSpec | None = None
     env_fault: str | None = None
+    step_limit: int | None = None
+    file: str = ""
+    left_out: Counter[str] = field(default_factory=Counter)
     decisions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def observation_size(self) -> int | None:
+        return math.prod(self.env.observation_space.shape) if self.env else None
 
     def decide(self, decision: str) -> None:
         if decision not in self.decisions:
@@ -104,3 +126,7 @@ class Context:
 
 def ending_of(terminated: object, truncated: object) -> Ending | None:
     return "terminated" if terminated else "truncated" if truncated else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,118 +1,86 @@
-"""The first pass over a source: episodes are checked and put in order, and their values are measured."""
+"""The first pass over a source, which measures its values and keeps a small sample of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.demos.importers.source import Context, RawEpisode, Source
+from peerpl.demos.importers.batches import Batch
+from peerpl.demos.importers.columns import as_matrix
 from peerpl.demos.layout import MAX_EPISODES, MAX_STEPS
-from peerpl.envs.spaces import Array, fault_in, is_image_sized
+from peerpl.envs.names import Names
+from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
-
-def first_fault(values: Array, test: Array) -> tuple[int, object]:
-    """The first step at which `test` holds, and the value there."""
-    step = int(np.argwhere(test)[0][0])
-    return step, values[test].flat[0]
+_SAMPLE_VALUES = 2**17
+_WIDEST_SAMPLED = 2048
+_OPENING_STEPS, _OPENINGS_STEPS, _WIDEST_OPENING = 512, 8192, 128
 
 
-def _check_numbers(values: Array, what: str, episode: RawEpisode) -> None:
-    if values.dtype.kind not in "fiub":
-        raise PeerPLError(f"the {what} at {episode.place(0)} are not numbers, but of the type {values.dtype}")
-    if fault_in(values):
-        step = next(step for step in range(len(values)) if fault_in(values[step : step + 1]))
-        remedy = "; --rewards none imports a table without them" if what == "rewards" else ""
-        raise PeerPLError(f"{episode.place(step)} has a missing, NaN or infinite value in its {what}{remedy}")
-
-
-def parts_of(episode: RawEpisode) -> dict[str, Array]:
-    return episode.observations if isinstance(episode.observations, dict) else {"": episode.observations}
-
-
-def _shifted(episode: RawEpisode) -> RawEpisode:
-    """Each observation goes with the action of the next row. The first action has none, and is left out."""
-    if any(len(values) != len(episode.actions) for values in parts_of(episode).values()):
-        raise PeerPLError(
-            "--shift needs as many observations as actions, and this source has its final ones too"
-        )
-    rewards = None if episode.rewards is None else episode.rewards[1:]
-    return replace(
-        episode, actions=episode.actions[1:], rewards=rewards, place=lambda step: episode.place(step + 1)
-    )
-
-
-def _checked(episode: RawEpisode) -> RawEpisode:
-    steps, parts, rewards = len(episode.actions), parts_of(episode), episode.rewards
-    lengths = sorted({len(values) if values.ndim else 0 for values in parts.values()})
-    if lengths not in ([steps], [steps + 1]):
-        raise PeerPLError(
-            f"the episode from {episode.place(0)} has {steps:,} actions and {lengths[-1]:,} observations"
-        )
-    if rewards is not None and not rewards.size == len(rewards) == steps:
-        raise PeerPLError(
-            f"the episode from {episode.place(0)} has {steps:,} actions and rewards of {rewards.shape}"
-        )
-    for values in parts.values():
-        _check_numbers(values, "observations", episode)
-    _check_numbers(episode.actions, "actions", episode)
-    if rewards is not None:
-        _check_numbers(rewards, "rewards", episode)
-    # A lone image is an ordinary observation, whatever key it came under.
-    (only, *others) = parts.values()
-    is_image = not others and is_image_sized(only.shape[1:])
-    return replace(episode, observations=only) if is_image else episode
-
-
-def usable_episodes(source: Source, context: Context) -> Iterator[RawEpisode]:
-    lost = empty = 0
-    for episode in source.episodes():
-        if context.config.shift and len(episode.actions):
-            first = episode.actions[:1]
-            lost += not (first.dtype.kind == "f" and np.isnan(first).all())
-            episode = _shifted(episode)
-        if len(episode.actions):
-            yield _checked(episode)
-        else:
-            empty += 1
-    if context.config.shift:
-        context.decide("shift: each observation goes with the next row's action")
-    if lost:
-        context.warn(
-            f"the shift leaves out {lost:,} first actions and their rewards, which have no observation"
-        )
-    if empty:
-        context.warn(
-            f"{empty:,} episodes have no step with both an observation and an action, and are left out"
-        )
+def is_one_hot(rows: Array) -> bool:
+    return rows.ndim == 2 and bool(((rows == 0) | (rows == 1)).all() and (rows.sum(axis=1) == 1).all())
 
 
 @dataclass
 class Extent:
-    """What some values have been so far. `low` and `high` are over the steps, for each entry."""
+    """What some values have been so far. `low` and `high` are over the steps, for each entry.
+
+    Attributes:
+        measures: whether whole numbers are amounts, and not the names of states or choices.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
     low: Array
     high: Array
     whole: bool = True
+    one_hot: bool = True
+    measures: bool = False
 
     @classmethod
     def of(cls, values: Array) -> "Extent":
-        return cls(values.shape[1:], values.dtype, values[0], values[0])
+        return cls(values.shape[1:], values.dtype, values[0].copy(), values[0].copy())
 
-    def add(self, values: Array, what: str, episode: RawEpisode) -> None:
+    def add(self, values: Array, what: str, batch: Batch) -> None:
         if values.shape[1:] != self.shape:
-            raise PeerPLError(
-                f"the {what} at {episode.place(0)} have the shape {values.shape[1:]}, "
-                f"and earlier ones {self.shape}"
-            )
+            if [side for side in values.shape[1:] if side > 1] != [side for side in self.shape if side > 1]:
+                raise PeerPLError(
+                    f"the {what} at {batch.place(what, 0)} have the shape {values.shape[1:]}, "
+                    f"and earlier ones {self.shape}"
+                )
+            values = values.reshape(len(values), *self.shape)
         self.dtype = np.result_type(self.dtype, values.dtype)
-        self.low, self.high = (
-            np.minimum(self.low, values.min(axis=0)),
-            np.maximum(self.high, values.max(axis=0)),
-        )
+        self.low, self.high = np.minimum(self.low, values.min(axis=0)), np.maximum(self.high, values.max(axis=0))
         self.whole = self.whole and (values.dtype.kind != "f" or bool((values == np.rint(values)).all()))
+        self.one_hot = self.one_hot and self.whole and is_one_hot(values)
+
+
+@dataclass
+class Sample:
+    """Rows at even intervals through all that was added. Those of images are not kept."""
+
+    parts: list[Array] = field(default_factory=list)
+    _stride: int = 1
+    _seen: int = 0
+
+    def add(self, rows: Array) -> None:
+        if rows.shape[1] > _WIDEST_SAMPLED:
+            return
+        self.parts.append(rows[-self._seen % self._stride :: self._stride].astype(float))
+        self._seen += len(rows)
+        while self._seen // self._stride * rows.shape[1] > _SAMPLE_VALUES:
+            self.parts, self._stride = [np.concatenate(self.parts)[::2].copy()], 2 * self._stride
+
+
+class Opening(NamedTuple):
+    """An episode's first steps, with a column for each coordinate. Wide observations have none."""
+
+    observations: Array
+    actions: Array
+    rewards: Array | None
+    has_final: bool
+    place: str
 
 
 def _slides(stacks: Array) -> bool:
@@ -127,23 +95,63 @@ def _slides(stacks: Array) -> bool:
 class Survey:
     """`observations` has the key '' unless they are dictionaries."""
 
+    names: Names = field(default_factory=Names)
     observations: dict[str, Extent] = field(default_factory=dict)
     actions: Extent = field(init=False)
+    samples: dict[str, Sample] = field(default_factory=lambda: {"observations": Sample(), "actions": Sample()})
+    openings: list[Opening] = field(default_factory=list)
     episodes: int = 0
     steps: int = 0
+    longest: int = 0
     stacks_slide: bool = True
+    _opening_steps: int = 0
 
-    def add(self, episode: RawEpisode) -> None:
-        parts = parts_of(episode)
+    def extents(self, what: str) -> list[Extent]:
+        return [self.actions] if what == "actions" else list(self.observations.values())
+
+    def limits(self, what: str) -> tuple[Array, Array]:
+        """The least and the most of each coordinate."""
+        low, high = np.hstack([np.reshape([one.low, one.high], (2, -1)) for one in self.extents(what)]).astype(float)
+        return low, high
+
+    def narrow(self, what: str, low: Array, high: Array) -> None:
+        for extent in self.extents(what):
+            size = math.prod(extent.shape)
+            extent.low, extent.high = (end[:size].reshape(extent.shape) for end in (low, high))
+            low, high = low[size:], high[size:]
+
+    def _keep_openings(self, batch: Batch) -> None:
+        for at, episode in enumerate(batch.episodes):
+            if self._opening_steps >= _OPENINGS_STEPS:
+                return
+            steps, first = min(len(episode.actions), _OPENING_STEPS), batch.seen_edges[at]
+            seen = batch.matrices["observations"]
+            opening = Opening(
+                observations=seen[first : first + steps, : _WIDEST_OPENING * (seen.shape[1] <= _WIDEST_OPENING)].astype(float),
+                actions=as_matrix(episode.actions[:steps]).astype(float),
+                rewards=None if episode.rewards is None else episode.rewards[:steps].ravel().astype(float),
+                has_final=batch.seen_edges[at + 1] - first > len(episode.actions),
+                place="" if self.openings else episode.place(0),
+            )
+            self.openings.append(opening)
+            self._opening_steps += max(steps, 16)
+
+    def add(self, batch: Batch) -> None:
         if not self.episodes:
-            self.observations = {key: Extent.of(values) for key, values in parts.items()}
-            self.actions = Extent.of(episode.actions)
-        if parts.keys() != self.observations.keys():
-            raise PeerPLError(f"the observations at {episode.place(0)} have other keys than earlier ones")
-        for key, values in parts.items():
-            self.observations[key].add(values, "observations", episode)
-            self.stacks_slide = self.stacks_slide and values.ndim in (3, 4) and _slides(values)
-        self.actions.add(episode.actions, "actions", episode)
-        self.episodes, self.steps = self.episodes + 1, self.steps + len(episode.actions)
+            self.observations = {key: Extent.of(values) for key, values in batch.observations.items()}
+            self.actions = Extent.of(batch.actions)
+        if list(batch.observations) != list(self.observations):
+            raise PeerPLError(f"the observations at {batch.place('actions', 0)} have other keys than earlier ones")
+        for key, values in batch.observations.items():
+            self.observations[key].add(values, "observations", batch)
+            self.stacks_slide = (
+                self.stacks_slide and values.ndim in (3, 4) and all(map(_slides, np.split(values, batch.seen_edges[1:-1])))
+            )
+        self.actions.add(batch.actions, "actions", batch)
+        for what, sample in self.samples.items():
+            sample.add(batch.matrices[what])
+        self._keep_openings(batch)
+        self.episodes, self.steps = self.episodes + len(batch.episodes), self.steps + len(batch.actions)
+        self.longest = max(self.longest, int(np.diff(batch.edges).max()))
         if self.episodes > MAX_EPISODES or self.steps > MAX_STEPS:
             raise PeerPLError(f"it is past the limit of {MAX_EPISODES:,} episodes or {MAX_STEPS:,} steps")

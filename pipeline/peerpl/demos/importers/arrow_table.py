@@ -1,0 +1,102 @@
+"""Parquet and Arrow files, and Arrow tables, with a row for each step or for each episode."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from peerpl.demos.importers.arrow import to_array
+from peerpl.demos.importers.blocks import Block, cells_of, check_width
+from peerpl.demos.importers.columns import BLOCK_VALUES, Column
+from peerpl.demos.importers.json_table import tables_in
+from peerpl.demos.importers.source import Context
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+
+_LEAST_ROWS = 64
+
+
+@dataclass
+class _Column:
+    """It is converted when it is first read, so that an unused one costs nothing."""
+
+    values: Any
+
+    @cached_property
+    def _array(self) -> Array:
+        values = self.values.dictionary_decode() if hasattr(self.values, "dictionary_decode") else self.values
+        if isinstance(values, pyarrow.FixedShapeTensorArray) and not values.null_count:
+            return np.asarray(values.to_numpy_ndarray())
+        with suppress(PeerPLError):  # gaps and lists of differing lengths are cells, whose faults name their row
+            return to_array(values, "")
+        if pyarrow.types.is_floating(values.type):
+            return np.asarray(values.to_numpy(zero_copy_only=False))
+        return cells_of(values.to_pylist())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._array[rows]
+
+
+def _leaves(name: str, values: Any) -> Iterator[tuple[str, Column]]:
+    if not pyarrow.types.is_struct(values.type):
+        yield name, _Column(values)
+        return
+    for field, child in zip(values.type, values.flatten(), strict=True):
+        yield from _leaves(f"{name}/{field.name}", child)
+
+
+def read_batches(batches: Iterable[Any], name: str, context: Context) -> Iterator[Block]:
+    first, has_episodes = 0, None
+    for batch in filter(len, batches):
+        check_width(len(names := batch.schema.names))
+        if has_episodes is None:
+            nested = any(pyarrow.types.is_nested(kind) for kind in batch.schema.types)
+            has_episodes = nested and bool(next(tables_in(batch.slice(0, 1).to_pylist()[0], context), None))
+        if has_episodes:
+            for row in range(len(batch)):
+                for columns in tables_in(batch.slice(row, 1).to_pylist()[0], context):
+                    yield Block(format=name, columns=columns, group=f"row {first + row}", wording="step {}")
+        else:
+            yield Block(
+                format=name,
+                columns=dict(leaf for pair in zip(names, batch.columns, strict=True) for leaf in _leaves(*pair)),
+                continues=first > 0,
+                numbers=np.arange(first, first + len(batch)),
+                twice=frozenset(name for name in names if len(batch.schema.get_all_field_indices(name)) > 1),
+            )
+        first += len(batch)
+
+
+def read_parquet(path: Path, context: Context) -> Iterator[Block]:
+    from pyarrow.parquet import ParquetFile
+
+    with path.open("rb") as stream:
+        stream.seek(-4, 2)
+        if stream.read() != b"PAR1":
+            raise PeerPLError("it is a Parquet file without its footer, as an interrupted recording leaves it")
+        with ParquetFile(stream, buffer_size=2**20, pre_buffer=False) as file:
+            if not (about := file.metadata).num_rows:
+                return
+            group = about.row_group(0)
+            values = sum(group.column(index).num_values for index in range(group.num_columns))
+            row_values = max(values, group.total_byte_size // 8) // max(1, group.num_rows)
+            rows = max(_LEAST_ROWS, 4 * BLOCK_VALUES // max(1, row_values))
+            yield from read_batches(file.iter_batches(rows, use_threads=False), "Parquet", context)
+
+
+def read_arrow_file(path: Path, context: Context) -> Iterator[Block]:
+    with pyarrow.OSFile(str(path)) as stream, pyarrow.ipc.open_file(stream) as file:
+        yield from read_batches(map(file.get_batch, range(file.num_record_batches)), "Arrow", context)

@@ -1,0 +1,122 @@
+"""Putting a table's rows in the order in which they were played."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from peerpl.demos.importers.columns import Spool, blocks, values_at
+from peerpl.demos.importers.labels import BLANK
+from peerpl.demos.importers.source import Context, flag
+from peerpl.demos.importers.table import Piece, Table
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+
+REVERSED = "so the rows seem to be in reverse order; add --reverse"
+
+
+def _rearranged(table: Table, destination: Callable[[slice], Array], context: Context) -> Table:
+    if table.extra.any() or table.listed is not None or (table.filled < table.edges[1:]).any():
+        raise PeerPLError("its rows cannot be put in another order, as it lists its episodes or their final observations")
+    spools = {role: Spool.of(column, context) for role, column in table.columns.items()}
+    for spool in spools.values():
+        spool.rearrange(destination)
+    return replace(table, columns=dict(spools))
+
+
+def _reversed(table: Table, context: Context) -> Table:
+    def destination(block: slice) -> Array:
+        piece = table.piece_of(rows := np.arange(block.start, block.stop))
+        return np.asarray(table.edges[piece] + table.edges[piece + 1] - 1 - rows)
+
+    context.decide("rows: read from the last to the first")
+    return _rearranged(table, destination, context)
+
+
+def _gathered(table: Table, role: str, context: Context) -> tuple[Table, Array, Array]:
+    """Each piece's rows by their label, in a counting sort. Also each group's first row and its label."""
+    column = table.columns[role]
+    counts: dict[int, int] = {}
+
+    def keys(block: slice) -> Array:
+        return np.asarray((table.piece_of(np.arange(block.start, block.stop)) << 32) + column[block])
+
+    for block in blocks(column):
+        for key, count in zip(*(part.tolist() for part in np.unique(keys(block), return_counts=True)), strict=True):
+            counts[key] = counts.get(key, 0) + count
+    groups = np.array(sorted(counts))
+    firsts = np.cumsum([0, *(counts[key] for key in groups.tolist())])[:-1]
+    free, destination = firsts.copy(), Spool(context, np.dtype(np.int64), ())
+    for block in blocks(column):
+        group = np.searchsorted(groups, keys(block))
+        order = np.argsort(group, kind="stable")
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+        destination.append(free[group] + rank)
+        np.add.at(free, group, 1)
+    return _rearranged(table, destination.__getitem__, context), firsts, groups & (2**32 - 1)
+
+
+def _by_environment(table: Table, context: Context) -> Table:
+    column = table.columns["env_index"]
+    if all((column[block] == 0).all() for block in blocks(column)):
+        return table
+    context.decide(f"rows: gathered for each of {len(table.env_ids):,} parallel environments")
+    table, firsts, labels = _gathered(table, "env_index", context)
+    homes = [table.pieces[piece] for piece in table.piece_of(firsts)]
+    pieces = [
+        Piece(home.file, f"{home.group} environment {table.env_ids[label]}".lstrip(), home.wording)
+        for home, label in zip(homes, labels, strict=True)
+    ]
+    edges = np.append(firsts, table.rows)
+    return replace(table, pieces=pieces, edges=edges, seen_edges=edges, filled=edges[1:])
+
+
+def _returning_ids(table: Table) -> tuple[Array, Array]:
+    """The rows at which an episode id comes back in its piece, and those at which each was first seen."""
+    firsts = np.union1d(table.changes("episode_id", np.not_equal), table.edges[:-1])
+    keys = (table.piece_of(firsts) << 32) + values_at(table.columns["episode_id"], firsts)
+    _, earliest, group = np.unique(keys, return_index=True, return_inverse=True)
+    again = earliest[group] != np.arange(len(firsts))
+    return firsts[again], firsts[earliest[group][again]]
+
+
+def _are_interleaved(table: Table, context: Context) -> bool:
+    """Or else no id comes back, but for episodes that a later export repeats."""
+    again, before = (rows[:100] for rows in _returning_ids(table))
+    if not again.size:
+        return False
+
+    def pairs(role: str) -> tuple[Array, Array]:
+        now, then = (np.concatenate([table.columns[role][row : row + 1] for row in rows]) for rows in (again, before))
+        return now, then
+
+    if "step" in table.columns and np.greater(*pairs("step")).all():
+        return True
+    now, then = pairs("observations")
+    if not table.extra.any() and np.array_equal(now, then) and len(np.unique(then, axis=0)) > (len(then) > 1):
+        follows = values_at(table.columns["episode_id"], np.minimum(again + 1, table.rows - 1))
+        if (follows == values_at(table.columns["episode_id"], again)).any():
+            return False
+    raise PeerPLError(
+        f"{table.place(again[0])} goes back to an earlier episode id. If episodes are interleaved, add "
+        "--episodes-by id; if the numbering starts again, add --episodes-by id-runs"
+    )
+
+
+def in_playing_order(table: Table, context: Context) -> Table:
+    config = context.config
+    for role in ("episode_id", "env_index"):
+        if (blank := table.where(role, lambda block, role=role: table.columns[role][block] == BLANK)).size:
+            raise PeerPLError(
+                f"{table.place(blank[0])} has no {role.replace('_', ' ')}; fill it in, or add {flag(role)} none"
+            )
+    if config.reverse:
+        table = _reversed(table, context)
+    if "env_index" in table.columns:
+        table = _by_environment(table, context)
+    is_auto = config.episodes_by == "auto" and not config.episode_length and table.listed is None
+    if "episode_id" in table.columns and (config.episodes_by == "id" or (is_auto and _are_interleaved(table, context))):
+        context.decide("rows: gathered for each episode id")
+        table = _gathered(table, "episode_id", context)[0]
+    return table
