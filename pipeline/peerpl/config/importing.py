@@ -62,14 +62,16 @@ class ImportConfig(Settings):
         None, description="The row after each end flag is a reset, not a step. By default the data decides."
     )
     drop_missing: Literal["rows", "episodes"] | None = Field(
-        None, description="Leave out what has a blank, NaN or infinite value. An episode is cut at such a row."
+        None,
+        description="Leave out what has a blank, NaN or infinite value. An episode is cut at such a row.",
     )
     keep_repeats: bool = Field(False, description="Keep the episodes that overlapping exports repeat.")
     action_names: Names | None = Field(
         None, description="The names of discrete actions, in the environment's order: noop,left,right."
     )
     action_type: Literal["auto", "discrete", "continuous"] = Field(
-        "auto", description="Without an environment. auto takes whole numbers as discrete, unless they measure."
+        "auto",
+        description="Without an environment. auto takes whole numbers as discrete, unless they measure.",
     )
     observation_type: Literal["auto", "discrete", "continuous"] = Field(
         "auto", description="Without an environment, whether a lone whole number names a state or measures."

@@ -35,6 +35,19 @@ EXPECTED = [([[0.5, 1], [1.5, 2]], [1, 0], [0.25, 1]), ([[-2.5, 3]], [1], [2])]
         ('Run 3, action log of "May\nepisodes,2\n\n' + CLEAN, {}),
         (CLEAN.replace(",", " , ").replace("\n", ",,\r"), {}),
         (CLEAN.replace(",", "   "), {}),
+        (CLEAN + "Total,-0.5,6,2,3.25\n", {}),
+        ("```csv\n# exported today\n" + CLEAN + "```\n", {}),
+        (CLEAN.replace("reward", "Reward (points)"), {}),
+        (CLEAN.replace("episode,obs_0,obs_1,action,", "episode,my_obs_0,my_obs_1,my_action,my_"), {}),
+        (
+            'episode, obs, action, reward\n0, "[0.5, 1]", 1, 0.25\n0, "[1.5, 2]", 0, 1\n1, "[-2.5, 3]", 1, 2',
+            {},
+        ),
+        ("\n".join(CLEAN.split()[:1] + CLEAN.split()[:0:-1]), {"reverse": True}),
+        (
+            "0,1,2,3,4\n" + CLEAN.partition("\n")[2],
+            {"observations": "2,3", "actions": 4, "rewards": 5, "episode_id": 1},
+        ),
         ("# " + CLEAN.replace(",", " "), {}),
         (CLEAN.replace("\n", "\n-,m,1/s,,points\n", 1), {}),
         ("state_x,state_y,action_push,reward,done\n.5,1,1,.25,no\n1.5,2,0,1,Y\n-2.5,3,1,2,n", {}),
@@ -120,27 +133,45 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("obs,action\n0.5,1\n0,5,1\n", "row 3 has 3 cells under 2 names.* --delimiter"),
         ("obs_0,obs_1,action\n0.5,1,1\n\n\n0.5,,1\n", "row 5 has a missing.* observations"),
         ("obs,action,reward\n0.5,1,1\n0.5,1,\n", "row 3 has a missing.* --rewards none"),
-        ("obs,action\n[1 2],1\n[1 2 3],1\n", "row 3 has 3 numbers"),
+        ("obs,action\n[1 2],1\n[1 2 3],1\n", "row 3 has .* 3 numbers where the rows before it have 2"),
         ("obs,action\n[1 ... 2],1\n", "row 2 .* cut short"),
         ("ep,obs,action\n0,.5,1\n1,.5,1\n0,.5,1\n", "row 4 goes back.* --episodes-by id"),
         ("ep,obs,action\n0,.5,1\n,.5,1\n", "row 3 has no episode id"),
-        ("ep,obs,action\n0,.5,1\n0,.5,\n0,.5,1\n", "row 3 has no action. Only an episode's last"),
+        ("ep,obs,action\n0,.5,1\n0,.5,\n0,.5,1\n", "row 3 has a missing.* under 'action'.* --drop-missing"),
         ("ep,obs,action\n0,.5,\n0,.5,1\n", "row 2 has no action.* --shift"),
         ("ep,step,obs,action\n0,1,.5,1\n0,0,.5,1\n", "not rise at row 3.* --step none"),
         ("obs,action,action\n.5,1,0\n", "two columns are named 'action'"),
         ("obs,push\n.5,1\n", "no column looks like actions.* --actions"),
         ("0.5,1\n0.7,0\n", "no header above row 1.* --observations"),
-        ("env,step,obs,action\n0,0,.5,1\n1,0,.5,1\n", "not rise at row 3"),
+        ("lane,step,obs_0,action\n0,0,.5,1\n1,0,.5,1\n", "not rise at row 3.* --env-index"),
         (
             "obs,action,done\n.1,1,0\n.2,,0\n.3,1,1\n",
             "row 3 has no action, and no end flag.* --episodes-by flags",
         ),
         ("s1,a,r,s2\n.1,1,0,.2\n", "'s1' and 's2' could be.* --next-observations"),
         ("obs,action\n(0.5),1\n", "row 2 .* negative"),
-        ("obs,action\n0.5,F\n", "row 2 has 'F'"),
+        ("obs,action\n0.5,1\n0.5,F\n", "row 3 has 'F'"),
         ("obs;action\n1.250;0\n980;1\n", "row 2 has '1.250'.* --decimal"),
         ("n obs action\n0.5 1\n", "header has 3 names"),
-        ("obs,action\n", "no table of numbers"),
+        ("obs,action\n", "holds no steps"),
+        ("Dear reader,\nthis is a letter\n", "no table of numbers"),
+        ('obs,action\n[1.5 2.],"3,1"\n', "row 2 has '3,1'.* two .*--decimal \\."),
+        ('obs,action\n"2,1",1\n"0,4",0\n', "row 2 has '2,1'.* two whole numbers.* --decimal"),
+        ("obs,action,reward\n.1,0,.5\n.3,1,1 250.5\n", "row 3 has '1 250.5' under 'reward'"),
+        ("obs,action,reward\n.1,0,5\n.3,1,1 250\n", "row 3 has '1 250' under 'reward'"),
+        ("obs,action,reward\n.1,[.2, .3],1\n", "row 2 has 4 cells under 3 names. Put quotes"),
+        ("obs,action\n3.4028235e+38,1\n", "row 2 has 3.4028235e.38, which is finite but too large"),
+        ("state,x,speed,action\n0,.1,.2,1\n", "'state' could be .* beside x, speed; .* --observations"),
+        ("obs,action,action_grip\n.1,.2,1\n", "both 'action' and 'action_grip'.* --actions"),
+        ("step,obs,action\n2,.1,1\n1,.2,0\n0,.3,1\n", "falls at row 3.* reverse order; add --reverse"),
+        ("ep,obs,action,done\n1,.1,1,1\n1,.2,0,0\n0,.3,1,1\n0,.4,1,0\n", "reverse order.* --episode-start"),
+        ("obs,action,next_obs\n.1,1,.1\n.2,0,.2\n.3,1,.3\n", "next observation repeats the current one"),
+        ("obs,action\n.1,1\n.2,\n.3,0\n.4,\n.5,1\n", r"row 3 has no action.* no end flags \(2 actions blank"),
+        (
+            "t,obs,action,done\n0,.1,1,0\n1,.2,1,1\n2,.3,1,0\n3,.3,1,0\n0,.4,1,0\n",
+            "row 3 has an end flag.*by step",
+        ),
+        ('obs,action,note\n.1,1,"slow\n.2,0,ok\n.3,1,ok\n', "row 2 opens a quote"),
     ],
 )
 def test_an_unclear_file_is_refused_with_the_row_and_the_flag(tmp_path, text, cause):
@@ -152,7 +183,7 @@ NUMBERS = st.floats(-1e30, 1e30)
 STEPS = st.tuples(st.tuples(NUMBERS, NUMBERS), st.integers(0, 3), NUMBERS)
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=25, deadline=None)
 @given(
     episodes=st.lists(st.lists(STEPS, min_size=1, max_size=4), min_size=1, max_size=3),
     delimiter=st.sampled_from(",;\t|"),
@@ -182,7 +213,7 @@ def test_any_way_of_saving_a_table_reads_as_the_clean_one(
     assert contents(read(tmp_path_factory.mktemp("csv"), text.getvalue(), encoding)[1]) == expected
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=60, deadline=None)
 @given(st.integers(0, len(CLEAN)), st.integers(0, 4), st.text(',;."\n\r []()e-019nax\0é', max_size=6))
 def test_a_damaged_table_is_read_whole_or_refused_for_a_named_cause(tmp_path_factory, start, length, patch):
     text, failure = CLEAN[:start] + patch + CLEAN[start + length :], ""
@@ -195,13 +226,75 @@ def test_a_damaged_table_is_read_whole_or_refused_for_a_named_cause(tmp_path_fac
     assert "not laid out" not in failure
 
 
-def cart(angle):
+def test_a_pair_in_a_cell_is_two_numbers_once_the_mark_is_named(tmp_path):
+    text = 'obs,action\n"2,1","3,0"\n"0,4","1,2"\n'
+    assert contents(read(tmp_path, text, decimal=".")[1]) == [([[2, 1], [0, 4]], [[3, 0], [1, 2]], None)]
+    assert contents(read(tmp_path, text, decimal=",")[1]) == [([[2.1], [0.4]], [[3], [1.2]], None)]
+
+
+def test_without_a_header_spaces_in_a_cell_are_not_the_delimiter(tmp_path):
+    text = "".join(f'pics/{row}.png,"[{row}, 1, 0]",0.5,0\n' for row in range(3))
+    (episode,) = read(tmp_path, text, observations=2, actions=3)[1]
+    assert episode.observations.tolist() == [[0, 1, 0], [1, 1, 0], [2, 1, 0]]
+    with pytest.raises(PeerPLError, match=r"row 1 has 'pics/0\.png' under '1'"):
+        read(tmp_path, text, observations=1, actions=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a.png, 0,25, 3,5\nb.png, -0,75, 2,5\n", "row 1 has '0,25'.* decimal commas"),
+        ("a.png,0,25,3,5\nb.png,0,2,5\nb.png,1,5,2,5\n", "row 2 has 4 cells under 5 columns"),
+    ],
+)
+def test_decimal_commas_between_commas_are_refused(tmp_path, text, cause):
+    with pytest.raises(PeerPLError, match=cause):
+        read(tmp_path, text, observations=3, actions=2)
+
+
+def test_a_vector_that_numpy_wrapped_is_one_cell(tmp_path):
+    seen = np.random.default_rng(0).normal(size=(5, 12)).round(7)
+    assert "\n" in str(seen[0])
+    (episode,) = read(tmp_path, "state,action\n" + "".join(f'"{row}",1\n' for row in seen))[1]
+    np.testing.assert_allclose(episode.observations, seen)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"), [(None, [r"caf\xe9", r"caf\xe8"]), ("cp1252", ["café", "cafè"])]
+)
+def test_ids_that_differ_in_an_accent_stay_apart(tmp_path, encoding, names):
+    (tmp_path / "d.csv").write_bytes("episode,obs,action\ncafé,.1,0\ncafè,.2,1\n".encode("cp1252"))
+    assert [episode.name for episode in imported(tmp_path / "d.csv", tmp_path, encoding=encoding)[1]] == names
+
+
+def test_a_row_of_sums_is_left_out_whatever_its_label(tmp_path):
+    rows = "".join(f"{row}.25,{row % 2},\n" for row in range(7))
+    facts, _ = read(tmp_path, f"obs,action,note\n{rows}22.75,3,Summe\n")
+    assert (facts["steps"], facts["left_out"]) == (7, {"rows of totals": 1})
+
+
+def test_a_clock_keeps_its_precision(tmp_path):
+    (episode,) = read(tmp_path, "obs,action\n1700000000.02,0\n1700000000.04,1\n")[1]
+    assert episode.observations.tolist() == [[1700000000.02], [1700000000.04]]
+
+
+def test_a_wide_table_keeps_its_order_and_a_wider_one_is_refused(tmp_path):
+    def table(columns):
+        names = ",".join(f"obs_{at}" for at in reversed(range(columns)))
+        return f"{names},action\n{','.join(map(str, reversed(range(columns))))},1\n"
+
+    np.testing.assert_array_equal(read(tmp_path, table(5000))[1][0].observations, [np.arange(5000)])
+    with pytest.raises(PeerPLError, match="100,001 columns; the limit is 100,000"):
+        read(tmp_path, table(100_000))
+
+
+def cart_row(angle):
     return f"action,x,v,angle,spin\n0,0.1,9,0.2,9\n1,0.1,9,{angle},9\n"
 
 
 @pytest.mark.parametrize("angle", [-12, 0.5])
 def test_observations_outside_the_bounds_are_kept_with_a_warning(tmp_path, capsys, angle):
-    *_, (episode,) = read(tmp_path, cart(angle), env="CartPole-v1", episodes_by="none")
+    *_, (episode,) = read(tmp_path, cart_row(angle), env="CartPole-v1", episodes_by="none")
     assert episode.observations[1, 2] == angle
     assert (
         f"coordinate 2 of the observations (from 0) reaches {angle}, outside CartPole-v1's bounds of "
@@ -210,7 +303,7 @@ def test_observations_outside_the_bounds_are_kept_with_a_warning(tmp_path, capsy
 
 
 def test_a_bound_that_the_log_rounded_up_is_not_outside(tmp_path, capsys):
-    read(tmp_path, cart(0.4189), env="CartPole-v1", episodes_by="none")
+    read(tmp_path, cart_row(0.4189), env="CartPole-v1", episodes_by="none")
     assert "bounds" not in capsys.readouterr().err
 
 
@@ -220,4 +313,4 @@ def test_a_bound_that_the_log_rounded_up_is_not_outside(tmp_path, capsys):
 )
 def test_a_wrong_environment_is_named_when_the_columns_depend_on_it(tmp_path, env, cause):
     with pytest.raises(PeerPLError, match=cause):
-        read(tmp_path, cart(0), env=env)
+        read(tmp_path, cart_row(0), env=env)

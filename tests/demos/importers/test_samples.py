@@ -1,12 +1,14 @@
 """Real public files, which the project does not ship. PEERPL_SAMPLES names the folder that holds them."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 import peerpl
 from builders import QUIET, imported
+from peerpl.envs.spec import EnvSpec
 
 SAMPLES = Path(os.environ.get("PEERPL_SAMPLES", ""))
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SAMPLES.name, reason="PEERPL_SAMPLES is not set")]
@@ -38,6 +40,92 @@ def test_counts_and_returns(tmp_path, name, named):
         tmp_path / "imported.h5", tmp_path / "p", peerpl.BCConfig(steps=2, batch_size=4), runtime=QUIET
     )
     assert peerpl.inspect(policy)["training"]["demos"]["steps"] == expected[1]
+
+
+CART, SWING = {"env": "CartPole-v1"}, {"env": "Pendulum-v1"}
+CART_COUNTS, SWING_COUNTS, CLEAN_COUNTS = (6, 145, 24.17), (3, 600, -1081.15), (20, 2000, 100)
+CART_LOGS = "not_done.npz autoreset_rows.npz unfilled_buffer.npz csv_per_episode array_per_key steps.jsonl"
+SWING_LOGS = (
+    "group_per_episode.h5 lerobot.csv lerobot.parquet time_limits_unflagged.npz episodes_first.npz "
+    "terminal_two.npz"
+)
+CLEAN_LOGS = "clean clean_continuous totals_row timestamp timestamp_signal rare_once rare_random"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "counts"),
+    [
+        *((name, CART, CART_COUNTS) for name in CART_LOGS.split()),
+        *((name, SWING, SWING_COUNTS) for name in SWING_LOGS.split()),
+        *((f"{name}.csv", {}, CLEAN_COUNTS) for name in CLEAN_LOGS.split()),
+        ("dummy_first_action.npz", {**SWING, "shift": True}, SWING_COUNTS),
+        ("nan_first_action.npz", {**SWING, "shift": True}, SWING_COUNTS),
+        ("episodes_first_no_rewards.npz", SWING, (3, 600, None)),
+        ("parallel_envs.csv", CART, (10, 180, 18)),
+        ("parallel_envs.npz", CART, (10, 180, 18)),
+        ("prefixed_keys.npz", CART, (1, 145, None)),
+        ("word_actions.csv", {**CART, "action_names": "left,right"}, CART_COUNTS),
+        ("lander_operators.parquet", {"observations": "x..leg_r"}, (60, 8345, 40.87)),
+        ("flags_inside_id.csv", {}, (6, 155, 25.83)),
+        ("accented_ids.csv", {}, (2, 40, None)),
+        ("wrapped_vector.csv", {}, (1, 120, None)),
+        ("path_and_vector.csv", {"observations": 2, "actions": 3}, (1, 50, None)),
+        ("newest_first.csv", {"reverse": True}, CLEAN_COUNTS),
+        ("three_nans.csv", {"drop_missing": "episodes"}, (17, 1700, 100)),
+    ],
+)
+def test_logs(tmp_path, name, settings, counts):
+    facts, _ = imported(SAMPLES / "logs" / name, tmp_path, **settings)
+    mean = facts["mean_return"] and round(facts["mean_return"], 2)
+    assert ((facts["episodes"], facts["steps"], mean), facts["warnings"]) == (counts, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "spaces"),
+    [
+        ("gripper.csv", "Box((2,), float64) Box((3,), float64)"),
+        ("sensor_counts.csv", "Box((1,), float64) Discrete(2)"),
+        ("servo_actions.csv", "Box((2,), float64) Box((1,), float64)"),
+        ("one_hot_actions.csv", "Box((3,), float64) Discrete(3)"),
+    ],
+)
+def test_the_spaces_of_logs(tmp_path, name, spaces):
+    env = EnvSpec.model_validate(imported(SAMPLES / "logs" / name, tmp_path)[0]["env_spec"])
+    assert f"{env.observation_space} {env.action_space}" == spaces
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("obs", "502 has 999999 .*'obs_0'"), ("cartpole", "501 has 9999 .*'obs_3'"), ("action", "502 has 2000")],
+)
+def test_the_glitches_in_logs(tmp_path, name, cell):
+    (warning,) = imported(SAMPLES / "logs" / f"{name}_glitch.csv", tmp_path)[0]["warnings"]
+    assert re.search(cell, warning)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("pair_actions.csv", {}, "two whole numbers"),
+        ("pair_states.csv", {}, "two whole numbers"),
+        ("path_and_vector.csv", {"observations": 1, "actions": 2}, "img/0000.jpg"),
+        ("locale_driving.csv", {"observations": 7, "actions": "4..6"}, "decimal commas"),
+        ("dummy_first_action.npz", SWING, "--shift"),
+        ("nan_first_action.npz", SWING, "--shift"),
+        ("state_column.csv", {}, "--observations"),
+        ("unquoted_vector.csv", {}, "Put quotes"),
+        ("word_actions.csv", CART, "--action-names"),
+        ("next_equals_current.csv", {}, "repeats the current one"),
+        ("newest_first.csv", {}, "reverse order"),
+        ("missing_actions.csv", {}, "no end flags .2 actions blank"),
+        ("three_nans.csv", {}, "'obs_1' .3 such rows.* --drop-missing"),
+        ("float32_max.csv", {}, "finite but too large"),
+        ("space_thousands.csv", {}, "'1 250.5'"),
+    ],
+)
+def test_logs_that_are_refused(tmp_path, name, settings, cause):
+    with pytest.raises(peerpl.PeerPLError, match=cause):
+        imported(SAMPLES / "logs" / name, tmp_path, **settings)
 
 
 @pytest.mark.parametrize(

@@ -172,11 +172,26 @@ def test_d3rlpy_v1_is_cut_at_episode_terminals_alone(tmp_path):
         "terminals": terminals.astype("f4"),
         "episode_terminals": LAST.astype("f4"),
         "discrete_action": True,
+        "version": "1.0",
     }
     _, episodes = imported(hdf5(tmp_path / "d", {**FLAT, **flags}), tmp_path)
     assert_same(episodes, final=False, endings=["terminated"] * 11 + ["truncated"])
     facts, _ = imported(hdf5(tmp_path / "d", {**FLAT, **flags, "discrete_action": False}), tmp_path)
     assert facts["env_spec"]["action_space"]["type"] == "box"
+
+
+def test_d3rlpy_up_to_1_0_has_its_rewards_a_row_late(tmp_path):
+    last = np.concatenate([np.arange(steps + 1) == steps for steps in LENGTHS])
+    arrays = {
+        "observations": np.concatenate(SEEN),
+        "actions": np.concatenate([np.append(own, 0) for own in ACTIONS]),
+        "rewards": np.concatenate([np.append(0, own) for own in REWARDS]),
+        "terminals": last,
+        "discrete_action": True,
+    }
+    assert_same(imported(hdf5(tmp_path / "d", arrays), tmp_path)[1], final=True)
+    source = hdf5(tmp_path / "d", {**arrays, "episode_terminals": last})
+    assert_same(imported(source, tmp_path)[1], final=True, endings=["terminated"] * 12)
 
 
 def test_d3rlpy_v2(tmp_path):
@@ -309,11 +324,6 @@ def test_a_column_for_each_number_and_any_name_for_the_actions(tmp_path):
     assert imported(frame, tmp_path)[1][1].actions.tolist() == [[0.5, REWARDS[1][0]]]
 
 
-def test_flags_that_stay_set_get_a_warning(tmp_path):
-    facts, _ = imported({**FLAT, "terminated": np.arange(26) > 20}, tmp_path)
-    assert "4 of the 5 episodes have one step" in facts["warnings"][0]
-
-
 def test_trajectories_in_memory(tmp_path):
     assert_same(imported(iter(TRAJECTORIES), tmp_path, env="CartPole-v1")[1], final=True)
 
@@ -329,7 +339,7 @@ def test_a_shift_pairs_each_observation_with_the_next_action_and_counts_what_it_
     facts, episodes = imported({**FLAT, "observations": NEXT, "done": LAST}, tmp_path, shift=True)
     np.testing.assert_array_equal(episodes[1].observations, SEEN[2][1:])
     np.testing.assert_array_equal(episodes[1].actions, ACTIONS[2][1:])
-    assert ["12 first actions" in facts["warnings"][0], "1 episodes" in facts["warnings"][1]] == [True, True]
+    assert list(facts["left_out"].values()) == [12, 1]
 
 
 def test_inferred_spaces_train_and_play_where_they_fit(tmp_path):
@@ -360,6 +370,7 @@ def test_inferred_spaces_train_and_play_where_they_fit(tmp_path):
         ({"observations": np.array([Explosive()] * 26)}, {}, "never unpickles"),
         ({"observations": np.ones((26, 5, 4)), "actions": np.ones((26, 5))}, {}, "batch of episodes"),
         ({"observations": np.ones((26, 20)), "actions": np.ones((26, 20))}, {}, "batch of episodes"),
+        ({"terminated": np.arange(26) > 20}, {}, "stays set from row 21 .* 4 of the 5 episodes"),
         ({"next_obs": NEXT + 1}, {}, "may be shuffled"),
         ({}, {"actions": "acton"}, "did you mean actions"),
         ({}, {"delimiter": ";"}, "--delimiter does not apply"),

@@ -1,5 +1,6 @@
 """Parquet and Arrow files, and Arrow tables, with a row for each step or for each episode."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ import numpy as np
 import pyarrow
 
 from peerpl.demos.importers.arrow import to_array
-from peerpl.demos.importers.blocks import Block, cells_of, check_width
+from peerpl.demos.importers.blocks import Block, cells_of, check_width, repeated
 from peerpl.demos.importers.columns import BLOCK_VALUES, Column
-from peerpl.demos.importers.json_table import tables_in
+from peerpl.demos.importers.records import episode_blocks, episodes_in
 from peerpl.demos.importers.source import Context
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
@@ -32,7 +33,9 @@ class _Column:
         values = self.values.dictionary_decode() if hasattr(self.values, "dictionary_decode") else self.values
         if isinstance(values, pyarrow.FixedShapeTensorArray) and not values.null_count:
             return np.asarray(values.to_numpy_ndarray())
-        with suppress(PeerPLError):  # gaps and lists of differing lengths are cells, whose faults name their row
+        with suppress(
+            PeerPLError
+        ):  # gaps and lists of differing lengths are cells, whose faults name their row
             return to_array(values, "")
         if pyarrow.types.is_floating(values.type):
             return np.asarray(values.to_numpy(zero_copy_only=False))
@@ -59,24 +62,24 @@ def _leaves(name: str, values: Any) -> Iterator[tuple[str, Column]]:
 
 
 def read_batches(batches: Iterable[Any], name: str, context: Context) -> Iterator[Block]:
-    first, has_episodes = 0, None
-    for batch in filter(len, batches):
-        check_width(len(names := batch.schema.names))
-        if has_episodes is None:
-            nested = any(pyarrow.types.is_nested(kind) for kind in batch.schema.types)
-            has_episodes = nested and bool(next(tables_in(batch.slice(0, 1).to_pylist()[0], context), None))
-        if has_episodes:
-            for row in range(len(batch)):
-                for columns in tables_in(batch.slice(row, 1).to_pylist()[0], context):
-                    yield Block(format=name, columns=columns, group=f"row {first + row}", wording="step {}")
-        else:
-            yield Block(
-                format=name,
-                columns=dict(leaf for pair in zip(names, batch.columns, strict=True) for leaf in _leaves(*pair)),
-                continues=first > 0,
-                numbers=np.arange(first, first + len(batch)),
-                twice=frozenset(name for name in names if len(batch.schema.get_all_field_indices(name)) > 1),
-            )
+    head = list(itertools.islice(rest := filter(len, batches), 1))
+    if not head:
+        return
+    check_width(len(names := head[0].schema.names))
+    whole, first = itertools.chain(head, rest), 0
+    is_nested = any(map(pyarrow.types.is_nested, head[0].schema.types))
+    if is_nested and any(episodes_in(head[0].slice(0, 1).to_pylist()[0], context)):
+        records = (batch.slice(row, 1).to_pylist()[0] for batch in whole for row in range(len(batch)))
+        yield from episode_blocks(enumerate(records), name, "row", context)
+        return
+    for batch in whole:
+        yield Block(
+            format=name,
+            columns=dict(leaf for pair in zip(names, batch.columns, strict=True) for leaf in _leaves(*pair)),
+            continues=first > 0,
+            numbers=np.arange(first, first + len(batch)),
+            twice=frozenset() if first else repeated(names),
+        )
         first += len(batch)
 
 
@@ -86,7 +89,9 @@ def read_parquet(path: Path, context: Context) -> Iterator[Block]:
     with path.open("rb") as stream:
         stream.seek(-4, 2)
         if stream.read() != b"PAR1":
-            raise PeerPLError("it is a Parquet file without its footer, as an interrupted recording leaves it")
+            raise PeerPLError(
+                "it is a Parquet file without its footer, as an interrupted recording leaves it"
+            )
         with ParquetFile(stream, buffer_size=2**20, pre_buffer=False) as file:
             if not (about := file.metadata).num_rows:
                 return

@@ -1,4 +1,4 @@
-"""Whether arrays have a row for each step, or are shaped (episodes, steps, ...) or (steps, environments, ...)."""
+"""Whether arrays have a row for each step, or are shaped (episodes, steps, ...) or (steps, envs, ...)."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,10 @@ _SAMPLE_VALUES = 2**20
 
 def _has_two_axes(columns: Mapping[str, Any], size: int, context: Context) -> bool:
     seen, actions = columns["observations"].shape, columns["actions"].shape
-    if min(len(seen), len(actions)) < 2 or sorted((seen[0] - actions[0], seen[1] - actions[1])) not in ([0, 0], [0, 1]):
+    if min(len(seen), len(actions)) < 2 or sorted((seen[0] - actions[0], seen[1] - actions[1])) not in (
+        [0, 0],
+        [0, 1],
+    ):
         return False
     scalars = [column.shape for role, column in columns.items() if ROLES[role].kind != "vector"]
     if actions[1] == 1:  # a vector environment of one
@@ -28,9 +31,9 @@ def _has_two_axes(columns: Mapping[str, Any], size: int, context: Context) -> bo
     if context.observation_size in (size, size // seen[1]):
         return context.observation_size != size
     is_image = columns["observations"].dtype.kind in "iu" and len(seen) < 5 and is_image_sized(seen[1:])
-    if is_image or (len(seen) == 2 and context.config.action_type != "auto"):
+    if is_image or ((len(seen) == 2 or scalars) and context.config.action_type != "auto"):
         return False
-    return bool(actions[1] >= _MANY or (len(seen) > 2 and not scalars))
+    return bool(actions[1] >= _MANY or len(seen) > 2)
 
 
 def _time_axis(columns: Mapping[str, Any], context: Context) -> int | None:
@@ -66,9 +69,11 @@ def layout_of(columns: Mapping[str, Any], size: int, has_lengths: bool, context:
     if not _has_two_axes(columns, size, context):
         return "steps"
     axis = 1 if has_lengths else _time_axis(columns, context)
+    if axis == 0 and "rewards" in columns and columns["rewards"].shape[:2] != actions[:2]:
+        return "steps"  # several agents, with one reward
     if axis is None:
         raise PeerPLError(
-            f"observations of {seen} and actions of {actions} look like a batch of episodes, but nothing shows "
-            "which axis is time; add --layout episodes-steps, --layout steps-envs or --layout steps"
+            f"observations of {seen} and actions of {actions} look like a batch of episodes, but nothing "
+            "shows which axis is time; add --layout episodes-steps, --layout steps-envs or --layout steps"
         )
     return ("steps-envs", "episodes-steps")[axis]

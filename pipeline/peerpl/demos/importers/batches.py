@@ -46,7 +46,12 @@ class Batch:
     def matrices(self) -> dict[str, Array]:
         """The observations, the actions and any rewards, each with a column for every coordinate."""
         found = {"observations": side_by_side(list(self.observations.values())), "actions": self.actions}
-        return {what: as_matrix(values) for what, values in (found if self.rewards is None else {**found, "rewards": self.rewards}).items()}
+        return {
+            what: as_matrix(values)
+            for what, values in (
+                found if self.rewards is None else {**found, "rewards": self.rewards}
+            ).items()
+        }
 
     def locate(self, what: str, rows: Array) -> tuple[Array, Array]:
         """The episode and the step of each of these rows of the observations, the actions or the rewards."""
@@ -56,7 +61,7 @@ class Batch:
 
     def place(self, what: str, row: int) -> str:
         (episode,), (step,) = self.locate(what, np.array([row]))
-        return self.episodes[episode].place(int(step))
+        return self.episodes[int(episode)].place(int(step))
 
     def column(self, what: str, at: int, source: Source) -> str:
         """A coordinate, by its name if it has one."""
@@ -66,7 +71,7 @@ class Batch:
             if key and at < values[0].size:
                 return f"its observations, at entry {at} of '{key}'"
             at -= values[0].size if key else 0
-        return f"its {what}" + f", at entry {at}" * (self.matrices[what].shape[1] > 1)
+        return f"its {what}, at entry {at}" if self.matrices[what].shape[1] > 1 else f"its {what}"
 
 
 def _checked(episode: RawEpisode) -> RawEpisode:
@@ -81,7 +86,9 @@ def _checked(episode: RawEpisode) -> RawEpisode:
             f"the episode from {episode.place(0)} has {steps:,} actions and rewards of {rewards.shape}"
         )
     if len(parts) == 1 and "" not in parts and is_image_sized((only := next(iter(parts.values()))).shape[1:]):
-        return replace(episode, observations=only)  # a lone image is no dictionary, whatever key it came under
+        return replace(
+            episode, observations=only
+        )  # a lone image is no dictionary, whatever key it came under
     return episode
 
 
@@ -168,10 +175,15 @@ class _Missing:
         faults: dict[int, set[int]] = {}
         unseen: set[tuple[int, int]] = set()
         for what, values in batch.matrices.items():
-            if values.dtype.kind != "f" or max(float(values.max(initial=0)), -float(values.min(initial=0))) <= _FLOAT32_MAX:
+            if (
+                values.dtype.kind != "f"
+                or max(float(values.max(initial=0)), -float(values.min(initial=0))) <= _FLOAT32_MAX
+            ):
                 continue
             rows = np.flatnonzero(~(np.abs(values) <= np.float64(_FLOAT32_MAX)).all(axis=1))
-            for row, episode, step in zip(rows, *(own.tolist() for own in batch.locate(what, rows)), strict=True):
+            for row, episode, step in zip(
+                rows, *(own.tolist() for own in batch.locate(what, rows)), strict=True
+            ):
                 faults.setdefault(episode, set())
                 if what == "observations":
                     unseen.add((episode, step))
@@ -199,10 +211,12 @@ class _Missing:
         if (asked := self._context.config.drop_missing) is None and self._first:
             raise PeerPLError(
                 f"{self._first} ({counted(self._rows, 'such row')} in all). --drop-missing rows leaves them "
-                f"out, and --drop-missing episodes the {counted(self._episodes, 'episode')} they are in{self._remedy}"
+                f"out, and --drop-missing episodes their {counted(self._episodes, 'episode')}{self._remedy}"
             )
         if asked:
-            self._context.left_out[f"{asked} with a missing value"] = self._rows if asked == "rows" else self._episodes
+            self._context.left_out[f"{asked} with a missing value"] = (
+                self._rows if asked == "rows" else self._episodes
+            )
 
 
 def usable_batches(source: Source, context: Context) -> Iterator[Batch]:

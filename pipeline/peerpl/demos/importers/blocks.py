@@ -1,5 +1,6 @@
 """What the reader of a table gives: blocks of rows, in columns under the names that the file has for them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ class Block:
         wording: names a row by that number.
         delimiter: what separated the cells, in a CSV file.
         twice: names that more than one column had.
+        has_axes: whether its columns are arrays, whose second axis may count steps or environments.
         lasting: whether it is the whole source, and stays readable until the import ends.
     """
 
@@ -37,12 +39,17 @@ class Block:
     wording: str = "row {} (counting from 0)"
     delimiter: str | None = None
     twice: frozenset[str] = frozenset()
+    has_axes: bool = False
     lasting: bool = False
 
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise PeerPLError(f"it has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def repeated(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for name, count in Counter(names).items() if count > 1)
 
 
 def cells_of(values: Sequence[Any]) -> Array:
@@ -61,7 +68,8 @@ def flat_items(record: Mapping[Any, Any], path: str = "") -> Iterable[tuple[str,
 
 def columns_of(records: Sequence[Mapping[str, Any]], known: Iterable[str] = ()) -> dict[str, Array]:
     """Columns of cells from a record for each row. A key that a record lacks is blank there."""
-    rows = [dict(flat_items(record)) for record in records]
+    is_flat = not any(type(value) is dict for record in records for value in record.values())
+    rows = records if is_flat else [dict(flat_items(record)) for record in records]
     names = dict.fromkeys(known) | {name: None for row in rows for name in row}
     check_width(len(names))
     return {name: cells_of([row.get(name) for row in rows]) for name in names}

@@ -45,7 +45,9 @@ class Splitter:
         self.outer = np.union1d(table.edges, table.filled)
         self.ended = table.ended()
         self.flags = self.ended + 1
-        if not self.config.shift:  # a row without an action closes its episode, after a flag on the row before
+        if (
+            not self.config.shift
+        ):  # a row without an action closes its episode, after a flag on the row before
             is_closed = np.isin(self.flags, table.blank) & ~np.isin(self.flags, self.outer)
             self.flags = np.unique(self.flags + is_closed)
 
@@ -53,9 +55,17 @@ class Splitter:
         table, columns = self.table, self.table.columns
         if table.extra.any():
             return
-        rows = slice(0, min(int(table.filled[0]), max(8, 2**16 // as_matrix(columns["observations"][:1]).size)))
-        now, after = (as_matrix(np.asarray(columns[role][rows])) for role in ("observations", "next_observations"))
-        if len(now) > 2 and (now == after).all(axis=1).mean() > 0.9 and (now[1:] != now[:-1]).any(axis=1).mean() > 0.5:
+        rows = slice(
+            0, min(int(table.filled[0]), max(8, 2**16 // as_matrix(columns["observations"][:1]).size))
+        )
+        now, after = (
+            as_matrix(np.asarray(columns[role][rows])) for role in ("observations", "next_observations")
+        )
+        if (
+            len(now) > 2
+            and (now == after).all(axis=1).mean() > 0.9
+            and (now[1:] != now[:-1]).any(axis=1).mean() > 0.5
+        ):
             raise PeerPLError(
                 f"the next observation repeats the current one, from {table.place(0)} on; add "
                 "--next-observations none, and --shift as well if both are from after the action"
@@ -80,7 +90,9 @@ class Splitter:
         for role, rule in (("episode_id", "id-runs"), ("episode_start", "starts")):
             if role in has:
                 return rule
-        if falls.size:  # a counter that never falls numbers the rows of the whole table, or of its only episode
+        if (
+            falls.size
+        ):  # a counter that never falls numbers the rows of the whole table, or of its only episode
             return "step"
         if "next_observations" in has and not self.config.shift and not table.extra.any():
             unflagged = np.setdiff1d(self._breaks(), self.flags)
@@ -95,19 +107,23 @@ class Splitter:
         return "flags" if self.flags.size or table.blank.size else "pieces" if table.pieces[1:] else "none"
 
     def _blank_cuts(self) -> Array:
-        """A row without an action opens or closes an episode, where the flags or all the others bear that out."""
+        """A row without an action opens or closes an episode, if the flags or the other such rows agree."""
         table, shift = self.table, self.config.shift
         cuts, edges = table.blank + (not shift), table.edges[:-1] if shift else table.filled
         stray = np.setdiff1d(cuts, np.union1d(self.flags, self.outer))
-        if not stray.size or self.config.episodes_by != "auto" or (not self.flags.size and np.isin(edges, cuts).all()):
+        if (
+            not stray.size
+            or self.config.episodes_by != "auto"
+            or (not self.flags.size and np.isin(edges, cuts).all())
+        ):
             return np.asarray(cuts)
         if self.config.drop_missing:
             return NO_ROWS
         raise PeerPLError(
             f"{table.place(stray[0] - (not shift))} has no action, and "
             f"{'no end flag is set there' if self.flags.size else 'the file has no end flags'} "
-            f"({counted(len(stray), 'action')} blank in all). Fill them in, leave them out with --drop-missing "
-            "rows, or add --episodes-by flags if such a row is where an episode was cut off"
+            f"({counted(len(stray), 'action')} blank in all). Fill them in, leave them out with "
+            "--drop-missing rows, or add --episodes-by flags if such a row is where an episode was cut off"
         )
 
     def _cuts(self, rule: str) -> Array:
@@ -118,7 +134,9 @@ class Splitter:
         if rule.startswith("id"):
             return table.changes("episode_id", np.not_equal)
         if rule == "step":
-            return np.setdiff1d(table.changes("step", np.greater_equal), NO_ROWS if self.config.shift else table.blank)
+            return np.setdiff1d(
+                table.changes("step", np.greater_equal), NO_ROWS if self.config.shift else table.blank
+            )
         if rule == "listed" and table.listed is not None:
             return table.listed
         return table.flagged("episode_start") if rule == "starts" else NO_ROWS
@@ -129,33 +147,43 @@ class Splitter:
         if not inside.size:
             return inside
         stops = edges[np.searchsorted(edges, inside)]
-        later = np.searchsorted(self.flags, stops, side="right") - np.searchsorted(self.flags, inside, side="right")
+        later = np.searchsorted(self.flags, stops, side="right") - np.searchsorted(
+            self.flags, inside, side="right"
+        )
         stays = later >= stops - inside - np.isin(stops - 1, table.blank)
         if rule == "listed" or (stays.all() and (rule != "id-runs" or (stops - inside > 1).any())):
             self.context.decide(f"end flags before an episode's last row: {len(inside):,}, not cut at")
             return NO_ROWS
-        if np.isin(inside - 1, edges).all() and 2 * len(inside) >= len(edges) - 2 and not np.isin(stops, self.flags).any():
+        if (
+            np.isin(inside - 1, edges).all()
+            and 2 * len(inside) >= len(edges) - 2
+            and not np.isin(stops, self.flags).any()
+        ):
             raise PeerPLError(
                 f"the end flag at {table.place(inside[0] - 1)} and the others are on the first rows of "
                 f"episodes, {REVERSED}, or name that column with --episode-start if it marks starts"
             )
         if rule in ("starts", "step"):
             raise PeerPLError(
-                f"{table.place(inside[~stays][0] - 1)} has an end flag, but by its {_NEEDS[rule].replace('_', ' ')} "
-                f"the episode goes on; choose --episodes-by flags or --episodes-by {rule}"
+                f"{table.place(inside[~stays][0] - 1)} has an end flag, but the {flag(_NEEDS[rule])} column "
+                f"goes on; choose --episodes-by flags or --episodes-by {rule}"
             )
         self.context.decide(f"episodes: also cut after {counted(len(inside), 'end flag')}")
         return inside
 
     def _check_single_steps(self, edges: Array) -> None:
-        single = edges[:-1][(np.diff(edges) == 1) & np.isin(edges[1:], self.flags) & np.isin(edges[:-1], self.flags)]
+        single = edges[:-1][
+            (np.diff(edges) == 1) & np.isin(edges[1:], self.flags) & np.isin(edges[:-1], self.flags)
+        ]
         if len(single) > 2 and len(edges) - 1 < 3 * len(single) and len(self.flags) < 0.99 * self.table.rows:
             head = np.nan_to_num(values_at(self.table.columns["observations"], single[:16]))
-            if (head != np.rint(head)).any():  # as they are not in a card game, where many episodes are that short
+            if (
+                head != np.rint(head)
+            ).any():  # as they are not in a card game, where many episodes are that short
                 raise PeerPLError(
-                    f"the end flag stays set from {self.table.place(single[0] - 1)} on, so {len(single):,} of "
-                    f"the {len(edges) - 1:,} episodes would have one step. If it marks success, leave it out, "
-                    "as with --terminated none or --done none; if they have, add --episodes-by flags"
+                    f"the end flag stays set from {self.table.place(single[0] - 1)} on, so {len(single):,} "
+                    f"of the {len(edges) - 1:,} episodes would have one step. If it marks success, leave it "
+                    "out, as with --terminated none or --done none; if they have, add --episodes-by flags"
                 )
 
     def _time_limit_cuts(self, edges: Array, rule: str) -> Array:
@@ -163,7 +191,9 @@ class Splitter:
         table, limit, has = self.table, self.context.step_limit, self.table.columns
         if not limit or table.cut_only_at or rule == "listed" or (table.extra > 1).any():
             return NO_ROWS
-        long = np.flatnonzero((np.diff(edges) > limit + 1) & ~np.isin(edges[:-1], np.setdiff1d(table.filled, table.edges)))
+        long = np.flatnonzero(
+            (np.diff(edges) > limit + 1) & ~np.isin(edges[:-1], np.setdiff1d(table.filled, table.edges))
+        )
         if not long.size:
             return NO_ROWS
         cuts = np.concatenate([np.arange(edges[at] + limit, edges[at + 1], limit) for at in long])
@@ -175,7 +205,7 @@ class Splitter:
             return cuts
         if rule == "none" and "rewards" in has:
             raise PeerPLError(
-                f"nothing marks its episodes, and its {table.rows:,} rows are past the step limit of {limit:,}. "
+                f"nothing marks its episodes, and it is longer than the step limit of {limit:,}. "
                 "Name the end flag with --done, give --episode-length, or add --episodes-by none"
             )
         return NO_ROWS
@@ -190,7 +220,9 @@ class Splitter:
         rows, ids = table.edges[at], has["episode_id"]
         goes_on = (values_at(ids, rows - 1) == values_at(ids, rows)) & ~np.isin(rows - 1, table.blank)
         if "step" in has:
-            return np.asarray(rows[goes_on & (values_at(has["step"], rows) == values_at(has["step"], rows - 1) + 1)])
+            return np.asarray(
+                rows[goes_on & (values_at(has["step"], rows) == values_at(has["step"], rows - 1) + 1)]
+            )
         # Files that each hold one episode often give them all the same id, and an export may repeat the last.
         goes_on &= values_at(ids, table.edges[at - 1]) != values_at(ids, rows)
         starts, seen = np.append(0, table.changes("episode_id", np.not_equal)), has["observations"]
@@ -202,7 +234,7 @@ class Splitter:
         return np.array([row for row in rows[goes_on] if is_new(row)], np.int64)
 
     def edges(self) -> tuple[Array, Array]:
-        """The first row of each episode or stretch of padding, and the end. Also the cuts at the step limit."""
+        """Where episodes and stretches of padding begin and end, and which of those are step limits."""
         table, config, asked = self.table, self.config, self.config.episodes_by
         if asked in _NEEDS and _NEEDS[asked] not in table.columns:
             raise PeerPLError(f"--episodes-by {asked} needs a column; name it with {flag(_NEEDS[asked])}")
@@ -213,7 +245,9 @@ class Splitter:
                 raise PeerPLError("give --episode-length or --episodes-by, not both")
             self.context.decide(f"episodes: every {config.episode_length:,} rows")
             ranges = zip(table.edges, table.filled, strict=False)
-            return np.union1d(self.outer, np.concatenate([np.arange(*pair, config.episode_length) for pair in ranges])), NO_ROWS
+            return np.union1d(
+                self.outer, np.concatenate([np.arange(*pair, config.episode_length) for pair in ranges])
+            ), NO_ROWS
         rule = self._choose_rule() if asked == "auto" else asked
         if asked == "auto" and rule == "flags" and table.pieces[1:] and self._flags_stay():
             rule = "pieces"
@@ -231,4 +265,6 @@ class Splitter:
     def _flags_stay(self) -> bool:
         """Whether each piece is an episode whose flag stays set once the task is done."""
         inside = np.setdiff1d(self.flags, self.outer)
-        return bool(inside.size and np.isin(inside + 1, self.flags).all() and len(self.flags) < self.table.rows)
+        return bool(
+            inside.size and np.isin(inside + 1, self.flags).all() and len(self.flags) < self.table.rows
+        )

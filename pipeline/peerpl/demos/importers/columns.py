@@ -82,7 +82,8 @@ class Flattened:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.column.dtype)
+        dtype: np.dtype[Any] = self.column.dtype
+        return dtype
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.shape[0])
@@ -90,7 +91,9 @@ class Flattened:
         if first == last:
             return np.asarray(self.column[first, head:tail])
         whole = np.asarray(self.column[first + 1 : last]).reshape(-1, *self.shape[1:])
-        return np.concatenate([self.column[first, head:], whole, *([self.column[last, :tail]] if tail else [])])
+        return np.concatenate(
+            [self.column[first, head:], whole, *([self.column[last, :tail]] if tail else [])]
+        )
 
 
 def side_by_side(parts: Sequence[Array]) -> Array:

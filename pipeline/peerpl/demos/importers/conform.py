@@ -11,9 +11,9 @@ from peerpl.demos.importers.batches import Batch
 from peerpl.demos.importers.columns import side_by_side
 from peerpl.demos.importers.source import Context
 from peerpl.demos.importers.survey import is_one_hot
+from peerpl.envs.names import MAX_NAME_LENGTH
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, Space
 from peerpl.envs.spec import EnvSpec
-from peerpl.envs.names import MAX_NAME_LENGTH
 from peerpl.errors import PeerPLError, printable
 
 

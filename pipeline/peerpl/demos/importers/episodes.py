@@ -1,7 +1,7 @@
 """The episodes of a table: their rows, their final observations, their endings and their names."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from peerpl.demos.episode import Ending
 from peerpl.demos.importers.boundaries import SHIFT, Splitter
 from peerpl.demos.importers.columns import NO_ROWS, as_matrix, values_at
 from peerpl.demos.importers.motion import JUMP, Motion
-from peerpl.demos.importers.source import Context, RawEpisode
+from peerpl.demos.importers.source import Context, Observations, RawEpisode
 from peerpl.demos.importers.table import Table
 from peerpl.demos.layout import MAX_EPISODES
 from peerpl.envs.spaces import Array
@@ -23,10 +23,11 @@ _SAMPLE = 100
 class Episodes:
     """Episode i has its steps in the rows from `starts[i]` to `stops[i]`.
 
-    If it is `closed`, the row at its stop holds its final observation.
+    If it is `closed`, the row at its stop holds its final observation. `split` makes dictionaries.
     """
 
-    def __init__(self, table: Table, context: Context) -> None:
+    def __init__(self, table: Table, split: Callable[[Array], Observations], context: Context) -> None:
+        self._split = split
         self._table, self._context, self._shift = table, context, context.config.shift
         self._refuse_blank_starts(table.edges[:-1], least=1.0)
         edges, limited = Splitter(table, context).edges()
@@ -85,8 +86,8 @@ class Episodes:
             return True
         if len(rows) >= 4:
             raise PeerPLError(
-                f"the observation jumps a row after each end flag, as it does after {table.place(rows[0])}. If "
-                "such a row is a vector environment's reset, add --autoreset; if it is a step, --no-autoreset"
+                f"the observation jumps a row after each end flag, as it does after {table.place(rows[0])}. "
+                "If such a row is a vector environment's reset, add --autoreset; if not, --no-autoreset"
             )
         return False
 
@@ -95,10 +96,14 @@ class Episodes:
         table, asked = self._table, self._context.config.autoreset
         if table.cut_only_at or self._shift or (table.extra > 1).any():
             if asked:
-                raise PeerPLError("--autoreset needs a row for each call of step, with the observation before it")
+                raise PeerPLError(
+                    "--autoreset needs a row for each call of step, with the observation before it"
+                )
             return
         after = 1 + np.flatnonzero(
-            np.isin(self.starts[1:] - 1, table.ended()) & ~self.closed[:-1] & ~np.isin(self.starts[1:], table.edges)
+            np.isin(self.starts[1:] - 1, table.ended())
+            & ~self.closed[:-1]
+            & ~np.isin(self.starts[1:], table.edges)
         )
         long = self.starts[after][self.stops[after] - self.starts[after] > 1]
         if asked or (asked is None and long.size and self._are_resets(long)):
@@ -108,9 +113,17 @@ class Episodes:
         elif self._uses_next and long.size:
             # Older vector environments give the next episode's first observation in place of the final one.
             rows, columns = long[:_SAMPLE], table.columns
-            finals, firsts = values_at(columns["next_observations"], rows - 1), values_at(columns["observations"], rows)
-            if np.array_equal(as_matrix(finals), as_matrix(firsts)) and np.median(Motion(table).into(rows)) > JUMP:
-                self._context.decide("final observations: none, as those in the file are from after the reset")
+            finals, firsts = (
+                values_at(columns["next_observations"], rows - 1),
+                values_at(columns["observations"], rows),
+            )
+            if (
+                np.array_equal(as_matrix(finals), as_matrix(firsts))
+                and np.median(Motion(table).into(rows)) > JUMP
+            ):
+                self._context.decide(
+                    "final observations: none, as those in the file are from after the reset"
+                )
                 self._uses_next = False
 
     def _check_order(self) -> None:
@@ -124,7 +137,7 @@ class Episodes:
             )
 
     def _names(self) -> tuple[list[str | None], list[str]]:
-        """An episode's id, its file's name or both, and a number where that leaves it unclear. And its label."""
+        """The names and the labels. A name is the id, the file's or both, and a number if that is shared."""
         table = self._table
         names = [table.pieces[piece].name for piece in table.piece_of(self.stops - 1).tolist()]
         totals = Counter(names)
@@ -132,7 +145,7 @@ class Episodes:
         ids = [name.rpartition("/")[2] if totals[name] == 1 else "" for name in names]
         if "episode_id" in table.columns:
             codes = values_at(table.columns["episode_id"], self.stops - 1).tolist()
-            ids = [table.episode_ids[code] for code in codes]
+            ids = [table.labels["episode_id"][code] for code in codes]
             is_shared = len(set(zip(names, ids, strict=True))) > len(set(ids))
             names = [f"{name}/{own}" for name, own in zip(names, ids, strict=True)] if is_shared else ids
         totals, so_far = Counter(names), Counter[str]()
@@ -149,8 +162,8 @@ class Episodes:
         if (odd := np.flatnonzero((extra != 0) & (extra != 1) & (extra != counts))).size:
             at, rows = odd[0], np.diff(table.edges)[odd[0]]
             raise PeerPLError(
-                f"{table.pieces[at].name or 'it'} has {rows + extra[at]:,} observations for {rows:,} actions in "
-                f"{counts[at]:,} episodes. There should be as many, or one more for each episode"
+                f"{table.pieces[at].name or 'it'} has {rows + extra[at]:,} observations for {rows:,} actions "
+                f"in {counts[at]:,} episodes. There should be as many, or one more for each episode"
             )
         earlier = np.arange(len(piece)) - np.searchsorted(piece, piece)
         each = extra[piece] > 1
@@ -160,15 +173,24 @@ class Episodes:
     def _without_cut_copies(self) -> Array:
         """An export may begin or end within an episode that another export holds whole."""
         table, kept = self._table, np.ones(len(self.starts), bool)
-        if "episode_id" not in table.columns or not table.pieces[1:] or self._context.config.keep_repeats or table.extra.any():
+        if (
+            "episode_id" not in table.columns
+            or not table.pieces[1:]
+            or self._context.config.keep_repeats
+            or table.extra.any()
+        ):
             return kept
         ids, lengths = values_at(table.columns["episode_id"], self.stops - 1), self.stops - self.starts
         order = np.lexsort((lengths, ids))
         longest = order[np.searchsorted(ids[order], ids, side="right") - 1]
         at_edge = np.isin(self.starts, table.edges) ^ np.isin(self.stops + self.closed, table.edges)
         for at in np.flatnonzero(at_edge & (lengths < lengths[longest])):
-            own, whole = (table.columns["observations"][self.starts[i] : self.stops[i]] for i in (at, longest[at]))
-            is_part = np.array_equal(own, whole[: len(own)]) or np.array_equal(own, whole[len(whole) - len(own) :])
+            own, whole = (
+                table.columns["observations"][self.starts[i] : self.stops[i]] for i in (at, longest[at])
+            )
+            is_part = np.array_equal(own, whole[: len(own)]) or np.array_equal(
+                own, whole[len(whole) - len(own) :]
+            )
             if is_part and (own != np.rint(own)).any():
                 kept[at] = False
                 self._context.left_out["parts of episodes that another export holds whole"] += 1
@@ -182,7 +204,17 @@ class Episodes:
         seen, actions, rewards = columns["observations"], columns["actions"], columns.get("rewards")
         pieces = table.piece_of(self.stops - 1)
         files = Counter(table.pieces[piece].file for piece in pieces.tolist())
-        arrays = (self.starts, self.stops, self._seen_starts, self._finals, self.closed, self._adds_reward, self.endings, pieces, self._kept)
+        arrays = (
+            self.starts,
+            self.stops,
+            self._seen_starts,
+            self._finals,
+            self.closed,
+            self._adds_reward,
+            self.endings,
+            pieces,
+            self._kept,
+        )
         for name, label, facts in zip(self.names, self.labels, np.column_stack(arrays), strict=True):
             start, stop, first, final, closed, adds, ending, piece, kept = facts.tolist()
             if not kept:
@@ -196,13 +228,15 @@ class Episodes:
                 earned = self._with_closing_reward(earned)
             file = table.pieces[piece].file
             yield RawEpisode(
-                observations=observations,
+                observations=self._split(observations),
                 actions=actions[start:stop],
                 rewards=earned,
                 ending=_ENDINGS[ending],
                 name=name,
                 label=label,
-                origin=file if files[file] > 1 else file.rpartition("/")[0],  # a folder of episodes is one export
+                origin=file
+                if files[file] > 1
+                else file.rpartition("/")[0],  # a folder of episodes is one export
                 place=partial(self._place, start, stop - 1 + closed),
             )
 

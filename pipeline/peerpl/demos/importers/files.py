@@ -11,7 +11,19 @@ from peerpl.demos.layout import MAX_EPISODES
 from peerpl.errors import PeerPLError, printable
 from peerpl.runtime.inputs import check_input
 
-_LOGS = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather", ".npz", ".npy", ".h5", ".hdf5"}
+_LOGS = {
+    ".csv",
+    ".tsv",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".arrow",
+    ".feather",
+    ".npz",
+    ".npy",
+    ".h5",
+    ".hdf5",
+}
 _MAYBE_LOGS = {".json", ".txt", ".dat", ".log"}  # more often notes and settings, beside any of those
 _DATASET_MARKS = ("state.json", "metadata.json", "main_data.hdf5", "data")
 
@@ -43,7 +55,9 @@ def is_dataset(folder: Path) -> bool:
 
 def _below(folder: Path) -> Iterator[Path]:
     """Its files and datasets, in order. Hidden ones and links to folders are passed over."""
-    entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))}
+    entries = {
+        entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))
+    }
     for name in in_order(entries):
         if entries[name].is_file():
             yield folder / name
@@ -76,7 +90,11 @@ def logs_in(paths: Sequence[Path], context: Context) -> list[Path]:
 
 def files_of(logs: Sequence[Path]) -> list[Path]:
     """With each dataset replaced by the files in it."""
-    return [file for log in logs for file in (sorted(filter(Path.is_file, log.rglob("*"))) if log.is_dir() else [log])]
+    return [
+        file
+        for log in logs
+        for file in (sorted(filter(Path.is_file, log.rglob("*"))) if log.is_dir() else [log])
+    ]
 
 
 def short_names(logs: Sequence[Path]) -> list[str]:

@@ -26,7 +26,7 @@ from peerpl.demos.importers.text import lines_of
 from peerpl.errors import PeerPLError
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
 from peerpl.runtime.inputs import check_input
-from peerpl.runtime.own_files import is_own
+from peerpl.runtime.own_files import DEMOS_FORMAT
 
 Found = Source | Iterable[Block]  # whole episodes, or a table
 
@@ -52,10 +52,10 @@ def _read_dataset(folder: Path, context: Context) -> Source:
 
 def _read_hdf5(path: Path, context: Context, held: ExitStack, lasting: bool) -> Found:
     file = held.enter_context(open_file(path))
-    if "format" in file.attrs and is_own(path, "demonstration file"):
+    if DEMOS_FORMAT in str(file.attrs.get("format")):
         raise PeerPLError("it is already a demonstration file of PeerPL's")
     readers = [(is_robomimic, read_robomimic), (is_d3rlpy, read_d3rlpy)]
-    if "episode_0" in file:
+    if "episode_0" in file or "episode_1" in file or path.stem == "main_data":
         from peerpl.demos.importers.minari import is_minari_hdf5, read_minari_hdf5
 
         readers.insert(0, (is_minari_hdf5, read_minari_hdf5))
@@ -77,7 +77,9 @@ def _read_text(path: Path, context: Context, held: ExitStack, csv: CsvReader) ->
     return read_json(whole, context) if is_json else csv.blocks(whole)
 
 
-def _read_file(path: Path, head: bytes, context: Context, held: ExitStack, lasting: bool, csv: CsvReader) -> Found:
+def _read_file(
+    path: Path, head: bytes, context: Context, held: ExitStack, lasting: bool, csv: CsvReader
+) -> Found:
     if head.startswith((b"PAR1", b"ARROW1")):
         from peerpl.demos.importers.arrow_table import read_arrow_file, read_parquet
 
@@ -94,7 +96,7 @@ def _read_file(path: Path, head: bytes, context: Context, held: ExitStack, lasti
 
 
 def _found_in(logs: Sequence[Path], context: Context) -> Iterator[tuple[str, Found]]:
-    """What each log holds, under its name if there are several. A file is closed when the next is asked for."""
+    """What each log holds, under its name if there are several. Each is closed before the next."""
     csv, lasting = CsvReader(context), len(logs) == 1
     arrays: dict[Path, tuple[str, dict[str, Path]]] = {}
     for log, name in zip(logs, [""] if lasting else short_names(logs), strict=True):
@@ -105,11 +107,16 @@ def _found_in(logs: Sequence[Path], context: Context) -> Iterator[tuple[str, Fou
             elif (head := _head(log)).startswith(_NPY):
                 arrays.setdefault(log.parent, (name.rpartition("/")[0], {}))[1][log.stem] = log
             else:
-                yield name, _read_file(log, head, context, context.resources if lasting else held, lasting, csv)
+                yield (
+                    name,
+                    _read_file(log, head, context, context.resources if lasting else held, lasting, csv),
+                )
     for name, paths in arrays.values():
         context.file = name
         if len(paths) == 1:
-            raise PeerPLError("it is one NumPy array. Give a file for each key, or save them together with numpy.savez")
+            raise PeerPLError(
+                "it is one NumPy array. Give a file for each key, or save them together with numpy.savez"
+            )
         yield name, read_npy_files(paths, context, lasting=len(paths) == len(logs))
     context.file = ""
 

@@ -8,7 +8,9 @@ from peerpl.demos.importers.survey import Survey
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
-_SENTINELS = np.array([sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)] + [-32768, 32767, 65535], float)
+_SENTINELS = np.array(
+    [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1)] + [-32768, 32767, 65535], float
+)
 _SENTINELS = np.append(_SENTINELS[_SENTINELS != 99], [-999.9, -9999.9, -99.9, -999.25])
 _FENCE = 20  # times the spread of the middle 80%
 _WILD_GAP, _SENTINEL_GAP = 10, 2  # times the range of the other values
@@ -21,20 +23,29 @@ def _is_sentinel(values: Array) -> Array:
 
 
 class _Suspects:
-    """The columns whose extremes lie far from most of a sample, and what a pass over all rows finds in them."""
+    """The columns whose extremes lie far from most of a sample, and what a whole pass finds in them."""
 
     def __init__(self, what: str, survey: Survey) -> None:
         self.what, sample = what, np.concatenate(survey.samples[what].parts)
         sample = np.where(_is_sentinel(sample) & ~_is_sentinel(sample).all(axis=0), np.nan, sample)
         ordered, count = np.sort(sample, axis=0), (~np.isnan(sample)).sum(axis=0)
-        bottom, top = (np.take_along_axis(ordered, ((count - 1) * share).astype(int)[None], 0)[0] for share in (0.1, 0.9))
+        bottom, top = (
+            np.take_along_axis(ordered, ((count - 1) * share).astype(int)[None], 0)[0] for share in (0.1, 0.9)
+        )
         # A column that seldom moves, such as a contact force, has no spread to judge by.
         self._least_range = np.where(top > bottom, 0, 100 * np.maximum(1, np.abs(top)))
         reach = _FENCE * np.maximum(top - bottom, self._least_range)
         low, high = survey.limits(what)
-        odd = (low < bottom - reach) | (high > top + reach) | ((_is_sentinel(low) | _is_sentinel(high)) & (low < high))
+        odd = (
+            (low < bottom - reach)
+            | (high > top + reach)
+            | ((_is_sentinel(low) | _is_sentinel(high)) & (low < high))
+        )
         self.columns = np.flatnonzero(odd)
-        self._fences, self._least_range = np.array([bottom - reach, top + reach])[:, odd], self._least_range[odd]
+        self._fences, self._least_range = (
+            np.array([bottom - reach, top + reach])[:, odd],
+            self._least_range[odd],
+        )
         self._bulk = np.array([bottom, top])[:, odd]
         self.low, self.high = self._bulk.copy()
         self._nearest, self.counts = np.full(odd.sum(), np.inf), np.zeros(odd.sum(), int)
@@ -58,7 +69,11 @@ class _Suspects:
         found = []
         for at, (value, _) in sorted(self.firsts.items()):
             spread, is_sentinel = self.high[at] - self.low[at], bool(_is_sentinel(np.array(value)))
-            gap = _SENTINEL_GAP * max(spread, 1) if is_sentinel else _WILD_GAP * max(spread, self._least_range[at])
+            gap = (
+                _SENTINEL_GAP * max(spread, 1)
+                if is_sentinel
+                else _WILD_GAP * max(spread, self._least_range[at])
+            )
             if self._nearest[at] > gap and (is_sentinel or self.counts[at] <= max(1, rows // 20)):
                 found.append(at)
         return found
@@ -83,11 +98,17 @@ def name_glitches(source: Source, survey: Survey, context: Context) -> None:
                     f"{found}. Mend it, or blank it and add --drop-missing rows; "
                     "if it is an action like the others, add --action-type"
                 )
-            more = f", as do {counted(len(wild) - _MOST_WARNINGS, 'more column')}" if at in wild[_MOST_WARNINGS - 1 : -1][:1] else ""
+            more = (
+                f", as do {counted(len(wild) - _MOST_WARNINGS, 'more column')}"
+                if at in wild[_MOST_WARNINGS - 1 : -1][:1]
+                else ""
+            )
             context.warn(f"{found}{more}. It is kept, and training limits its effect")
         if wild:
             low[one.columns[wild]], high[one.columns[wild]] = one.low[wild], one.high[wild]
-            if not all(extent.whole for extent in survey.extents(one.what)) or context.config.action_type == "continuous" and one.what == "actions":
+            if not all(extent.whole for extent in survey.extents(one.what)) or (
+                context.config.action_type == "continuous" and one.what == "actions"
+            ):
                 survey.narrow(one.what, low, high)
 
 

@@ -1,4 +1,4 @@
-"""HDF5 files with a row for each step, in all or in each episode's group: D4RL, d3rlpy v1 and people's own."""
+"""HDF5 files with a row for each step, perhaps in a group for each episode: D4RL, d3rlpy v1 and others."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,7 +26,8 @@ class _Dataset:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._id.dtype)
+        dtype: np.dtype[Any] = self._id.dtype
+        return dtype
 
     @cached_property
     def _checked(self) -> h5py.Dataset:

@@ -18,19 +18,19 @@ from peerpl.config.base import explain
 from peerpl.config.importing import ImportConfig
 from peerpl.config.runtime import Runtime
 from peerpl.demos.episode import Episode
+from peerpl.demos.importers.batches import Batch, usable_batches
 from peerpl.demos.importers.conform import conform
 from peerpl.demos.importers.environment import choose_environment
-from peerpl.demos.importers.formats import open_sources
-from peerpl.demos.importers.batches import Batch, usable_batches
 from peerpl.demos.importers.files import expanded, files_of, logs_in
+from peerpl.demos.importers.formats import open_sources
 from peerpl.demos.importers.glitches import name_glitches
 from peerpl.demos.importers.inference import judge_whole_numbers
 from peerpl.demos.importers.lag import refuse_lag
-from peerpl.demos.importers.naming import with_names
-from peerpl.demos.importers.witness import check_step_limit
 from peerpl.demos.importers.memory import read_memory
+from peerpl.demos.importers.naming import with_names
 from peerpl.demos.importers.source import Context, Source, counted
 from peerpl.demos.importers.survey import Survey
+from peerpl.demos.importers.witness import check_step_limit
 from peerpl.demos.layout import LayoutError
 from peerpl.demos.writer import write_demos
 from peerpl.envs.registry import resolve
@@ -38,7 +38,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath
-from peerpl.runtime.inputs import check_input, sha256, watch
+from peerpl.runtime.inputs import sha256, watch
 from peerpl.runtime.outputs import check_distinct, claim, lies_in
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.scratch import scratch_in
@@ -73,7 +73,9 @@ def _reading(name: str, context: Context, check_unchanged: Callable[[], None]) -
     except MemoryError:
         raise failure("one of its episodes does not fit in memory") from None
     except _DAMAGE as error:
-        raise failure(f"it is damaged, or not laid out as its format is ({type(error).__name__}: {error})") from error
+        raise failure(
+            f"it is damaged, or not laid out as its format is ({type(error).__name__}: {error})"
+        ) from error
 
 
 def _context(config: ImportConfig, scratch: Path, resources: ExitStack) -> Context:
@@ -90,7 +92,7 @@ def _context(config: ImportConfig, scratch: Path, resources: ExitStack) -> Conte
     return context
 
 
-def _paths(source: object) -> list[Path]:
+def _paths(source: Any) -> list[Path]:
     """None of them, if the source is data."""
     given = source if isinstance(source, list | tuple) else [source]
     return [Path(one) for one in given] if all(isinstance(one, str | os.PathLike) for one in given) else []

@@ -30,7 +30,9 @@ def _are_states(openings: list[Opening]) -> bool:
     successors: dict[tuple[float, bytes], float] = {}
     repeats = []
     for one in openings:
-        for state, action, after in zip(one.observations[:, 0], one.actions, one.observations[1:, 0], strict=False):
+        for state, action, after in zip(
+            one.observations[:, 0], one.actions, one.observations[1:, 0], strict=False
+        ):
             if (key := (state, action.tobytes())) in successors:
                 repeats.append(successors[key] == after)
             successors[key] = after
@@ -42,12 +44,16 @@ def _are_amounts(extent: Extent, openings: list[Opening]) -> bool:
     low, high = (np.ravel(end).astype(float) for end in (extent.low, extent.high))
     if (high - np.minimum(low, 0)).max() < _FEW:
         return False
-    seen, actions = (np.concatenate([getattr(one, what) for one in openings]) for what in ("observations", "actions"))
+    seen, actions = (
+        np.concatenate([getattr(one, what) for one in openings]) for what in ("observations", "actions")
+    )
     if len(np.unique(actions)) <= _FEW // 4:  # such as the codes of keys
         return False
     if (low < -1).any() or (4 * low > high).any() or roughness(actions) < SMOOTH:
         return True
-    return 0 < 5 * seen.shape[1] < len(seen) and bool(unexplained(actions, seen).sum() < 0.5 * actions.var(axis=0).sum())
+    return 0 < 5 * seen.shape[1] < len(seen) and bool(
+        unexplained(actions, seen).sum() < 0.5 * actions.var(axis=0).sum()
+    )
 
 
 def judge_whole_numbers(survey: Survey, context: Context) -> None:
@@ -55,12 +61,16 @@ def judge_whole_numbers(survey: Survey, context: Context) -> None:
     asked, extent = context.config.observation_type, survey.observations.get("")
     is_lone = extent is not None and not extent.shape and extent.whole
     if asked == "discrete" and not (extent and is_lone and 0 <= extent.low <= extent.high < MAX_ACTIONS):
-        raise PeerPLError(f"--observation-type discrete needs one whole number from 0 to {MAX_ACTIONS - 1:,} in each row")
+        raise PeerPLError(
+            f"--observation-type discrete needs one whole number from 0 to {MAX_ACTIONS - 1:,} in each row"
+        )
     if extent and is_lone:
         is_amount = asked == "auto" and extent.high >= _FEW and not _are_states(survey.openings)
         extent.measures = asked == "continuous" or bool(is_amount)
     survey.actions.measures = (
-        survey.actions.whole and not context.config.action_names and _are_amounts(survey.actions, survey.openings)
+        survey.actions.whole
+        and not context.config.action_names
+        and _are_amounts(survey.actions, survey.openings)
     )
 
 
@@ -77,7 +87,12 @@ def observations_seen(survey: Survey) -> ObservationSpace:
             parts=tuple(Part(key=key, **_box_fields(one)) for key, one in survey.observations.items())
         )
     extent = survey.observations[""]
-    if not extent.shape and extent.whole and not extent.measures and 0 <= extent.low <= extent.high < MAX_ACTIONS:
+    if (
+        not extent.shape
+        and extent.whole
+        and not extent.measures
+        and 0 <= extent.low <= extent.high < MAX_ACTIONS
+    ):
         return DiscreteSpace(n=int(extent.high) + 1)
     return BoxSpace(**{**_box_fields(extent), "shape": extent.shape or (1,)})
 

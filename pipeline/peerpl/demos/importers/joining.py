@@ -31,9 +31,15 @@ def joined(sources: Sequence[Source]) -> Source:
     main = next((source for source in sources if source.env), sources[0])
     agreed = {}
     for name in _AGREED:
-        stated = [getattr(one, name) for one in sources if (one.env if name.startswith(("env", "wr")) else getattr(one, name) is not None)]
+        stated = [
+            getattr(one, name)
+            for one in sources
+            if (one.env if name.startswith(("env", "wr")) else getattr(one, name) is not None)
+        ]
         if other := [value for value in stated if value != stated[0]]:
-            raise PeerPLError(f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}")
+            raise PeerPLError(
+                f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}"
+            )
         agreed[name] = stated[0] if stated else getattr(main, name)
     return replace(
         main,
@@ -43,7 +49,10 @@ def joined(sources: Sequence[Source]) -> Source:
         settings=tuple({name for source in sources for name in source.settings}),
         files=[file for source in sources for file in source.files],
         unplayable=next((source.unplayable for source in sources if source.unplayable), None),
-        names=max((source.names for source in sources), key=lambda names: (len(names.choices), len(names.observations))),
+        names=max(
+            (source.names for source in sources),
+            key=lambda names: (len(names.choices), len(names.observations)),
+        ),
         may_repeat=True,
     )
 
@@ -61,7 +70,11 @@ def without_repeats(episodes: Iterable[RawEpisode], context: Context) -> Iterato
         parts = [np.asarray(part)[:steps] for part in (seen.values() if isinstance(seen, dict) else [seen])]
         digest = hashlib.blake2b(digest_size=16)
         for values in (*parts, episode.actions, *(() if episode.rewards is None else [episode.rewards])):
-            digest.update(values.tobytes() if values.itemsize == 1 and values.ndim > 2 or values.dtype.kind not in "fiub" else values.astype(float).tobytes())
+            digest.update(
+                values.tobytes()
+                if (values.itemsize == 1 and values.ndim > 2) or values.dtype.kind not in "fiub"
+                else values.astype(float).tobytes()
+            )
         content = digest.digest()
         digest.update(episode.label.encode(errors="replace"))
         is_repeat = bool(episode.label) and digest.digest() in named

@@ -56,11 +56,13 @@ def _episode_groups(keys: Sequence[str], open_key: Callable[[str], Column], cont
     for groups in _groupings(keys, open_key, context):
         whole = {name: own for name, own in groups.items() if usual("actions", list(own), config)}
         seeing = [name for name, own in whole.items() if usual("observations", list(own), config)]
-        if not seeing and not (len(whole) > 1 and all("/" in key for key in next(iter(whole.values())).values()) and context.env):
+        # Without the usual names for observations, only folders are taken for episodes.
+        in_folders = all(key.startswith(f"{name}/") for name, own in groups.items() for key in own.values())
+        if not seeing and not (len(whole) > 1 and in_folders):
             continue
         kinds = {re.sub(r"\d+", "#", name) for name in whole}
         if odd := [name for name in groups if name not in whole and re.sub(r"\d+", "#", name) in kinds]:
-            if not any("/" in key for key in groups[odd[0]].values()):
+            if not in_folders:
                 continue
             raise PeerPLError(f"its group {odd[0]} has no actions, as the others have")
         taken = {key for own in whole.values() for key in own.values()}
@@ -85,5 +87,6 @@ def keyed_blocks(
             format=name,
             columns={name: column for name, column in columns.items() if column.shape},
             group=group if len(groups) > 1 else "",
+            has_axes=True,
             lasting=lasting and len(groups) == 1,
         )

@@ -42,7 +42,9 @@ class Labels:
 
     def codes(self, cells: Array) -> Array:
         values = cells.ravel()
-        if values.dtype.kind == "O" and any(isinstance(cell, list | dict | np.ndarray) for cell in values[:1]):
+        if values.dtype.kind == "O" and any(
+            isinstance(cell, list | dict | np.ndarray) for cell in values[:1]
+        ):
             values = np.array([str(cell) for cell in values], object)
         # Labels come in runs, and only the first cell of each is looked up.
         firsts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))

@@ -38,10 +38,17 @@ def _opens_with_filler(openings: list[Opening], is_whole: bool) -> bool:
             return False
         chance *= (1 + sum((own[1:] == 0).sum() for own in rewards)) / (2 + len(later))
     # People wait before they move, and a task that always starts at rest is often met with no action.
-    waits = np.mean([(one.actions[1] == filler).all() and (one.rewards is None or not one.rewards[1]) for one in openings])
+    waits = np.mean(
+        [(one.actions[1] == filler).all() and (one.rewards is None or not one.rewards[1]) for one in openings]
+    )
     starts = {one.observations[0].tobytes() for one in openings}
     is_fixed = len(openings) > 1 and len(starts) == 1 and openings[0].observations.size > 0
-    return bool(chance ** len(openings) < _BY_CHANCE and waits < 0.5 and not (is_fixed and filler == 0) and len(openings) > 1)
+    return bool(
+        chance ** len(openings) < _BY_CHANCE
+        and waits < 0.5
+        and not (is_fixed and filler == 0)
+        and len(openings) > 1
+    )
 
 
 def _next_action_explains(openings: list[Opening], is_whole: bool) -> bool:
@@ -61,7 +68,9 @@ def _next_action_explains(openings: list[Opening], is_whole: bool) -> bool:
         return False
     both = unexplained(after, state, own, following)
     noise = 1e-10 * (after - now).var(axis=0) + 1e-30
-    by_next = both + noise < _EXPLAINED * np.minimum(unexplained(after, state, own), unexplained(after, following))
+    by_next = both + noise < _EXPLAINED * np.minimum(
+        unexplained(after, state, own), unexplained(after, following)
+    )
     by_own = both + noise < _EXPLAINED * unexplained(after, state, following)
     # A policy that follows its observation closely also makes the next action tell of the next observation.
     is_followed = unexplained(own, scaled).sum() < 0.1 * own.var(axis=0).sum()
@@ -77,7 +86,12 @@ def refuse_lag(survey: Survey, context: Context) -> None:
             f"each episode opens with the action {openings[0].actions[0, 0]:g} and no reward, as "
             f"{survey.openings[0].place} does, which looks like a filler. {_SETTLE}"
         )
-    if context.env and openings[0].observations.size and _next_action_explains(openings, survey.actions.whole):
+    if (
+        context.env
+        and openings[0].observations.size
+        and _next_action_explains(openings, survey.actions.whole)
+    ):
         raise PeerPLError(
-            f"the change from one observation to the next follows from the next row's action, not the row's own. {_SETTLE}"
+            "the change from one observation to the next follows from the next row's action, and not from "
+            f"the row's own. {_SETTLE}"
         )

@@ -1,17 +1,16 @@
 """Demonstrations that are already in Python: a table of arrays, or a sequence of episodes."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from peerpl.demos.importers.blocks import Block, cells_of, check_width, columns_of
+from peerpl.demos.importers.blocks import Block, cells_of, check_width, columns_of, repeated
 from peerpl.demos.importers.keyed import keyed_blocks
-from peerpl.demos.importers.tables import table_source
 from peerpl.demos.importers.roles import keys_of
 from peerpl.demos.importers.source import Context, RawEpisode, Source, ending_of, steps_of
+from peerpl.demos.importers.tables import table_source
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
@@ -75,8 +74,8 @@ def _blocks(data: Any, context: Context) -> Iterator[Block] | None:
         columns = {name: _column(values) for name, (_, values) in zip(names, data.items(), strict=True)}
         if nested := [name for name, own in columns.items() if len(own) and isinstance(own[0], Mapping)]:
             columns |= columns_of([{name: columns[name][row] for name in nested} for row in range(len(data))])
-        twice = frozenset(name for name, count in Counter(names).items() if count > 1)
-        return iter([Block(format="DataFrame", columns={n: c for n, c in columns.items() if n not in nested}, twice=twice)])
+        columns = {name: column for name, column in columns.items() if name not in nested}
+        return iter([Block(format="DataFrame", columns=columns, twice=repeated(names))])
     if hasattr(data, "__arrow_c_stream__"):
         import pyarrow
 
@@ -89,11 +88,16 @@ def _blocks(data: Any, context: Context) -> Iterator[Block] | None:
     return None
 
 
-def read_memory(data: Mapping[str, Any] | Iterable[Any], context: Context) -> Source:
+def read_memory(data: Any, context: Context) -> Source:
     if (blocks := _blocks(data, context)) is not None:
         return table_source(blocks, context)
     held = list(data) if isinstance(data, Iterator) else data  # it is read twice
-    if isinstance(held, list | tuple) and held and not isinstance(held[0], Mapping) and _blocks(held[0], context):
+    if (
+        isinstance(held, list | tuple)
+        and held
+        and not isinstance(held[0], Mapping)
+        and _blocks(held[0], context)
+    ):
         tables = ((index, _blocks(one, context) or ()) for index, one in enumerate(held))
         parts = (replace(block, file=f"table {index}") for index, blocks in tables for block in blocks)
         return table_source(parts, context)

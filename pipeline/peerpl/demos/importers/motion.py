@@ -26,7 +26,9 @@ class Motion:
 
     def __init__(self, table: Table) -> None:
         self._table, self._seen = table, table.columns["observations"]
-        head = self._rows(0, min(int(table.filled[0]), max(16, min(1000, 4 * BLOCK_VALUES // width(self._seen)))))
+        head = self._rows(
+            0, min(int(table.filled[0]), max(16, min(1000, 4 * BLOCK_VALUES // width(self._seen))))
+        )
         self.is_smooth = roughness(head) < SMOOTH
         self._step = np.abs(np.diff(head, axis=0)).mean(axis=0) if len(head) > 1 else np.zeros(head.shape[1])
 

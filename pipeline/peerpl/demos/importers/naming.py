@@ -9,10 +9,10 @@ import numpy as np
 
 from peerpl.demos.importers.roles import listing, plain
 from peerpl.demos.importers.source import Context, Observations
+from peerpl.demos.importers.words import action_names
 from peerpl.envs.names import MAX_NAME_LENGTH, Names, parts_named
 from peerpl.envs.spaces import Array, DictSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.demos.importers.words import action_names
 from peerpl.errors import PeerPLError
 
 MAX_KEYS = 1000  # as DictSpace has
@@ -65,7 +65,10 @@ def _by_environment(entries: Entries, space: DictSpace, context: Context) -> Lay
     context.decide(f"observations: by name, as {listing([part.key for part in parts])}")
     order = np.concatenate([found[part.key] for part in parts])
     is_whole = all(not shape or math.prod(shape) == 1 for _, shape in entries)
-    return Layout([names[at] for at in order] if is_whole else [], {part.key: (found[part.key], part.shape) for part in parts})
+    return Layout(
+        [names[at] for at in order] if is_whole else [],
+        {part.key: (found[part.key], part.shape) for part in parts},
+    )
 
 
 def _by_keys(entries: Entries, parent: str) -> Layout:
@@ -82,7 +85,7 @@ def _by_keys(entries: Entries, parent: str) -> Layout:
 
 
 def observation_layout(entries: Entries, action: str, has_keys: bool, context: Context) -> Layout:
-    """Several keys make a dictionary, unless each is one number and none is nested. A CSV file has no keys."""
+    """Several keys make a dictionary, unless each is one number and none is nested."""
     space = context.env and context.env.observation_space
     if isinstance(space, DictSpace) and (named := _by_environment(entries, space, context)):
         return named
@@ -91,7 +94,12 @@ def observation_layout(entries: Entries, action: str, has_keys: bool, context: C
     if has_keys and (is_nested or (len(entries) > 1 and any(shape for _, shape in entries))):
         return _by_keys(entries, parent)
     names = names_of(entries)
-    if isinstance(space, DictSpace) and space.parts[1:] and names and not (are_numbered(names) or context.config.observations):
+    if (
+        isinstance(space, DictSpace)
+        and space.parts[1:]
+        and names
+        and not (are_numbered(names) or context.config.observations)
+    ):
         raise PeerPLError(
             f"none of {listing(names)} is named after a key of {space}; "
             "list them in the order of those keys with --observations"
@@ -100,7 +108,7 @@ def observation_layout(entries: Entries, action: str, has_keys: bool, context: C
 
 
 def with_names(env: EnvSpec, found: Names, context: Context) -> EnvSpec:
-    """The environment, with those of the source's names that fit its spaces, and the user's for the actions."""
+    """The environment, with the user's names for the actions, and the source's that fit its spaces."""
     space, given = env.action_space, tuple(name[:MAX_NAME_LENGTH] for name in action_names(context))
     choices, actions = given or found.choices, found.actions
     if isinstance(space, DiscreteSpace) and len(actions) == space.n > 1:  # one-hot columns
@@ -108,9 +116,13 @@ def with_names(env: EnvSpec, found: Names, context: Context) -> EnvSpec:
     if choices and isinstance(space, DiscreteSpace) and env.inferred and space.n < len(choices):
         space = DiscreteSpace(n=len(choices), start=space.start)
     if choices and not (isinstance(space, DiscreteSpace) and space.n == len(choices)):
-        raise PeerPLError(f"there are {len(choices):,} names for its actions, which are {space}; check --action-names")
+        raise PeerPLError(
+            f"there are {len(choices):,} names for its actions, which are {space}; check --action-names"
+        )
     own = {
-        "observations": found.observations if len(found.observations) == math.prod(env.observation_space.shape) else (),
+        "observations": found.observations
+        if len(found.observations) == math.prod(env.observation_space.shape)
+        else (),
         "actions": actions if len(actions) == math.prod(space.shape) else (),
         "choices": choices,
     }

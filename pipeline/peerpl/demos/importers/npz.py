@@ -4,12 +4,12 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, Callable, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.lib import format as npy
@@ -27,9 +27,11 @@ _SMALL_BYTES = 2**18
 
 
 class _Array:
-    """An array in the npy format. A small one is read whole, and a large one from the file that `unpack` gives."""
+    """An array in the npy format. A small one is read whole, a large one from the file of `unpack`."""
 
-    def __init__(self, name: str, size: int, read: Callable[[], IO[bytes]], unpack: Callable[[], Path]) -> None:
+    def __init__(
+        self, name: str, size: int, read: Callable[[], IO[bytes]], unpack: Callable[[], Path]
+    ) -> None:
         self._name, self._size, self._read, self._unpack = name, size, read, unpack
         with read() as stream:
             is_first = npy.read_magic(stream) == (1, 0)
@@ -100,6 +102,6 @@ def read_npy_files(paths: Mapping[str, Path], context: Context, lasting: bool) -
 
     def column(key: str) -> Column:
         path = paths[key]
-        return _Array(path.name, path.stat().st_size, partial(path.open, "rb"), lambda: path)
+        return _Array(path.name, path.stat().st_size, lambda: path.open("rb"), lambda: path)
 
     return keyed_blocks("npy", list(paths), column, context, lasting)

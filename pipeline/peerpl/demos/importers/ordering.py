@@ -17,7 +17,9 @@ REVERSED = "so the rows seem to be in reverse order; add --reverse"
 
 def _rearranged(table: Table, destination: Callable[[slice], Array], context: Context) -> Table:
     if table.extra.any() or table.listed is not None or (table.filled < table.edges[1:]).any():
-        raise PeerPLError("its rows cannot be put in another order, as it lists its episodes or their final observations")
+        raise PeerPLError(
+            "its rows cannot be put in another order, as it lists its episodes or their final observations"
+        )
     spools = {role: Spool.of(column, context) for role, column in table.columns.items()}
     for spool in spools.values():
         spool.rearrange(destination)
@@ -42,7 +44,9 @@ def _gathered(table: Table, role: str, context: Context) -> tuple[Table, Array, 
         return np.asarray((table.piece_of(np.arange(block.start, block.stop)) << 32) + column[block])
 
     for block in blocks(column):
-        for key, count in zip(*(part.tolist() for part in np.unique(keys(block), return_counts=True)), strict=True):
+        for key, count in zip(
+            *(part.tolist() for part in np.unique(keys(block), return_counts=True)), strict=True
+        ):
             counts[key] = counts.get(key, 0) + count
     groups = np.array(sorted(counts))
     firsts = np.cumsum([0, *(counts[key] for key in groups.tolist())])[:-1]
@@ -61,11 +65,13 @@ def _by_environment(table: Table, context: Context) -> Table:
     column = table.columns["env_index"]
     if all((column[block] == 0).all() for block in blocks(column)):
         return table
-    context.decide(f"rows: gathered for each of {len(table.env_ids):,} parallel environments")
+    context.decide(f"rows: gathered for each of {len(table.labels['env_index']):,} parallel environments")
     table, firsts, labels = _gathered(table, "env_index", context)
     homes = [table.pieces[piece] for piece in table.piece_of(firsts)]
     pieces = [
-        Piece(home.file, f"{home.group} environment {table.env_ids[label]}".lstrip(), home.wording)
+        Piece(
+            home.file, f"{home.group} environment {table.labels['env_index'][label]}".lstrip(), home.wording
+        )
         for home, label in zip(homes, labels, strict=True)
     ]
     edges = np.append(firsts, table.rows)
@@ -88,35 +94,42 @@ def _are_interleaved(table: Table, context: Context) -> bool:
         return False
 
     def pairs(role: str) -> tuple[Array, Array]:
-        now, then = (np.concatenate([table.columns[role][row : row + 1] for row in rows]) for rows in (again, before))
+        now, then = (
+            np.concatenate([table.columns[role][row : row + 1] for row in rows]) for rows in (again, before)
+        )
         return now, then
 
     if "step" in table.columns and np.greater(*pairs("step")).all():
         return True
     now, then = pairs("observations")
-    if not table.extra.any() and np.array_equal(now, then) and len(np.unique(then, axis=0)) > (len(then) > 1):
-        follows = values_at(table.columns["episode_id"], np.minimum(again + 1, table.rows - 1))
-        if (follows == values_at(table.columns["episode_id"], again)).any():
-            return False
+    starts_alike = np.array_equal(now, then) and len(np.unique(then, axis=0)) > (len(then) > 1)
+    is_one_row = np.isin(again + 1, np.union1d(table.changes("episode_id", np.not_equal), table.edges))
+    if starts_alike and not (table.extra.any() or is_one_row.all()):
+        return False
     raise PeerPLError(
         f"{table.place(again[0])} goes back to an earlier episode id. If episodes are interleaved, add "
         "--episodes-by id; if the numbering starts again, add --episodes-by id-runs"
     )
 
 
+def _refuse_blanks(table: Table, role: str) -> None:
+    if (blank := table.where(role, lambda block: table.columns[role][block] == BLANK)).size:
+        what = role.replace("_", " ")
+        raise PeerPLError(f"{table.place(blank[0])} has no {what}; fill it in, or add {flag(role)} none")
+
+
 def in_playing_order(table: Table, context: Context) -> Table:
     config = context.config
     for role in ("episode_id", "env_index"):
-        if (blank := table.where(role, lambda block, role=role: table.columns[role][block] == BLANK)).size:
-            raise PeerPLError(
-                f"{table.place(blank[0])} has no {role.replace('_', ' ')}; fill it in, or add {flag(role)} none"
-            )
+        _refuse_blanks(table, role)
     if config.reverse:
         table = _reversed(table, context)
     if "env_index" in table.columns:
         table = _by_environment(table, context)
     is_auto = config.episodes_by == "auto" and not config.episode_length and table.listed is None
-    if "episode_id" in table.columns and (config.episodes_by == "id" or (is_auto and _are_interleaved(table, context))):
+    if "episode_id" in table.columns and (
+        config.episodes_by == "id" or (is_auto and _are_interleaved(table, context))
+    ):
         context.decide("rows: gathered for each episode id")
         table = _gathered(table, "episode_id", context)[0]
     return table

@@ -1,4 +1,4 @@
-"""The rows after a table's last step: the unfilled part of a buffer, an episode's padding, or a row of sums."""
+"""The rows after a table's last step: an unfilled buffer, an episode's padding, or a row of sums."""
 
 from dataclasses import replace
 
@@ -40,7 +40,10 @@ def _empty_from(table: Table) -> Array:
     for piece in np.flatnonzero(empty < table.filled):
         # The final observation stands beside the first row of padding.
         offset = table.seen_edges[piece] - table.edges[piece] + extra[piece]
-        empty[piece] = _used_until(table.columns["observations"], empty[piece] + offset, table.filled[piece] + offset) - offset
+        empty[piece] = (
+            _used_until(table.columns["observations"], empty[piece] + offset, table.filled[piece] + offset)
+            - offset
+        )
     return np.asarray(np.minimum(empty, table.filled))
 
 
@@ -49,17 +52,21 @@ def _without_zeros(table: Table, context: Context) -> Array:
     padded = np.flatnonzero(empty < table.filled)
     if asked or not padded.size or (empty == table.edges[:-1]).all():
         return empty if asked else table.filled
-    head = np.nan_to_num(np.asarray(seen[: min(int(table.filled[0]), 1 + BLOCK_VALUES // width(seen))], float))
+    head = np.nan_to_num(
+        np.asarray(seen[: min(int(table.filled[0]), 1 + BLOCK_VALUES // width(seen))], float)
+    )
     measures = bool((head != np.rint(head)).any()) or width(seen) > 64
     rows, ended = (table.filled - empty)[padded], np.isin(empty[padded] - 1, table.ended())
     is_nan = as_matrix(np.isnan(values_at(seen, table.seen_edges[padded + 1] - 1))).all(axis=1)
-    certain = (is_nan & np.isin(table.filled[padded] - 1, table.blank)) | (ended & (measures | (rows >= _MANY_ZEROS)))
+    certain = (is_nan & np.isin(table.filled[padded] - 1, table.blank)) | (
+        ended & (measures | (rows >= _MANY_ZEROS))
+    )
     doubtful = ~certain & (rows >= (2 if measures and width(seen) > 1 else _MANY_ZEROS))
     if doubtful.any():
         piece = padded[doubtful][0]
         raise PeerPLError(
-            f"the {counted(table.filled[piece] - empty[piece], 'row')} from {table.place(empty[piece])} on are "
-            "all zero, with no end flag before them; --padding leaves them out, and --no-padding keeps them"
+            f"the {counted(rows[doubtful][0], 'row')} from {table.place(empty[piece])} on are all zero, with "
+            "no end flag before them; --padding leaves them out, and --no-padding keeps them"
         )
     filled = table.filled.copy()
     filled[padded[certain]] = empty[padded[certain]]
@@ -79,7 +86,10 @@ def _without_frozen(table: Table) -> Array:
             last = np.asarray(seen[filled[piece] + offset - 1 : filled[piece] + offset])
             tail = slices(first + offset + 1, filled[piece] + offset, width(seen))
             is_long = filled[piece] - first > 2 and (last != np.rint(last)).any()
-            repeats = np.array_equal(seen[first + offset : first + offset + 1], last) and (last != np.rint(last)).any()
+            repeats = (
+                np.array_equal(seen[first + offset : first + offset + 1], last)
+                and (last != np.rint(last)).any()
+            )
             if (is_long or repeats) and all((seen[rows] == last).all() for rows in tail):
                 filled[piece] = first + 1
     return filled
@@ -98,7 +108,12 @@ def _ends_with_sums(table: Table) -> bool:
 
 
 def without_padding(table: Table, context: Context) -> Table:
-    if context.config.padding is not False and table.listed is None and not table.cut_only_at and (table.extra <= 1).all():
+    if (
+        context.config.padding is not False
+        and table.listed is None
+        and not table.cut_only_at
+        and (table.extra <= 1).all()
+    ):
         table = replace(table, filled=_without_zeros(table, context))
         if len(table.pieces) > 1:
             table = replace(table, filled=_without_frozen(table))

@@ -48,7 +48,9 @@ ROLES = {
     "not_done": Role("flag", "(?:not|non)_?(?:done|terminal|terminated)"),
     "episode_start": Role("flag", "episode_start|is_first"),
     "episode_id": Role("label", f"(?:episode|ep|trajectory|traj){_NUMBERING}?"),
-    "step": Role("number", "step_index|step|timestep|time_step|transition_number|episode_step", "t|frame_index"),
+    "step": Role(
+        "number", "step_index|step|timestep|time_step|transition_number|episode_step", "t|frame_index"
+    ),
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
     "observations": Role("vector", _SEEN, "s"),
 }
@@ -167,7 +169,8 @@ def _spelled(names: Sequence[str], actions: Sequence[str] | None = None) -> tupl
     for name, text in spelled.items():
         if not re.fullmatch(rf"({'|'.join(role.stems for role in ROLES.values())})s?", text):  # episode_id
             spelled[name] = re.sub(rf"^(next_)?{prefix}", r"\1", text).removesuffix(suffix)
-    return spelled, sorted(prefixes if len(prefixes) > 1 else suffixes if len(suffixes) > 1 else ())
+    several = prefixes if len(prefixes) > 1 else suffixes if len(suffixes) > 1 else set()
+    return spelled, sorted(affix.strip("_") for affix in several)
 
 
 @lru_cache(16)
@@ -202,7 +205,9 @@ class _Assignment:
     def __init__(self, names: Sequence[str], shape: RowShape, context: Context, noun: str) -> None:
         self.names, self.shape, self.context, self.noun = names, shape, context, noun
         self.chosen = {role: wanted for role in ROLES if (wanted := getattr(context.config, role))}
-        self.roles = {role: pick(wanted, names, role) for role, wanted in self.chosen.items() if wanted != "none"}
+        self.roles = {
+            role: pick(wanted, names, role) for role, wanted in self.chosen.items() if wanted != "none"
+        }
         self.spelled, self.affixes = _spelled(names, self.roles.get("actions"))
 
     def left(self) -> dict[str, str]:
@@ -216,7 +221,11 @@ class _Assignment:
 
         def is_picture(name: str) -> bool:
             shape = self.shape(name)
-            return bool(_ABOUT_FILES.search(plain(name))) if shape is None else is_image_sized(shape) and len(shape) > 2
+            return (
+                bool(_ABOUT_FILES.search(plain(name)))
+                if shape is None
+                else is_image_sized(shape) and len(shape) > 2
+            )
 
         return [name for name in family if not is_picture(name)] or family
 
@@ -242,7 +251,11 @@ class _Assignment:
     def by_key(self, space: DictSpace) -> None:
         """The columns that are named after the keys of the environment's dictionary."""
         left = [name for name, text in self.left().items() if not text.startswith("next_")]
-        named = {left[at]: key for at, (key, _) in keys_named(left, space).items() if self.shape(left[at]) is not None}
+        named = {
+            left[at]: key
+            for at, (key, _) in keys_named(left, space).items()
+            if self.shape(left[at]) is not None
+        }
         missing = [part.key for part in space.parts if part.key not in set(named.values())]
         if missing and self.size(named) == space.shape[0]:  # one key is itself called observation or state
             return
@@ -258,7 +271,11 @@ class _Assignment:
         """The remaining numbers, if the environment observes that many. A lone `state` may be one of them."""
         lone = self.roles.get("observations", [])
         left = {name: text for name, text in self.left().items() if self.shape(name) == ()}
-        left = {name: text for name, text in left.items() if not (_NEVER_SEEN.fullmatch(text) or text.startswith("next_"))}
+        left = {
+            name: text
+            for name, text in left.items()
+            if not (_NEVER_SEEN.fullmatch(text) or text.startswith("next_"))
+        }
         likely = [name for name, text in left.items() if not _SELDOM_SEEN.fullmatch(text)]
         size, context = self.context.observation_size, self.context
         if lone and (size == 1 or not likely):
@@ -305,11 +322,13 @@ def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -
     are_vectors = any(shape(name) for name in seen)
     if task.affixes and "observations" not in chosen and (are_vectors or "actions" not in roles):
         raise PeerPLError(
-            f"its {noun}s make several sets, such as {listing([affix.strip('_') for affix in task.affixes])}; "
+            f"its {noun}s make several sets, such as {listing(task.affixes)}; "
             "name one with --observations and --actions"
         )
     if "actions" not in roles:
-        raise PeerPLError(f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}")
+        raise PeerPLError(
+            f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}"
+        )
     if chosen.get("observations") == "none":
         raise PeerPLError("--observations cannot be none")
     if "observations" not in chosen:
@@ -320,7 +339,11 @@ def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -
     if "next_observations" not in chosen:
         task.pair_up()
     # Without its partner, `terminals` is often set at time limits too.
-    if roles.get("terminated") == ["terminals"] and "terminated" not in chosen and not {"truncated", "done"} & set(roles):
+    if (
+        roles.get("terminated") == ["terminals"]
+        and "terminated" not in chosen
+        and not {"truncated", "done"} & set(roles)
+    ):
         roles["done"] = roles.pop("terminated")
     for role, columns in roles.items():
         if len(columns) > 1 and ROLES[role].kind != "vector":

@@ -129,4 +129,4 @@ def ending_of(terminated: object, truncated: object) -> Ending | None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -51,7 +51,10 @@ class Extent:
                 )
             values = values.reshape(len(values), *self.shape)
         self.dtype = np.result_type(self.dtype, values.dtype)
-        self.low, self.high = np.minimum(self.low, values.min(axis=0)), np.maximum(self.high, values.max(axis=0))
+        self.low, self.high = (
+            np.minimum(self.low, values.min(axis=0)),
+            np.maximum(self.high, values.max(axis=0)),
+        )
         self.whole = self.whole and (values.dtype.kind != "f" or bool((values == np.rint(values)).all()))
         self.one_hot = self.one_hot and self.whole and is_one_hot(values)
 
@@ -98,7 +101,9 @@ class Survey:
     names: Names = field(default_factory=Names)
     observations: dict[str, Extent] = field(default_factory=dict)
     actions: Extent = field(init=False)
-    samples: dict[str, Sample] = field(default_factory=lambda: {"observations": Sample(), "actions": Sample()})
+    samples: dict[str, Sample] = field(
+        default_factory=lambda: {"observations": Sample(), "actions": Sample()}
+    )
     openings: list[Opening] = field(default_factory=list)
     episodes: int = 0
     steps: int = 0
@@ -111,7 +116,9 @@ class Survey:
 
     def limits(self, what: str) -> tuple[Array, Array]:
         """The least and the most of each coordinate."""
-        low, high = np.hstack([np.reshape([one.low, one.high], (2, -1)) for one in self.extents(what)]).astype(float)
+        low, high = np.hstack(
+            [np.reshape([one.low, one.high], (2, -1)) for one in self.extents(what)]
+        ).astype(float)
         return low, high
 
     def narrow(self, what: str, low: Array, high: Array) -> None:
@@ -127,7 +134,9 @@ class Survey:
             steps, first = min(len(episode.actions), _OPENING_STEPS), batch.seen_edges[at]
             seen = batch.matrices["observations"]
             opening = Opening(
-                observations=seen[first : first + steps, : _WIDEST_OPENING * (seen.shape[1] <= _WIDEST_OPENING)].astype(float),
+                observations=seen[
+                    first : first + steps, : _WIDEST_OPENING * (seen.shape[1] <= _WIDEST_OPENING)
+                ].astype(float),
                 actions=as_matrix(episode.actions[:steps]).astype(float),
                 rewards=None if episode.rewards is None else episode.rewards[:steps].ravel().astype(float),
                 has_final=batch.seen_edges[at + 1] - first > len(episode.actions),
@@ -141,11 +150,15 @@ class Survey:
             self.observations = {key: Extent.of(values) for key, values in batch.observations.items()}
             self.actions = Extent.of(batch.actions)
         if list(batch.observations) != list(self.observations):
-            raise PeerPLError(f"the observations at {batch.place('actions', 0)} have other keys than earlier ones")
+            raise PeerPLError(
+                f"the observations at {batch.place('actions', 0)} have other keys than earlier ones"
+            )
         for key, values in batch.observations.items():
             self.observations[key].add(values, "observations", batch)
             self.stacks_slide = (
-                self.stacks_slide and values.ndim in (3, 4) and all(map(_slides, np.split(values, batch.seen_edges[1:-1])))
+                self.stacks_slide
+                and values.ndim in (3, 4)
+                and all(map(_slides, np.split(values, batch.seen_edges[1:-1])))
             )
         self.actions.add(batch.actions, "actions", batch)
         for what, sample in self.samples.items():

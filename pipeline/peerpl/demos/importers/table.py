@@ -1,7 +1,7 @@
 """A table with a row for each step, whose columns have their roles, and questions about its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Table:
         edges: the first row of each piece, and then the end. `seen_edges` are those of the observations.
         filled: for each piece, the row at which its padding starts, or else its end.
         listed: where episodes end, if the file lists that.
-        episode_ids: the names that the numbers in that column stand for, as are `env_ids`.
+        labels: for a role such as the episode id, the names that its numbers stand for.
         homes: the pieces as they were read. The column `home` has the one for each row, and its number there.
         cut_only_at: for a format with exact episodes, the role of the end flag to trust, or `any`.
         is_d4rl: whether its only end flag is `terminals`, which may or may not be set at time limits.
@@ -48,8 +48,7 @@ class Table:
     seen_edges: Array
     filled: Array
     listed: Array | None = None
-    episode_ids: list[str] = field(default_factory=list)
-    env_ids: list[str] = field(default_factory=list)
+    labels: dict[str, list[str]]
     homes: list[Piece]
     cut_only_at: str | None = None
     is_d4rl: bool = False
@@ -65,7 +64,7 @@ class Table:
 
     def place(self, row: int) -> str:
         home, number = self.columns["home"][row : row + 1][0]
-        return self.homes[home].place(number)
+        return self.homes[int(home)].place(number)
 
     def piece_of(self, rows: Array) -> Array:
         return np.searchsorted(self.edges, rows, side="right") - 1
@@ -84,7 +83,10 @@ class Table:
 
         def test(block: slice) -> Array:
             values = self.columns[role][block]
-            if values.dtype != bool and (odd := np.flatnonzero(~np.isin(values, allowed) & ~np.isnan(values))).size:
+            if (
+                values.dtype != bool
+                and (odd := np.flatnonzero(~np.isin(values, allowed) & ~np.isnan(values))).size
+            ):
                 raise PeerPLError(
                     f"{self.place(block.start + odd[0])} has {values[odd[0]]:g} as its {role} flag, "
                     f"which should be 0 or 1; {flag(role)} names another column, or none"
@@ -111,11 +113,15 @@ class Table:
         actions = self.columns["actions"]
         if actions.dtype.kind != "f":
             return NO_ROWS
-        return self.where("actions", lambda block: np.isnan(as_matrix(actions[block])).all(axis=1))
+        return self.where(
+            "actions", lambda block: np.asarray(np.isnan(as_matrix(actions[block])).all(axis=1))
+        )
 
     def end_flags(self) -> dict[str, Array]:
         """The rows at which each kind of end flag is set, of the kinds that the table has."""
-        found = {role: self.flagged(role) for role in ("terminated", "truncated", "done") if role in self.columns}
+        found: dict[str, Array] = {
+            role: self.flagged(role) for role in ("terminated", "truncated", "done") if role in self.columns
+        }
         if "not_done" in self.columns:
             found["done"] = np.union1d(found.get("done", NO_ROWS), self.flagged("not_done", 0))
         if (twos := self.flagged("terminated", 2)).size:

@@ -1,20 +1,21 @@
 """From blocks of named columns to episodes: name the columns, gather them, order the rows, and split them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cache
 
 from peerpl.demos.importers.blocks import Block
 from peerpl.demos.importers.cells import Numbers
 from peerpl.demos.importers.columns import width
+from peerpl.demos.importers.converting import row_shape
 from peerpl.demos.importers.episodes import Episodes
-from peerpl.demos.importers.gathering import Gathering, listing_key, row_shape
+from peerpl.demos.importers.gathering import Gathering
 from peerpl.demos.importers.joining import joined
+from peerpl.demos.importers.lanes import listing_key
 from peerpl.demos.importers.naming import are_numbered, names_of, observation_layout
 from peerpl.demos.importers.ordering import in_playing_order
 from peerpl.demos.importers.padding import without_padding
 from peerpl.demos.importers.roles import Roles, assign, listing, plain, report
-from peerpl.demos.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, RawEpisode, Source
+from peerpl.demos.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Source
 from peerpl.demos.importers.words import Words
 from peerpl.envs.names import MAX_NAME_LENGTH, Names
 from peerpl.errors import PeerPLError
@@ -41,7 +42,9 @@ class Tables:
         if sorted(ours) == sorted(map(plain, first)):
             return [ours[plain(name)] for name in first] if len(ours) == len(names) else names
         if not (are_numbered(names) and are_numbered(first)):
-            raise PeerPLError(f"its {role.replace('_', ' ')} are {listing(names)}, and those before it {listing(first)}")
+            raise PeerPLError(
+                f"its {role.replace('_', ' ')} are {listing(names)}, and those before it {listing(first)}"
+            )
         return names
 
     def _assign(self, block: Block, names: tuple[str, ...]) -> Roles:
@@ -63,7 +66,12 @@ class Tables:
         if kind not in self._gatherings:
             self._gatherings[kind] = Gathering(roles, self._numbers, self._words, self._context)
         if block.continues and self._last and self._gatherings[kind] is not self._last:
-            new = next(name for role, own in roles.items() for name in own if name not in self._last.roles.get(role, ()))
+            new = next(
+                name
+                for role, own in roles.items()
+                for name in own
+                if name not in self._last.roles.get(role, ())
+            )
             raise PeerPLError(f"'{new}' is not in its first records; give it in every record")
         self._last, self._formats[block.format] = self._gatherings[kind], None
         self._last.add(block, roles, lists)
@@ -76,11 +84,8 @@ class Tables:
 
     def _source(self, gathering: Gathering, cut_only_at: str | None) -> Source:
         context, roles = self._context, gathering.roles
-        seen, acted = (
-            [(name, gathering.shapes[role, at]) for at, name in enumerate(roles[role])]
-            for role in ("observations", "actions")
-        )
-        layout = observation_layout(seen, roles["actions"][0], "CSV" not in self._formats, context)
+        has_keys = "CSV" not in self._formats
+        layout = observation_layout(gathering.entries("observations"), roles["actions"][0], has_keys, context)
         table = gathering.table(cut_only_at)
         after, now = table.columns.get("next_observations"), table.columns["observations"]
         if after is not None and width(after) != width(now):
@@ -92,25 +97,22 @@ class Tables:
             table = without_padding(in_playing_order(table, context), context)
         else:
             table = in_playing_order(without_padding(table, context), context)
-        found = Episodes(table, context)
-
-        def episodes() -> Iterator[RawEpisode]:
-            return (replace(one, observations=layout.split(one.observations)) for one in found) if layout.parts else iter(found)
-
+        found = Episodes(table, layout.split, context)
+        has_id_twice = "episode_id" in table.columns and len(set(found.labels)) < len(found.labels)
         words = self._words
         is_text = self._formats.keys() & {"CSV", "JSON"}
         return Source(
             format=", ".join(self._formats),
-            episodes=episodes,
+            episodes=found.__iter__,
             settings=(*TABLE_SETTINGS, *(TEXT_SETTINGS if is_text else ("decimal",))),
             names=Names(
                 observations=tuple(layout.names),
-                actions=tuple(names_of(acted)),
+                actions=tuple(names_of(gathering.entries("actions"))),
                 choices=tuple(name[:MAX_NAME_LENGTH] for name in words.names) if words.are_used else (),
                 ordered=not words.are_used or bool(context.config.action_names),
             ),
             continuous=False if words.are_used else None,
-            may_repeat=len({piece.file for piece in table.pieces}) > 1 or ("episode_id" in table.columns and len(set(found.labels)) < len(found.labels)),
+            may_repeat=has_id_twice or len({piece.file for piece in table.pieces}) > 1,
         )
 
 

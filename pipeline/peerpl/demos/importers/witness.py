@@ -22,10 +22,20 @@ def fits(env: EnvSpec, survey: Survey) -> bool:
     return seen == math.prod(env.observation_space.shape)
 
 
-def _refuse_swapped(env: EnvSpec, survey: Survey, inside: Callable[[int, int], bool], at: int, context: Context) -> None:
+def _refuse_swapped(
+    env: EnvSpec, survey: Survey, inside: Callable[[int, int], bool], at: int, context: Context
+) -> None:
     """Where a column often breaks its bounds, and would fit if it changed places with another."""
-    names, space, sample = survey.names.observations, env.observation_space, survey.samples["observations"].parts
-    if not (isinstance(space, BoxSpace) and names and sample) or context.config.observations or survey.steps < _LEAST_STEPS:
+    names, space, sample = (
+        survey.names.observations,
+        env.observation_space,
+        survey.samples["observations"].parts,
+    )
+    if (
+        not (isinstance(space, BoxSpace) and names and sample)
+        or context.config.observations
+        or survey.steps < _LEAST_STEPS
+    ):
         return
     low, high = space.limits()
     values, reach = np.concatenate(sample)[:, at], (high - low).flat[at] / 10
@@ -51,7 +61,9 @@ def check_bounds(env: EnvSpec, survey: Survey, context: Context) -> None:
     if not (outside := np.flatnonzero((least < floor) | (most > ceiling))).size:
         return
     at, others = outside[0], f", like {outside.size - 1:,} more" * (outside.size > 1)
-    _refuse_swapped(env, survey, lambda own, slot: floor[slot] <= least[own] and most[own] <= ceiling[slot], at, context)
+    _refuse_swapped(
+        env, survey, lambda own, slot: floor[slot] <= least[own] and most[own] <= ceiling[slot], at, context
+    )
     name = f"'{survey.names.observations[at]}', " if survey.names.observations else ""
     context.warn(
         f"{name}coordinate {at} of the observations (from 0) reaches "

@@ -38,7 +38,13 @@ class Words:
             self.are_used = False
         elif self.are_used is None:
             sample = [cell for cell in cells.flat[:1000] if text_of(cell).strip().lower() not in _NO_WORD]
-            words = {text_of(cell) for cell in sample if isinstance(cell, str | bytes) and not is_number(cell) and not text_of(cell).lstrip().startswith(("[", "("))}
+            words = {
+                text_of(cell)
+                for cell in sample
+                if isinstance(cell, str | bytes)
+                and not is_number(cell)
+                and not text_of(cell).lstrip().startswith(("[", "("))
+            }
             is_named = any(self._labels.find(word.strip()) is not None for word in words)
             if sample:
                 self.are_used = is_named or all(text_of(cell) in words for cell in sample)
@@ -51,11 +57,15 @@ class Words:
             is_blank = text.strip().lower() in _NO_WORD and self._labels.find(text.strip()) in (None, BLANK)
             codes[text] = np.nan if is_blank else self._labels.code(text)
             if self._given and len(self._labels.names) > len(self._given):
-                raise CellError(texts.index(text), f"which is not among --action-names ({listing(self._given)})")
+                raise CellError(
+                    texts.index(text), f"which is not among --action-names ({listing(self._given)})"
+                )
             if len(self._labels.names) > MAX_ACTIONS:
                 raise CellError(texts.index(text), f"one word past the limit of {MAX_ACTIONS:,} actions")
             if not self._given and not is_blank and is_number(text):
-                raise CellError(texts.index(text), "and the other actions are words; list all with --action-names")
+                raise CellError(
+                    texts.index(text), "and the other actions are words; list all with --action-names"
+                )
         return np.array([codes[text] for text in texts], float).reshape(cells.shape)
 
     @property
