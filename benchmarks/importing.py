@@ -1,5 +1,6 @@
 """Time and peak memory of `peerpl import` at two sizes, each in a fresh process. Needs Linux."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -8,68 +9,107 @@ import tempfile
 import time
 from pathlib import Path
 
-SIZES = (100_000, 1_000_000)
-LENGTH = 63  # short episodes are the hard case
+LENGTH = 50  # short episodes are the hard case
+STEPS_IN_A_FILE = 100  # so a million steps make 10,000 files or groups
+WIDE_ROWS = 32
+SOURCES = (
+    "d3rlpy.h5", "minari.h5", "groups.h5", "flat.npz", "episodes-steps.npz", "steps-envs.npz", "npy",
+    "flat.csv", "interleaved.csv", "wide.csv", "files", "steps.jsonl", "steps.parquet",
+)  # fmt: skip
 
 
-def write_sources(folder: Path, steps: int) -> None:
+def write_source(path: Path, steps: int) -> None:
     import h5py
     import numpy as np
+    import pyarrow.parquet
 
-    rng = np.random.default_rng(0)
+    rng, name = np.random.default_rng(0), path.name
     seen, actions = rng.normal(size=(steps, 4)).astype("f4"), rng.integers(2, size=steps)
     last = np.arange(steps) % LENGTH == LENGTH - 1
     table = {"observations": seen, "actions": actions, "rewards": np.ones(steps), "terminals": last}
-    np.savez_compressed(folder / "npz.npz", **table)
-    with h5py.File(folder / "d3rlpy.h5", "w") as file:
-        file.update({**table, "episode_terminals": last, "discrete_action": True})
-    rows = np.column_stack([np.arange(steps) // LENGTH, seen, actions, table["rewards"]])
-    header = "episode,obs_0,obs_1,obs_2,obs_3,action,reward"
-    np.savetxt(folder / "csv.csv", rows, "%.9g", ",", header=header, comments="")
-    with h5py.File(folder / "minari.h5", "w") as file:
-        for number, start in enumerate(range(0, steps - 1, LENGTH)):
-            end = min(start + LENGTH, steps - 1)
-            columns = {name: table[name][start:end] for name in ("actions", "rewards")}
-            file.create_group(f"episode_{number}").update(columns, observations=seen[start : end + 1])
+    parts = [slice(start, start + STEPS_IN_A_FILE) for start in range(0, steps, STEPS_IN_A_FILE)]
+
+    def write_csv(file: Path, rows: np.ndarray, header: str) -> None:
+        np.savetxt(file, rows, "%.9g", ",", header=header, comments="")
+
+    rows, header = np.column_stack(list(table.values())), "obs_0,obs_1,obs_2,obs_3,action,reward,done"
+    if name == "d3rlpy.h5":
+        with h5py.File(path, "w") as file:
+            file.update({**table, "episode_terminals": last, "discrete_action": True, "version": "1.0"})
+    elif name in ("minari.h5", "groups.h5"):
+        ends = {"terminations": last, "truncations": last & False} if name == "minari.h5" else {}
+        with h5py.File(path, "w") as file:
+            for number, part in enumerate(parts):
+                columns = {key: own[part] for key, own in {**table, **ends}.items() if key != "terminals"}
+                final = np.concatenate([seen[part], seen[:1]])
+                file.create_group(f"episode_{number}").update(columns | {"observations": final})
+    elif name.endswith(".npz"):
+        lead = {"flat.npz": (-1,), "episodes-steps.npz": (-1, LENGTH), "steps-envs.npz": (10, -1)}[name]
+        arrays = {key: own.reshape(*lead, *own.shape[1:]) for key, own in table.items()}
+        np.savez(path, **{key: own.swapaxes(0, int(name == "steps-envs.npz")) for key, own in arrays.items()})
+    elif name == "npy":
+        path.mkdir()
+        for key, own in table.items():
+            np.save(path / key, own)
+    elif name == "flat.csv":
+        write_csv(path, rows, header)
+    elif name == "interleaved.csv":
+        mixed = rows.reshape(10, -1, rows.shape[1]).swapaxes(0, 1).reshape(rows.shape)
+        write_csv(path, np.column_stack([mixed, np.arange(steps) % 10]), f"{header},env_id")
+    elif name == "wide.csv":
+        names = [f"obs_{column}" for column in range(steps // WIDE_ROWS)]
+        wide = np.column_stack([rng.normal(size=(WIDE_ROWS, len(names))), actions[:WIDE_ROWS]])
+        write_csv(path, wide, ",".join([*names, "action"]))
+    elif name == "files":
+        path.mkdir()
+        for number, part in enumerate(parts):
+            write_csv(path / f"{number}.csv", rows[part, :-1], header.removesuffix(",done"))
+    elif name == "steps.jsonl":
+        with path.open("w") as file:
+            for row in zip(*(own.tolist() for own in table.values()), strict=True):
+                print(json.dumps(dict(zip(table, row, strict=True))), file=file)
+    else:
+        vectors = pyarrow.FixedSizeListArray.from_arrays(seen.ravel(), 4)
+        pyarrow.parquet.write_table(pyarrow.table(table | {"observations": vectors}), path)
 
 
-def measure(source: Path) -> tuple[float, float]:
+def measure(name: str, steps: int) -> tuple[float, float]:
     """Seconds and MB."""
-    command = [
-        sys.executable,
-        "-m",
-        "peerpl_cli",
-        "import",
-        source,
-        "--out",
-        source.with_name("out"),
-        "--json",
-        "--quiet",
-    ]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        json.loads(process.stdout.read())
-        usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = Path(folder, name), Path(folder, "out")
+        # In another process, as a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, __file__, "--steps", str(steps), "--write", source], check=True)
+        command = [sys.executable, "-m", "peerpl_cli", "import", source, "--out", out, "--json", "--quiet"]
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            found = json.loads(process.stdout.read())["steps"]
+            usage = os.wait4(process.pid, 0)[2]
+        if found != (WIDE_ROWS if name == "wide.csv" else steps):
+            sys.exit(f"{name} gave {found:,} steps")
+        return time.perf_counter() - start, usage.ru_maxrss / 1000
 
 
 def main() -> None:
-    print("| Format | 100k steps | 1M steps | Time | Memory |\n|---|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as root:
-        folders = [Path(root, str(steps)) for steps in SIZES]
-        for folder in folders:
-            folder.mkdir()
-            # In another process, as a child's peak memory starts from its parent's.
-            subprocess.run([sys.executable, __file__, folder], check=True)
-        for name in ("d3rlpy.h5", "minari.h5", "npz.npz", "csv.csv"):
-            small, large = (measure(folder / name) for folder in folders)
-            cells = [f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in (small, large)]
-            ratios = [f"{b / a:.2f}x" for a, b in zip(small, large, strict=True)]
-            print(f"| {' | '.join([Path(name).stem, *cells, *ratios])} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"Some of: {', '.join(SOURCES)}")
+    parser.add_argument(
+        "--steps", type=int, default=1_000_000, help="The larger size; try 50000 for a quick run."
+    )
+    parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.write:
+        write_source(arguments.write, arguments.steps)
+        return
+    if arguments.steps % 5000 or not set(arguments.sources) <= set(SOURCES):
+        parser.error("--steps is a multiple of 5,000, and each source one of those listed")
+    sizes = (arguments.steps // 10, arguments.steps)
+    print(f"| Source | {sizes[0]:,} steps | {sizes[1]:,} steps | Time | Memory |\n|---|--:|--:|--:|--:|")
+    for name in arguments.sources or SOURCES:
+        small, large = (measure(name, steps) for steps in sizes)
+        cells = [f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in (small, large)]
+        ratios = [f"{b / a:.2f}x" for a, b in zip(small, large, strict=True)]
+        print(f"| {' | '.join([name, *cells, *ratios])} |", flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        write_sources(Path(sys.argv[1]), int(Path(sys.argv[1]).name))
-    else:
-        main()
+    main()

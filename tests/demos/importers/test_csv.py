@@ -154,7 +154,7 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("obs;action\n1.250;0\n980;1\n", "row 2 has '1.250'.* --decimal"),
         ("n obs action\n0.5 1\n", "header has 3 names"),
         ("obs,action\n", "holds no steps"),
-        ("Dear reader,\nthis is a letter\n", "no table of numbers"),
+        ("Dear reader,\nthis is no table\n", "no table of numbers"),
         ('obs,action\n[1.5 2.],"3,1"\n', "row 2 has '3,1'.* two .*--decimal \\."),
         ('obs,action\n"2,1",1\n"0,4",0\n', "row 2 has '2,1'.* two whole numbers.* --decimal"),
         ("obs,action,reward\n.1,0,.5\n.3,1,1 250.5\n", "row 3 has '1 250.5' under 'reward'"),

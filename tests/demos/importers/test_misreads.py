@@ -19,7 +19,7 @@ def spec(facts):
 
 
 class Shop(gymnasium.Env):
-    observation_space = spaces.Dict(stock=spaces.Box(0, 9, (1,)), forecast=spaces.Box(0, 9, (2,)))
+    observation_space = spaces.Dict({"stock": spaces.Box(0, 9, (1,)), "forecast": spaces.Box(0, 9, (2,))})
     action_space = spaces.Discrete(3, start=1)
 
 

@@ -48,7 +48,8 @@ class Episodes:
         self._check_order()
         self.names, self.labels = self._names()
         self._seen_starts, self._finals = self._observation_rows()
-        self._kept = self._without_cut_copies()
+        # A last reset leaves neither a step nor an observation.
+        self._kept = self._without_cut_copies() & ((self.starts < self.stops) | self.closed)
 
     def _refuse_blank_starts(self, starts: Array, least: float) -> None:
         is_blank = np.isin(starts, self._table.blank)

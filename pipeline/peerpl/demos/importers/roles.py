@@ -334,7 +334,8 @@ def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -
     if "observations" not in chosen:
         if seen and "next_observations" not in roles:
             _refuse_before_and_after(names, seen, are_vectors)
-        if not seen or (len(seen) == 1 and shape(seen[0]) == () and not isinstance(space, DictSpace)):
+        is_lone = len(seen) == 1 and shape(seen[0]) == () and not seen[0][-1].isdecimal()
+        if not seen or (is_lone and not isinstance(space, DictSpace)):
             task.by_what_is_left()
     if "next_observations" not in chosen:
         task.pair_up()
