@@ -18,6 +18,7 @@ import torch
 from imitation.algorithms.bc import BC
 from imitation.data.types import Trajectory
 from imitation.util import logger
+from peerpl.online.peer_bc import PeerBC
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
@@ -27,7 +28,6 @@ import peerpl
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
 from peerpl.online import cotrain
-from peerpl.online.peer_bc import PeerBC
 from peerpl.online.ppo import PPORun
 from peerpl.runtime.settings import available_cores
 

@@ -17,6 +17,7 @@ from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.record import record as record
 from .exports.export import export as export
 from .exports.trajectories import to_trajectories as to_trajectories
+from .offline.imitation_loss import PeerLossCalculator as PeerLossCalculator
 from .online.cotrain import cotrain as cotrain
 from .online.expert import train_expert as train_expert
 from .online.rl.train_rl import train_rl as train_rl
@@ -33,4 +34,3 @@ from .selection.train_bc import select_xi as select_xi
 from .selection.train_bc import train_bc as train_bc
 from .studies.study import study as study
 from .version import __version__ as __version__
-from .offline.imitation_loss import PeerLossCalculator as PeerLossCalculator

@@ -61,7 +61,11 @@ def mend_sqil_buffer(buffer: Any) -> None:
 
 
 def fused_adam(
-    parameters: Sequence[Any], gradients: Sequence[Any], states: Sequence[Sequence[Any]], lr: float, eps: float
+    parameters: Sequence[Any],
+    gradients: Sequence[Any],
+    states: Sequence[Sequence[Any]],
+    lr: float,
+    eps: float,
 ) -> None:
     """One step, with the first moments, second moments and step counts in `states`.
 
@@ -72,12 +76,18 @@ def fused_adam(
 
     first, second, steps = map(list, states)
     torch._foreach_add_(steps, 1)
-    options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+    options: dict[str, Any] = {
+        "beta1": 0.9,
+        "beta2": 0.999,
+        "weight_decay": 0.0,
+        "amsgrad": False,
+        "maximize": False,
+    }
     torch._fused_adam_(list(parameters), list(gradients), first, second, [], steps, lr=lr, eps=eps, **options)
 
 
 def start_learning(model: Any) -> Any:
-    """Reset an SB3 model's environments, and give its callback. Its public `learn` cannot stop between updates."""
+    """Reset an SB3 model's environments, and give its callback. `learn` cannot stop between updates."""
     return model._setup_learn(0, reset_num_timesteps=False)[1]
 
 

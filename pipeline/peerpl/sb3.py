@@ -33,12 +33,16 @@ class _BinnedDistribution(MultiCategoricalDistribution):
     """Chooses a bin for each dimension, and speaks in the bins' values."""
 
     def __init__(self, bins: Bins, whole: bool) -> None:
-        values = [torch.tensor(row.round() if whole else row, dtype=torch.float32) for row in bins.by_dimension()]
+        values = [
+            torch.tensor(row.round() if whole else row, dtype=torch.float32) for row in bins.by_dimension()
+        ]
         super().__init__(list(map(len, values)))
         self._bins = values
 
     def _values(self, labels: torch.Tensor) -> torch.Tensor:
-        return torch.stack([row.to(own.device)[own] for row, own in zip(self._bins, labels.T, strict=True)], dim=1)
+        return torch.stack(
+            [row.to(own.device)[own] for row, own in zip(self._bins, labels.T, strict=True)], dim=1
+        )
 
     def sample(self) -> torch.Tensor:
         return self._values(super().sample())

@@ -2,10 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from peerpl.demos.batches import spread
 
 from builders import step_table, write_demos
 from peerpl import PeerPLError
-from peerpl.demos.batches import spread
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace

@@ -5,6 +5,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from peerpl.demos.batch import Batch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
@@ -12,7 +13,6 @@ from stable_baselines3.common.logger import Logger
 import peerpl
 from builders import QUIET, REPO, write_policy
 from peerpl import CotrainConfig
-from peerpl.demos.batch import Batch
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
 from peerpl.envs.views import hidden_entries

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from peerpl.demos.corpus import Corpus
 
 import peerpl
 from builders import QUIET, write_demos
 from peerpl.auditing.cross_validation import xi_without_rollouts
-from peerpl.demos.corpus import Corpus
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace

@@ -5,18 +5,18 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from peerpl.evaluation.robust import contrast, summarise
+from peerpl.studies.selection import Choice, winner
 
 import peerpl
 from builders import QUIET, imported, matching, scripted_demos, write_policy
 from peerpl import CompareConfig, PeerPLError
-from peerpl.evaluation.robust import contrast, summarise
 from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.cloning import Monitor
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.document import as_text
 from peerpl.selection.candidates import candidates_for
-from peerpl.studies.selection import Choice, winner
 
 SMALL = CompareConfig(
     steps=120,

@@ -8,10 +8,10 @@ import gymnasium
 import numpy as np
 import safetensors.numpy
 import torch
+from peerpl.demos.batches import StepTable
 from safetensors import safe_open
 
 from peerpl import ImportConfig, Runtime, import_demos, open_demos
-from peerpl.demos.batches import StepTable
 from peerpl.demos.episode import Episode
 from peerpl.demos.writer import assemble, write_shard
 from peerpl.envs.actions import ActionCoding

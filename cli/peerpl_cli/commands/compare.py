@@ -39,4 +39,6 @@ def command(
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
         found = write_comparison(demos, out, config, workers, ray_address, runtime)
-    click.echo(to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found)))
+    click.echo(
+        to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found))
+    )

@@ -8,16 +8,16 @@ import numpy as np
 from peerpl.auditing.cross_validation import Labels, cross_validate, neighbour_labels
 from peerpl.auditing.suspects import suspect_episodes, suspect_steps
 from peerpl.config.audit import AuditConfig
-from peerpl.demos.store import Store, read_store
 from peerpl.config.bc import BCConfig
-from peerpl.reports.audit_findings import AuditFindings, Dimension, Spread
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import Store, read_store
 from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.errors import PeerPLError
 from peerpl.objectives.evidence import doubt_about
 from peerpl.objectives.label_floors import LEAST_INFLATION
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
 from peerpl.reports.audit_document import audit_document
+from peerpl.reports.audit_findings import AuditFindings, Dimension, Spread
 from peerpl.reports.document import Document, as_html
 from peerpl.reports.inspection import describe_demos
 from peerpl.runtime.files import StrPath, write_bytes
@@ -101,7 +101,10 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
             )
         )
         columns.append(estimate.intended)
-    rates, intended = [one.noise_rate for one in dimensions if one.noise_rate is not None], np.stack(columns, axis=1)
+    rates, intended = (
+        [one.noise_rate for one in dimensions if one.noise_rate is not None],
+        np.stack(columns, axis=1),
+    )
     differs = (predictions.labels != intended).mean(axis=1)
     return AuditFindings(
         returns=None if store.returns is None else _spread(np.array(store.returns)),
@@ -120,7 +123,9 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
     )
 
 
-def write_audit(demos: StrPath, config: AuditConfig, out: StrPath | None, runtime: Runtime) -> tuple[dict[str, Any], Document]:
+def write_audit(
+    demos: StrPath, config: AuditConfig, out: StrPath | None, runtime: Runtime
+) -> tuple[dict[str, Any], Document]:
     """`audit`, which also gives the findings in words."""
     with DemosReader(demos) as reader, claim([(out, "audit page")], [demos], force=runtime.force):
         if reader.steps < LEAST_STEPS:

@@ -1,33 +1,35 @@
 """Predicting each step's action with a clone that has not seen that step."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from peerpl.config.audit import AuditConfig
+from peerpl.config.bc import BCConfig
+from peerpl.demos.folds import folds_of
 from peerpl.demos.sampler import Draws
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
-from peerpl.offline.cloning import Member, architecture_of, clone, last_checkpoint
-from peerpl.offline.predicting import observations_at, outputs_at, sample_of
-from peerpl.offline.weighers import draws_for
-from peerpl.config.audit import AuditConfig
-from peerpl.config.bc import BCConfig, CloneSettings
-from peerpl.demos.folds import folds_of
 from peerpl.envs.spaces import Array
 from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
 from peerpl.objectives.neighbours import nearest_elsewhere
-from peerpl.policies.actor import outputs_of
+from peerpl.offline.cloning import Member, architecture_of, clone, last_checkpoint
+from peerpl.offline.predicting import observations_at, outputs_at, sample_of
+from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import computing
-from peerpl.runtime.progress import Progress
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, generator
 from peerpl.runtime.settings import Runtime
 
 # Slow and steady, so that the clones memorise little noise and their progress can be read.
-_CLONE = {"method": "bc", "xi": 0, "loss": None, "head": "bins", "activation": "tanh", "lr_schedule": "constant"}
+_CLONE = {
+    "method": "bc",
+    "xi": 0,
+    "loss": None,
+    "head": "bins",
+    "activation": "tanh",
+    "lr_schedule": "constant",
+}
 _VECTOR_LR = 1e-3
 _MOST_NEIGHBOURS, _MOST_NEIGHBOUR_VALUES, _NEIGHBOUR_GROUPS = 2**14, 2**20, 10
 _XI_FOLDS, _XI_STEPS = 3, (400, 800)
@@ -98,15 +100,22 @@ def _cross_validate(
     """
     store, sizes = labels.store, labels.coding.sizes
     episodes, parts = np.unique(store.episodes_of(steps)), sum(len(fold.held_out) for fold in plans[0])
-    part_of = folds_of(store.lengths[episodes], store.digests[episodes], parts, generator(labels.config.seed, Stream.SPLIT))
+    part_of = folds_of(
+        store.lengths[episodes], store.digests[episodes], parts, generator(labels.config.seed, Stream.SPLIT)
+    )
     sample = sample_of(store, np.arange(len(steps), dtype=np.int32), len(sizes) * max(sizes))
     sample = sample[_ordinary(store, steps[sample])]
 
     def predictions(folds: Sequence[Fold]) -> Iterator[Predictions]:
         config = labels.config.replace(steps=folds[0].steps).on(runtime)
-        members = [Member(config, Draws(steps[np.isin(part_of, one.train)], config.seed), steps[:0]) for one in folds]
+        members = [
+            Member(config, Draws(steps[np.isin(part_of, one.train)], config.seed), steps[:0]) for one in folds
+        ]
         for fold, run in zip(folds, clone(store, members, runtime, None, label=task), strict=True):
-            network, own = last_checkpoint(run).network, steps[sample[np.isin(part_of[sample], fold.held_out)]]
+            network, own = (
+                last_checkpoint(run).network,
+                steps[sample[np.isin(part_of[sample], fold.held_out)]],
+            )
             with computing(runtime, store.env):
                 probabilities = network.head.probabilities(outputs_at(network, store, own))
             yield Predictions(own, labels.at(own), probabilities.cpu().numpy())
@@ -114,7 +123,15 @@ def _cross_validate(
     most, joined = (labels.config.population(store.env) or (None, 1))[1], []
     for plan in plans:
         folds = [fold for fold in plan if np.isin(part_of[sample], fold.held_out).any()]
-        joined.append(_joined([one for start in range(0, len(folds), most) for one in predictions(folds[start : start + most])]))
+        joined.append(
+            _joined(
+                [
+                    one
+                    for start in range(0, len(folds), most)
+                    for one in predictions(folds[start : start + most])
+                ]
+            )
+        )
     return joined
 
 
@@ -139,7 +156,9 @@ def cross_validate(labels: Labels, config: AuditConfig, runtime: Runtime) -> lis
         _each_by_the_rest(parts.reshape(-1, 2), steps),
         [fold._replace(train=fold.train[1:]) for fold in halved],
     ]
-    return _cross_validate(labels, np.arange(labels.store.reader.steps, dtype=np.int32), plans, runtime, "audit")
+    return _cross_validate(
+        labels, np.arange(labels.store.reader.steps, dtype=np.int32), plans, runtime, "audit"
+    )
 
 
 def xi_without_rollouts(store: Store, config: BCConfig, runtime: Runtime) -> float:

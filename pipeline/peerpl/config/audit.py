@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.runtime.records import Observed, Resolved
-from peerpl.runtime.records import BinCount, Count, Integer, Seed, Settings, by_kind
+from peerpl.runtime.records import BinCount, Count, Integer, Resolved, Seed, Settings, by_kind
 
 
 class AuditConfig(Settings):

@@ -11,7 +11,18 @@ from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import Xi, XiSchedule
-from peerpl.runtime.records import BinCount, Count, Integer, Layers, Number, Positive, Resolved, Seed, by_kind
+from peerpl.runtime.records import (
+    BinCount,
+    Count,
+    Integer,
+    Layers,
+    Number,
+    Positive,
+    Resolved,
+    Seed,
+    by_kind,
+    unset,
+)
 from peerpl.runtime.settings import Precision
 
 Share = Annotated[Number, Field(gt=0, le=1)]
@@ -23,8 +34,8 @@ _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
 
 def one_of(*tables: Mapping[str, object]) -> AfterValidator:
     def check(name: str) -> str:
-        if not any(name in table for table in tables):
-            raise ValueError(f"should be one of {', '.join(dict.fromkeys(n for t in tables for n in t))} (got '{name:.40}')")
+        if name not in (known := dict.fromkeys(key for table in tables for key in table)):
+            raise ValueError(f"should be one of {', '.join(known)} (got '{name:.40}')")
         return name
 
     return AfterValidator(check)
@@ -38,7 +49,9 @@ def usual_xi(env: EnvSpec) -> float:
 class CloneSettings(Precision):
     """The network and its training, whatever the method. The defaults for images are the paper's (D.2)."""
 
-    steps: Resolved[Count] = by_kind("Gradient steps.", vector="3 epochs, within 1,500 to 20,000", image=20_000)
+    steps: Resolved[Count] = by_kind(
+        "Gradient steps.", vector="3 epochs, within 1,500 to 20,000", image=20_000
+    )
     batch_size: Annotated[Integer, Field(ge=1, le=65_536)] = Field(128, description="Samples per step.")
     lr: Resolved[Positive] = by_kind("Adam's learning rate.", vector="0.003 to 0.01, by the data", image=1e-4)
     lr_schedule: Resolved[Literal["cosine", "constant"]] = by_kind(
@@ -47,19 +60,17 @@ class CloneSettings(Precision):
     hidden: Resolved[Layers] = by_kind(
         "Hidden layers, as in 64,64. For images they follow the Nature CNN.", vector="by the data", image=[]
     )
-    activation: Resolved[Literal["tanh", "relu", "silu"]] = Field(
-        None, description="Of the hidden layers. By default silu for continuous actions, and tanh otherwise."
+    activation: Resolved[Literal["tanh", "relu", "silu"]] = unset(
+        "Of the hidden layers. By default silu for continuous actions, and tanh otherwise."
     )
-    head: Resolved[Annotated[str, one_of(HEADS)]] = Field(
-        None,
-        description="bins chooses among labels, and point gives one continuous action. "
+    head: Resolved[Annotated[str, one_of(HEADS)]] = unset(
+        "bins chooses among labels, and point gives one continuous action. "
         "By default point, wherever the actions and the loss allow it.",
     )
-    loss: Resolved[Annotated[str, one_of(LOSSES)]] = Field(
-        None, description="For a point head, l1 (the default) or squared."
-    )
+    loss: Resolved[Annotated[str, one_of(LOSSES)]] = unset("For a point head, l1 (the default) or squared.")
     bins: BinCount | None = Field(
-        None, description="Continuous actions: the most values for each dimension; 21 by default. Implies --head bins."
+        None,
+        description="Continuous actions: the most values for each dimension (21). Implies --head bins.",
     )
     standardise: bool = Field(True, description="Scale vector observations by the data's mean and spread.")
     validation: Annotated[Number, Field(ge=0, lt=1)] = Field(
@@ -77,9 +88,11 @@ class CloneSettings(Precision):
             usual["hidden"] = (width, width)
             usual["steps"] = min(max(_EPOCHS * file_steps // self.batch_size, _LEAST_STEPS), _MOST_STEPS)
             # Fitting a value takes larger steps than fitting a choice, and wide layers take smaller ones.
-            usual["lr"] = (1e-2 if is_continuous else 3e-3) * 64 / max((64, *(self.hidden or usual["hidden"])))
-        unset = {name: value for name, value in usual.items() if getattr(self, name) is None}
-        return self.replace(**unset).resolved(env)
+            usual["lr"] = (
+                (1e-2 if is_continuous else 3e-3) * 64 / max((64, *(self.hidden or usual["hidden"])))
+            )
+        missing = {name: value for name, value in usual.items() if getattr(self, name) is None}
+        return self.replace(**missing).resolved(env)
 
 
 class BCConfig(CloneSettings, XiSchedule):
@@ -106,7 +119,11 @@ class BCConfig(CloneSettings, XiSchedule):
     def _defaults_of_the_method(cls, values: Any) -> Any:
         method = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
         usual = method.settings if method else {}
-        return {**values, **{name: one for name, one in usual.items() if values.get(name) is None}} if usual else values
+        return (
+            {**values, **{name: one for name, one in usual.items() if values.get(name) is None}}
+            if usual
+            else values
+        )
 
     @model_validator(mode="after")
     def _belongs_to_the_method(self) -> Self:
@@ -142,7 +159,10 @@ class BCConfig(CloneSettings, XiSchedule):
 
     def for_data(self, env: EnvSpec, file_steps: int) -> Self:
         """Also with the head and its loss, once there is a xi."""
-        usual = {name: image if env.has_images else vector for name, (vector, image) in METHODS[self.method].defaults.items()}
+        usual = {
+            name: image if env.has_images else vector
+            for name, (vector, image) in METHODS[self.method].defaults.items()
+        }
         config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
         config = super(BCConfig, config).for_data(env, file_steps)
         return config if self.selects_xi else config._with_head(env)
@@ -157,10 +177,14 @@ class BCConfig(CloneSettings, XiSchedule):
             raise PeerPLError(f"the head {head} does not take the loss {loss}")
         if targets == "values" and needs_labels:
             cause = "xi above 0" if has_peer else "--bins" if self.bins else str(env.action_space)
-            raise PeerPLError(f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins")
+            raise PeerPLError(
+                f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins"
+            )
         if has_peer and loss != HEADS["bins"].loss:
             raise PeerPLError(f"the loss {loss} has no peer term; give --xi 0")
-        return self.replace(head=head, loss=loss, bins=(self.bins or 21) if is_continuous and targets == "labels" else None)
+        return self.replace(
+            head=head, loss=loss, bins=(self.bins or 21) if is_continuous and targets == "labels" else None
+        )
 
     def population(self, env: EnvSpec) -> tuple[dict[str, Any], int] | None:
         """What resolved runs must share to train as one, and how many may. None if each needs its own."""
@@ -168,4 +192,6 @@ class BCConfig(CloneSettings, XiSchedule):
             return None
         inputs = getattr(env.observation_space, "n", None) or math.prod(env.observation_space.shape)
         weights = sum(a * b for a, b in zip((inputs, *self.hidden), (*self.hidden, 1), strict=True))
-        return self.model_dump(mode="json", include=set(_SHARED)), min(_MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1)
+        return self.model_dump(mode="json", include=set(_SHARED)), min(
+            _MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1
+        )

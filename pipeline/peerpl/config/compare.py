@@ -31,7 +31,9 @@ class CompareConfig(CloneSettings):
     xis: Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], Field(min_length=1, max_length=50)] = Field(
         XIS, description="PeerBC's grid. GCE gets as many values of q, evenly spaced up to 1."
     )
-    top: Annotated[Number, Field(gt=0, lt=1)] = Field(0.25, description="The share of episodes that top keeps.")
+    top: Annotated[Number, Field(gt=0, lt=1)] = Field(
+        0.25, description="The share of episodes that top keeps."
+    )
     sqil_steps: Count | None = Field(None, description="SQIL's gradient steps; by default as in train-bc.")
     checkpoints: Resolved[Annotated[Integer, Field(ge=1, le=100)]] = by_kind(
         "Evenly spaced checkpoints of each run to choose from.", vector=1, image=3

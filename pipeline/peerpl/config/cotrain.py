@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
-from peerpl.config.methods import METHODS
-from peerpl.runtime.records import Observed, Resolved
 from peerpl.config.bc import BCConfig, usual_xi
+from peerpl.config.methods import METHODS
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, default_masks, hidden_entries
@@ -15,7 +14,18 @@ from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import XiSchedule
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Count, Integer, Layers, Positive, Weight, by_kind, given, normalise_keys
+from peerpl.runtime.records import (
+    Count,
+    Integer,
+    Layers,
+    Observed,
+    Positive,
+    Resolved,
+    Weight,
+    by_kind,
+    normalise_keys,
+    unset,
+)
 
 AGENTS = ("a", "b")
 Iteration = Annotated[Integer, Field(ge=0)]
@@ -33,23 +43,19 @@ class CotrainConfig(XiSchedule, PPOSettings):
     steps: Resolved[Count] = by_kind(
         "Environment steps of each agent, rounded up to whole iterations.", vector=76_800, image=2_662_400
     )
-    mask_a: Resolved[ViewMask] = Field(
-        None, description=f"What agent a cannot see: {_HIDES}. By default 0, or odd."
+    mask_a: Resolved[ViewMask] = unset(f"What agent a cannot see: {_HIDES}. By default 0, or odd.")
+    mask_b: Resolved[ViewMask] = unset("What agent b cannot see. By default 1, or even.")
+    exchange_start: Resolved[Iteration] = unset(
+        "Iterations before the exchange begins. By default 35 in 75; for images 1000 in 2600.",
     )
-    mask_b: Resolved[ViewMask] = Field(None, description="What agent b cannot see. By default 1, or even.")
-    exchange_start: Resolved[Iteration] = Field(
-        None,
-        description="Iterations before the exchange begins. By default 35 in 75; for images 1000 in 2600.",
-    )
-    peer_start: Resolved[Iteration] = Field(
-        None, description="Iterations before the peer term joins it. By default it starts with the exchange."
+    peer_start: Resolved[Iteration] = unset(
+        "Iterations before the peer term joins it. By default it starts with the exchange."
     )
     pretrain: dict[str, JsonValue] = Field(
         {}, description="With --demos: settings of train-bc, as {steps: 500}."
     )
-    schedule_steps: Resolved[Annotated[Integer, Field(ge=0)]] = Field(
-        None,
-        description="The step at which lr and the clip range reach zero; the run's end by default, 0 never.",
+    schedule_steps: Resolved[Annotated[Integer, Field(ge=0)]] = unset(
+        "The step at which lr and the clip range reach zero; the run's end by default, 0 never.",
     )
     rollout_steps: Resolved[Count] = Field(128, description="Steps per environment in an iteration.")
     batch_size: Resolved[Annotated[Integer, Field(ge=2)]] = Field(256, description="Minibatch size.")

@@ -13,8 +13,10 @@ Values = Mapping[str, Any]
 
 
 class Loss(NamedTuple):
-    """A function of (members, batch, ...) outputs and targets. It gives a loss for each member, alone or as the
-    field `loss` of a named tuple. It may also take `sizes`, `frequencies`, and any numeric setting, by name.
+    """A function of (members, batch, ...) outputs and targets.
+
+    It gives a loss for each member, alone or as the field `loss` of a named tuple. It may also take `sizes`,
+    `frequencies`, and any numeric setting, by name.
     """
 
     label: str
@@ -145,7 +147,9 @@ def label_of(settings: Values) -> str:
             return unknown.format(name)
 
     # Labels are a matter of course for discrete actions, and for a loss that needs them.
-    is_plain = settings.get("head") == "bins" and not (settings.get("bins") and method_of(settings) == BASELINE)
+    is_plain = settings.get("head") == "bins" and not (
+        settings.get("bins") and method_of(settings) == BASELINE
+    )
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),

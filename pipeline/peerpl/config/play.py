@@ -4,9 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from peerpl.runtime.records import Observed, Resolved
 from peerpl.runtime.env_kwargs import EnvKwargs
-from peerpl.runtime.records import Count, Integer, Seed, Settings, by_kind
+from peerpl.runtime.records import Count, Integer, Resolved, Seed, Settings, by_kind
 
 Episodes = Annotated[Integer, Field(ge=1, le=1_000_000)]
 

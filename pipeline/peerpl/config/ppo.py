@@ -4,8 +4,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from peerpl.runtime.settings import Precision
-from peerpl.runtime.records import Observed, Resolved
 from peerpl.errors import PeerPLError
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.records import (
@@ -15,12 +13,14 @@ from peerpl.runtime.records import (
     Integer,
     Layers,
     Number,
+    Observed,
     Positive,
+    Resolved,
     Seed,
-    Settings,
     Weight,
     by_kind,
 )
+from peerpl.runtime.settings import Precision
 
 
 class PPOSettings(Precision):

@@ -4,16 +4,26 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
 
-from peerpl.runtime.settings import Precision
-from peerpl.runtime.records import Observed, Resolved
-from peerpl.envs.spec import EnvSpec
 from peerpl.config.ppo import PPOSettings
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
 from peerpl.objectives.schedules import Xi, XiSchedule
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Count, Fraction, Integer, Layers, Positive, Seed, given, normalise_keys
+from peerpl.runtime.records import (
+    Count,
+    Fraction,
+    Integer,
+    Layers,
+    Observed,
+    Positive,
+    Resolved,
+    Seed,
+    normalise_keys,
+    unset,
+)
+from peerpl.runtime.settings import Precision
 
 METRICS_NAME = "metrics.json"
 
@@ -55,17 +65,17 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
 
     env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
     env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
-    algo: Resolved[Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"]] = Field(
-        None, description="By default dqn, or ppo for images and with --init."
+    algo: Resolved[Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"]] = unset(
+        "By default dqn, or ppo for images and with --init."
     )
     reward: Literal["true", "noisy", "surrogate", "peer"] | None = Field(
         None,
         description="What the learner is paid. By default true without noise and surrogate with it, "
         "or peer if a setting of the peer term is given.",
     )
-    xi: Resolved[Xi] = Field(None, description="Weight of the peer term; 0.2 by default.")
-    steps: Resolved[Count] = Field(
-        None, description="Environment steps for each seed; for phased-vi, calls of the generative model."
+    xi: Resolved[Xi] = unset("Weight of the peer term; 0.2 by default.")
+    steps: Resolved[Count] = unset(
+        "Environment steps for each seed; for phased-vi, calls of the generative model."
     )
     seeds: Annotated[Integer, Field(ge=1, le=1000)] = Field(1, description="How many seeds to train.")
     seed: Seed = Field(0, description="The first of them.")
@@ -77,24 +87,24 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
     preset: Literal["table-a2"] | None = Field(
         None, description="As the authors ran Table A2: time limits are terminal, and --noise is --e-plus."
     )
-    gamma: Resolved[Fraction] = Field(None, description="Discount.")
-    lr: Resolved[Positive] = Field(None, description="Learning rate. Without one, q-learning's decays.")
-    hidden: Resolved[Layers] = Field(None, description="Hidden layers, as in 64,64.")
-    batch_size: Resolved[Annotated[Integer, Field(ge=1, le=4096)]] = Field(None, description="dqn, ppo: batch.")
+    gamma: Resolved[Fraction] = unset("Discount.")
+    lr: Resolved[Positive] = unset("Learning rate. Without one, q-learning's decays.")
+    hidden: Resolved[Layers] = unset("Hidden layers, as in 64,64.")
+    batch_size: Resolved[Annotated[Integer, Field(ge=1, le=4096)]] = unset("dqn, ppo: batch.")
     peer_form: Literal["target", "one-step", "two-step", "control"] | None = Field(
         None, description="dqn: where the peer term enters. By default two-step."
     )
-    buffer_size: Resolved[Count] = Field(None, description="dqn: transitions in the replay memory.")
-    learning_starts: Resolved[Count] = Field(None, description="dqn: steps before the first update.")
-    target_rate: Resolved[Annotated[Positive, Field(le=1)]] = Field(None, description="dqn: soft target rate.")
+    buffer_size: Resolved[Count] = unset("dqn: transitions in the replay memory.")
+    learning_starts: Resolved[Count] = unset("dqn: steps before the first update.")
+    target_rate: Resolved[Annotated[Positive, Field(le=1)]] = unset("dqn: soft target rate.")
     exploration: Literal["boltzmann", "epsilon-greedy"] | None = Field(None, description="dqn, q-learning.")
-    temperature: Resolved[Positive] = Field(None, description="Of Boltzmann exploration.")
-    epsilon: Resolved[Annotated[Fraction, Field(lt=1)]] = Field(None, description="Where epsilon ends, from 1.")
-    exploration_share: Resolved[Fraction] = Field(None, description="Share of the run over which epsilon falls.")
+    temperature: Resolved[Positive] = unset("Of Boltzmann exploration.")
+    epsilon: Resolved[Annotated[Fraction, Field(lt=1)]] = unset("Where epsilon ends, from 1.")
+    exploration_share: Resolved[Fraction] = unset("Share of the run over which epsilon falls.")
     time_limit: Literal["bootstrap", "terminal"] | None = Field(
         None, description="dqn, q-learning: what a step at the time limit is."
     )
-    phases: Resolved[Count] = Field(None, description="phased-vi: iterations, which share the steps equally.")
+    phases: Resolved[Count] = unset("phased-vi: iterations, which share the steps equally.")
     ppo: dict[str, JsonValue] | None = Field(
         None, description="ppo: other settings of train-expert, as {num_envs: 4}."
     )
@@ -126,10 +136,7 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
             defaults["time_limit"] = "terminal"
             changes.update({} if self.noise is None else {"noise": None, "e_plus": self.noise})
         config = self.replace(**changes, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
-        if (
-            config.update_form in ("one-step", "two-step")
-            and max(config.xi, config.xi_final or 0) >= 1
-        ):
+        if config.update_form in ("one-step", "two-step") and max(config.xi, config.xi_final or 0) >= 1:
             raise PeerPLError(f"the {config.peer_form} peer loss has no minimum for xi >= 1; lower xi")
         return config
 

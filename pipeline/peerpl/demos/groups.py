@@ -124,10 +124,14 @@ class EpisodeGroup:
         dataset = _child(self._group, name, h5d.DatasetID, f"{self._name}/{name}")
         is_compact = dataset.get_create_plist().get_layout() == h5d.COMPACT
         if not is_compact and unwritten_bytes(whole := h5py.Dataset(dataset)):
-            raise LayoutError(f"{self._name}/{name} declares {whole.nbytes:,} bytes that the file does not hold")
+            raise LayoutError(
+                f"{self._name}/{name} declares {whole.nbytes:,} bytes that the file does not hold"
+            )
         return dataset
 
-    def _check_form(self, name: str, dataset: h5d.DatasetID, kinds: str, shape: tuple[int, ...]) -> np.dtype[np.generic]:
+    def _check_form(
+        self, name: str, dataset: h5d.DatasetID, kinds: str, shape: tuple[int, ...]
+    ) -> np.dtype[np.generic]:
         dtype: np.dtype[np.generic] = dataset.dtype
         if dtype.kind not in kinds:
             raise LayoutError(f"{self._name}/{name} has the type {dtype}")
@@ -143,7 +147,9 @@ class EpisodeGroup:
     def _read(self, name: str, kinds: str, space: Space | None = None) -> Array:
         dataset = self._actions if name == "actions" else self._open(name)
         shape = (self.steps, *(space.shape if space else ()))
-        return self._checked(name, _whole(dataset, shape, self._check_form(name, dataset, kinds, shape)), space)
+        return self._checked(
+            name, _whole(dataset, shape, self._check_form(name, dataset, kinds, shape)), space
+        )
 
     def name(self) -> str | None:
         return self._text(b"name")

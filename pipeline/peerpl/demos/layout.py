@@ -4,10 +4,6 @@ import math
 from typing import Literal
 
 import h5py
-import numpy as np
-
-from peerpl.envs.spaces import BoxSpace
-from peerpl.envs.spec import EnvSpec
 
 FORMAT_VERSION = 3
 
@@ -86,5 +82,3 @@ def held(dataset: h5py.Dataset) -> h5py.Dataset:
         if dataset.id.get_create_plist().get_fill_time() == h5py.h5d.FILL_TIME_NEVER:
             raise LayoutError(f"{fault}, and no value to fill them with")
     return dataset
-
-

@@ -70,8 +70,13 @@ class Sampler:
 
     def _tensors(self, steps: Array, rows: Array, places: Array) -> Batch:
         arrays = {name: column.take(steps, axis=0) for name, column in self._columns.items()}
-        arrays.update({name: self._store.take(rows, own) for name, own in zip(self._views, places, strict=True)})
-        return {name: torch.from_numpy(array).to(self._device, non_blocking=True) for name, array in arrays.items()}
+        arrays.update(
+            {name: self._store.take(rows, own) for name, own in zip(self._views, places, strict=True)}
+        )
+        return {
+            name: torch.from_numpy(array).to(self._device, non_blocking=True)
+            for name, array in arrays.items()
+        }
 
     def _fetch(self, steps: Array) -> tuple[Array, Array]:
         return self._store.fetch(np.stack([self._store.places(steps, after=a) for a in self._views.values()]))
@@ -86,9 +91,13 @@ class Sampler:
         block = max(1, min(_BLOCK_STEPS, _BLOCK_BYTES // env.observation_bytes) // per_batch)
         window = block
         if not self._store.is_resident:
-            window = self._store.budget // (per_batch * (env.frame_stack or 1) * (env.stored_bytes + _INDEX_BYTES))
+            window = self._store.budget // (
+                per_batch * (env.frame_stack or 1) * (env.stored_bytes + _INDEX_BYTES)
+            )
         if window < 1:
-            raise PeerPLError(f"memory_budget is too small for a batch of {size}; raise it or lower batch_size")
+            raise PeerPLError(
+                f"memory_budget is too small for a batch of {size}; raise it or lower batch_size"
+            )
         for start in range(first, last, window):
             end = min(start + window, last)
             drawn = {one: one.between(start * size, end * size).reshape(-1, size) for one in set(members)}

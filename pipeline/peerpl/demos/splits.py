@@ -59,8 +59,12 @@ def split_file(store: Store, share: float, seed: int, *, reporting: bool = False
     """With `reporting`, the same share is first set aside for that, and no part may be empty."""
     rest, aside = np.arange(len(store.lengths)), _NONE
     if reporting:
-        rest, aside, _ = split_episodes(rest, store.lengths, store.digests, share, generator(seed, Stream.REPORT), needed=True)
-    train, held_out, _ = split_episodes(rest, store.lengths, store.digests, share, generator(seed, Stream.SPLIT), needed=reporting)
+        rest, aside, _ = split_episodes(
+            rest, store.lengths, store.digests, share, generator(seed, Stream.REPORT), needed=True
+        )
+    train, held_out, _ = split_episodes(
+        rest, store.lengths, store.digests, share, generator(seed, Stream.SPLIT), needed=reporting
+    )
     if reporting and not (aside.size and held_out.size):
         raise PeerPLError(
             "offline selection needs different episodes to learn from, to select on and to report on, and "

@@ -60,7 +60,8 @@ class Store:
 
     def _take_in(self, index: int, group: EpisodeGroup) -> None:
         steps = slice(self._step, self._step + group.steps)
-        self._step, self.lengths[index], self.has_final[index] = steps.stop, group.steps, group.rows > group.steps
+        self._step += group.steps
+        self.lengths[index], self.has_final[index] = group.steps, group.rows > group.steps
         actions = self.actions[steps] = group.actions()
         self.rewards[steps] = np.nan if (rewards := group.rewards()) is None else rewards
         ending = group.ending()

@@ -22,7 +22,7 @@ class Transitions(NamedTuple):
 
 
 def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool = True) -> Transitions:
-    """Those of `steps` in order, or `most` drawn from all over them. Unless `observed`, observations are empty.
+    """All of `steps`, or `most` drawn from all over them. Unless `observed`, observations are empty.
 
     A step that goes on to an unrecorded observation is no transition, unless it ends the task.
     """
@@ -32,7 +32,8 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
     steps = np.sort(np.random.default_rng(0).choice(steps, min(most, len(steps)), replace=False))
     first, last, episodes = store.env.require_discrete().start, store.is_last(steps), store.episodes_of(steps)
     before, after = (
-        store.observations(steps, after=after) if observed else np.zeros((len(steps), 0)) for after in (False, True)
+        store.observations(steps, after=after) if observed else np.zeros((len(steps), 0))
+        for after in (False, True)
     )
     return Transitions(
         observations=before,

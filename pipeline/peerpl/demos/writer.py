@@ -11,12 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-import numpy as np
 
-from peerpl.demos.groups import text, write_episode
 from peerpl.demos.episode import Episode
+from peerpl.demos.groups import text, write_episode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
-from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import replacing, write_bytes

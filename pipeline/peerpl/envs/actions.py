@@ -13,7 +13,7 @@ from peerpl.runtime.records import Integer, Record
 
 
 class Bins(Record):
-    """Up to `count` values for each dimension, from `low` to `high` inclusive. Without `values`, evenly spaced."""
+    """Up to `count` values for each dimension, from `low` to `high`. Without `values`, evenly spaced."""
 
     count: Annotated[Integer, Field(ge=1, le=256)]
     low: Annotated[tuple[float, ...], Field(min_length=1)]
@@ -69,12 +69,16 @@ class ActionCoding:
         self.label_shape = (len(self.sizes),) if space.shape or isinstance(space, BoxSpace) else ()
         self.offsets: Array = np.cumsum((0, *self.sizes[:-1]))
         flat = np.concatenate(self.values)
-        self.flat_values: Array = (flat if space.dtype.startswith("float") else np.rint(flat)).astype(space.dtype)
+        self.flat_values: Array = (flat if space.dtype.startswith("float") else np.rint(flat)).astype(
+            space.dtype
+        )
 
     def labels(self, actions: Array) -> Array:
         """The nearest for each dimension."""
         labels = np.empty((len(actions), len(self.sizes)), np.int16)
-        for index, (values, column) in enumerate(zip(self.values, actions.reshape(labels.shape).T, strict=True)):
+        for index, (values, column) in enumerate(
+            zip(self.values, actions.reshape(labels.shape).T, strict=True)
+        ):
             labels[:, index] = np.searchsorted((values[1:] + values[:-1]) / 2, column)
         return labels.reshape(len(actions), *self.label_shape)
 

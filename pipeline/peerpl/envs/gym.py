@@ -104,7 +104,9 @@ class GymSimulator:
     def send(self, action: Any) -> None:
         space = self._spec.action_space
         if self._limits:
-            self._action = np.minimum(np.maximum(action, self._limits[0]), self._limits[1]).astype(space.dtype)
+            self._action = np.minimum(np.maximum(action, self._limits[0]), self._limits[1]).astype(
+                space.dtype
+            )
         else:
             self._action = np.array(action, space.dtype) if space.shape else action
 
@@ -143,7 +145,9 @@ class GymSimulator:
             array = np.array(observation, dtype=space.dtype)
         except (TypeError, ValueError, OverflowError, PeerPLError) as error:
             raise _failure(self._spec.name, f"give an observation in {space}", error) from error
-        if array.shape == self._short_vector and abs(sum(array.tolist())) < 1e38:  # a quarter of the time of fault_in
+        if (
+            array.shape == self._short_vector and abs(sum(array.tolist())) < 1e38
+        ):  # a quarter of the time of fault_in
             return array
         fault = f"the shape {array.shape}, not {space.shape}" if array.shape != space.shape else None
         if fault := fault or fault_in(array, space):

@@ -35,7 +35,9 @@ def _play(players: Sequence[Player], config: EvaluateConfig, runtime: Runtime) -
     ):
         for actor in actors:
             actor.to(device)
-        greedy = sampled = scores_of(simulators, actors, config, "greedy", lambda: progress.update(next(done)))
+        greedy = sampled = scores_of(
+            simulators, actors, config, "greedy", lambda: progress.update(next(done))
+        )
         if is_random:
             sampled = scores_of(simulators, actors, config, "sampled", lambda: progress.update(next(done)))
     return [
@@ -59,7 +61,9 @@ def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime)
         computing(runtime, player.env) as (device, threads),
         closing(Simulators(player.env, threads, render=True, for_selection=config.for_selection)) as studio,
     ):
-        write_video(video, studio.film(player.actor.to(device), config.seed, rules), studio[0].frames_per_second)
+        write_video(
+            video, studio.film(player.actor.to(device), config.seed, rules), studio[0].frames_per_second
+        )
 
 
 def evaluate(

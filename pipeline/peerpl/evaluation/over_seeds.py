@@ -38,7 +38,9 @@ class Contrast(Record):
 def _bootstrap(statistic: Callable[..., Array], *samples: Sequence[float]) -> Interval | None:
     if len(samples[0]) < 2:
         return None
-    found = stats.bootstrap(samples, statistic, n_resamples=2000, paired=True, method="percentile", random_state=0)
+    found = stats.bootstrap(
+        samples, statistic, n_resamples=2000, paired=True, method="percentile", random_state=0
+    )
     return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.config.play import PlaySettings
 from peerpl.envs.registry import environment_for, resolve, with_sticky
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.sb3_zip import SB3Model
 from peerpl.policies.vecnormalize import NONE, find_vecnormalize, read_vecnormalize
 from peerpl.runtime.files import StrPath

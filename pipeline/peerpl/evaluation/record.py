@@ -11,10 +11,9 @@ from peerpl.evaluation.players import load_player
 from peerpl.evaluation.rollouts import Rules, Simulators, lanes_for
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath
-from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import claim, require_space
 from peerpl.runtime.progress import Progress
-from peerpl.runtime.records import given
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream
 from peerpl.runtime.settings import Runtime

@@ -52,9 +52,11 @@ class Rules:
 
 
 class Rollout:
-    """Episode `index` of actor `member`, as it is played. `digest` is the same for those that saw the same."""
+    """Episode `index` of actor `member`, as it is played. Those that saw the same share a `digest`."""
 
-    def __init__(self, member: int, index: int, seed: int, env: EnvSpec, simulator: Simulator, rules: Rules) -> None:
+    def __init__(
+        self, member: int, index: int, seed: int, env: EnvSpec, simulator: Simulator, rules: Rules
+    ) -> None:
         self.member, self.index, self.simulator = member, index, simulator
         self._env, self._rules, self._notes_observations = env, rules, rules.keep or rules.measure
         self._cap = rules.max_steps or simulator.step_limit or DEFAULT_STEP_CAP
@@ -86,7 +88,9 @@ class Rollout:
 
     def episode(self) -> Episode:
         env = self._env
-        clean, labels = (np.array(column, env.action_space.dtype) for column in zip(*self.actions, strict=True))
+        clean, labels = (
+            np.array(column, env.action_space.dtype) for column in zip(*self.actions, strict=True)
+        )
         return Episode(
             stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
             actions=labels,
@@ -128,7 +132,9 @@ def _corrupted(head: Head, actions: Array, noise: Sequence[Array], draws: Array)
 class Simulators:
     """Copies of one environment, made as they are needed and kept for the next actors."""
 
-    def __init__(self, env: EnvSpec, threads: int, *, render: bool = False, for_selection: bool = False) -> None:
+    def __init__(
+        self, env: EnvSpec, threads: int, *, render: bool = False, for_selection: bool = False
+    ) -> None:
         self.env, self._in_flight = env, games_in_flight(threads) if env.atari else 1
         self._options = {"render": render, "for_selection": for_selection}
         self._made: dict[int, Simulator] = {}
@@ -142,7 +148,9 @@ class Simulators:
         while self._made:
             self._made.popitem()[1].close()
 
-    def play(self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules) -> Iterator[Rollout]:
+    def play(
+        self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules
+    ) -> Iterator[Rollout]:
         """Each actor plays these episodes of its seed, which are yielded as they end.
 
         Several play in lock step, and must be MLPs of one architecture.
@@ -164,14 +172,19 @@ class Simulators:
         space, head = self.env.observation_space, actors[0].head
         observations = np.full((len(waiting), *space.shape), getattr(space, "start", 0), space.dtype)
         # Two for each dimension and step, used or not, so that label noise leaves the trajectory as it was.
-        draws, ages = np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions)), np.zeros(len(waiting), int)
+        draws, ages = (
+            np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions)),
+            np.zeros(len(waiting), int),
+        )
         outputs_at = _outputs_for(actors, fixed_size=rules.keep)
         running: dict[int, Rollout] = {}
         free = list(range(len(waiting)))
         while True:
             for lane in (lane for lane in free if waiting[lane]):
                 member, ages[lane] = lane // each, 0
-                running[lane] = Rollout(member, waiting[lane].popleft(), seeds[member], self.env, self[lane], rules)
+                running[lane] = Rollout(
+                    member, waiting[lane].popleft(), seeds[member], self.env, self[lane], rules
+                )
             if not running:
                 return
             lanes, rollouts = np.fromiter(running, int, len(running)), list(running.values())
@@ -184,20 +197,28 @@ class Simulators:
             free = [lane for lane, rollout in running.items() if rollout.ending]
             yield [running.pop(lane) for lane in free]
 
-    def _step(self, rollouts: list[Rollout], head: Head, outputs: torch.Tensor, draws: Array, rules: Rules) -> None:
+    def _step(
+        self, rollouts: list[Rollout], head: Head, outputs: torch.Tensor, draws: Array, rules: Rules
+    ) -> None:
         uniform = torch.from_numpy(draws[:, 0]).to(outputs.device)
         clean = head.as_actions(head.mode(outputs) if rules.greedy else head.sample(outputs, uniform))
         labels = _corrupted(head, clean, rules.noise, draws[:, 1]) if rules.noise else clean
         if rules.keep:
-            for rollout, pair in zip(rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True):
+            for rollout, pair in zip(
+                rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True
+            ):
                 rollout.actions.append(pair)
         if rules.measure:
-            for rollout, entropy, top in zip(rollouts, *(one.tolist() for one in head.certainty(outputs)), strict=True):
+            for rollout, entropy, top in zip(
+                rollouts, *(one.tolist() for one in head.certainty(outputs)), strict=True
+            ):
                 rollout.entropy += entropy
                 rollout.top_probability += top
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
-        for rollout, action in zip(rollouts, (labels if rules.execute_noise else clean).tolist(), strict=True):
+        for rollout, action in zip(
+            rollouts, (labels if rules.execute_noise else clean).tolist(), strict=True
+        ):
             if len(in_flight) == self._in_flight:
                 in_flight.popleft().observe()
             rollout.simulator.send(action)

@@ -37,14 +37,21 @@ def returns_of(
 
 
 def scores_of(
-    simulators: Simulators, actors: Sequence[Actor], config: EvaluateConfig, mode: Mode, on_episode: Callable[[], None]
+    simulators: Simulators,
+    actors: Sequence[Actor],
+    config: EvaluateConfig,
+    mode: Mode,
+    on_episode: Callable[[], None],
 ) -> list[ModeScores]:
     outcomes: list[list[Outcome]] = [[] for _ in actors]
     rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
     for rollout in simulators.play(actors, seeds, range(config.episodes), rules):
         outcomes[rollout.member].append(Outcome.of(rollout))
         on_episode()
-    return [_summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts) for own in outcomes]
+    return [
+        _summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts)
+        for own in outcomes
+    ]
 
 
 class Outcome(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-
 Interval = tuple[float, float]
 
 
@@ -20,7 +19,7 @@ def interval(values: Sequence[float], centre: float | None = None) -> Interval |
 
 
 def standard_error(scores: Sequence[Sequence[float]]) -> float:
-    """Of the difference between two rows' means, pooled over a table with a column for each seed or episode."""
+    """Of the difference between two rows' means, pooled over a table whose columns are seeds or episodes."""
     table = np.array(scores)
     rows, columns = table.shape
     if min(rows, columns) < 2:
@@ -30,7 +29,9 @@ def standard_error(scores: Sequence[Sequence[float]]) -> float:
     return float(np.sqrt(2 * np.square(residuals).sum() / ((rows - 1) * (columns - 1)) / columns))
 
 
-def selected_row(baseline: Sequence[float], rivals: Sequence[Sequence[float]], *, clearly: bool = False) -> int | None:
+def selected_row(
+    baseline: Sequence[float], rivals: Sequence[Sequence[float]], *, clearly: bool = False
+) -> int | None:
     """The one rule of selection: the first of the best rivals, or None if the baseline is to be kept.
 
     The best of many equals leads by luck alone, so it must lead by a standard error, or `clearly`: by as many

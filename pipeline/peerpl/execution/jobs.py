@@ -1,22 +1,20 @@
 """Jobs: the runs that one worker does in one go."""
 
-import importlib
-import math
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from peerpl.compat import explaining_the_stack
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, printable
 from peerpl.execution.runs import Run, Step
+from peerpl.runtime.calls import Call, load
 from peerpl.runtime.inputs import unchanged
 from peerpl.runtime.records import Record, given
 from peerpl.runtime.settings import Runtime
-from peerpl.runtime.calls import Call, load
+
 
 class Job(Record):
     """`runs` has the pending steps of each run, by its name."""
@@ -46,26 +44,37 @@ Errors = dict[str, str | None]
 Answer = tuple[Job, Errors | Death]
 
 
-def make_jobs(todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Runtime, *, halve: bool = False) -> list[Job]:
+def make_jobs(
+    todo: Sequence[tuple[Run, list[Step]]], workers: int, runtime: Runtime, *, halve: bool = False
+) -> list[Job]:
     """A job for each run or population, the largest first. One that may be split is, for idle workers."""
     groups: dict[str, list[tuple[Run, list[Step]]]] = defaultdict(list)
     for run, steps in todo:
         groups[run.population or run.name].append((run, steps))
     jobs = []
     for group in groups.values():
-        parts = min(len(group), 2 if halve else max(1, workers // len(groups)) if group[0][0].may_be_split else 1)
-        jobs += [Job(runs={run.name: steps for run, steps in group[part::parts]}, runtime=runtime) for part in range(parts)]
+        parts = min(
+            len(group), 2 if halve else max(1, workers // len(groups)) if group[0][0].may_be_split else 1
+        )
+        jobs += [
+            Job(runs={run.name: steps for run, steps in group[part::parts]}, runtime=runtime)
+            for part in range(parts)
+        ]
     return sorted(jobs, key=lambda job: -len(job.runs))
 
 
 def perform(job: Job) -> Errors:
-    """Each run's error, or None if it is done. Runs whose next steps have the same code take them together."""
+    """Each run's error, or None if it is done. Runs take their next step together if it is the same."""
     errors: Errors = dict.fromkeys(job.runs)
     left = {name: deque(steps) for name, steps in job.runs.items()}
     while left := {name: steps for name, steps in left.items() if steps and not errors[name]}:
         code = max(left.values(), key=len)[0].code
-        names = [name for name, steps in left.items() if steps[0].code == code][: None if code.together else 1]
-        errors.update(zip(names, _attempt([left[name].popleft() for name in names], job.runtime), strict=True))
+        names = [name for name, steps in left.items() if steps[0].code == code][
+            : None if code.together else 1
+        ]
+        errors.update(
+            zip(names, _attempt([left[name].popleft() for name in names], job.runtime), strict=True)
+        )
     return errors
 
 
@@ -77,7 +86,9 @@ def _call(steps: list[Step], runtime: Runtime) -> list[object]:
         first.check_as_planned()
         calls = [Call(step.inputs, step.out, load(step.code.config)(**step.settings)) for step in steps]
         if first.code.alone and len(steps) == 1:
-            results = [load(first.code.alone)(**first.inputs, out=first.out, config=calls[0].config, runtime=runtime)]
+            results = [
+                load(first.code.alone)(**first.inputs, out=first.out, config=calls[0].config, runtime=runtime)
+            ]
         else:
             results = load(given(first.code.together))(calls, runtime)
         first.check_as_planned()
@@ -92,7 +103,10 @@ def _attempt(steps: list[Step], runtime: Runtime) -> list[str | None]:
                 step.mark_done()
     except Exception as error:
         if len(steps) > 1:  # halving finds which run spoilt it for all, and keeps the others together
-            return [*_attempt(steps[: len(steps) // 2], runtime), *_attempt(steps[len(steps) // 2 :], runtime)]
+            return [
+                *_attempt(steps[: len(steps) // 2], runtime),
+                *_attempt(steps[len(steps) // 2 :], runtime),
+            ]
         if isinstance(error, PeerPLError):
             return [str(error)]
         traceback.print_exc()

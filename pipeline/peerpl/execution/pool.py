@@ -14,10 +14,10 @@ from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from typing import IO, cast
 
-from peerpl.execution.jobs import Death, Answer, Job
+from peerpl.execution.jobs import Answer, Death, Job
+from peerpl.runtime.hardware import available_cores, gpus
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.settings import Runtime
-from peerpl.runtime.hardware import available_cores, gpus
 
 SECONDS_TO_TIDY = 3.0
 
@@ -32,7 +32,11 @@ class Worker:
 
     def __init__(self, threads: int, gpu: str | None) -> None:
         self.gpu = gpu
-        environment = {**os.environ, **thread_limits(threads), **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})}
+        environment = {
+            **os.environ,
+            **thread_limits(threads),
+            **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
+        }
         environment["PYTHONPATH"] = os.pathsep.join(path or os.curdir for path in sys.path)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "peerpl.execution.worker"],
@@ -93,7 +97,9 @@ class LocalPool:
                     worker = self._take()
                     busy.register(worker.answers, selectors.EVENT_READ, worker)
                     job = waiting.popleft()
-                    worker.send(job.model_copy(update={"runtime": job.runtime.replace(memory_budget=self._budget)}))
+                    worker.send(
+                        job.model_copy(update={"runtime": job.runtime.replace(memory_budget=self._budget)})
+                    )
 
             try:
                 assign()

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Protocol, Self
 
 from peerpl.errors import PeerPLError
-from peerpl.execution.jobs import Death, Answer, Job, make_jobs
+from peerpl.execution.jobs import Answer, Death, Job, make_jobs
 from peerpl.execution.pool import LocalPool
 from peerpl.execution.runs import Run, Step
 from peerpl.runtime.extras import require_extra

@@ -101,7 +101,7 @@ def _store(reader: DemosReader, folder: Path) -> list[str]:
         notes.append(f"Minari's recover_environment() will not build {env.name}: {error}")
     observations, actions = found or _own_spaces(env)
     data_format = "hdf5" if _suits_hdf5(observations) else "arrow"
-    if data_format == "arrow" and reader.lengths.max() >= _ARROW_ROWS:
+    if data_format == "arrow" and any(len(one.actions) >= _ARROW_ROWS for one in reader):
         raise PeerPLError(
             "a key with a slash needs Minari's Arrow format, which cannot read back an episode of "
             f"{_ARROW_ROWS:,} steps or more; rename the key"
@@ -111,7 +111,7 @@ def _store(reader: DemosReader, folder: Path) -> list[str]:
         "minari_version": minari.__version__,
         "description": _DESCRIPTION + (_NOISY if reader.executed != "actions" else ""),
         "peerpl_env": json.dumps(own_record(env)),
-        "peerpl_steps": int(reader.lengths.sum()),
+        "peerpl_steps": reader.steps,
     }
     if spec and env.registration and env.registration.requirements:
         metadata["requirements"] = list(env.registration.requirements)
@@ -183,7 +183,7 @@ def write_minari(demos: Path, out: Path, *, force: bool = False) -> None:
         )
     check_distinct([out], [demos])
     with DemosReader(demos) as reader:
-        size = int(reader.lengths.sum()) * reader.env.observation_bytes  # Minari compresses nothing
+        size = reader.steps * reader.env.observation_bytes  # Minari compresses nothing
         with holding(out, size), writing(out), scratch_in(out.parent) as scratch:
             _check_replaceable(out, force=force)
             folder = (scratch / out.name).resolve()  # Minari mishandles a relative path

@@ -11,16 +11,15 @@ import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
+from peerpl.envs.spaces import DictSpace, DiscreteSpace
 from peerpl.exports.portable import portable
-from peerpl.objectives.exploration import Boltzmann, Exploration
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network
 from peerpl.runtime.files import write_bytes
 from peerpl.version import __version__
+
 
 class _Acting(nn.Module):
     """What `Policy.predict` and `Policy.probabilities` compute, in operations that ONNX has."""

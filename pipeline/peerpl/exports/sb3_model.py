@@ -15,7 +15,6 @@ from stable_baselines3.common.policies import (
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from torch import nn
 
-from peerpl.policies.heads import BinsHead, Head, PointHead
 from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.spaces import BoxSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
@@ -26,6 +25,7 @@ from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_point, fo
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import MAX_PARAMETERS, Header
+from peerpl.policies.heads import BinsHead, Head, PointHead
 from peerpl.policies.networks import ACTIVATIONS
 from peerpl.policies.sb3_inputs import as_declared, channels_first, inputs_for, parts_of
 from peerpl.policies.sb3_saved_spaces import SavedPart

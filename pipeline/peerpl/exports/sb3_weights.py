@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from peerpl.policies.networks import Network, new_network, weights_of
-from peerpl.policies.upgrade import renamed, sb3_names
-from peerpl.runtime.records import given
 from peerpl.envs.spaces import Array, DiscreteSpace, MultiDiscreteSpace, is_bytes
 from peerpl.envs.views import hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import Header
+from peerpl.policies.networks import Network, new_network, weights_of
 from peerpl.policies.sb3_inputs import Inputs
+from peerpl.policies.upgrade import renamed, sb3_names
+from peerpl.runtime.records import given
 
 # A power of two rounds nothing, and this one turns a lead of 1e-10 into certainty.
 _SHARPNESS = 2.0**40
@@ -30,7 +30,10 @@ def sb3_weights(network: Network) -> dict[str, Tensor]:
     architecture = network.architecture.model_copy(update={"critic": True})
     with torch.random.fork_rng(devices=[]):
         weights = weights_of(network if network.critic else new_network(network.env, architecture, seed=0))
-    starts = {ours: theirs for theirs, ours in sorted(sb3_names(len(architecture.hidden)).items(), key=lambda p: -len(p[1]))}
+    starts = {
+        ours: theirs
+        for theirs, ours in sorted(sb3_names(len(architecture.hidden)).items(), key=lambda p: -len(p[1]))
+    }
     return {renamed(name, starts): weight for name, weight in {**weights, **weights_of(network)}.items()}
 
 
@@ -89,7 +92,7 @@ def fold_outputs(header: Header, weights: dict[str, Tensor], *, greedy: bool) ->
 
 
 def fold_point(header: Header, weights: dict[str, Tensor], *, greedy: bool) -> None:
-    """The action becomes a Gaussian's mean. Its deviation is negligible, or else that of the demonstrations."""
+    """The action becomes a Gaussian's mean. Its deviation is negligible, or else the demonstrations'."""
     scale = given(header.architecture.action_scale)
     mean, std = (torch.tensor(values, dtype=torch.float64) for values in (scale.mean, scale.std))
     weights["action_net.weight"] = weights["action_net.weight"] * std[:, None]

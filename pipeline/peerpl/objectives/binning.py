@@ -10,7 +10,7 @@ _EVEN = 1 / 3  # how far the other bins lean from quantiles towards even spacing
 
 
 def bin_values(actions: NDArray[Any], count: int) -> NDArray[Any]:
-    """At most `count` ascending values: both ends, any value that recurs often, and more where labels are dense."""
+    """At most `count` ascending values: both ends, any that recurs often, and more where labels are dense."""
     values, counts = np.unique(actions, return_counts=True)
     if len(values) <= count:
         return values

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from peerpl.objectives.schedules import XIS
 from peerpl.objectives.neighbours import is_shared
+from peerpl.objectives.schedules import XIS
 
 Values = NDArray[Any]
 

@@ -28,7 +28,7 @@ class RobustLoss(NamedTuple):
 
 
 def _log_policy(logits: Tensor, labels: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The log-probabilities of all labels, and of the given ones. The batch is last, where kernels are fast."""
+    """The log-probabilities of all labels, and of the given ones. The batch is last, for speed."""
     logits, labels = logits.mT, labels.mT
     if len(sizes) == 1:
         return (everything := logits.log_softmax(dim=-2)), everything.gather(-2, labels)
@@ -40,7 +40,9 @@ def _log_policy(logits: Tensor, labels: Tensor, sizes: Sequence[int]) -> tuple[T
     return everything, everything.gather(-2, labels + offsets[:, None])
 
 
-def peer_loss(logits: Tensor, labels: Tensor, frequencies: Tensor, xi: Tensor | float, sizes: Sequence[int]) -> PeerLoss:
+def peer_loss(
+    logits: Tensor, labels: Tensor, frequencies: Tensor, xi: Tensor | float, sizes: Sequence[int]
+) -> PeerLoss:
     """CE(pi(s_i), a_i) - xi * CE(pi(s_j), a_k), where j and k are independent.
 
     The peer term is the exact mean over k, -sum_a m(a) log(pi(a | s_j) + 1e-8), which needs only the

@@ -53,10 +53,14 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
     """`config` must be resolved."""
     fitted: dict[str, object] = {"head": config.head, "activation": config.activation}
     if config.standardise and store.scale:
-        fitted["standardisation"] = Standardisation.of(store.scale.mean, store.scale.std)
+        fitted["standardisation"] = Standardisation.of(
+            store.scale.mean, store.scale.std, store.env.observation_space.dtype
+        )
     if HEADS[config.head].targets == "values":
         actions = ordinary_actions(store)
-        fitted["action_scale"] = Standardisation.of(actions.mean(axis=0), actions.std(axis=0))
+        fitted["action_scale"] = Standardisation.of(
+            actions.mean(axis=0), actions.std(axis=0), store.actions.dtype.name
+        )
     elif config.bins:
         fitted["bins"] = bins_for(store, config.bins)
     return architecture_for(store.env, config.hidden, **fitted)
@@ -64,9 +68,13 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
 
 def header_of(store: Store, network: Network, config: BCConfig, steps: int, curve: list[Point]) -> Header:
     """A clone is greedy until something selects another mode."""
-    training = Training(stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=store.summary)
+    training = Training(
+        stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=store.summary
+    )
     curve = [point for point in curve if (point["step"] or 0) <= steps]
-    return Header(env=network.env, architecture=network.architecture, mode="greedy", training=training, curve=curve)
+    return Header(
+        env=network.env, architecture=network.architecture, mode="greedy", training=training, curve=curve
+    )
 
 
 class _Cloning:
@@ -77,13 +85,15 @@ class _Cloning:
     ) -> None:
         self._store, self._members, config = store, members, members[0].config
         self.population, device = Population(networks), networks[0].device
-        self.population.encoder.bfloat16 = config.precision == "bf16"
+        self.population.encoder.in_bfloat16 = config.precision == "bf16"
         actions, head = store.actions, self.population.head
         if isinstance(store.env.action_space, BoxSpace):
             actions = actions.reshape(len(actions), -1).clip(*ordinary_actions(store)[:2])
         targets = head.targets(actions)
         self.sampler = Sampler(store, {"targets": targets}, device)
-        self._losses = Losses([one.config for one in members], [one.draws for one in members], head, targets, device)
+        self._losses = Losses(
+            [one.config for one in members], [one.draws for one in members], head, targets, device
+        )
         # Members are validated on rows of one length, each cut back to its own steps afterwards.
         longest = max(len(one.validation_steps) for one in members)
         rows = np.stack([np.resize(one.validation_steps, longest) for one in members])
@@ -104,8 +114,15 @@ class _Cloning:
                 self.kept[f"{trainer.step}:{name}"].copy_(weight.detach())
         if not is_point:
             return True
-        for curve, member, figures in zip(trainer.curves, self._members, self._validate(trainer.step - 1), strict=True):
-            curve[-1] = {"step": trainer.step, "xi": member.config.xi_at_step(trainer.step - 1), **curve[-1], **figures}
+        for curve, member, figures in zip(
+            trainer.curves, self._members, self._validate(trainer.step - 1), strict=True
+        ):
+            curve[-1] = {
+                "step": trainer.step,
+                "xi": member.config.xi_at_step(trainer.step - 1),
+                **curve[-1],
+                **figures,
+            }
         return not all(self._divergence(curve) for curve in trainer.curves)
 
     @torch.inference_mode()
@@ -114,11 +131,15 @@ class _Cloning:
         if self._validation is None:
             return points
         size = max(1, _VALIDATION_PIECE_BYTES // self._store.env.observation_bytes)
-        outputs = torch.cat([self.population(piece) for piece in self._validation["observations"].split(size, 1)], 1)
+        outputs = torch.cat(
+            [self.population(piece) for piece in self._validation["observations"].split(size, 1)], 1
+        )
         for row, (point, member) in enumerate(zip(points, self._members, strict=True)):
             if count := len(member.validation_steps):
                 own, targets = outputs[row, :count], self._validation["targets"][row, :count]
-                figures = self._losses.of_member(row, own, targets, step) | self.population.head.assess(own, targets)
+                figures = self._losses.of_member(row, own, targets, step) | self.population.head.assess(
+                    own, targets
+                )
                 point.update({f"val_{name}": value.item() for name, value in figures.items()})
         return points
 
@@ -132,7 +153,7 @@ class _Cloning:
         return None
 
     def results(self, curves: list[list[Point]]) -> list[list[Checkpoint] | DivergedError]:
-        self.population.encoder.bfloat16 = False
+        self.population.encoder.in_bfloat16 = False
         by_mark = []
         for step in reversed(self._marks):
             if step != self._marks[-1]:
@@ -176,7 +197,9 @@ def clone(
     config = members[0].config
     architecture = init.architecture if init else architecture_of(store, config)
     with computing(runtime, store.env) as compute:
-        networks = [new_network(store.env, architecture, one.config.seed).to(compute.device) for one in members]
+        networks = [
+            new_network(store.env, architecture, one.config.seed).to(compute.device) for one in members
+        ]
         for network in networks:
             if init:
                 init.copy_to(network)
@@ -192,7 +215,9 @@ def clone(
             save_every=runtime.save_every,
             kept=dict(cloning.kept),
         )
-        batches = cloning.sampler.batches([one.draws for one in members], config.batch_size, trainer.step, config.steps)
+        batches = cloning.sampler.batches(
+            [one.draws for one in members], config.batch_size, trainer.step, config.steps
+        )
         with Progress(label, config.steps, "steps", done=trainer.step, quiet=runtime.quiet) as progress:
             trainer.run(batches, lambda is_point: cloning.after_step(trainer, is_point), progress)
         return cloning.results(trainer.curves)

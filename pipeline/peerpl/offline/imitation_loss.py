@@ -21,7 +21,9 @@ def _logits(policy: ActorCriticPolicy, observations: Any) -> list[torch.Tensor]:
     if isinstance(found, Bernoulli):
         return [torch.stack([torch.zeros_like(odds), odds], dim=1) for odds in found.logits.T]
     if not isinstance(found, Categorical | list):
-        raise PeerPLError("the peer term has no lower bound for a Gaussian policy; use peerpl.train_bc, with bins")
+        raise PeerPLError(
+            "the peer term has no lower bound for a Gaussian policy; use peerpl.train_bc, with bins"
+        )
     return [one.logits for one in (found if isinstance(found, list) else [found])]
 
 
@@ -43,18 +45,26 @@ class PeerLossCalculator:
 
     def __call__(self, policy: ActorCriticPolicy, obs: Any, acts: Any) -> BCTrainingMetrics:
         obs = maybe_unwrap_dictobs(obs)
-        obs = {key: torch.as_tensor(x) for key, x in obs.items()} if isinstance(obs, dict) else torch.as_tensor(obs)
+        obs = (
+            {key: torch.as_tensor(x) for key, x in obs.items()}
+            if isinstance(obs, dict)
+            else torch.as_tensor(obs)
+        )
         pieces = _logits(policy, obs)
         logits, sizes = torch.cat(pieces, dim=1), [piece.shape[1] for piece in pieces]
         labels = torch.as_tensor(acts, device=logits.device).long().reshape(len(logits), -1)
         if self._frequencies is None or self._actions is None:
             seen = labels if self._actions is None else self._actions.long().reshape(len(self._actions), -1)
-            counts = [torch.bincount(column, minlength=size) for column, size in zip(seen.T, sizes, strict=True)]
+            counts = [
+                torch.bincount(column, minlength=size) for column, size in zip(seen.T, sizes, strict=True)
+            ]
             self._frequencies = (torch.cat(counts) / len(seen)).to(logits)
         loss, cross_entropy, _ = peer_loss(logits, labels, self._frequencies, self._xi, sizes)
         with torch.no_grad():
             choices = [Categorical(logits=piece) for piece in pieces]
-            entropy = sum(one.entropy() for one in choices)
-            chosen = sum(one.log_prob(column) for one, column in zip(choices, labels.T, strict=True))
+            entropy = torch.stack([one.entropy() for one in choices]).sum(0)
+            chosen = torch.stack([one.log_prob(own) for one, own in zip(choices, labels.T, strict=True)]).sum(
+                0
+            )
         zero = torch.zeros(())
         return BCTrainingMetrics(cross_entropy, entropy.mean(), zero, chosen.exp().mean(), zero, zero, loss)

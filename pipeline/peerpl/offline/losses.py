@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from peerpl.config.bc import BCConfig
-from peerpl.runtime.calls import load
 from peerpl.config.methods import LOSSES
 from peerpl.demos.sampler import Draws
 from peerpl.envs.spaces import Array
 from peerpl.offline.trainer import Parts
 from peerpl.policies.heads import Head
+from peerpl.runtime.calls import load
 
 
 def _frequencies(head: Head, targets: Array, draws: Draws) -> Array:
@@ -30,7 +30,12 @@ class _Loss:
     """One loss function, with the arguments that it asks for, for the members that use it."""
 
     def __init__(
-        self, configs: Sequence[BCConfig], draws: Sequence[Draws], head: Head, targets: Array, device: torch.device
+        self,
+        configs: Sequence[BCConfig],
+        draws: Sequence[Draws],
+        head: Head,
+        targets: Array,
+        device: torch.device,
     ) -> None:
         self._configs, self._head, self._device = configs, head, device
         self._function: Callable[..., Any] = load(LOSSES[configs[0].loss].code)
@@ -48,12 +53,19 @@ class _Loss:
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.from_numpy(np.array(values, np.float32)).to(self._device, non_blocking=True)
 
-    def __call__(self, outputs: Tensor, targets: Tensor, step: int, member: slice = slice(None)) -> dict[str, Tensor]:
+    def __call__(
+        self, outputs: Tensor, targets: Tensor, step: int, member: slice = slice(None)
+    ) -> dict[str, Tensor]:
         arguments = self._arguments
         if self._is_scheduled:
-            arguments = {**arguments, "xi": self._tensor([config.xi_at_step(step) for config in self._configs])}
+            arguments = {
+                **arguments,
+                "xi": self._tensor([config.xi_at_step(step) for config in self._configs]),
+            }
         if member != slice(None):
-            arguments = {name: one[member] if isinstance(one, Tensor) else one for name, one in arguments.items()}
+            arguments = {
+                name: one[member] if isinstance(one, Tensor) else one for name, one in arguments.items()
+            }
         parts = self._head.loss(functools.partial(self._function, **arguments), outputs, targets)
         return {"loss": parts} if isinstance(parts, Tensor) else dict(parts._asdict())
 
@@ -62,17 +74,24 @@ class Losses:
     """Neighbours with the same loss are computed together. `targets` has a row for each step of the file."""
 
     def __init__(
-        self, configs: Sequence[BCConfig], draws: Sequence[Draws], head: Head, targets: Array, device: torch.device
+        self,
+        configs: Sequence[BCConfig],
+        draws: Sequence[Draws],
+        head: Head,
+        targets: Array,
+        device: torch.device,
     ) -> None:
         self._sizes = [len(list(run)) for _, run in itertools.groupby(config.loss for config in configs)]
         ranges = list(itertools.pairwise(itertools.accumulate(self._sizes, initial=0)))
         self._losses = [_Loss(configs[a:b], draws[a:b], head, targets, device) for a, b in ranges]
-        self._places = [(loss, row) for loss, size in zip(self._losses, self._sizes, strict=True) for row in range(size)]
+        self._places = [
+            (loss, row) for loss, size in zip(self._losses, self._sizes, strict=True) for row in range(size)
+        ]
 
     def __call__(self, outputs: Tensor, targets: Tensor, step: int) -> Parts:
         if len(self._losses) == 1:
             return [self._losses[0](outputs, targets, step)]
-        # Split with the batch last, as it lies in memory, so that the gradients are joined without a transpose.
+        # Split with the batch last, as it lies in memory, so that gradients join without a transpose.
         runs = zip(self._losses, outputs.mT.split(self._sizes), targets.split(self._sizes), strict=True)
         return [loss(own.mT, wanted, step) for loss, own, wanted in runs]
 

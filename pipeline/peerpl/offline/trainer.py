@@ -49,8 +49,13 @@ class Trainer:
     ) -> None:
         self._objective, self._steps, self._rate = objective, steps, rate
         self._optimizer = LeanAdam(model.parameters(), rate(0), _ADAM_EPSILON)
-        self._snapshot = folder and Snapshot(folder, {**training_state(model, self._optimizer), **kept}, save_every)
-        saved = (self._snapshot and self._snapshot.restore()) or {"step": 0, "curves": [[] for _ in range(members)]}
+        self._snapshot = folder and Snapshot(
+            folder, {**training_state(model, self._optimizer), **kept}, save_every
+        )
+        saved = (self._snapshot and self._snapshot.restore()) or {
+            "step": 0,
+            "curves": [[] for _ in range(members)],
+        }
         self.step: int = saved["step"]
         self.curves: list[list[Point]] = saved["curves"]
         device = next(model.parameters()).device

@@ -11,12 +11,12 @@ from typing import Protocol
 import numpy as np
 
 from peerpl.config.bc import BCConfig
-from peerpl.runtime.calls import load
 from peerpl.config.methods import WEIGHERS, weighers_of
 from peerpl.demos.sampler import Draws
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
+from peerpl.runtime.calls import load
 
 
 class Weigher(Protocol):
@@ -31,7 +31,9 @@ class TopEpisodes:
 
     def __init__(self, store: Store, steps: Array, weights: Array | None) -> None:
         if store.returns is None:
-            raise PeerPLError(f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them")
+            raise PeerPLError(
+                f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them"
+            )
         episodes, places = np.unique(store.episodes_of(steps), return_inverse=True)
         self._count = len(episodes)
         self._ranks = np.argsort(np.argsort(-np.array(store.returns)[episodes], kind="stable"))[places]
@@ -56,5 +58,7 @@ def draws_for(store: Store, steps: Array, configs: Sequence[BCConfig]) -> list[D
                 raise PeerPLError(f"the weigher {name} leaves no step to learn from")
             weights = weights if so_far.weights is None else weights * so_far.weights
             so_far = weighted.setdefault((so_far, weights.tobytes()), Draws(so_far.steps, 0, weights))
-        result.append(seeded.setdefault((so_far, config.seed), Draws(so_far.steps, config.seed, so_far.weights)))
+        result.append(
+            seeded.setdefault((so_far, config.seed), Draws(so_far.steps, config.seed, so_far.weights))
+        )
     return result

@@ -6,29 +6,25 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from peerpl.config.cotrain import AGENTS, CotrainConfig
-from peerpl.demos.store import Store, open_store
-from peerpl.demos.splits import split_file
 from peerpl.config.bc import BCConfig
-from peerpl.envs.views import ViewMask
+from peerpl.config.cotrain import AGENTS, CotrainConfig
+from peerpl.demos.splits import split_file
+from peerpl.demos.store import Store, open_store
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
+from peerpl.envs.views import ViewMask
 from peerpl.offline.cloning import clone, last_checkpoint, members_for
 from peerpl.offline.snapshot import Snapshot, training_bytes, training_state
 from peerpl.online.exchange import imitate
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Curve
-from peerpl.policies.header import Header
-from peerpl.policies.header import Training
-from peerpl.policies.header import architecture_for
+from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.policies.init import Init
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_json
-from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
-from peerpl.runtime.records import given
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 from peerpl.runtime.settings import Runtime
@@ -110,9 +106,7 @@ def _cotrain(
     architecture = start.architecture if start else architecture_for(env, config.hidden)
     size = len(AGENTS) * training_bytes(architecture.least_parameters(env))
     settings, init_sha256 = config.model_dump(mode="json"), start.sha256 if start else None
-    key = work_key(
-        config.with_secrets(), init_sha256, summary and summary.sha256, modules
-    )
+    key = work_key(config.with_secrets(), init_sha256, summary and summary.sha256, modules)
 
     with ExitStack() as stack:
         stack.enter_context(
@@ -149,7 +143,9 @@ def _cotrain(
                 demos=summary,
                 init_sha256=init_sha256,
             )
-            header = Header(env=env, architecture=agent.run.network.architecture, training=training, curve=agent.curve)
+            header = Header(
+                env=env, architecture=agent.run.network.architecture, training=training, curve=agent.curve
+            )
             save_checkpoint(folder / f"{agent.name}.safetensors", header, agent.run.network)
         # Only now, so that a divergence in one agent does not leave a pair from two different runs.
         for name in (f"{agent}.safetensors" for agent in AGENTS):
@@ -163,11 +159,15 @@ def _cotrain(
     return metrics
 
 
-def _pretrain(demos: Store, out: Path, config: BCConfig, start: Init | None, mask: ViewMask, runtime: Runtime) -> None:
+def _pretrain(
+    demos: Store, out: Path, config: BCConfig, start: Init | None, mask: ViewMask, runtime: Runtime
+) -> None:
     config = config.for_data(demos.env, demos.reader.steps)
     members = members_for(demos, [config], split_file(demos, config.validation, config.seed))
     with resume_folder(out, "pretraining") as folder:
-        save_checkpoint(out, *last_checkpoint(*clone(demos, members, runtime, folder, init=start, view_mask=mask)))
+        save_checkpoint(
+            out, *last_checkpoint(*clone(demos, members, runtime, folder, init=start, view_mask=mask))
+        )
 
 
 def _train(agents: list[Agent], config: CotrainConfig, folder: Path, runtime: Runtime) -> None:

@@ -11,10 +11,14 @@ from peerpl.policies.networks import Network
 _PIECE = 256  # observations in one pass; a CNN's activations for a whole rollout would leave the cache
 
 
-def imitate(network: Network, optimizer: LeanAdam, rollout: tuple[Array, Array], xi: float) -> dict[str, float]:
-    """One PeerBC step on the other agent's observations and labels, which `network` sees through its own mask."""
+def imitate(
+    network: Network, optimizer: LeanAdam, rollout: tuple[Array, Array], xi: float
+) -> dict[str, float]:
+    """One PeerBC step on the other agent's observations and labels, seen through `network`'s own mask."""
     count, size, device = len(rollout[1]), network.head.width, network.device
-    frequencies = torch.tensor(np.bincount(rollout[1][:, 0], minlength=size) / count, dtype=torch.float32, device=device)
+    frequencies = torch.tensor(
+        np.bincount(rollout[1][:, 0], minlength=size) / count, dtype=torch.float32, device=device
+    )
     totals = torch.zeros(2, device=device)
     optimizer.zero_grad()
     for observations, labels in zip(*(torch.from_numpy(part).split(_PIECE) for part in rollout), strict=True):

@@ -14,16 +14,12 @@ from peerpl.errors import PeerPLError
 from peerpl.offline.snapshot import Snapshot, training_bytes, training_state
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import save_checkpoint
-from peerpl.policies.header import Curve
-from peerpl.policies.header import Header
-from peerpl.policies.header import Training
-from peerpl.policies.header import architecture_for
+from peerpl.policies.header import Curve, Header, Training, architecture_for
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_curve, writing
-from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import check_replaceable, claim, holding
 from peerpl.runtime.progress import Progress, warn
-from peerpl.runtime.records import given
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
 

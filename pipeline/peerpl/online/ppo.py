@@ -12,18 +12,16 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from peerpl.config.ppo import PPOSettings
 from peerpl.compat import start_learning
+from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spaces import Array
-from peerpl.policies.sb3_policy import SB3Policy
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.offline.adam import LeanAdam
 from peerpl.policies.header import Architecture
-from peerpl.policies.networks import Network
+from peerpl.policies.sb3_policy import SB3Policy
 from peerpl.runtime.compute import Compute, OwnRandomness
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 MAX_ROLLOUT_BYTES = 8 * 2**30
@@ -87,7 +85,7 @@ class PPORun:
         self._model.set_logger(Logger(None, []))
         assert isinstance(self._model.policy, SB3Policy)
         self.network = self._model.policy.as_network()
-        self.network.encoder.bfloat16 = settings.precision == "bf16"
+        self.network.encoder.in_bfloat16 = settings.precision == "bf16"
         self.optimizer = cast(LeanAdam, self._model.policy.optimizer)
         self._callback: Any = None
 

@@ -18,12 +18,11 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 
 from peerpl.compat import mend_sqil_buffer
-from peerpl.config.bc import BCConfig
 from peerpl.demos.store import Store
-from peerpl.envs.spaces import Array
-from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
 from peerpl.demos.transitions import sample_transitions
 from peerpl.envs.registry import common_environment
+from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
+from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
@@ -31,11 +30,10 @@ from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.offline.adam import LeanAdam
 from peerpl.offline.cloning import Member, architecture_of, header_of
 from peerpl.policies.checkpoint import Checkpoint
-from peerpl.policies.header import Architecture, Curve, Header, Training
+from peerpl.policies.header import Architecture, Curve
 from peerpl.policies.networks import Network
 from peerpl.runtime.compute import OwnRandomness, computing
 from peerpl.runtime.progress import Progress
-from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 
 MAX_MEMORY_BYTES = 4 * 2**30  # for each of the two replay memories
@@ -49,7 +47,9 @@ class _Values(QNetwork):
     """Our network's actor, read as action values."""
 
     def __init__(self, network: Network) -> None:
-        BasePolicy.__init__(self, sb3_observations(network.env), sb3_labels(network.architecture.coding(network.env)))
+        BasePolicy.__init__(
+            self, sb3_observations(network.env), sb3_labels(network.architecture.coding(network.env))
+        )
         self.network = network
 
     def forward(self, obs: Any) -> torch.Tensor:
@@ -64,7 +64,7 @@ class _Policy(DQNPolicy):
 
     def make_q_net(self) -> QNetwork:
         network = Network(self._env, self._architecture)
-        network.encoder.bfloat16 = self._bfloat16
+        network.encoder.in_bfloat16 = self._bfloat16
         return _Values(network)
 
 
@@ -84,11 +84,11 @@ def train_sqil(
     checkpoints: int = 1,
     env: EnvSpec | None = None,
 ) -> list[list[Checkpoint]]:
-    """As `clone`, for one member. It plays in `env`, by default the file's own, and never sees the true reward."""
+    """As `clone`, for one member. It plays in `env`, by default the file's, and never sees the reward."""
     ((config, draws, _),), source = members, str(store.reader.path)
     if env is None and store.env.id is None:
         raise PeerPLError(f"SQIL uses the simulator, and {source} names none; import it again with --env")
-    env = common_environment(env and env.id, env.kwargs if env else {}, [store.env], source)
+    env = common_environment(env.id if env else None, env.kwargs if env else {}, [store.env], source)
     env.require_discrete()
     steps, most = config.steps, MAX_MEMORY_BYTES // (2 * env.observation_bytes + 32)
     changes = {"activation": "relu", "exploration": EpsilonGreedy(epsilon=_EPSILON)}
@@ -107,7 +107,11 @@ def train_sqil(
             policy=_Policy,
             custom_logger=HierarchicalLogger(Logger(None, []), []),
             rl_kwargs={
-                "policy_kwargs": {"env": env, "architecture": architecture, "bfloat16": config.precision == "bf16"},
+                "policy_kwargs": {
+                    "env": env,
+                    "architecture": architecture,
+                    "bfloat16": config.precision == "bf16",
+                },
                 "learning_rate": config.lr,
                 "batch_size": max(2, config.batch_size),
                 "buffer_size": min(most, ENVS * steps),
@@ -132,7 +136,7 @@ def train_sqil(
                 progress.update(step, {"return": curve[-1]["return"]})
             if step in marks:
                 network = copy.deepcopy(cast(Network, model.q_net.network))  # type: ignore[attr-defined]
-                network.encoder.bfloat16 = False
+                network.encoder.in_bfloat16 = False
                 kept.append(Checkpoint(header_of(store, network, config, step, curve), network))
 
         def before_step(*_: object) -> bool:

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 
 from peerpl.envs.spaces import Array
@@ -15,7 +13,6 @@ from peerpl.errors import PeerPLError
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode, Training
 from peerpl.policies.heads import Head
-from peerpl.policies.networks import Network
 
 
 class ActorNetwork(Protocol):
@@ -27,7 +24,9 @@ class ActorNetwork(Protocol):
     def to(self, device: torch.device, /) -> Any: ...
 
 
-def outputs_of(network: Callable[[torch.Tensor], torch.Tensor], observations: Array, device: torch.device) -> torch.Tensor:
+def outputs_of(
+    network: Callable[[torch.Tensor], torch.Tensor], observations: Array, device: torch.device
+) -> torch.Tensor:
     """As float64, for observations that have been checked."""
     with torch.inference_mode():
         outputs = network(torch.from_numpy(observations).to(device)).double()

@@ -6,13 +6,9 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from peerpl.policies.header import FORMAT_VERSION
 from peerpl.errors import DivergedError, PeerPLError
-from peerpl.policies.header import METADATA_KEY
-from peerpl.policies.header import Header
-from peerpl.policies.header import Mode
-from peerpl.policies.files import read_checkpoint
-from peerpl.policies.files import weights_digest
+from peerpl.policies.files import read_checkpoint, weights_digest
+from peerpl.policies.header import FORMAT_VERSION, METADATA_KEY, Header
 from peerpl.policies.networks import Network, set_weights, weights_of
 from peerpl.runtime.files import write_bytes
 
@@ -27,7 +23,9 @@ def save_checkpoint(path: Path, header: Header, network: Network) -> None:
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise DivergedError.at(header.training.steps, "the weights are NaN or infinite")
     digest = weights_digest({name: weight.numpy() for name, weight in weights.items()})
-    header = header.model_copy(update={"format_version": FORMAT_VERSION, "view_mask": network.view_mask, "weights_sha256": digest})
+    header = header.model_copy(
+        update={"format_version": FORMAT_VERSION, "view_mask": network.view_mask, "weights_sha256": digest}
+    )
     write_bytes(path, safetensors.torch.save(weights, {METADATA_KEY: header.model_dump_json()}))
 
 

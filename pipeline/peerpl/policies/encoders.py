@@ -15,14 +15,14 @@ class Encoder(nn.Module):
     Attributes:
         features_dim: the width of its output.
         hidden: marks the inputs that are set to zero, if any are.
-        bfloat16: whether its layers, if it has any, compute in that type. Weights and output stay float32.
+        in_bfloat16: whether any layers that it has compute in that type. Weights and output stay float32.
     """
 
     hidden: Tensor | None
 
     def __init__(self, features: int) -> None:
         super().__init__()
-        self.features_dim, self.bfloat16 = features, False
+        self.features_dim, self.in_bfloat16 = features, False
         self.register_buffer("hidden", None, persistent=False)
 
 
@@ -73,7 +73,7 @@ class NatureEncoder(Encoder):
         self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
 
     def forward(self, observations: Tensor) -> Tensor:
-        if not self.bfloat16:
+        if not self.in_bfloat16:
             return self._features(observations, torch.float32)
         with torch.autocast(observations.device.type, torch.bfloat16):
             return self._features(observations, torch.bfloat16).float()
@@ -89,7 +89,9 @@ class NatureEncoder(Encoder):
         assert isinstance(first, nn.Conv2d)
         # Scaling the kernel is the same as scaling the pixels, and spares a pass over the batch.
         kernel = first.weight / 255 if self._is_bytes else first.weight
-        images = functional.conv2d(observations.permute(0, 3, 1, 2).to(precision), kernel, first.bias, first.stride)
+        images = functional.conv2d(
+            observations.permute(0, 3, 1, 2).to(precision), kernel, first.bias, first.stride
+        )
         for layer in rest:
             images = layer(images)
         features: Tensor = self.linear(images)

@@ -10,9 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from peerpl.envs.spaces import Array, fault_in
 from peerpl.errors import PeerPLError
-from peerpl.policies.header import FORMAT_VERSION
-from peerpl.policies.header import METADATA_KEY
-from peerpl.policies.header import Header
+from peerpl.policies.header import FORMAT_VERSION, METADATA_KEY, Header
 from peerpl.policies.upgrade import upgrade
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.runtime.records import parse

@@ -1,29 +1,22 @@
 """The JSON header of a checkpoint."""
 
-import hashlib
 import itertools
-import json
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from peerpl.config.bc import one_of
 from peerpl.config.methods import HEADS
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
-from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, fault_in
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
 from peerpl.runtime.env_kwargs import Discreet
-from peerpl.runtime.formats import check_version, require_kind
-from peerpl.runtime.records import Layers, Positive, Record, parse
+from peerpl.runtime.records import Layers, Positive, Record
 from peerpl.version import __version__
 
 FORMAT_VERSION = 3

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from peerpl.runtime.calls import load
 from peerpl.config.methods import HEADS
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import ActionSpace, Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.header import Architecture
+from peerpl.runtime.calls import load
 
 
 class Head(nn.Module):
@@ -68,7 +68,7 @@ class Head(nn.Module):
 
 
 class BinsHead(Head):
-    """An independent choice of label for each dimension. With `exploration`, the outputs are action values."""
+    """An independent choice of label for each dimension. With `exploration`, outputs are action values."""
 
     coding: ActionCoding
     is_random = True
@@ -105,7 +105,8 @@ class BinsHead(Head):
         if not isinstance(exploration, EpsilonGreedy):
             return (values / exploration.temperature if exploration else values).softmax(dim=-1)
         best = (values == values.amax(dim=-1, keepdim=True)).to(values.dtype)
-        return (1 - exploration.epsilon) * best / best.sum(-1, keepdim=True) + exploration.epsilon / self.width
+        epsilon = exploration.epsilon
+        return (1 - epsilon) * best / best.sum(dim=-1, keepdim=True) + epsilon / self.width
 
     def mode(self, outputs: Tensor) -> Tensor:
         return self.values[self._by_dimension(outputs).argmax(dim=-1) + self.offsets]
@@ -134,7 +135,8 @@ class PointHead(Head):
 
     def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
         super().__init__(space, architecture)
-        if (scale := architecture.action_scale) is None or not len(scale.mean) == len(scale.std) == self.width:
+        scale = architecture.action_scale
+        if scale is None or {len(scale.mean), len(scale.std)} != {self.width}:
             raise PeerPLError(f"the network's scale does not fit its actions, {space}")
         self._scale = mean, std = np.array(scale.mean), np.array(scale.std)
         limits = np.reshape(space.limits(), (2, -1))

@@ -17,11 +17,11 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "si
 
 def _layers(widths: list[int], activation: str) -> nn.Sequential:
     layers = [(nn.Linear(*pair), ACTIVATIONS[activation]()) for pair in itertools.pairwise(widths)]
-    return nn.Sequential(*itertools.chain(*layers))[:-1]
+    return nn.Sequential(*[*itertools.chain(*layers)][:-1])
 
 
 class Network(nn.Module):
-    """Takes a batch of observations as the environment gives them, and gives the outputs that `head` reads."""
+    """From a batch of observations as the environment gives them to the outputs that `head` reads."""
 
     def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
         super().__init__()
@@ -45,7 +45,9 @@ class Network(nn.Module):
     def set_view(self, mask: ViewMask | None) -> None:
         """From now on, neither the actor nor the critic sees what `mask` hides."""
         self.view_mask = mask
-        self.encoder.hidden = None if mask is None else torch.from_numpy(hidden_entries(mask, self.env)).to(self.device)
+        self.encoder.hidden = (
+            None if mask is None else torch.from_numpy(hidden_entries(mask, self.env)).to(self.device)
+        )
 
 
 def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
@@ -54,7 +56,9 @@ def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
     with torch.no_grad():
         for layer in network.encoder.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
-                layer.weight.copy_(nn.init.orthogonal_(torch.empty(layer.weight.shape), math.sqrt(2), generator))
+                layer.weight.copy_(
+                    nn.init.orthogonal_(torch.empty(layer.weight.shape), math.sqrt(2), generator)
+                )
                 layer.get_parameter("bias").zero_()
         for layers in filter(None, (network.actor, network.critic)):
             for layer in linear_layers(layers):

@@ -29,7 +29,10 @@ def _by_name(record: Any, env: EnvSpec) -> Array:
         columns = [np.asarray(record[name]) for name in names]
         if isinstance(space, DictSpace):  # a key of one number may keep its own axis
             single = {part.key for part in space.parts if part.shape == (1,)}
-            columns = [c[..., 0] if n in single and c.shape[-1:] == (1,) else c for n, c in zip(names, columns, strict=True)]
+            columns = [
+                c[..., 0] if n in single and c.shape[-1:] == (1,) else c
+                for n, c in zip(names, columns, strict=True)
+            ]
         return np.stack(columns, axis=-1).reshape((*columns[0].shape, *space.shape))
     if isinstance(space, DictSpace):
         numbers = [part.key for part in space.parts if part.shape == (1,) and part.key in record]

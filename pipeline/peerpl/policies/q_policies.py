@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec

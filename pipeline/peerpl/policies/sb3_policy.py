@@ -29,7 +29,10 @@ class SB3Policy(ActorCriticPolicy):
         **options: Any,
     ) -> None:
         self._env, self._architecture = env, architecture
-        layers = {"net_arch": list(architecture.hidden), "activation_fn": ACTIVATIONS[architecture.activation]}
+        layers = {
+            "net_arch": list(architecture.hidden),
+            "activation_fn": ACTIVATIONS[architecture.activation],
+        }
         super().__init__(observation_space, action_space, lr_schedule, **layers, **options)  # type: ignore[arg-type]
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.envs.actions import Bins
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.actor import Actor, outputs_of
-from peerpl.policies.header import Mode, Training
+from peerpl.policies.header import Architecture, Mode, Training
 from peerpl.policies.heads import BinsHead, GaussianHead, Head
-from peerpl.policies.header import Architecture
 from peerpl.policies.sb3_inputs import inputs_for
 from peerpl.policies.sb3_network import Q_LAYERS, SB3Network
 from peerpl.policies.sb3_saved_spaces import check_actions, kind_of, observations_saved
@@ -147,7 +145,10 @@ class SB3Model:
             inputs = inputs_for(saved, env, normalised=normalisation is not None)
             binary = kind_of(self.data["action_space"]) == "MultiBinary"
             network = SB3Network(self.weights, options, inputs, normalisation, binary=binary).eval()
-            if outputs_of(network, np.zeros((1, *space.shape), space.dtype), network.device).shape[1] != head.width:
+            if (
+                outputs_of(network, np.zeros((1, *space.shape), space.dtype), network.device).shape[1]
+                != head.width
+            ):
                 raise PeerPLError(f"its weights do not fit its actions, {env.action_space}")
             config, steps = {"normalised": normalisation is not None}, self.data.get("num_timesteps") or 0
             training = Training(stage="stable-baselines3", config=config, steps=steps)

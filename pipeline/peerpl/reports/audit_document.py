@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.reports.audit_findings import AuditFindings, Dimension, SuspectEpisode, SuspectStep
-from peerpl.runtime.records import given
 from peerpl.errors import printable
-from peerpl.reports.document import Chapter, Document
-from peerpl.reports.document import Plot
+from peerpl.reports.audit_findings import AuditFindings, Dimension, SuspectEpisode, SuspectStep
+from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import panels, styled, svg
+from peerpl.runtime.records import given
 
 _MOST_DIMENSIONS_DRAWN = 6
 _MOST_IN_A_TABLE = 18
@@ -22,7 +21,6 @@ _DOUBTS = {
     "unsettled": "the clones were still learning, so more --steps or more data may settle it",
     "pattern": "the clones' mistakes cluster, so they have missed a pattern; more --steps may find it",
 }
-
 
 
 def _number(value: Any) -> str:
@@ -70,8 +68,8 @@ def _skews(dimensions: list[Dimension]) -> list[str]:
             top = one.shares.index(share)
             sentences.append(
                 f"The action '{_action_names(one)[top]}' makes up {share:.0%} of the labels"
-                f"{_where(dimensions, number)}, and is intended at {given(one.intended_shares)[top]:.0%} of the "
-                f"steps. {ending}"
+                f"{_where(dimensions, number)}, and is intended at {given(one.intended_shares)[top]:.0%} of "
+                f"the steps. {ending}"
             )
     return sentences
 
@@ -148,19 +146,28 @@ def _episode_table(rows: list[SuspectEpisode]) -> list[list[str]]:
 def _step_table(rows: list[SuspectStep]) -> list[list[str]]:
     """Names from the user's log take the place of an action's number."""
     cells = [
-        [str(one.step), _number(one.action_name or one.action), _number(one.likely_action_name or one.likely_action), f"{one.probability:.2g}"]
+        [
+            str(one.step),
+            _number(one.action_name or one.action),
+            _number(one.likely_action_name or one.likely_action),
+            f"{one.probability:.2g}",
+        ]
         for one in rows
     ]
     return _by_episode(rows, ["Step", "Action", "Likely action", "Probability"], cells)
 
 
-def _by_episode(rows: Sequence[SuspectEpisode | SuspectStep], headings: list[str], cells: list[list[str]]) -> list[list[str]]:
+def _by_episode(
+    rows: Sequence[SuspectEpisode | SuspectStep], headings: list[str], cells: list[list[str]]
+) -> list[list[str]]:
     table = [["Episode", "Name", *headings]]
     table += [[str(one.episode), one.name or "-", *own] for one, own in zip(rows, cells, strict=True)]
     return [line if any(one.name for one in rows) else [line[0], *line[2:]] for line in table] if rows else []
 
 
-def audit_document(found: AuditFindings, env: str, returns: Sequence[float] | None, lengths: Sequence[int]) -> Document:
+def audit_document(
+    found: AuditFindings, env: str, returns: Sequence[float] | None, lengths: Sequence[int]
+) -> Document:
     """`returns` and `lengths` are those of each episode of the file."""
     spreads = [
         [name, *map(_number, dict(spread).values())]
@@ -179,16 +186,19 @@ def audit_document(found: AuditFindings, env: str, returns: Sequence[float] | No
         Chapter(
             "Actions and estimated noise",
             [
-                f"Clones that had not seen them predict {found.accuracy:.1%} of {found.predicted_steps:,} labels "
-                f"({found.config.folds} folds). The noise is counted at the anchors, the steps at which one "
-                "action stands out most."
+                f"Clones that had not seen them predict {found.accuracy:.1%} of {found.predicted_steps:,} "
+                f"labels ({found.config.folds} folds). The noise is counted at the anchors, the steps at "
+                "which one action stands out most."
             ],
             _action_table(found.dimensions),
             lambda: _action_plots(found.dimensions),
         ),
         Chapter(
             "Most suspect episodes",
-            [f"Over the whole file, {found.disagreement:.1%} of the labels disagree with the likely action.{whose}"],
+            [
+                f"Over the whole file, {found.disagreement:.1%} of the labels disagree with the likely "
+                f"action.{whose}"
+            ],
             _episode_table(found.suspect_episodes),
         ),
         Chapter(

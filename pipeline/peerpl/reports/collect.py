@@ -11,9 +11,8 @@ from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.scores import Scores
-from peerpl.policies.header import Curve
-from peerpl.policies.header import Training
 from peerpl.policies.files import read_header
+from peerpl.policies.header import Curve, Training
 from peerpl.reports.study_index import INDEX_NAME, StudyIndex
 from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import check_input, sha256, unchanged

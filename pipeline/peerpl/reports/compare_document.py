@@ -4,8 +4,7 @@ from peerpl.config.methods import BASELINE, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
 from peerpl.evaluation.statistics import Interval
 from peerpl.reports.comparison import Comparison, Entrant
-from peerpl.reports.document import Chapter, Document
-from peerpl.reports.document import Plot
+from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
 
 READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
@@ -47,18 +46,25 @@ def verdicts(found: Comparison) -> list[str]:
     """First whether anything beat greedy BC, then how much of it the peer term earned."""
     selected, measure = found.selected, SCORERS[found.selection].label
     against = selected.against_greedy_bc
-    opening = f"{READINGS[against.reading].capitalize()} {'against' if against.reading == 'loss' else 'over'} greedy BC"
+    relation = "against" if against.reading == "loss" else "over"
+    opening = f"{READINGS[against.reading].capitalize()} {relation} greedy BC"
     opening += "." if measure == "return" else f" in {measure}."
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
         lines = [f"{opening} Greedy BC itself was selected, and scores {_number(selected.mean)}{over_seeds}."]
     else:
-        scores = f"{_number(selected.mean)} against {_number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
-        lines = [f"{opening} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."]
+        scores = (
+            f"{_number(selected.mean)} against {_number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
+        )
+        lines = [
+            f"{opening} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
+        ]
     for family, contrast in found.peer_term.items():
         if (weigher := family.rpartition("-")[0]) in ("", selected.family.rpartition("-")[0]):
             control = found.finalists[f"{weigher}-{BASELINE}".lstrip("-")].name
-            lines.append(f"The peer term earned {_gain(contrast)} against {control}: {READINGS[contrast.reading]}.")
+            lines.append(
+                f"The peer term earned {_gain(contrast)} against {control}: {READINGS[contrast.reading]}."
+            )
     if (demonstrated := _demonstrated(found)) is not None:
         lines.append(f"The demonstrations average {_number(demonstrated)}.")
     return lines
@@ -90,7 +96,11 @@ def _finalists(found: Comparison) -> list[list[str]]:
     return [
         ["Method, actions", "Mean", "Interquartile mean", "Gain over greedy BC", "P(better)"],
         row(found.greedy_bc, None),
-        *(row(one, one.against_greedy_bc) for one in found.finalists.values() if not _is_greedy_bc(one, found)),
+        *(
+            row(one, one.against_greedy_bc)
+            for one in found.finalists.values()
+            if not _is_greedy_bc(one, found)
+        ),
     ]
 
 
@@ -106,7 +116,10 @@ def _notes(found: Comparison) -> list[str]:
 
 def _policy(found: Comparison) -> list[str]:
     best = found.best
-    lines = [f"best.safetensors is {found.selected.name}, seed {best.seed}, at step {best.step:,}. It plays {best.mode} actions."]
+    lines = [
+        f"best.safetensors is {found.selected.name}, seed {best.seed}, at step {best.step:,}. "
+        f"It plays {best.mode} actions."
+    ]
     if best.reported_return is not None:
         lines[0] += f" It scores {_number(best.reported_return)} on the reported episodes."
     if other := found.offline_choice:
@@ -126,10 +139,10 @@ def compare_document(found: Comparison) -> Document:
         Chapter(
             "The best setting of each method",
             [
-                f"From {data.episodes:,} episodes ({data.steps:,} steps) of {found.env or 'an unnamed environment'}. "
-                f"Figures are over {config.seeds} training seeds{played}. In parentheses are 95% intervals: a "
-                "bootstrap's for the interquartile mean, and Student's for gains. P(better) is the chance that a "
-                "run beats a run of greedy BC."
+                f"From {data.episodes:,} episodes ({data.steps:,} steps) of "
+                f"{found.env or 'an unnamed environment'}. Figures are over {config.seeds} training "
+                f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
+                "and Student's for gains. P(better) is the chance that a run beats a run of greedy BC."
             ],
             _finalists(found),
             lambda: _plot(found),
@@ -137,10 +150,16 @@ def compare_document(found: Comparison) -> Document:
         Chapter("The policy", _policy(found)),
         Chapter(
             "Selection",
-            [f"Each candidate's {picked}, averaged over {config.selection_seeds} other seeds. The best of these flatter."],
+            [
+                f"Each candidate's {picked}, averaged over {config.selection_seeds} other seeds. "
+                "The best of these flatter."
+            ],
             [
                 ["Candidate", *map(str.capitalize, columns)],
-                *([name, *(_number(one.get(key)) for key in columns)] for name, one in found.candidates.items()),
+                *(
+                    [name, *(_number(one.get(key)) for key in columns)]
+                    for name, one in found.candidates.items()
+                ),
             ],
             in_text=False,
         ),

@@ -4,7 +4,7 @@ import functools
 import io
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import matplotlib
 from matplotlib.artist import Artist

@@ -3,18 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from peerpl.demos.store import Store, open_store
 from peerpl.demos.action_scales import ordinary_actions
-from peerpl.envs.spaces import BoxSpace
-from peerpl.runtime.settings import Runtime
-from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import Store, open_store
 from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.envs.spaces import BoxSpace
 from peerpl.policies.files import read_checkpoint
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256, unchanged
+from peerpl.runtime.settings import Runtime
 
 _BINS = 7  # for the counts of continuous actions
 
@@ -38,7 +35,9 @@ def describe_demos(store: Store) -> dict[str, Any]:
     env, returns = store.env, store.returns
     bins = _even_bins(store) if isinstance(env.action_space, BoxSpace) else None
     coding = ActionCoding(env.action_space, bins)
-    by_dimension = [part.tolist() for part in coding.by_dimension(coding.counts(coding.labels(store.actions)))]
+    by_dimension = [
+        part.tolist() for part in coding.by_dimension(coding.counts(coding.labels(store.actions)))
+    ]
     return {
         "kind": "demonstrations",
         "format_version": store.reader.format_version,

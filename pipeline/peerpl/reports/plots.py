@@ -38,7 +38,11 @@ def _against_xi(section: Section) -> Figure | None:
     is_bc = all(row.settings["stage"] == "train-bc" for row in rows)
     if not rows or (not is_bc and len({row.xi for row in rows}) < 2):
         return None
-    others = [key for key in varying_keys([row.settings for row in rows]) if key not in ("xi", "head", "loss", "bins")]
+    others = [
+        key
+        for key in varying_keys([row.settings for row in rows])
+        if key not in ("xi", "head", "loss", "bins")
+    ]
     lines: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         name = " ".join(setting_text(key, row.settings.get(key)) for key in others)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from peerpl.reports.collect import collect
+from peerpl.reports.document import as_html, as_text
 from peerpl.reports.sections import build_sections
 from peerpl.reports.tables import as_metrics, as_records, report_document
-from peerpl.reports.document import as_html, as_text
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.outputs import Outputs, claim
 

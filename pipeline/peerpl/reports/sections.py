@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from peerpl.evaluation.statistics import selected_row
 from peerpl.demos.summary import DemosSummary
 from peerpl.evaluation.scores import MODES
+from peerpl.evaluation.statistics import selected_row
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
 
@@ -60,14 +60,16 @@ class Section:
 
 def _compare(rows: list[Row], mode: str) -> Gain | None:
     """BC is tuned over the same grid as its rivals, and is compared with the chosen one seed by seed."""
-    tried = [(row, scores) for row in rows if (scores := row.per_seed(mode, selection=True)) and row.per_seed(mode)]
+    tried = [
+        (row, scores) for row in rows if (scores := row.per_seed(mode, selection=True)) and row.per_seed(mode)
+    ]
     shared = sorted(set.intersection(*(set(scores) for _, scores in tried))) if tried else []
     table = [(row, [scores[seed] for seed in shared]) for row, scores in tried if shared]
     if not (plain := [pair for pair in table if pair[0].is_plain_bc]):
         return None
-    baseline, scores = max(plain, key=lambda pair: fmean(pair[1]))
+    baseline, level = max(plain, key=lambda pair: fmean(pair[1]))
     rivals = [pair for pair in table if pair[0] is not baseline]
-    chosen = baseline if (row := selected_row(scores, [own for _, own in rivals])) is None else rivals[row][0]
+    chosen = baseline if (row := selected_row(level, [own for _, own in rivals])) is None else rivals[row][0]
     ours, theirs = chosen.per_seed(mode), baseline.per_seed(mode)
     if not (seeds := sorted(ours.keys() & theirs.keys())):
         return None

@@ -1,19 +1,17 @@
 """A report's figures as a document, and as the data that DVC shows."""
 
-from collections.abc import Sequence
 import functools
 from typing import Any
 
-from peerpl.reports.document import Chapter, Document, Plot
-from peerpl.errors import printable
 from peerpl.evaluation.scores import MODES
+from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.rows import Estimate, Row
 from peerpl.reports.sections import Section
 
 HEADINGS = ("Policy", "Seeds", "Sampled", "Greedy", "Entropy", "Top action", "Capped")
 LEGEND = (
-    "Returns are means over training seeds, +/- half the 95% interval. Entropy (nats) and the probability of the "
-    "top action are means over the sampled episodes. Capped episodes were cut off by a step limit."
+    "Returns are means over training seeds, +/- half the 95% interval. Entropy (nats) and the probability of "
+    "the top action are means over the sampled episodes. Capped episodes were cut off by a step limit."
 )
 
 

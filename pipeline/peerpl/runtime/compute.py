@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 from peerpl.errors import PeerPLError
-from peerpl.runtime.settings import Runtime
 from peerpl.runtime.hardware import available_cores
 from peerpl.runtime.records import Observed
+from peerpl.runtime.settings import Runtime
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _GPU_IS_FULL = r"(CUDA|HIP)( error:)? out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED"
@@ -93,7 +93,11 @@ def computing(runtime: Runtime, env: Observed) -> Iterator[Compute]:
             yield Compute(device, threads)
         except (MemoryError, RuntimeError) as error:
             if isinstance(error, torch.cuda.OutOfMemoryError) or re.search(_GPU_IS_FULL, str(error)):
-                raise PeerPLError("the GPU is out of memory; lower --batch-size, or in a study --workers") from error
+                raise PeerPLError(
+                    "the GPU is out of memory; lower --batch-size, or in a study --workers"
+                ) from error
             if isinstance(error, MemoryError) or "can't allocate" in str(error):
-                raise PeerPLError("out of memory; lower --batch-size, --num-envs or --memory-budget") from error
+                raise PeerPLError(
+                    "out of memory; lower --batch-size, --num-envs or --memory-budget"
+                ) from error
             raise

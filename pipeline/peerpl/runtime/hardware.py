@@ -1,4 +1,4 @@
-"""What this machine, or the container that we run in, really offers. Asking loads torch only if it has a GPU."""
+"""What this machine, or our container, really offers. Asking loads torch only if there is a GPU."""
 
 import os
 from collections.abc import Iterator

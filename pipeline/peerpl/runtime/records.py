@@ -27,7 +27,7 @@ Layers = Annotated[tuple[Annotated[Integer, Field(ge=1, le=16_384)], ...], Field
 
 
 T = TypeVar("T")
-# A setting that may be left as None until it is resolved. Only resolved settings reach the code that reads it.
+# A setting that may be None until it is resolved. Only resolved settings reach the code that reads it.
 if TYPE_CHECKING:
     Resolved: TypeAlias = T
 else:
@@ -75,6 +75,11 @@ def parse(model: type[RecordT], text: str | bytes, what: str) -> RecordT:
         return model.model_validate_json(text)
     except ValidationError as error:
         raise PeerPLError(f"{what} is invalid: {explain(error, model)}") from None
+
+
+def unset(description: str) -> Any:
+    """A field whose default depends on the other settings, or on the data."""
+    return Field(None, description=description)
 
 
 def by_kind(description: str, *, vector: Any, image: Any) -> Any:

@@ -22,7 +22,7 @@ class Runtime(Settings):
     memory_budget: Annotated[Integer, Field(ge=1)] | None = Field(
         None,
         description="MiB of observations held in memory: 768, or less where that would fill a quarter of the "
-        "memory. The result does not depend on it."
+        "memory. The result does not depend on it.",
     )
     quiet: bool = Field(False, description="Show no progress.")
     imports: tuple[str, ...] = Field((), description="Modules that register your own environments.")

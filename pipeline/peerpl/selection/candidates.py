@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.config.compare import CompareConfig
-from peerpl.config.methods import BASELINE, HEADS, LOSSES, METHODS, USUAL_METHODS, WEIGHERS, Need, Values, label_of
+from peerpl.config.methods import (
+    BASELINE,
+    HEADS,
+    LOSSES,
+    METHODS,
+    USUAL_METHODS,
+    WEIGHERS,
+    Need,
+    Values,
+    label_of,
+)
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -17,7 +27,7 @@ _LACKS: dict[Need, str] = {
 
 
 class Candidate(NamedTuple):
-    """The settings of one `family` compete with each other first. `control` is the family without its peer term."""
+    """Those of one `family` compete with each other first. `control` is the family without a peer term."""
 
     family: str
     config: BCConfig
@@ -34,7 +44,9 @@ def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
     return [{}, {"head": "bins"}] if is_open else [{}]
 
 
-def _variants(name: str, names: list[str], config: CompareConfig, env: EnvSpec) -> Iterator[tuple[str, Values, str | None]]:
+def _variants(
+    name: str, names: list[str], config: CompareConfig, env: EnvSpec
+) -> Iterator[tuple[str, Values, str | None]]:
     """The family, the settings and the control of each candidate that `name` stands for."""
     if name in METHODS:
         for settings in plain_heads(config, env) if name == BASELINE else METHODS[name].grid(config):

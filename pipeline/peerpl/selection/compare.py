@@ -63,7 +63,12 @@ def winner(choices: Sequence[Choice]) -> Choice:
 def _choices(candidates: Sequence[Candidate], tried: dict[str, list[Trial]], scorer: str) -> list[Choice]:
     """In the order in which they win ties."""
     return [
-        Choice(one, scorer, mode, [trial.result.picks[scorer][mode].selection or 0.0 for trial in tried[one.name]])
+        Choice(
+            one,
+            scorer,
+            mode,
+            [trial.result.picks[scorer][mode].selection or 0.0 for trial in tried[one.name]],
+        )
         for one in candidates
         if one.name in tried
         for mode in tried[one.name][0].result.picks.get(scorer, ())
@@ -85,9 +90,13 @@ class _Reported(NamedTuple):
 
     def entrant(self, choice: Choice) -> Entrant:
         candidate = choice.candidate
-        settings = candidate.config.model_dump(mode="json", include={"method", "xi", "q", "top", "weights", "head", "loss"})
+        settings = candidate.config.model_dump(
+            mode="json", include={"method", "xi", "q", "top", "weights", "head", "loss"}
+        )
         summary = dict(summarise(self.scores(choice)))
-        return Entrant(name=candidate.name, family=candidate.family, settings=settings, mode=choice.mode, **summary)
+        return Entrant(
+            name=candidate.name, family=candidate.family, settings=settings, mode=choice.mode, **summary
+        )
 
     def finalist(self, choice: Choice, baseline: Choice) -> Finalist:
         by_mode = {mode: summarise(self.scores(choice, mode)) for mode in SCORERS[choice.scorer].modes}
@@ -100,7 +109,10 @@ class _Reported(NamedTuple):
 
     def best(self, selected: Choice) -> tuple[Best, Path]:
         """The selected candidate's run that did best on the selection episodes."""
-        picks = [(one.result.picks[selected.scorer][selected.mode], one) for one in self.trials[selected.candidate.name]]
+        picks = [
+            (one.result.picks[selected.scorer][selected.mode], one)
+            for one in self.trials[selected.candidate.name]
+        ]
         pick, trial = max(picks, key=lambda pair: pair[0].selection or 0.0)
         played = {"return": pick.reported if "simulator" in SCORERS[selected.scorer].needs else None}
         best = Best(seed=trial.seed, step=pick.step, mode=selected.mode, **played)
@@ -108,7 +120,7 @@ class _Reported(NamedTuple):
 
 
 def _contest(trials: Trials, candidates: list[Candidate]) -> tuple[dict[str, Any], Path]:
-    """Selects, trains the finalists, and gives their part of a `Comparison` and the checkpoint to hand over."""
+    """Select, and train the finalists. Gives their part of a `Comparison`, and the best checkpoint."""
     tried = trials.run(candidates)
     choices, *second_opinions = (_choices(candidates, tried, scorer) for scorer in trials.scorers)
     if not any(one.candidate.family == BASELINE for one in choices):
@@ -116,7 +128,9 @@ def _contest(trials: Trials, candidates: list[Candidate]) -> tuple[dict[str, Any
     selected, baseline = winner(choices), _greedy_bc(choices)
     offline = next((winner(others) for others in second_opinions if others), None)
     families = dict.fromkeys(one.candidate.family for one in choices)
-    finalists = {family: _best([one for one in choices if one.candidate.family == family]) for family in families}
+    finalists = {
+        family: _best([one for one in choices if one.candidate.family == family]) for family in families
+    }
     entrants = {one.candidate.name for one in (*finalists.values(), baseline, offline) if one}
     reported = _Reported(trials.run([one for one in candidates if one.name in entrants], selected.candidate))
     if not reported.trials.keys() >= {selected.candidate.name, baseline.candidate.name}:
@@ -137,7 +151,9 @@ def _contest(trials: Trials, candidates: list[Candidate]) -> tuple[dict[str, Any
             if one.candidate.control in finalists
         },
         "finalists": {family: reported.finalist(one, baseline) for family, one in finalists.items()},
-        "offline_choice": reported.regret(offline, selected) if offline and offline.candidate.name in reported.trials else None,
+        "offline_choice": reported.regret(offline, selected)
+        if offline and offline.candidate.name in reported.trials
+        else None,
         "candidates": table,
     }, checkpoint
 
@@ -152,13 +168,20 @@ def _scorer_and_environment(reader: DemosReader, config: CompareConfig) -> tuple
     if config.offline:
         raise PeerPLError(f"--offline plays no episodes, which the scorer {scorer} needs")
     try:
-        return scorer, environment_for(reader.env, config.env, config.env_kwargs, config.sticky, str(reader.path))
+        return scorer, environment_for(
+            reader.env, config.env, config.env_kwargs, config.sticky, str(reader.path)
+        )
     except UnplayableError as error:
         raise PeerPLError(f"{error}. To select without playing, add --offline") from None
 
 
 def write_comparison(
-    demos: Path, out: Path, config: CompareConfig, workers: int | None, ray_address: str | None, runtime: Runtime
+    demos: Path,
+    out: Path,
+    config: CompareConfig,
+    workers: int | None,
+    ray_address: str | None,
+    runtime: Runtime,
 ) -> Comparison:
     """`compare`, with a typed result."""
     modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
@@ -169,7 +192,9 @@ def write_comparison(
         returns, config = reader.returns(), config.on(runtime)
         ranked = len(set(returns or ())) > 1
         has: dict[Need, bool] = {"rewards": ranked, "simulator": env is not None}
-        candidates, notes = candidates_for(config, reader.env, reader.steps, {need for need in has if has[need]})
+        candidates, notes = candidates_for(
+            config, reader.env, reader.steps, {need for need in has if has[need]}
+        )
         config = config.for_data(reader.env, reader.steps)
         with (
             claim_folder(out, FILES, [demos], force=runtime.force),
@@ -211,4 +236,6 @@ def compare(
     The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`.
     """
     settings, runtime = config or CompareConfig(), runtime or Runtime()
-    return write_comparison(Path(demos), Path(out), settings, workers, ray_address, runtime).model_dump(mode="json")
+    return write_comparison(Path(demos), Path(out), settings, workers, ray_address, runtime).model_dump(
+        mode="json"
+    )

@@ -39,7 +39,9 @@ class Scorer:
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
 
-    def score(self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool) -> list[float]:
+    def score(
+        self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
+    ) -> list[float]:
         """What is `reported` must share no episode with what is not, which selects."""
         raise NotImplementedError
 
@@ -53,10 +55,13 @@ class Returns(Scorer):
     def __init__(self, setting: Setting) -> None:
         assert setting.env is not None
         self._simulators = {
-            reported: Simulators(setting.env, setting.threads, for_selection=not reported) for reported in (False, True)
+            reported: Simulators(setting.env, setting.threads, for_selection=not reported)
+            for reported in (False, True)
         }
 
-    def score(self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool) -> list[float]:
+    def score(
+        self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
+    ) -> list[float]:
         plays = [trial.reported if reported and trial.reported else trial.selection for trial in trials]
         seeds = [play.seed for play in plays]
         return list(map(fmean, returns_of(self._simulators[reported], actors, seeds, plays[0], mode)))
@@ -78,14 +83,21 @@ class Agreement(Scorer):
         self._coding = ActionCoding(store.env.action_space, bins_for(store, _BINS))
         self._selection, self._reporting = store.steps_of(split.held_out), store.steps_of(split.reporting)
 
-    def score(self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool) -> list[float]:
+    def score(
+        self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
+    ) -> list[float]:
         parts = (np.array_split(self._reporting, trial.part[1])[trial.part[0]] for trial in trials)
-        return [self._agreement(actor, part if reported else self._selection) for actor, part in zip(actors, parts, strict=True)]
+        return [
+            self._agreement(actor, part if reported else self._selection)
+            for actor, part in zip(actors, parts, strict=True)
+        ]
 
     def _agreement(self, actor: Actor, steps: Array) -> float:
         if not steps.size:
             raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
         steps, head = sample_of(self._store, steps, actor.head.width), actor.head
         chosen = head.as_actions(head.mode(outputs_at(actor.network, self._store, steps)))
-        ours, theirs = (self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps]))
+        ours, theirs = (
+            self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
+        )
         return agreement_above_chance(ours, theirs)

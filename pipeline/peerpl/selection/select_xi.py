@@ -10,7 +10,6 @@ from peerpl.auditing.cross_validation import xi_without_rollouts
 from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.methods import label_of
-from peerpl.objectives.schedules import XIS
 from peerpl.demos.splits import split_file
 from peerpl.demos.store import Store
 from peerpl.envs.registry import environment_for
@@ -19,6 +18,7 @@ from peerpl.errors import DivergedError, PeerPLError, UnplayableError
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.evaluation.statistics import selected_row
+from peerpl.objectives.schedules import XIS
 from peerpl.offline.cloning import clone, last_checkpoint, members_for
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint
@@ -60,7 +60,9 @@ def _takes_peer_term(config: BCConfig, store: Store) -> bool:
     return True
 
 
-def _populations(store: Store, configs: list[BCConfig], runtime: Runtime, folder: Path) -> list[list[Checkpoint]]:
+def _populations(
+    store: Store, configs: list[BCConfig], runtime: Runtime, folder: Path
+) -> list[list[Checkpoint]]:
     """The first clone is needed. Any other that diverges is no candidate."""
     alike: dict[object, list[BCConfig]] = defaultdict(list)
     for config in (config.for_data(store.env, store.reader.steps) for config in configs):
@@ -79,7 +81,10 @@ def _populations(store: Store, configs: list[BCConfig], runtime: Runtime, folder
 
 def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, runtime: Runtime) -> Selected:
     """A few episodes name the challengers. Fresh ones decide, since the best of many leads by luck alone."""
-    with computing(runtime, env) as compute, closing(Simulators(env, compute.threads, for_selection=True)) as simulators:
+    with (
+        computing(runtime, env) as compute,
+        closing(Simulators(env, compute.threads, for_selection=True)) as simulators,
+    ):
 
         def returns(clones: list[Checkpoint], mode: Mode, episodes: int, seed: int) -> list[list[float]]:
             config = EvaluateConfig(episodes=episodes, for_selection=True).resolved(env)
@@ -87,7 +92,9 @@ def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, r
 
         screened: list[tuple[float, Selected]] = []
         for clones in populations:
-            modes: tuple[Mode, ...] = ("greedy", "sampled") if clones[0].network.head.is_random else ("greedy",)
+            modes: tuple[Mode, ...] = (
+                ("greedy", "sampled") if clones[0].network.head.is_random else ("greedy",)
+            )
             for mode in modes:
                 for one, scores in zip(clones, returns(clones, mode, _SCREENING_EPISODES, seed), strict=True):
                     screened.append((fmean(scores), Selected(one, mode, "rollouts")))
@@ -95,7 +102,10 @@ def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, r
         for has_peer_term in (False, True):  # which must beat BC at its best
             rivals = [pair for pair in screened if bool(pair[1].xi) == has_peer_term and pair[0] > score]
             for challenger in sorted(rivals, key=lambda pair: -pair[0])[:1]:
-                (theirs,), ours = (returns([one.checkpoint], one.mode, _DECIDING_EPISODES, seed + 1) for one in (best, challenger[1]))
+                (theirs,), ours = (
+                    returns([one.checkpoint], one.mode, _DECIDING_EPISODES, seed + 1)
+                    for one in (best, challenger[1])
+                )
                 if selected_row(theirs, ours, clearly=True) is not None:
                     score, best = challenger
     return best

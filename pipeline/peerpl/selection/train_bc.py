@@ -27,14 +27,22 @@ from peerpl.runtime.settings import Runtime
 from peerpl.selection.select_xi import Selected, clone_and_select
 
 
-def _train(store: Store, configs: Sequence[BCConfig], runtime: Runtime, folder: Path) -> list[list[Checkpoint] | DivergedError]:
+def _train(
+    store: Store, configs: Sequence[BCConfig], runtime: Runtime, folder: Path
+) -> list[list[Checkpoint] | DivergedError]:
     """Resolved runs with the same `population`. Each seed has its own split."""
     rows: dict[tuple[float, int], list[int]] = defaultdict(list)
     for row, config in enumerate(configs):
         rows[config.validation, config.seed].append(row)
     members: dict[int, Member] = {}
     for (share, seed), own in rows.items():
-        members.update(zip(own, members_for(store, [configs[row] for row in own], split_file(store, share, seed)), strict=True))
+        members.update(
+            zip(
+                own,
+                members_for(store, [configs[row] for row in own], split_file(store, share, seed)),
+                strict=True,
+            )
+        )
     runs: list[list[Checkpoint] | DivergedError] = load(METHODS[configs[0].method].trainer)(
         store, [members[row] for row in sorted(members)], runtime, folder
     )
@@ -46,14 +54,18 @@ def _key(reader: DemosReader, configs: Sequence[BCConfig], runtime: Runtime) -> 
     return work_key([config.with_secrets() for config in configs], reader.sha256, modules)
 
 
-def write_clone(demos: StrPath, out: Path, config: BCConfig, log: StrPath | None, runtime: Runtime) -> Selected | None:
+def write_clone(
+    demos: StrPath, out: Path, config: BCConfig, log: StrPath | None, runtime: Runtime
+) -> Selected | None:
     """`train_bc`, returning what it selected if it had to."""
     selected, config = None, config.on(runtime)
     with ExitStack() as stack:
         reader = stack.enter_context(DemosReader(demos))
         resolved = config.for_data(reader.env, reader.steps)
         size = training_bytes(architecture_for(reader.env, resolved.hidden).least_parameters(reader.env))
-        stack.enter_context(claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size))
+        stack.enter_context(
+            claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size)
+        )
         folder = stack.enter_context(resume_folder(out, _key(reader, [resolved], runtime)))
         store = read_store(reader, runtime)
         if config.selects_xi:
@@ -121,4 +133,9 @@ def select_xi(
         demos, Path(out), (config or BCConfig()).replace(xi="auto"), log, runtime or Runtime()
     )
     assert selected is not None
-    return {"xi": selected.xi, "step": selected.checkpoint.header.training.steps, "mode": selected.mode, "selection": selected.selection}
+    return {
+        "xi": selected.xi,
+        "step": selected.checkpoint.header.training.steps,
+        "mode": selected.mode,
+        "selection": selected.selection,
+    }

@@ -1,4 +1,4 @@
-"""The trials of a comparison, in a worker: train a population, and score its members while they are in memory."""
+"""A comparison's trials: train a population, and score its members while they are in memory."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -26,7 +26,9 @@ from peerpl.selection.trial_results import Pick, TrialResult
 class _Judge:
     """Scores checkpoints of a population's members, and none of them twice."""
 
-    def __init__(self, trials: Sequence[TrialConfig], runs: Sequence[list[Checkpoint]], scorers: dict[str, Scorer]) -> None:
+    def __init__(
+        self, trials: Sequence[TrialConfig], runs: Sequence[list[Checkpoint]], scorers: dict[str, Scorer]
+    ) -> None:
         self._trials, self._runs, self._scorers = trials, runs, scorers
         self._known: dict[tuple[str, Mode, bool, int, int], float] = {}
 
@@ -36,19 +38,33 @@ class _Judge:
         keys = {member: (scorer, mode, reported, member, number) for member, number in wanted.items()}
         if new := [member for member, key in keys.items() if key not in self._known]:
             actors = [Actor.of(self._runs[member][wanted[member]]) for member in new]
-            scores = self._scorers[scorer].score(actors, [self._trials[m] for m in new], mode, reported=reported)
+            scores = self._scorers[scorer].score(
+                actors, [self._trials[m] for m in new], mode, reported=reported
+            )
             self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
         return {member: self._known[key] for member, key in keys.items()}
 
     def picks(self, scorer: str, mode: Mode) -> list[Pick]:
         """Of equal checkpoints, the one that was trained longest."""
-        members, numbers, primary = range(len(self._trials)), range(len(self._runs[0])), self._trials[0].scorers[0]
-        choosing = [m for m, one in enumerate(self._trials) if len(numbers) > 1 or one.is_selected or not one.reported]
+        members, numbers, primary = (
+            range(len(self._trials)),
+            range(len(self._runs[0])),
+            self._trials[0].scorers[0],
+        )
+        choosing = [
+            m for m, one in enumerate(self._trials) if len(numbers) > 1 or one.is_selected or not one.reported
+        ]
         scores = [self._scores(scorer, mode, False, dict.fromkeys(choosing, number)) for number in numbers]
         best = {m: max(reversed(numbers), key=[one.get(m, 0) for one in scores].__getitem__) for m in members}
-        reported = self._scores(primary, mode, True, {m: best[m] for m in members if self._trials[m].reported})
+        reported = self._scores(
+            primary, mode, True, {m: best[m] for m in members if self._trials[m].reported}
+        )
         return [
-            Pick(step=self._runs[m][n].header.training.steps, selection=scores[n].get(m), reported=reported.get(m))
+            Pick(
+                step=self._runs[m][n].header.training.steps,
+                selection=scores[n].get(m),
+                reported=reported.get(m),
+            )
             for m, n in best.items()
         ]
 
@@ -68,20 +84,36 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
     needs, play, method = SCORERS[first.scorers[0]].needs, first.selection, METHODS[first.train.method]
     with ExitStack() as stack:
         store = stack.enter_context(open_store(calls[0].inputs["demos"], runtime))
-        env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if "simulator" in needs else None
-        split = split_file(store, first.train.validation, first.split_seed, reporting="held-out episodes" in needs)
+        env = (
+            environment_for(store.env, play.env, play.env_kwargs, play.sticky)
+            if "simulator" in needs
+            else None
+        )
+        split = split_file(
+            store, first.train.validation, first.split_seed, reporting="held-out episodes" in needs
+        )
         key = work_key([trial.with_secrets() for trial in trials], store.reader.sha256)
         folder = stack.enter_context(resume_folder(calls[0].out, key))
         members = members_for(store, [trial.train for trial in trials], split)
         where = {"env": env} if "simulator" in method.needs else {}
         runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
-        sound = [(call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)]
+        sound = [
+            (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)
+        ]
         setting = Setting(store, split, env, stack.enter_context(computing(runtime, store.env)).threads)
-        usable = [name for name in first.scorers if split.held_out.size or "held-out episodes" not in SCORERS[name].needs]
+        usable = [
+            name
+            for name in first.scorers
+            if split.held_out.size or "held-out episodes" not in SCORERS[name].needs
+        ]
         scorers = {name: stack.enter_context(closing(load(SCORERS[name].code)(setting))) for name in usable}
         judge = _Judge([call.config for call, _ in sound], [run for _, run in sound], scorers)
-        picks = {name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in usable if sound}
+        picks = {
+            name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in usable if sound
+        }
         for member, (call, run) in enumerate(sound):
-            own = {name: {mode: one[member] for mode, one in by_mode.items()} for name, by_mode in picks.items()}
+            own = {
+                name: {mode: one[member] for mode, one in by_mode.items()} for name, by_mode in picks.items()
+            }
             _write(call, run, TrialResult(picks=own))
     return [run if isinstance(run, DivergedError) else None for run in runs]

@@ -5,7 +5,7 @@ from peerpl.runtime.records import Record
 
 
 class Pick(Record):
-    """The checkpoint that a scorer picked in one mode, its score there, and its reported one, if it needs them."""
+    """The checkpoint that a scorer picked in one mode, with its selection score and its reported one."""
 
     step: int
     selection: float | None = None

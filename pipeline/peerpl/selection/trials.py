@@ -41,7 +41,9 @@ class Trials:
 
     def _play(self, episodes: int, seed: int, *, for_selection: bool) -> EvaluateConfig:
         where = {name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky")}
-        return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection).resolved(self.reader.env)
+        return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection).resolved(
+            self.reader.env
+        )
 
     def _run_of(self, candidate: Candidate, number: int, selected: Candidate | None) -> Run:
         """Reported runs share their selection episodes, so that the best of them can be picked."""
@@ -52,7 +54,9 @@ class Trials:
             split_seed=config.seed,
             checkpoints=config.checkpoints,
             scorers=self.scorers,
-            selection=self._play(config.selection_episodes, config.seed if is_reported else seed, for_selection=True),
+            selection=self._play(
+                config.selection_episodes, config.seed if is_reported else seed, for_selection=True
+            ),
             reported=self._play(config.episodes, seed, for_selection=False) if is_reported else None,
             part=(number, config.seeds) if is_reported else (0, 1),
             is_selected=candidate is selected,
@@ -62,25 +66,39 @@ class Trials:
         files = {out / file: kind for file, kind in settings.files().items()}
         return Run(name=name, steps=[plan_step(_CODE, source, settings, out, files, self.modules)])
 
-    def run(self, candidates: Sequence[Candidate], selected: Candidate | None = None) -> dict[str, list[Trial]]:
+    def run(
+        self, candidates: Sequence[Candidate], selected: Candidate | None = None
+    ) -> dict[str, list[Trial]]:
         """On the selection seeds, or once a candidate is `selected`, on the reported ones.
 
         By the candidates' names. One that failed on any seed is left out, not judged by the rest.
         """
         count = self.config.seeds if selected else self.config.selection_seeds
-        runs = {one.name: [self._run_of(one, number, selected) for number in range(count)] for one in candidates}
-        planned = [(run, one.config.population(self.reader.env)) for one in candidates for run in runs[one.name]]
+        runs = {
+            one.name: [self._run_of(one, number, selected) for number in range(count)] for one in candidates
+        }
+        planned = [
+            (run, one.config.population(self.reader.env)) for one in candidates for run in runs[one.name]
+        ]
         ended = self.runner.run(in_populations(planned), "reporting" if selected else "selecting")
         places = [self.folder, self.reader.path]
         self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
-        return {name: list(map(_finished, own)) for name, own in runs.items() if not self.failures.keys() & {r.name for r in own}}
+        return {
+            name: list(map(_finished, own))
+            for name, own in runs.items()
+            if not self.failures.keys() & {r.name for r in own}
+        }
 
     def failure(self) -> PeerPLError:
         name, error = next(iter(self.failures.items()))
-        return PeerPLError(f"{len(self.failures)} trials failed, and the same command retries them. {name}: {error}")
+        return PeerPLError(
+            f"{len(self.failures)} trials failed, and the same command retries them. {name}: {error}"
+        )
 
 
 def _finished(run: Run) -> Trial:
     folder = run.steps[0].out
     seed = TrialConfig(**run.steps[0].settings).train.seed
-    return Trial(seed, folder, parse(TrialResult, (folder / TRIAL_NAME).read_bytes(), str(folder / TRIAL_NAME)))
+    return Trial(
+        seed, folder, parse(TrialResult, (folder / TRIAL_NAME).read_bytes(), str(folder / TRIAL_NAME))
+    )

@@ -7,19 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from peerpl.runtime.calls import load
-from peerpl.runtime.records import given
-from peerpl.runtime.settings import Precision
-from peerpl.config.bc import BCConfig
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.execution.runs import Input, Run, Step, in_populations, plan_step
-from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.runtime.calls import load
+from peerpl.runtime.fingerprint import fingerprint
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256
-from peerpl.runtime.records import Settings
-from peerpl.runtime.settings import Runtime
+from peerpl.runtime.records import Settings, given
+from peerpl.runtime.settings import Precision, Runtime
 from peerpl.studies.stages import STAGES, Stage
 
 MAX_RUNS = 10_000
@@ -37,9 +34,8 @@ class Point(NamedTuple):
 def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> list[Point]:
     """In the grid's order. `modules` are the digests of the user's own environment modules."""
     if config.stage not in STAGES:
-        raise PeerPLError(
-            f"unknown stage '{config.stage}'{did_you_mean(config.stage, STAGES)}; a study runs {', '.join(STAGES)}"
-        )
+        hint = did_you_mean(config.stage, STAGES)
+        raise PeerPLError(f"unknown stage '{config.stage}'{hint}; a study runs {', '.join(STAGES)}")
     if misplaced := sorted(Runtime.model_fields.keys() & {*config.settings, *config.grid}):
         raise PeerPLError(
             f"'{misplaced[0]}' holds for the whole study: put it at the top level, beside 'stage'"
@@ -75,14 +71,25 @@ def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> 
         for policy in (file for file in first.files if file.suffix == ".safetensors" and config.evaluate):
             episodes = given(config.evaluate).replace(**{"for_selection": True} if selection else {})
             scores = policy.with_suffix(".json") if len(first.files) > 1 else None
-            steps.append(_step(scoring, Input({"policy": policy}, first.key, exists=False), episodes, policy.parent, modules, scores))
+            steps.append(
+                _step(
+                    scoring,
+                    Input({"policy": policy}, first.key, exists=False),
+                    episodes,
+                    policy.parent,
+                    modules,
+                    scores,
+                )
+            )
         points.append(Point(Run(name=name, steps=steps, may_be_split=stage.may_be_split), values, selection))
         populations.append(stage.population(settings, source.paths))
     runs = in_populations([(point.run, shared) for point, shared in zip(points, populations, strict=True)])
     return [point._replace(run=run) for point, run in zip(points, runs, strict=True)]
 
 
-def _step(stage: Stage, source: Input, config: Settings, folder: Path, modules: Digests, out: Path | None = None) -> Step:
+def _step(
+    stage: Stage, source: Input, config: Settings, folder: Path, modules: Digests, out: Path | None = None
+) -> Step:
     if isinstance(stage.writes, tuple):
         out = out or folder / stage.writes[0]
         files = {out: stage.writes[1]}

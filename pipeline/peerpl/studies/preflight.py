@@ -9,7 +9,6 @@ from typing import Any
 from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.record import RecordConfig
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import environment_for, resolve
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError

@@ -50,7 +50,10 @@ _POLICY: tuple[str, OutputKind] = "policy.safetensors", "checkpoint"
 _STARTS: Mapping[Kind, str] = {"demonstrations": "demos", "checkpoint": "init"}
 STAGES = {
     "train-expert": Stage(
-        Code("peerpl.config.ppo:ExpertConfig", "peerpl.online.expert:train_expert"), {}, _POLICY, needs_input=False
+        Code("peerpl.config.ppo:ExpertConfig", "peerpl.online.expert:train_expert"),
+        {},
+        _POLICY,
+        needs_input=False,
     ),
     "record": Stage(
         Code("peerpl.config.record:RecordConfig", "peerpl.evaluation.record:record"),
@@ -58,7 +61,11 @@ STAGES = {
         ("demos.h5", "demonstration file"),
     ),
     "train-bc": Stage(
-        Code("peerpl.config.bc:BCConfig", "peerpl.selection.train_bc:train_bc", "peerpl.selection.train_bc:train_together"),
+        Code(
+            "peerpl.config.bc:BCConfig",
+            "peerpl.selection.train_bc:train_bc",
+            "peerpl.selection.train_bc:train_together",
+        ),
         {"demonstrations": "demos"},
         _POLICY,
         plays=lambda config: config.may_play,

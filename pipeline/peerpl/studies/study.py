@@ -6,7 +6,6 @@ from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.execution.runner import Runner
-from peerpl.execution.runs import Run
 from peerpl.reports.study_index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.interrupts import tidying

@@ -20,12 +20,12 @@ from peerpl.errors import PeerPLError, printable
 from peerpl.execution.cluster.connection import connected
 from peerpl.execution.cluster.parcels import PIECE_BYTES, Parcels
 from peerpl.execution.cluster.worker import Delivery, NodeWorker
-from peerpl.version import __version__
-from peerpl.execution.jobs import Death, Answer, Errors, Job
+from peerpl.execution.jobs import Answer, Death, Errors, Job
 from peerpl.execution.pool import thread_limits
 from peerpl.runtime.files import replacing, writing
 from peerpl.runtime.progress import warn
 from peerpl.runtime.settings import Runtime
+from peerpl.version import __version__
 
 _POLL_SECONDS = 1.0
 _SECONDS_BEFORE_WARNING = 60.0

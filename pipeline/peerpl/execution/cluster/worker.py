@@ -15,7 +15,6 @@ from peerpl.errors import PeerPLError
 from peerpl.execution.cluster.parcels import Parcel, files_in
 from peerpl.execution.cluster.scratch import claim
 from peerpl.execution.jobs import Errors, Job, perform
-from peerpl.runtime.fingerprint import fingerprint, work_key
 from peerpl.version import __version__
 
 _MOST_OUTPUT = 2**16

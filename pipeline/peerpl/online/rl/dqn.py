@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from peerpl.config.rl import RLConfig
-from peerpl.envs.sb3_spaces import sb3_observations
 from peerpl.envs.spaces import Array
 from peerpl.objectives.rewards import peer_reward
 from peerpl.objectives.rl_losses import td_loss
@@ -18,9 +17,9 @@ from peerpl.online.rl.problem import Problem
 from peerpl.online.rl.q_population import QPopulation
 from peerpl.online.rl.replay import Minibatch, Replay
 from peerpl.online.rl.stepping import Experience, SteppingLearner
+from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.header import Architecture, architecture_for
 from peerpl.policies.networks import Network
-from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.q_policies import layered_policy
 from peerpl.runtime.compute import Compute
 from peerpl.runtime.records import given

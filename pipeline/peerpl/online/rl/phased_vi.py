@@ -16,7 +16,6 @@ from peerpl.policies.header import Architecture
 from peerpl.policies.networks import Network
 from peerpl.policies.q_policies import table_policy
 from peerpl.runtime.compute import Compute
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, generator
 
 _CALLS_AT_ONCE = 2**18

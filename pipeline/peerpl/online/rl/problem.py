@@ -8,7 +8,6 @@ import numpy as np
 
 from peerpl.config.rl import RLConfig
 from peerpl.demos.store import open_store
-from peerpl.runtime.settings import Runtime
 from peerpl.demos.summary import DemosSummary
 from peerpl.demos.transitions import Transitions, sample_transitions
 from peerpl.envs.finite import FiniteMDP, finite_mdp
@@ -21,7 +20,7 @@ from peerpl.rewards.channel import needs_levels
 from peerpl.rewards.levels import Levels
 from peerpl.rewards.peer_pool import CAPACITY
 from peerpl.runtime.progress import warn
-from peerpl.runtime.records import given
+from peerpl.runtime.settings import Runtime
 
 # CartPole only ever pays +1; the -1 is what the paper's noise turns it into.
 _CLASSIC_LEVELS = {"CartPole": (-1, 1), "Acrobot": (-1, 0), "MountainCar": (-1, 0)}
@@ -55,7 +54,9 @@ def load_problem(
             if summary.mean_return is None:
                 raise PeerPLError(f"{demos} has no rewards, which train-rl needs")
             most = configs[0].buffer_size or CAPACITY
-            transitions = sample_transitions(store, np.arange(summary.steps), most, observed=not store.env.has_images)
+            transitions = sample_transitions(
+                store, np.arange(summary.steps), most, observed=not store.env.has_images
+            )
             sources.append(store.env)
 
     env = common_environment(configs[0].env, configs[0].env_kwargs, sources)

@@ -16,7 +16,6 @@ from peerpl.online.rl.stepping import Experience, SteppingLearner
 from peerpl.policies.header import Architecture, architecture_for
 from peerpl.policies.networks import Network, new_network
 from peerpl.runtime.compute import Compute
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream
 
 

@@ -14,8 +14,6 @@ from peerpl.online.rl.learner import Episodes
 from peerpl.online.rl.problem import Problem
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Curve
-from peerpl.policies.networks import Network
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream
 
 LAST_EPISODES = 5
@@ -48,10 +46,16 @@ def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, actor: Ac
         rules = Rules(stream=Stream.ACTING, greedy=True, max_steps=None, lanes=LAST_EPISODES)
         with closing(Simulators(env, threads=1)) as simulators:
             figures["r_avg"] = fmean(
-                sum(rollout.rewards) for rollout in simulators.play([actor], [config.seed], range(LAST_EPISODES), rules)
+                sum(rollout.rewards)
+                for rollout in simulators.play([actor], [config.seed], range(LAST_EPISODES), rules)
             )
     if problem.mdp and isinstance(states := env.observation_space, DiscreteSpace) and gamma < 1:
-        policy = outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device).argmax(dim=1).cpu().numpy()
+        policy = (
+            outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device)
+            .argmax(dim=1)
+            .cpu()
+            .numpy()
+        )
         figures["value_gap"] = round(
             float((problem.mdp.values(gamma) - problem.mdp.values(gamma, policy)).max()), 6
         )

@@ -13,7 +13,6 @@ from peerpl.objectives.sampling import sample
 from peerpl.online.rl.learner import Learner
 from peerpl.online.rl.problem import Problem
 from peerpl.runtime.compute import Compute
-from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, generator
 
 BLOCK_STEPS = 100

@@ -19,14 +19,13 @@ from peerpl.online.rl.problem import Problem, load_problem
 from peerpl.online.rl.q_learning import QLearning
 from peerpl.online.rl.reinforce import Reinforce
 from peerpl.online.rl.results import curve_of, figures_of, recent_return, summarise
-from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
+from peerpl.policies.header import Header, Training
 from peerpl.runtime.calls import Call
-from peerpl.policies.header import Header
-from peerpl.policies.header import Training
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_json, writing
-from peerpl.runtime.fingerprint import fingerprint, work_key
+from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import claim_folder
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.records import given
@@ -69,9 +68,7 @@ def train_rl(
     return result
 
 
-def train_together(
-    runs: Sequence[Call[RLConfig]], runtime: Runtime
-) -> list[dict[str, Any] | PeerPLError]:
+def train_together(runs: Sequence[Call[RLConfig]], runtime: Runtime) -> list[dict[str, Any] | PeerPLError]:
     """Train runs with the same `population`, as one population where the algorithm allows.
 
     Returns each run's metrics, or its error if one of its seeds diverged.
@@ -158,7 +155,10 @@ def _save_member(learner: Learner, row: int, stem: Path) -> None:
         env=problem.env, architecture=architecture, training=training, curve=curve_of(episodes, learner.steps)
     )
     save_checkpoint(stem.with_suffix(".safetensors"), header, network)
-    write_json(stem.with_suffix(".json"), figures_of(problem, member, episodes, Actor.of(Checkpoint(header, network))))
+    write_json(
+        stem.with_suffix(".json"),
+        figures_of(problem, member, episodes, Actor.of(Checkpoint(header, network))),
+    )
 
 
 def _publish(folder: Path, config: RLConfig, problem: Problem, stems: list[Path]) -> dict[str, Any]:
