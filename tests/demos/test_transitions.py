@@ -1,6 +1,6 @@
 import numpy as np
 
-from builders import imported
+from builders import imported, store_of
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.transitions import sample_transitions
 
@@ -11,7 +11,7 @@ def test_a_long_file_is_drawn_from_evenly(tmp_path):
     flags = {"terminated": rows % 200 == 99, "truncated": rows % 200 == 199}
     imported({"observations": rows[:, None] + 0.5, "actions": rows % 2, "rewards": rows, **flags}, tmp_path)
     with DemosReader(tmp_path / "imported.h5") as demos:
-        some, every = (sample_transitions(demos, np.arange(20), most, images=True) for most in (400, 9999))
+        some, every = (sample_transitions(store_of(demos), np.arange(2000), most) for most in (400, 9999))
     assert np.histogram(some.rewards, 4, (0, 2000))[0].min() > 75
     assert len(some.rewards) <= 400
     np.testing.assert_array_equal(some.labels, some.rewards % 2)

@@ -8,12 +8,16 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy
 import peerpl
 from builders import edited_checkpoint, write_policy
 from peerpl import PeerPLError
-from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.envs.registry import resolve
+from peerpl.policies.header import architecture_for
+from peerpl.policies.sb3_policy import SB3Policy
 
 
-def test_the_cnn_computes_what_sb3s_does(tmp_path):
-    _, network = load_checkpoint(write_policy(tmp_path / "p", "Pong"))
-    stock = ActorCriticCnnPolicy(spaces.Box(0, 255, (4, 84, 84), np.uint8), spaces.Discrete(6), lambda _: 0)
+def test_the_cnn_computes_what_sb3s_does():
+    env = resolve("Pong", {})
+    spaces_and_rate = spaces.Box(0, 255, (4, 84, 84), np.uint8), spaces.Discrete(6), lambda _: 0
+    network = SB3Policy(*spaces_and_rate, env=env, architecture=architecture_for(env, (), critic=True))
+    stock = ActorCriticCnnPolicy(*spaces_and_rate)
     stock.load_state_dict(network.state_dict())
     frames, actions = torch.randint(256, (5, 4, 84, 84), dtype=torch.uint8), torch.arange(5)
     torch.testing.assert_close(
@@ -49,10 +53,10 @@ def test_bad_observations(expert, observation, cause):
         (lambda h, w: h["architecture"].update(hidden=[16384] * 16), "that the file does not hold"),
         (lambda h, w: h["architecture"].update(encoder="os.system"), "architecture.encoder"),
         (lambda h, w: h["architecture"].update(encoder="nature-cnn"), "needs image observations"),
-        (lambda h, w: h["env"]["action_space"].update(n=3), r"action_net.bias is \(2,\), expected \(3,\)"),
-        (lambda h, w: w.pop("value_net.bias"), "value_net.bias is missing"),
-        (lambda h, w: w["action_net.bias"].fill(np.nan), "action_net.bias holds NaN"),
-        (lambda h, w: w.update({"action_net.bias": np.zeros(2)}), "type F64"),
+        (lambda h, w: h["env"]["action_space"].update(n=3), r"actor.4.bias is \(2,\), expected \(3,\)"),
+        (lambda h, w: w.pop("critic.4.bias"), "critic.4.bias is missing"),
+        (lambda h, w: w["actor.4.bias"].fill(np.nan), "actor.4.bias holds NaN"),
+        (lambda h, w: w.update({"actor.4.bias": np.zeros(2)}), "type F64"),
     ],
 )
 def test_faults_are_named(expert, tmp_path, edit, cause):

@@ -8,19 +8,19 @@ import gymnasium
 import numpy as np
 import safetensors.numpy
 import torch
-from peerpl.demos.batches import StepTable
 from safetensors import safe_open
 
 from peerpl import ImportConfig, Runtime, import_demos, open_demos
 from peerpl.demos.episode import Episode
+from peerpl.demos.store import Store
 from peerpl.demos.writer import assemble, write_shard
-from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.policies.header import Header, Training, architecture_for
-from peerpl.policies.networks import build_network
+from peerpl.policies.networks import new_network
+from peerpl.runtime.progress import Progress
 
 QUIET = Runtime(quiet=True, threads=1, device="cpu", imports=("toy_envs",))
 REPO = Path(__file__).parents[2]
@@ -74,8 +74,9 @@ def reach(observation):
     return np.float32(observation["goal"] * [1, 2] + [0, 2])
 
 
-def step_table(reader, budget):
-    return StepTable(reader, ActionCoding(reader.env.action_space), budget)
+def store_of(reader, budget=2**30):
+    with Progress("checking", len(reader), "episodes", quiet=True) as progress:
+        return Store(reader, budget, progress)
 
 
 def tabular_demos(path, counts):
@@ -91,12 +92,12 @@ def write_policy(path, env_id, probabilities=None, **env_kwargs):
     """An untrained policy; with `probabilities`, one that has them in every state."""
     env = resolve(env_id, env_kwargs)
     architecture = architecture_for(env, () if env.has_images else (8,))
-    torch.manual_seed(0)
-    network = build_network(env, architecture, initialise=False)
+    network = new_network(env, architecture, seed=0)
+    torch.nn.init.normal_(network.actor[-1].weight, std=0.3, generator=torch.Generator().manual_seed(0))
     if probabilities is not None:
         with torch.no_grad():
-            network.action_net.weight.zero_()
-            network.action_net.bias.copy_(torch.tensor(probabilities).clamp(min=1e-30).log())
+            network.actor[-1].weight.zero_()
+            network.actor[-1].bias.copy_(torch.tensor(probabilities).clamp(min=1e-30).log())
     training = Training(stage="train-expert", config={"seed": 0}, steps=0)
     save_checkpoint(path, Header(env=env, architecture=architecture, training=training), network)
     return path

@@ -67,7 +67,7 @@ class Store:
         ending = group.ending()
         self.terminated[index], self.truncated[index] = ending == "terminated", ending == "truncated"
         if (clean := group.clean_actions()) is not None:
-            self._changed += np.count_nonzero(clean != actions)
+            self._changed += int(np.count_nonzero(clean != actions))
             self._compared += clean.size
         if self.executed is not self.actions:
             if clean is None:

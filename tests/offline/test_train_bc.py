@@ -9,12 +9,15 @@ from imitation.util import logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 import peerpl
-from builders import QUIET, step_table, tabular_demos, write_policy
+from builders import QUIET, store_of, tabular_demos, write_policy
 from peerpl import BCConfig, PeerPLError
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.sampler import Draws
 from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.sb3_spaces import sb3_observations
 from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.networks import new_network, weights_of
+from peerpl.policies.upgrade import renamed, sb3_names
 
 
 def train(demos, out, log=None, runtime=QUIET, **settings):
@@ -41,28 +44,36 @@ def test_xi_one_cancels_a_bias_that_defeats_greedy_bc(tmp_path):
     np.testing.assert_allclose(learnt_table(tmp_path, counts, xi=1), np.eye(3), atol=0.01)
 
 
-def test_xi_zero_trains_the_weights_that_imitations_bc_does(demos, tmp_path):
-    _, ours = load_checkpoint(
-        train(demos, tmp_path / "p", xi=0, steps=40, batch_size=32, validation=0, seed=4, standardise=False)
+@pytest.mark.parametrize("xi", [0, 0.5])
+def test_imitations_bc_with_our_loss_trains_the_weights_that_we_do(demos, tmp_path, xi):
+    settings = {"steps": 40, "batch_size": 32, "lr": 1e-3, "lr_schedule": "constant", "seed": 4}
+    header, ours = load_checkpoint(
+        train(demos, tmp_path / "p", xi=xi, validation=0, standardise=False, **settings)
     )
     with DemosReader(demos) as reader:
-        spaces = sb3_observations(reader.env), gym_space(reader.env.action_space)
-        batches = list(
-            step_table(reader, 2**30).batches(np.arange(reader.lengths.sum()), 32, seed=4, first=0, last=40)
-        )
-    torch.manual_seed(4)
+        store, trajectories = store_of(reader), peerpl.to_trajectories(demos)
+    steps = Draws(np.arange(reader.steps), 4).between(0, 40 * 32).reshape(40, 32)
+    spaces = sb3_observations(store.env), gym_space(store.env.action_space)
+    policy, names = ActorCriticPolicy(*spaces, lambda _: 0), sb3_names(2)
+    start = weights_of(new_network(store.env, header.architecture, seed=4))
+    policy.load_state_dict(
+        {name: start.get(renamed(name, names), one) for name, one in policy.state_dict().items()}
+    )
     stock = BC(
         observation_space=spaces[0],
         action_space=spaces[1],
-        policy=ActorCriticPolicy(*spaces, lambda _: 0),
-        demonstrations=[{"obs": observations, "acts": labels} for observations, labels in batches],
+        policy=policy,
+        demonstrations=[{"obs": store.observations(own), "acts": store.actions[own]} for own in steps],
         ent_weight=0,
         rng=np.random.default_rng(0),
         device="cpu",
         custom_logger=logger.configure(tmp_path, []),
     )
+    if xi:
+        stock.loss_calculator = peerpl.PeerLossCalculator(xi, trajectories)
     stock.train(n_batches=40, progress_bar=False)
-    torch.testing.assert_close(ours.state_dict(), stock.policy.state_dict(), atol=1e-5, rtol=0)
+    theirs = {renamed(name, names): one for name, one in policy.state_dict().items()}
+    torch.testing.assert_close(weights_of(ours), {name: theirs[name] for name in start}, atol=1e-5, rtol=0)
 
 
 def test_bytes_depend_on_the_seed_and_nothing_else(demos, tmp_path):

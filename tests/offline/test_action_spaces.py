@@ -24,24 +24,38 @@ def test_the_loss_is_the_discrete_one_summed_over_dimensions(sizes):
     torch.manual_seed(0)
     logits, labels = torch.randn(7, 6), torch.stack([torch.randint(size, (7,)) for size in sizes], dim=1)
     shares = [torch.rand(size).softmax(0) for size in sizes]
-    parts = [peer_loss(piece, labels[:, d], shares[d], 0.6) for d, piece in enumerate(logits.split(sizes, 1))]
+    parts = [
+        peer_loss(piece, labels[:, [d]], shares[d], 0.6, [sizes[d]])
+        for d, piece in enumerate(logits.split(sizes, 1))
+    ]
     expected = [first + second for first, second in zip(*parts, strict=True)]
     torch.testing.assert_close(list(peer_loss(logits, labels, torch.cat(shares), 0.6, sizes)), expected)
 
 
 def test_generalised_cross_entropy_runs_from_cross_entropy_to_absolute_error():
-    logits, labels = torch.tensor([[0.25, 0.75], [0.64, 0.36]]).log(), torch.tensor([0, 0])
-    losses = [generalised_cross_entropy(logits, labels, q).item() for q in (1e-6, 0.5, 1)]
+    logits, labels = torch.tensor([[0.25, 0.75], [0.64, 0.36]]).log(), torch.tensor([[0], [0]])
+    losses = [
+        generalised_cross_entropy(logits, labels, torch.tensor(q), [2]).loss.item() for q in (1e-6, 0.5, 1)
+    ]
     assert losses == pytest.approx([-np.log(0.25 * 0.64) / 2, (1 + 0.4) / 2, (0.75 + 0.36) / 2], abs=1e-5)
 
 
-def test_a_clone_of_continuous_actions_on_dictionaries(tmp_path):
+@pytest.mark.parametrize("head", [None, "bins"])
+def test_a_clone_of_continuous_actions_on_dictionaries(tmp_path, head):
     demos = scripted_demos(tmp_path / "d", "Reach-v0", reach, episodes=100)
-    policy = peerpl.train_bc(demos, tmp_path / "p", BCConfig(steps=400, lr=0.01), runtime=QUIET)
+    policy = peerpl.train_bc(demos, tmp_path / "p", BCConfig(steps=400, xi=0, head=head), runtime=QUIET)
     assert peerpl.evaluate(policy, runtime=QUIET).greedy.mean > -1.5  # random actions cost 20
     seen, loaded = {"goal": [0.5, -0.5], "arm": {"heat": [1000]}}, peerpl.load_policy(policy)
     assert loaded.predict(seen, deterministic=True)[0] == pytest.approx([0.5, 1], abs=0.25)
-    assert loaded.probabilities({"goal": np.zeros((3, 2)), "arm/heat": np.ones((3, 1))}).shape == (3, 2, 21)
+    if head:
+        assert loaded.probabilities({"goal": np.zeros((3, 2)), "arm/heat": np.ones((3, 1))}).shape == (
+            3,
+            2,
+            21,
+        )
+    else:
+        with pytest.raises(PeerPLError, match="--head bins"):
+            loaded.probabilities(seen)
     with pytest.raises(PeerPLError, match="no key 'arm/heat'"):
         loaded.predict({"goal": [0, 0]})
 
@@ -50,7 +64,7 @@ def test_a_policy_that_learnt_from_some_keys_plays_with_those(tmp_path):
     goals = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
     imported({"obs": {"goal": goals}, "actions": reach({"goal": goals})}, tmp_path)
     policy = peerpl.train_bc(
-        tmp_path / "imported.h5", tmp_path / "p", BCConfig(steps=300, lr=0.01), runtime=QUIET
+        tmp_path / "imported.h5", tmp_path / "p", BCConfig(steps=300, xi=0), runtime=QUIET
     )
     assert peerpl.evaluate(policy, peerpl.EvaluateConfig(env="Reach-v0"), runtime=QUIET).greedy.mean > -1.5
 

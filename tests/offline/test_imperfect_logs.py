@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from peerpl.demos.corpus import Corpus
 
 import peerpl
-from builders import QUIET, write_demos
+from builders import QUIET, store_of, write_demos
 from peerpl.auditing.cross_validation import xi_without_rollouts
+from peerpl.demos.action_scales import bins_for
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace
@@ -39,12 +39,13 @@ def test_a_wild_action_stretches_the_bins_only_within_declared_bounds(tmp_path, 
     actions[7] = 500
     space = BoxSpace(shape=(1,), dtype="float64", low=-bound, high=bound)
     with DemosReader(written(tmp_path, SEEN, actions, space, inferred)) as reader:
-        assert (reader.bins(21).low, reader.bins(21).high) == ((-1,), (end,))
+        bins = bins_for(store_of(reader), 21)
+    assert (bins.low, bins.high) == ((-1,), (end,))
 
 
 @pytest.mark.parametrize(("rate", "biased"), [(0, False), (0.55, True)])
 def test_only_biased_labels_call_for_the_peer_term(tmp_path, rate, biased):
     labels = RIGHT | (np.random.default_rng(1).random(1000) < rate)
     with DemosReader(written(tmp_path, SEEN, labels)) as reader:
-        xi = xi_without_rollouts(Corpus(reader, 21, QUIET), QUICK.resolved(images=False), QUIET)
+        xi = xi_without_rollouts(store_of(reader), QUICK, QUIET)
     assert (xi > 0) == biased

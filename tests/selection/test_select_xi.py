@@ -16,9 +16,10 @@ def xi_of(policy):
 
 def test_biased_labels_gain_with_no_flag(biased, tmp_path, cli):
     outcome = cli("train-bc --steps 120 --lr 0.02 --hidden none", biased, "--out", tmp_path / "p")
+    xi = f"{xi_of(tmp_path / 'p'):g}"
     assert (
         outcome.out
-        == f"Selected xi = {xi_of(tmp_path / 'p'):g}, with greedy actions, by playing the candidates.\n"
+        == f"Selected xi = {xi} (PeerBC xi={xi}), with greedy actions, by playing the candidates.\n"
     )
     assert peerpl.load_policy(tmp_path / "p").predict([5, 6, 7] * 9)[0].tolist() == [-1, 0, 1] * 9
     assert [path.name for path in tmp_path.iterdir()] == ["p"]
@@ -27,7 +28,7 @@ def test_biased_labels_gain_with_no_flag(biased, tmp_path, cli):
 def test_clean_labels_give_the_very_clone_of_xi_zero(tmp_path, capsys):
     demos = matching(tmp_path / "d")
     chosen = load_file(peerpl.train_bc(demos, tmp_path / "p", QUICK))
-    assert "Selected xi = 0, with greedy actions" in capsys.readouterr().err
+    assert "Selected xi = 0 (BC), with greedy actions" in capsys.readouterr().err
     np.testing.assert_equal(chosen, load_file(peerpl.train_bc(demos, tmp_path / "q", QUICK.replace(xi=0))))
 
 
