@@ -15,6 +15,8 @@ from peerpl.envs.spaces import Array
 from peerpl.runtime.files import writing
 
 BLOCK_VALUES = 2**16
+_AHEAD_VALUES = 2**12
+_NOTHING: tuple[range, Array] = range(0), np.empty(0)
 NO_ROWS = np.empty(0, np.int64)
 
 
@@ -107,6 +109,7 @@ class Spool:
     def __init__(self, context: Context, dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> None:
         self._context, self.dtype, self.shape = context, dtype, (0, *row_shape)
         self._file = self._new_file()
+        self._ahead = _NOTHING  # the rows last read, among which the next short episode's lie
 
     @classmethod
     def of(cls, column: Column, context: Context) -> "Spool":
@@ -139,7 +142,7 @@ class Spool:
             narrow, self._file, self.dtype = self._file, self._copy(0, dtype), dtype
             narrow.close()
         self._write(self._file, values.astype(dtype, copy=False))
-        self.shape = (self.shape[0] + len(values), *self.shape[1:])
+        self.shape, self._ahead = (self.shape[0] + len(values), *self.shape[1:]), _NOTHING
 
     def _read(self, file: BinaryIO, start: int, stop: int) -> Array:
         values = np.empty((max(0, stop - start), *self.shape[1:]), self.dtype)
@@ -151,7 +154,13 @@ class Spool:
         return values
 
     def __getitem__(self, rows: slice) -> Array:
-        return self._read(self._file, *rows.indices(self.shape[0])[:2])
+        start, stop, _ = rows.indices(self.shape[0])
+        held, values = self._ahead
+        if not held.start <= start < stop <= held.stop:
+            held = range(start, min(self.shape[0], max(stop, start + _AHEAD_VALUES // max(1, width(self)))))
+            self._ahead = held, (values := self._read(self._file, held.start, held.stop))
+            values.flags.writeable = False
+        return values[start - held.start : max(start, stop) - held.start]
 
     def rearrange(self, destination: Callable[[slice], Array], start: int = 0) -> None:
         """Move each row from `start` on to its `destination`. Both count from `start`."""
@@ -159,3 +168,4 @@ class Spool:
             for rows in slices(0, self.shape[0] - start, width(self)):
                 mapped = np.memmap(self._file, self.dtype, "r+", shape=self.shape)
                 mapped[start + destination(rows)] = self._read(before, rows.start, rows.stop)
+        self._ahead = _NOTHING

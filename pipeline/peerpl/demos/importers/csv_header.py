@@ -12,6 +12,8 @@ NO_TABLE = "it is in no format that PeerPL reads: its first 100 rows hold no tab
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?", re.I)
 _STATISTIC = re.compile(r"sum|mean|average|avg|median|min|max|count|std", re.I)
 
+_NO_DIGIT_LAST = re.compile(r"\0(?<![\d\])]\0)|#|\ufeff")
+
 Row = list[str]
 
 
@@ -67,6 +69,8 @@ class Header:
     def other_rows(self, rows: list[Row], starts_with_numbers: bool) -> dict[int, str]:
         """What each row is that holds no step. Its first cell shows whether it could be such a row."""
         firsts = [row[0] for row in rows]
+        if self.names[0] not in firsts and not _NO_DIGIT_LAST.search("\0".join(["", *firsts, ""]), 1):
+            return {}
         suspects = {}
         for cell in set(firsts):
             text = cell.strip("\ufeff#-=:` \t")

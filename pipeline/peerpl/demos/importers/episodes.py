@@ -18,6 +18,7 @@ from peerpl.errors import PeerPLError
 
 _ENDINGS: tuple[Ending | None, ...] = (None, "terminated", "truncated")
 _SAMPLE = 100
+_RARE, _BY_CHANCE = 0.2, 0.01
 
 
 class Episodes:
@@ -76,14 +77,22 @@ class Episodes:
     def _are_resets(self, rows: Array) -> bool:
         """Whether these rows, each after an end flag, are steps from a final observation to a first one."""
         table, rows = self._table, rows[:_SAMPLE]
-        rewards = table.columns.get("rewards")
+        rewards, seen = table.columns.get("rewards"), table.columns["observations"]
         if rewards is not None and np.nan_to_num(values_at(rewards, rows)).any():
             return False
+        head = np.zeros(1) if rewards is None else rewards[: min(int(table.filled[0]), 10_000)]
+        zeros = (np.count_nonzero(head == 0) - np.count_nonzero(rows < len(head)) + 1) / len(head)
+        if head[0] and zeros < _RARE and zeros ** len(rows) < _BY_CHANCE:  # but for the very first step
+            return True
+        if len(rows) > 1 and not table.extra.any():  # a task with one start shows it a row late
+            is_start = [as_matrix(values_at(seen, at) == seen[:1]).all(axis=1) for at in (rows, rows + 1)]
+            if is_start[1].all() and is_start[0].mean() < 0.5:
+                return True
         motion = Motion(table)
         before, after = motion.into(rows), motion.into(rows + 1)
         if (after > before).mean() < 0.9 or np.median(after) <= JUMP * np.median(before):
             return False
-        if rewards is not None and np.mean(rewards[: min(table.rows, 10_000)] == 0) < 0.2:
+        if zeros < _RARE:
             return True
         if len(rows) >= 4:
             raise PeerPLError(
@@ -244,5 +253,5 @@ class Episodes:
     def _with_closing_reward(self, rewards: Array) -> Array:
         if len(rewards) > 1 and rewards[-1] and not np.isnan(rewards[-1]):
             self._context.warn("some rows without an action have a reward, which is added to the step before")
-            rewards[-2] += rewards[-1]
+            return np.append(rewards[:-2], rewards[-2:].sum())
         return rewards[:-1]
