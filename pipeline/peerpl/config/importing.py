@@ -40,6 +40,7 @@ class ImportConfig(Settings):
     episode_id: Names | None = Field(None, description="Numbers or names each row's episode.")
     step: Names | None = Field(None, description="Counts the steps within an episode.")
     env_index: Names | None = Field(None, description="Says which parallel environment each row is from.")
+    parallel_envs: Count | None = Field(None, description="Instead, how many of them take turns row by row.")
     layout: Literal["auto", "steps", "episodes-steps", "steps-envs"] = Field(
         "auto", description="What the first axis of the arrays counts, or their first two."
     )

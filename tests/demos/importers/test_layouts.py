@@ -226,6 +226,13 @@ def test_axes_that_nothing_tells_apart_need_the_flag(tmp_path, layout, counts):
     assert (facts["episodes"], facts["steps"]) == counts
 
 
+@pytest.mark.parametrize("kind", ["npz", "jsonl", "parquet"])
+def test_as_many_joints_as_actions_are_still_one_step(tmp_path, kind):
+    joints = np.random.default_rng(0).normal(size=(90, 20)).cumsum(axis=0)
+    (episode,) = imported(write(tmp_path / "d", {"state": joints, "action": -joints}, kind), tmp_path)[1]
+    np.testing.assert_array_equal(episode.observations, joints)
+
+
 def test_only_a_shared_affix_is_stripped(tmp_path, cart):
     seen, actions, rewards = cart.table.values()
     others = {"prev_action": 1 - actions, "action_mask": seen > 0, "episode_reward": rewards + 9}
@@ -297,6 +304,16 @@ def test_a_file_may_end_within_an_episode(tmp_path, cart, overlap):
 def test_honest_episodes_that_are_alike_are_all_kept(tmp_path):
     table = {"state": np.tile([0, 1, 2], 2), "action": np.ones(6, int), "done": np.tile([0, 0, 1], 2)}
     assert imported([write(tmp_path / name, table, "csv") for name in "ab"], tmp_path)[0]["episodes"] == 4
+
+
+@pytest.mark.parametrize(("routes", "episodes"), [([2, 3], 3), ([2, 4], 4)])
+def test_among_whole_numbers_a_repeat_needs_ids_that_hold_across_files(tmp_path, routes, episodes):
+    def export(name, ids, ends):
+        table = {"episode": np.repeat(ids, 2), "state": [0, ends[0], 0, ends[1]], "action": [1] * 4}
+        return write(tmp_path / name, table, "csv")
+
+    second = export("b", [1, 2], routes) if episodes == 3 else export("b", [1, 0], routes)
+    assert imported([export("a", [0, 1], [1, 2]), second], tmp_path)[0]["episodes"] == episodes
 
 
 @pytest.mark.parametrize("kind", ["csv", "npy"])

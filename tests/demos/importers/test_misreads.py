@@ -199,6 +199,14 @@ def test_end_flags_cut_inside_an_id_unless_they_stay_set(tmp_path, cart):
     cart.check(imported({**cart.table, "episode": cart.ids, "terminated": cart.steps > 5}, tmp_path)[1])
 
 
+def test_environments_that_take_turns_with_no_column_to_say_so(tmp_path, swing):
+    order = np.arange(600).reshape(3, 200).T.ravel()
+    table = {key: own[order] for key, own in {**swing.table, "done": swing.last}.items()}
+    with pytest.raises(PeerPLError, match="add --parallel-envs 3"):
+        imported(table, tmp_path)
+    swing.check(imported(table, tmp_path, parallel_envs=3)[1])
+
+
 def test_interleaved_episodes_are_gathered_where_their_steps_go_on(tmp_path, cart):
     table, order = (
         {**cart.table, "episode": cart.ids, "step": cart.steps},

@@ -369,7 +369,7 @@ def test_inferred_spaces_train_and_play_where_they_fit(tmp_path):
         ({"episode_lengths": [5, 5]}, {}, "does not divide"),
         ({"observations": np.array([Explosive()] * 26)}, {}, "never unpickles"),
         ({"observations": np.ones((26, 5, 4)), "actions": np.ones((26, 5))}, {}, "batch of episodes"),
-        ({"observations": np.ones((26, 20)), "actions": np.ones((26, 20))}, {}, "batch of episodes"),
+        ({"observations": np.ones((26, 20)), "actions": np.ones((26, 20))}, {"rewards": "none"}, "batch of"),
         ({"terminated": np.arange(26) > 20}, {}, "stays set from row 21 .* 4 of the 5 episodes"),
         ({"next_obs": NEXT + 1}, {}, "may be shuffled"),
         ({}, {"actions": "acton"}, "did you mean actions"),

@@ -16,14 +16,16 @@ _MANY = 16  # steps in a row, where few actions have as many dimensions
 _SAMPLE_VALUES = 2**20
 
 
-def _has_two_axes(columns: Mapping[str, Any], size: int, context: Context) -> bool:
-    seen, actions = columns["observations"].shape, columns["actions"].shape
-    if min(len(seen), len(actions)) < 2 or sorted((seen[0] - actions[0], seen[1] - actions[1])) not in (
-        [0, 0],
-        [0, 1],
-    ):
+def _scalar_shapes(columns: Mapping[str, Any]) -> list[tuple[int, ...]]:
+    return [column.shape for role, column in columns.items() if ROLES[role].kind != "vector"]
+
+
+def _is_batch(columns: Mapping[str, Any], size: int, context: Context) -> bool | None:
+    """None where the shapes allow both readings."""
+    seen, actions, scalars = columns["observations"].shape, columns["actions"].shape, _scalar_shapes(columns)
+    more = sorted(ours - theirs for ours, theirs in zip(seen[:2], actions[:2], strict=False))
+    if more not in ([0, 0], [0, 1]):
         return False
-    scalars = [column.shape for role, column in columns.items() if ROLES[role].kind != "vector"]
     if actions[1] == 1:  # a vector environment of one
         return len(seen) == 3 and seen[1] == 1 and context.env is None
     if any(shape[:2] == actions[:2] for shape in scalars):
@@ -31,9 +33,8 @@ def _has_two_axes(columns: Mapping[str, Any], size: int, context: Context) -> bo
     if context.observation_size in (size, size // seen[1]):
         return context.observation_size != size
     is_image = columns["observations"].dtype.kind in "iu" and len(seen) < 5 and is_image_sized(seen[1:])
-    if is_image or ((len(seen) == 2 or scalars) and context.config.action_type != "auto"):
-        return False
-    return bool(actions[1] >= _MANY or len(seen) > 2)
+    is_vector = len(seen) == 2 and (actions[1] < _MANY or bool(scalars))
+    return False if is_image or is_vector else None
 
 
 def _time_axis(columns: Mapping[str, Any], context: Context) -> int | None:
@@ -66,11 +67,12 @@ def layout_of(columns: Mapping[str, Any], size: int, has_lengths: bool, context:
         raise PeerPLError(f"--layout {layout} needs two axes, and its actions have the shape {actions}")
     if layout != "auto":
         return layout
-    if not _has_two_axes(columns, size, context):
+    if (is_batch := _is_batch(columns, size, context)) is False:
         return "steps"
     axis = 1 if has_lengths else _time_axis(columns, context)
-    if axis == 0 and "rewards" in columns and columns["rewards"].shape[:2] != actions[:2]:
-        return "steps"  # several agents, with one reward
+    # A robot with as many joints as actions, or several agents with one reward, also has steps first.
+    if is_batch is None and axis == 0 and (len(seen) == 2 or _scalar_shapes(columns)):
+        return "steps"
     if axis is None:
         raise PeerPLError(
             f"observations of {seen} and actions of {actions} look like a batch of episodes, but nothing "

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from peerpl.demos.importers.columns import BLOCK_VALUES, as_matrix, side_by_side
-from peerpl.demos.importers.joining import without_repeats
 from peerpl.demos.importers.source import Context, RawEpisode, Source, counted
 from peerpl.envs.spaces import Array, is_image_sized
 from peerpl.errors import PeerPLError
@@ -221,8 +220,6 @@ class _Missing:
 
 def usable_batches(source: Source, context: Context) -> Iterator[Batch]:
     episodes, missing = _paired(source.episodes(), context), _Missing(source, context)
-    if source.may_repeat and not context.config.keep_repeats:
-        episodes = without_repeats(episodes, context)
     for batch in _batched(episodes):
         yield from missing.without(batch)
     missing.finish()

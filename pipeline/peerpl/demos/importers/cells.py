@@ -26,6 +26,7 @@ _WRAPPERS = re.compile(
     r"|np\.(?=true|false)|(?<=true)_|(?<=false)_"
 )
 _BRACKETS = str.maketrans("[]();", "     ")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _THOUSANDS_SIGN = re.compile(r"(?<=\d)[\u00a0\u202f'](?=\d{3}(?!\d))")
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPED = {
@@ -55,7 +56,8 @@ def _lowered(text: str) -> str:
     text = text.strip().lower()
     if text.isascii() and "'" not in text:
         return text
-    return _THOUSANDS_SIGN.sub("", text.replace("\N{MINUS SIGN}", "-"))
+    text = _THOUSANDS_SIGN.sub("", text.replace("\N{MINUS SIGN}", "-"))
+    return text.translate(_FULL_WIDTH)
 
 
 def is_number(cell: Any) -> bool:

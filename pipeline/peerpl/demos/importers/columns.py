@@ -39,6 +39,16 @@ def as_matrix(values: Array) -> Array:
     return values.reshape(len(values), math.prod(values.shape[1:]))
 
 
+def has_fractions(values: Array) -> bool:
+    """Measurements have, and the states of a finite world have not."""
+    return values.dtype.kind == "f" and bool(np.modf(np.nan_to_num(values))[0].any())
+
+
+def differ(ours: Array, theirs: Array) -> Array:
+    """By more than two columns of the same values would, if they were saved with different precision."""
+    return np.asarray(~np.isclose(as_matrix(ours), as_matrix(theirs), rtol=1e-4, atol=1e-6))
+
+
 def slices(start: int, stop: int, row_values: int) -> Iterator[slice]:
     """Slices that cover these rows, each of a bounded size."""
     size = max(1, BLOCK_VALUES // max(1, row_values))

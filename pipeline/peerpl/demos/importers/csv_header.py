@@ -10,6 +10,7 @@ from peerpl.errors import PeerPLError
 
 NO_TABLE = "it is in no format that PeerPL reads: its first 100 rows hold no table of numbers"
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?", re.I)
+_REMARK = re.compile(r"```|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _STATISTIC = re.compile(r"sum|mean|average|avg|median|min|max|count|std", re.I)
 
 _NO_DIGIT_LAST = re.compile(r"\0(?<![\d\])]\0)|#|\ufeff")
@@ -38,7 +39,7 @@ def _filled(row: Row) -> int:
 def is_blank(row: Row) -> bool:
     """Or a rule of dashes, a comment or a code fence."""
     text = "".join(row).strip()
-    return not text.strip("-=: ") or (text.startswith(("#", "```")) and not _has_numbers(row))
+    return not text.strip("-=: ") or (bool(_REMARK.match(text)) and not _has_numbers(row))
 
 
 @dataclass

@@ -98,27 +98,26 @@ def _read_file(
 def _found_in(logs: Sequence[Path], context: Context) -> Iterator[tuple[str, Found]]:
     """What each log holds, under its name if there are several. Each is closed before the next."""
     csv, lasting = CsvReader(context), len(logs) == 1
-    arrays: dict[Path, tuple[str, dict[str, Path]]] = {}
+    arrays: dict[str, Path] = {}
     for log, name in zip(logs, [""] if lasting else short_names(logs), strict=True):
         context.file = name
         with ExitStack() as held:
             if log.is_dir():
                 yield name, _read_dataset(log, context)
             elif (head := _head(log)).startswith(_NPY):
-                arrays.setdefault(log.parent, (name.rpartition("/")[0], {}))[1][log.stem] = log
+                arrays[name.removesuffix(log.suffix)] = log
             else:
                 yield (
                     name,
                     _read_file(log, head, context, context.resources if lasting else held, lasting, csv),
                 )
-    for name, paths in arrays.values():
-        context.file = name
-        if len(paths) == 1:
-            raise PeerPLError(
-                "it is one NumPy array. Give a file for each key, or save them together with numpy.savez"
-            )
-        yield name, read_npy_files(paths, context, lasting=len(paths) == len(logs))
     context.file = ""
+    if len(arrays) == 1:
+        raise PeerPLError(
+            "it has one NumPy array. Give a file for each key, or save them all with numpy.savez"
+        )
+    if arrays:
+        yield "", read_npy_files(arrays, context, lasting=len(arrays) == len(logs))
 
 
 def open_sources(logs: Sequence[Path], context: Context) -> Source:
@@ -128,6 +127,6 @@ def open_sources(logs: Sequence[Path], context: Context) -> Source:
             sources.append(labelled(found, name) if name else found)
             continue
         for block in found:
-            block.file = name
+            block.file = block.file or name
             tables.add(block)
     return joined([*sources, *tables.sources()])

@@ -28,6 +28,7 @@ from peerpl.demos.importers.inference import judge_whole_numbers
 from peerpl.demos.importers.lag import refuse_lag
 from peerpl.demos.importers.memory import read_memory
 from peerpl.demos.importers.naming import with_names
+from peerpl.demos.importers.overlaps import without_repeats
 from peerpl.demos.importers.source import Context, Source, counted
 from peerpl.demos.importers.survey import Survey
 from peerpl.demos.importers.witness import check_step_limit
@@ -173,6 +174,7 @@ def import_demos(
             check_distinct([out], found.files)
             others = sorted(set(found.files) - set(files))
             check_others = watch(others)
+            found = without_repeats(found, context)
             survey, env = _surveyed(found, context)
             digest = _digest(files)
 

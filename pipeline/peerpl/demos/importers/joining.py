@@ -1,16 +1,11 @@
-"""Several sources as one, in which an episode that overlapping exports repeat is kept once."""
+"""Several sources as one."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from peerpl.demos.importers.source import Context, RawEpisode, Source
+from peerpl.demos.importers.source import RawEpisode, Source
 from peerpl.errors import PeerPLError
-
-_AGREED = ("env", "env_kwargs", "wrappers", "observation_space", "action_space", "continuous")
-_MANY_VALUES = 4096
 
 
 def labelled(source: Source, file: str) -> Source:
@@ -23,24 +18,23 @@ def labelled(source: Source, file: str) -> Source:
     return replace(source, episodes=lambda: map(label, source.episodes()))
 
 
+def _agreed(name: str, sources: Sequence[Source]) -> Any:
+    """What those of the sources that state it have."""
+    stated = [value for source in sources if (value := getattr(source, name)) is not None]
+    if other := [value for value in stated if value != stated[0]]:
+        raise PeerPLError(f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}")
+    return stated[0] if stated else None
+
+
 def joined(sources: Sequence[Source]) -> Source:
     if not sources:
         raise PeerPLError("it holds no steps")
     if len(sources) == 1:
         return sources[0]
     main = next((source for source in sources if source.env), sources[0])
-    agreed = {}
-    for name in _AGREED:
-        stated = [
-            getattr(one, name)
-            for one in sources
-            if (one.env if name.startswith(("env", "wr")) else getattr(one, name) is not None)
-        ]
-        if other := [value for value in stated if value != stated[0]]:
-            raise PeerPLError(
-                f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}"
-            )
-        agreed[name] = stated[0] if stated else getattr(main, name)
+    named = [source for source in sources if source.env]
+    agreed = {name: _agreed(name, named) for name in ("env", "env_kwargs", "wrappers") if named}
+    agreed |= {name: _agreed(name, sources) for name in ("observation_space", "action_space", "continuous")}
     return replace(
         main,
         **agreed,
@@ -55,33 +49,3 @@ def joined(sources: Sequence[Source]) -> Source:
         ),
         may_repeat=True,
     )
-
-
-def without_repeats(episodes: Iterable[RawEpisode], context: Context) -> Iterator[RawEpisode]:
-    """A repeat has the same steps, and the same label or another export.
-
-    In a small world of whole numbers, honest episodes are often alike, so there only the label counts.
-    """
-    origins: dict[bytes, str] = {}
-    named: set[bytes] = set()
-    repeats = 0
-    for episode in episodes:
-        seen, steps = episode.observations, len(episode.actions)
-        parts = [np.asarray(part)[:steps] for part in (seen.values() if isinstance(seen, dict) else [seen])]
-        digest = hashlib.blake2b(digest_size=16)
-        for values in (*parts, episode.actions, *(() if episode.rewards is None else [episode.rewards])):
-            digest.update(
-                values.tobytes()
-                if (values.itemsize == 1 and values.ndim > 2) or values.dtype.kind not in "fiub"
-                else values.astype(float).tobytes()
-            )
-        content = digest.digest()
-        digest.update(episode.label.encode(errors="replace"))
-        is_repeat = bool(episode.label) and digest.digest() in named
-        if not is_repeat and origins.setdefault(content, episode.origin) != episode.origin:
-            is_repeat = any(part.size > _MANY_VALUES or (part != np.rint(part)).any() for part in parts)
-        named.add(digest.digest())
-        repeats += is_repeat
-        if not is_repeat:
-            yield episode
-    context.left_out["repeated episodes"] = repeats

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from peerpl.demos.importers.columns import BLOCK_VALUES, as_matrix, width
+from peerpl.demos.importers.columns import as_matrix
 from peerpl.demos.importers.table import Table
 from peerpl.envs.spaces import Array
 
 SMOOTH = 0.6
 JUMP = 2.0
-_MOST_ROWS = 100
+_NEARER = 0.5
+_MOST_ROWS, _MOST_RUNS = 100, 128
 
 
 def roughness(values: Array) -> float:
@@ -21,14 +22,23 @@ def roughness(values: Array) -> float:
     return float(np.mean(steps[moving] / spread[moving])) if moving.any() else 1.0
 
 
+def period(values: Array) -> int | None:
+    """How many runs take turns in these rows, if each row is far nearer to the one that many rows on."""
+    lags = range(1, min(_MOST_RUNS, len(values) // 8) + 1)
+    if len(lags) < 2 or not (moving := np.ptp(values, axis=0) > 0).any():
+        return None
+    moves = np.array([np.abs(values[lag:] - values[:-lag]).mean(axis=0) for lag in lags])[:, moving]
+    ratios = moves / moves[0]
+    best = int(ratios.mean(axis=1).argmin())
+    return lags[best] if 1e-6 < ratios[best].mean() < _NEARER and ratios[best].max() < 1 else None
+
+
 class Motion:
     """Distances between observations, in units of an ordinary step near the start of the table."""
 
     def __init__(self, table: Table) -> None:
         self._table, self._seen = table, table.columns["observations"]
-        head = self._rows(
-            0, min(int(table.filled[0]), max(16, min(1000, 4 * BLOCK_VALUES // width(self._seen))))
-        )
+        head = table.head("observations")
         self.is_smooth = roughness(head) < SMOOTH
         self._step = np.abs(np.diff(head, axis=0)).mean(axis=0) if len(head) > 1 else np.zeros(head.shape[1])
 

@@ -98,10 +98,11 @@ def read_npz(path: Path, context: Context, held: ExitStack, lasting: bool) -> So
 
 
 def read_npy_files(paths: Mapping[str, Path], context: Context, lasting: bool) -> Iterator[Block]:
-    """A file for each key."""
+    """A file for each key, perhaps in a folder for each episode or export."""
 
     def column(key: str) -> Column:
         path = paths[key]
         return _Array(path.name, path.stat().st_size, lambda: path.open("rb"), lambda: path)
 
-    return keyed_blocks("npy", list(paths), column, context, lasting)
+    for block in keyed_blocks("npy", list(paths), column, context, lasting):
+        yield replace(block, file=block.group, group="")

@@ -1,12 +1,13 @@
-"""Putting a table's rows in the order in which they were played."""
+"""Putting a table's rows in the order in which they were played, and checking that they are."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from peerpl.demos.importers.columns import Spool, blocks, values_at
+from peerpl.demos.importers.columns import Spool, blocks, differ, has_fractions, slices, values_at, width
 from peerpl.demos.importers.labels import BLANK
+from peerpl.demos.importers.motion import period
 from peerpl.demos.importers.source import Context, flag
 from peerpl.demos.importers.table import Piece, Table
 from peerpl.envs.spaces import Array
@@ -118,12 +119,59 @@ def _refuse_blanks(table: Table, role: str) -> None:
         raise PeerPLError(f"{table.place(blank[0])} has no {what}; fill it in, or add {flag(role)} none")
 
 
+def _refuse_by_next_observations(table: Table) -> None:
+    now, after = table.head("observations"), table.head("next_observations")
+    is_moving = len(now) > 2 and differ(now[1:], now[:-1]).any(axis=1).mean() > 0.5
+    if is_moving and (now == after).all(axis=1).mean() > 0.9:
+        raise PeerPLError(
+            f"the next observation repeats the current one, from {table.place(0)} on; add "
+            "--next-observations none, and --shift as well if both are from after the action"
+        )
+    backward = ~differ(now[:-1], after[1:]).any(axis=1) & differ(after[:-1], now[1:]).any(axis=1)
+    if len(now) > 8 and backward.mean() > 0.6:
+        raise PeerPLError(f"each next observation is that of the row above, {REVERSED}")
+
+
+def check_order(table: Table, context: Context) -> None:
+    """Refuse rows that show another order than that of play."""
+    config, has = context.config, table.columns
+    if "next_observations" in has and not config.shift and not table.extra.any():
+        _refuse_by_next_observations(table)
+    if config.episodes_by != "auto" or config.episode_length or table.cut_only_at:
+        return
+    falls = table.changes("step", np.greater)
+    if len(falls) > 1 and 2 * len(falls) > (table.filled - table.edges[:-1]).sum():
+        raise PeerPLError(
+            f"the step counter falls at {table.place(falls[0])} and at most other rows, {REVERSED}, "
+            "or --step none if it counts something else"
+        )
+    if config.parallel_envs or has.keys() & {"episode_id", "env_index"} or width(has["observations"]) > 1000:
+        return
+    if has_fractions(head := table.head("observations")[:1024]) and (envs := period(head[:, :32])):
+        raise PeerPLError(
+            f"each observation is much nearer to the one {envs} rows on than to the next, as if environments "
+            f"took turns; add --parallel-envs {envs}, or --parallel-envs 1 if they do not"
+        )
+
+
+def _with_turns(table: Table, envs: int, context: Context) -> Table:
+    """With a column for environments that take turns row by row."""
+    column = Spool(context, np.dtype(np.int64), ())
+    for block in slices(0, table.rows, 1):
+        rows = np.arange(block.start, block.stop)
+        column.append((rows - table.edges[table.piece_of(rows)]) % envs)
+    labels = {**table.labels, "env_index": [str(env) for env in range(min(envs, table.rows))]}
+    return replace(table, columns={**table.columns, "env_index": column}, labels=labels)
+
+
 def in_playing_order(table: Table, context: Context) -> Table:
     config = context.config
     for role in ("episode_id", "env_index"):
         _refuse_blanks(table, role)
     if config.reverse:
         table = _reversed(table, context)
+    if config.parallel_envs:
+        table = _with_turns(table, config.parallel_envs, context)
     if "env_index" in table.columns:
         table = _by_environment(table, context)
     is_auto = config.episodes_by == "auto" and not config.episode_length and table.listed is None

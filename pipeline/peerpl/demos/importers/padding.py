@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from peerpl.demos.importers.columns import BLOCK_VALUES, Column, as_matrix, blocks, slices, values_at, width
+from peerpl.demos.importers.columns import (
+    BLOCK_VALUES,
+    Column,
+    as_matrix,
+    blocks,
+    has_fractions,
+    slices,
+    values_at,
+    width,
+)
 from peerpl.demos.importers.source import Context, counted
 from peerpl.demos.importers.table import Table
 from peerpl.envs.spaces import Array
@@ -40,10 +49,8 @@ def _empty_from(table: Table) -> Array:
     for piece in np.flatnonzero(empty < table.filled):
         # The final observation stands beside the first row of padding.
         offset = table.seen_edges[piece] - table.edges[piece] + extra[piece]
-        empty[piece] = (
-            _used_until(table.columns["observations"], empty[piece] + offset, table.filled[piece] + offset)
-            - offset
-        )
+        start, stop = empty[piece] + offset, table.filled[piece] + offset
+        empty[piece] = _used_until(table.columns["observations"], start, stop) - offset
     return np.asarray(np.minimum(empty, table.filled))
 
 
@@ -52,15 +59,11 @@ def _without_zeros(table: Table, context: Context) -> Array:
     padded = np.flatnonzero(empty < table.filled)
     if asked or not padded.size or (empty == table.edges[:-1]).all():
         return empty if asked else table.filled
-    head = np.nan_to_num(
-        np.asarray(seen[: min(int(table.filled[0]), 1 + BLOCK_VALUES // width(seen))], float)
-    )
-    measures = bool((head != np.rint(head)).any()) or width(seen) > 64
+    measures = width(seen) > 64 or has_fractions(table.head("observations"))
     rows, ended = (table.filled - empty)[padded], np.isin(empty[padded] - 1, table.ended())
     is_nan = as_matrix(np.isnan(values_at(seen, table.seen_edges[padded + 1] - 1))).all(axis=1)
-    certain = (is_nan & np.isin(table.filled[padded] - 1, table.blank)) | (
-        ended & (measures | (rows >= _MANY_ZEROS))
-    )
+    is_blank = is_nan & np.isin(table.filled[padded] - 1, table.blank)
+    certain = is_blank | (ended & (measures | (rows >= _MANY_ZEROS)))
     doubtful = ~certain & (rows >= (2 if measures and width(seen) > 1 else _MANY_ZEROS))
     if doubtful.any():
         piece = padded[doubtful][0]
@@ -82,16 +85,12 @@ def _without_frozen(table: Table) -> Array:
     for piece in np.flatnonzero(np.isin(filled - 1, ended) & np.isin(filled - 2, ended)):
         first = run_starts[np.searchsorted(run_starts, filled[piece] - 1, side="right") - 1]
         offset = table.seen_edges[piece] - table.edges[piece]
-        if first > table.edges[piece]:
-            last = np.asarray(seen[filled[piece] + offset - 1 : filled[piece] + offset])
-            tail = slices(first + offset + 1, filled[piece] + offset, width(seen))
-            is_long = filled[piece] - first > 2 and (last != np.rint(last)).any()
-            repeats = (
-                np.array_equal(seen[first + offset : first + offset + 1], last)
-                and (last != np.rint(last)).any()
-            )
-            if (is_long or repeats) and all((seen[rows] == last).all() for rows in tail):
-                filled[piece] = first + 1
+        last = np.asarray(seen[filled[piece] + offset - 1 : filled[piece] + offset])
+        # The row after the flag may hold the final observation, and the copies then follow that.
+        copies = slices(first + offset + (filled[piece] - first > 2), filled[piece] + offset, width(seen))
+        is_frozen = has_fractions(last) and all((seen[rows] == last).all() for rows in copies)
+        if is_frozen and first > table.edges[piece]:
+            filled[piece] = first + 1
     return filled
 
 
@@ -101,19 +100,15 @@ def _ends_with_sums(table: Table) -> bool:
     if len(table.pieces) > 1 or table.extra.any() or rows <= _LEAST_SUMMED or width(seen) > 1000:
         return False
     last = np.asarray(seen[rows - 1 : rows], float)[0]
-    if (last == np.rint(last)).all():
+    if not has_fractions(last):
         return False
     total = sum(np.nansum(seen[block], axis=0, dtype=float) for block in slices(0, rows - 1, width(seen)))
     return bool(np.allclose(total, last, rtol=1e-6, atol=0))
 
 
 def without_padding(table: Table, context: Context) -> Table:
-    if (
-        context.config.padding is not False
-        and table.listed is None
-        and not table.cut_only_at
-        and (table.extra <= 1).all()
-    ):
+    is_exact = table.listed is not None or table.cut_only_at or (table.extra > 1).any()
+    if context.config.padding is not False and not is_exact:
         table = replace(table, filled=_without_zeros(table, context))
         if len(table.pieces) > 1:
             table = replace(table, filled=_without_frozen(table))

@@ -21,16 +21,18 @@ Columns = dict[str, Array]
 
 def _lists_steps(values: Mapping[str, Any], context: Context) -> bool:
     """Whether the record has a list for each key, with an entry for each step."""
-    actions, seen, rewards = (
+    actions, seen, rewards, steps = (
         [values[name] for name in usual(role, list(values), context.config)]
-        for role in ("actions", "observations", "rewards")
+        for role in ("actions", "observations", "rewards", "step")
     )
-    if not actions or not all(isinstance(one, list) and one for one in (*actions, *seen, *rewards)):
+    if not actions or not all(isinstance(one, list) and one for one in (*actions, *seen, *rewards, *steps)):
         return False
+    are_vectors = bool(seen) and isinstance(seen[0][0], list | dict)
     if rewards:
-        return len(rewards[0]) == len(actions[0]) > 1 or bool(seen and isinstance(seen[0][0], list | dict))
+        return are_vectors or len(rewards[0]) == len(actions[0]) > 1
     is_alike = bool(seen) and all(len(one) - len(actions[0]) in (0, 1) for one in seen)
-    return is_alike and (isinstance(seen[0][0], list | dict) or len(actions[0]) >= _MANY)
+    are_states = is_alike and len(actions[0]) >= _MANY and all(type(state) is int for state in seen[0])
+    return are_states or (is_alike and are_vectors)
 
 
 def episodes_in(record: Any, context: Context) -> Iterator[Columns]:

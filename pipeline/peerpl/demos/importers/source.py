@@ -20,7 +20,7 @@ Observations = Array | dict[str, Array]
 TABLE_SETTINGS = (
     "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done", "not_done",
     "episode_start", "episode_id", "step", "env_index", "layout", "reverse", "episodes_by", "episode_length",
-    "padding", "autoreset",
+    "parallel_envs", "padding", "autoreset",
 )  # fmt: skip
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding")
 

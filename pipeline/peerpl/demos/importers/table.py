@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.demos.importers.columns import NO_ROWS, Column, as_matrix, blocks
+from peerpl.demos.importers.columns import BLOCK_VALUES, NO_ROWS, Column, as_matrix, blocks, width
 from peerpl.demos.importers.source import flag
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
+
+_HEAD_ROWS = 2000
 
 
 class Piece(NamedTuple):
@@ -69,13 +71,22 @@ class Table:
     def piece_of(self, rows: Array) -> Array:
         return np.searchsorted(self.edges, rows, side="right") - 1
 
+    def is_filled(self, rows: Array) -> Array:
+        return np.asarray(rows < self.filled[self.piece_of(rows)])
+
+    def head(self, role: str) -> Array:
+        """The first rows of the first piece, with a column for each coordinate."""
+        column = self.columns[role]
+        rows = min(int(self.filled[0]), max(16, min(_HEAD_ROWS, 4 * BLOCK_VALUES // max(1, width(column)))))
+        return np.nan_to_num(as_matrix(np.asarray(column[:rows], float))).clip(-1e30, 1e30)
+
     def where(self, role: str, test: Callable[[slice], Array]) -> Array:
         """The rows, outside the padding, that pass a test. It is given a block of them at a time."""
         if role not in self.columns:
             return NO_ROWS
         found = [np.flatnonzero(test(block)) + block.start for block in blocks(self.columns[role])]
         rows = np.concatenate([NO_ROWS, *found])
-        return np.asarray(rows[rows < self.filled[self.piece_of(rows)]])
+        return np.asarray(rows[self.is_filled(rows)])
 
     def flagged(self, role: str, value: int = 1) -> Array:
         """Tensorforce's `terminal` is 2 where an episode was cut off."""

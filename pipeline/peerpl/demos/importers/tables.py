@@ -12,7 +12,7 @@ from peerpl.demos.importers.gathering import Gathering
 from peerpl.demos.importers.joining import joined
 from peerpl.demos.importers.lanes import listing_key
 from peerpl.demos.importers.naming import are_numbered, names_of, observation_layout
-from peerpl.demos.importers.ordering import in_playing_order
+from peerpl.demos.importers.ordering import check_order, in_playing_order
 from peerpl.demos.importers.padding import without_padding
 from peerpl.demos.importers.roles import Roles, assign, listing, plain, report
 from peerpl.demos.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Source
@@ -93,10 +93,12 @@ class Tables:
                 f"an observation has {width(now):,} numbers, and the next observation {width(after):,}; "
                 "--next-observations names other columns, or none"
             )
-        if "env_index" in table.columns or context.config.reverse:  # the padding of each is then at its end
+        if "env_index" in table.columns or context.config.reverse or context.config.parallel_envs:
+            # Only then does the padding of each lie at its end.
             table = without_padding(in_playing_order(table, context), context)
         else:
             table = in_playing_order(without_padding(table, context), context)
+        check_order(table, context)
         found = Episodes(table, layout.split, context)
         has_id_twice = "episode_id" in table.columns and len(set(found.labels)) < len(found.labels)
         words = self._words
