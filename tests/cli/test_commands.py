@@ -12,7 +12,7 @@ from PIL import Image
 import peerpl
 from builders import REPO
 from peerpl.runtime import progress
-from peerpl_cli.main import COMMANDS
+from peerpl_cli.group import COMMANDS
 from processes import PEERPL, run
 
 
@@ -61,7 +61,7 @@ def test_help_inspect_and_report_do_not_load_torch(folder):
         ["inspect", "expert.safetensors"],
     ]
     script = (
-        "import sys; from peerpl_cli.main import group\n"
+        "import sys; from peerpl_cli.group import group\n"
         f"for line in {[*lines, ['report', '.']]}: group.main(line, standalone_mode=False)\n"
         "print('torch' in sys.modules)"
     )
@@ -81,7 +81,7 @@ def test_a_users_module_in_the_current_folder(folder):
 
 def test_progress_is_plain_lines_with_an_eta_off_a_terminal(folder, cli, monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    status, out, err = cli("train-bc demos.h5 --steps 3 --out p")
+    status, out, err = cli("train-bc demos.h5 --xi 0 --steps 3 --out p")
     assert (status, out) == (0, "")
     assert "train-bc: 1/3 steps (" in err
     assert "ETA 0:" in err

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import peerpl
-from builders import write_policy
-from peerpl.offline.cloning import Monitor
+from builders import stopping_at, write_policy
 from processes import started, wait_until
 
 pytestmark = pytest.mark.slow
@@ -66,17 +65,9 @@ def test_train_expert_goes_on_and_restores_its_kept_checkpoints(folder, cli):
 
 
 @pytest.fixture
-def stop_at_step_five(cli, monkeypatch):
-    save_if_due = Monitor.save_if_due
-
-    def stopping(monitor):
-        save_if_due(monitor)
-        if monitor.step == 5:
-            raise KeyboardInterrupt
-
+def stop_at_step_five(cli):
     def call(line):
-        with monkeypatch.context() as patch:
-            patch.setattr(Monitor, "save_if_due", stopping)
+        with stopping_at(5):
             assert cli(f"{line} --save-every 0").status == 130
 
     return call

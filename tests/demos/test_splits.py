@@ -38,7 +38,7 @@ def test_a_bandits_recurring_episodes_are_all_trained_on():
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=60), st.floats(0, 0.95), st.integers(0, 9))
 def test_the_share_is_bounded_and_copies_stay_together(kinds, share, seed):
     kinds = np.array(kinds)
-    train, held_out = split(kinds**2, share, kinds, seed)
+    train, held_out, _ = split(kinds**2, share, kinds, seed)
     assert sorted([*train, *held_out]) == list(range(len(kinds)))
     assert train.size
     assert (kinds[held_out] ** 2).sum() <= 2 * share * (kinds**2).sum()

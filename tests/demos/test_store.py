@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import peerpl
-from builders import FORMATS, write_demos
+from builders import FORMATS, imported, write_demos
 from peerpl import PeerPLError
 from peerpl.demos.episode import Episode
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace
@@ -57,7 +57,24 @@ def test_plain_h5py_reads_minaris_layout(demos):
         assert set(group) == {"observations", "actions", "rewards", "terminations", "truncations"}
         assert group["observations"].shape == (steps + 1, 4)
         assert np.flatnonzero(group["terminations"][:] | group["truncations"][:]).tolist() == [steps - 1]
-        assert all(dataset.fletcher32 and dataset.compression == "gzip" for dataset in group.values())
+
+
+@pytest.mark.parametrize("steps", [8, 4000], ids=["in its header", "in chunks"])
+def test_one_flipped_bit_of_an_episode_is_noticed(tmp_path, steps):
+    seen = np.random.default_rng(0).normal(size=(steps, 2))
+    imported({"observations": seen, "actions": np.arange(steps) % 2}, tmp_path)
+    with h5py.File(path := tmp_path / "imported.h5") as file:
+        stored = file["episode_0/observations"]
+        place = (
+            stored.id.get_chunk_info(0).byte_offset
+            if stored.chunks
+            else path.read_bytes().index(stored[:].tobytes())
+        )
+    content = bytearray(path.read_bytes())
+    content[place + 40] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(peerpl.PeerPLError, match="damaged"):
+        peerpl.inspect(path)
 
 
 def put(name, index, value):

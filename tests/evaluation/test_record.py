@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, step_table, write_policy
+from builders import QUIET, store_of, write_policy
 from peerpl import RecordConfig
 from peerpl.demos.reader import DemosReader
 from peerpl.evaluation import rollouts
@@ -66,9 +66,9 @@ def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
     """Whole games of Breakout, one after the other, so lost lives and game-overs are crossed."""
     seen, probabilities = [], rollouts.outputs_of
 
-    def spy(network, observations):
+    def spy(network, observations, device):
         seen.append(observations[0].copy())
-        return probabilities(network, observations)
+        return probabilities(network, observations, device)
 
     monkeypatch.setattr(rollouts, "outputs_of", spy)
     episodes = record(write_policy(tmp_path / "p", "Breakout"), tmp_path / "d", episodes=3, num_envs=1)
@@ -81,7 +81,6 @@ def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
     expected = sorted(zip((stack.tobytes() for stack in seen), actions, strict=True))
     with DemosReader(tmp_path / "d") as reader:
         for budget in (2**30, 2**19):
-            batches = step_table(reader, budget).batches(
-                np.arange(len(seen)), 1, seed=0, first=0, last=len(seen)
-            )
-            assert sorted((b.observations.tobytes(), b.labels[0]) for b in batches) == expected
+            store = store_of(reader, budget)
+            stacks = (stack.tobytes() for stack in store.observations(np.arange(len(seen))))
+            assert sorted(zip(stacks, store.actions, strict=True)) == expected

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from builders import QUIET
+from builders import QUIET, planned
 from peerpl import StudyConfig
 from peerpl.execution.jobs import Death
 from peerpl.execution.runner import Runner
-from peerpl.studies.grid import plan
 from processes import run
 
 
@@ -17,7 +16,7 @@ def test_workers_start_when_there_is_work_and_are_kept_between_calls(folder, mon
     started, start = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
     config = StudyConfig(stage="evaluate", input="expert.safetensors", grid={"episodes": [1, 2]})
-    first, second = plan(config, Path("out"), {})
+    first, second = planned(config, Path("out"))
     with Runner(QUIET, workers=2, most=2) as runner:
         assert list(runner.run([])) == started == []
         assert list(runner.run([first])) == [(first.name, None)]
@@ -43,7 +42,7 @@ def test_a_run_that_kills_its_workers_is_reported_and_its_population_is_not(
     monkeypatch.setattr("peerpl.execution.pool.LocalPool.work", work)
     monkeypatch.setattr("peerpl.execution.pool.LocalPool.retries", retries)
     with Runner(QUIET, workers=1, most=8) as runner:
-        results = sorted(runner.run(plan(config, tmp_path, {})))
+        results = sorted(runner.run(planned(config, tmp_path)))
     assert results == [
         (f"seed={seed}", "it died, and retrying did not help" if seed == 3 else None) for seed in range(8)
     ]

@@ -216,13 +216,8 @@ def test_a_greedy_table_breaks_its_ties_as_the_policy_does(tmp_path):
     def tabulate(header, weights):
         header["architecture"].update(hidden=[], **EPSILON)
         weights.clear()
-        for name, table in (
-            ("action_net", np.random.default_rng(0).integers(2, size=(4, 16))),
-            ("value_net", [[0] * 16]),
-        ):
-            weights.update(
-                {f"{name}.weight": np.float32(table), f"{name}.bias": np.zeros(len(table), "float32")}
-            )
+        table = np.random.default_rng(0).integers(2, size=(4, 16))
+        weights.update({"actor.0.weight": np.float32(table), "actor.0.bias": np.zeros(4, "float32")})
 
     path = edited_checkpoint(checkpoint(tmp_path, "FrozenLake-v1", "greedy"), tmp_path / "table", tabulate)
     seen = observations("FrozenLake-v1")[1]

@@ -9,7 +9,7 @@ from imitation.util import logger
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 import peerpl
-from builders import QUIET, store_of, tabular_demos, write_policy
+from builders import QUIET, store_of, tabular_demos, under_our_names, write_policy
 from peerpl import BCConfig, PeerPLError
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.sampler import Draws
@@ -72,7 +72,7 @@ def test_imitations_bc_with_our_loss_trains_the_weights_that_we_do(demos, tmp_pa
     if xi:
         stock.loss_calculator = peerpl.PeerLossCalculator(xi, trajectories)
     stock.train(n_batches=40, progress_bar=False)
-    theirs = {renamed(name, names): one for name, one in policy.state_dict().items()}
+    theirs = under_our_names(policy)
     torch.testing.assert_close(weights_of(ours), {name: theirs[name] for name in start}, atol=1e-5, rtol=0)
 
 

@@ -5,13 +5,12 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from peerpl.demos.batch import Batch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
 import peerpl
-from builders import QUIET, REPO, write_policy
+from builders import QUIET, REPO, VECTORS, actor_weights, under_our_names, write_policy
 from peerpl import CotrainConfig
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
@@ -40,7 +39,7 @@ def train(out, demos=None, init=None, **settings):
 
 
 def test_the_defaults_are_the_papers():
-    config = CotrainConfig().resolved(images=False)
+    config = CotrainConfig().resolved(VECTORS)
     assert (config.num_envs, config.rollout_steps, config.batch_size, config.hidden) == (
         8,
         128,
@@ -56,7 +55,7 @@ def test_the_exchange_and_the_peer_term_have_their_own_starts_and_follow_the_sch
     config = CotrainConfig(
         **{**SMALL, "steps": 160}, exchange_start=1, peer_start=2, xi=1, xi_schedule="linear"
     )
-    assert [config.resolved(images=False).exchange_xi(i) for i in range(5)] == [None, 0, 1, 0.5, 0]
+    assert [config.resolved(VECTORS).exchange_xi(i) for i in range(5)] == [None, 0, 1, 0.5, 0]
 
 
 @pytest.mark.parametrize(("env", "axis"), [("Pong", 2), ("Lamp-v0", 1)])
@@ -117,13 +116,13 @@ def test_single_is_two_independent_runs_of_stock_ppo(tmp_path):
             device="cpu",
         )
         stock.set_logger(Logger(None, []))
-        torch.testing.assert_close(ours, stock.learn(128).policy.state_dict(), atol=1e-5, rtol=0)
+        torch.testing.assert_close(ours, under_our_names(stock.learn(128).policy), atol=1e-5, rtol=0)
 
 
 def test_peer_at_xi_zero_is_copier_and_the_three_methods_differ(tmp_path):
     single, copier, peer = (train(tmp_path, method=method) for method in ("single", "copier", "peer"))
     torch.testing.assert_close(train(tmp_path, method="peer", xi=0), copier, atol=0, rtol=0)
-    assert len({pair[0]["action_net.weight"].numpy().tobytes() for pair in (single, copier, peer)}) == 3
+    assert len({pair[0]["actor.4.weight"].numpy().tobytes() for pair in (single, copier, peer)}) == 3
 
 
 def test_each_agent_is_given_the_others_states_and_actions(tmp_path, monkeypatch):
@@ -144,7 +143,7 @@ def test_each_agent_is_given_the_others_states_and_actions(tmp_path, monkeypatch
 
     def spy(network, optimizer, rollout, xi):
         lessons[network.view_mask] = sorted(
-            zip(map(bytes, rollout.observations), rollout.labels.tolist(), strict=True)
+            zip(map(bytes, rollout[0]), rollout[1].ravel().tolist(), strict=True)
         )
         return imitate(network, optimizer, rollout, xi)
 
@@ -159,28 +158,28 @@ def test_the_exchange_is_one_peerbc_step_on_the_whole_rollout(tmp_path):
     _, network = load_checkpoint(write_policy(tmp_path / "p", "CartPole-v1"))
     network.set_view((2,))
     reference, rng = copy.deepcopy(network), np.random.default_rng(0)
-    rollout = Batch(rng.normal(size=(600, 4)).astype(np.float32), (np.arange(600) < 450).astype(np.int64))
+    rollout = rng.normal(size=(600, 4)).astype(np.float32), (np.arange(600) < 450).astype(np.int64)[:, None]
     imitate(network, LeanAdam(network.parameters(), 0.01, 1.0), rollout, xi=0.5)
-    logits = reference.logits(torch.from_numpy(rollout.observations))
-    peer_loss(logits, torch.from_numpy(rollout.labels), torch.tensor([0.25, 0.75]), 0.5).loss.backward()
+    logits = reference(torch.from_numpy(rollout[0]))
+    peer_loss(logits, torch.from_numpy(rollout[1]), torch.tensor([0.25, 0.75]), 0.5, [2]).loss.backward()
     torch.optim.Adam(reference.parameters(), 0.01, eps=1.0).step()
     torch.testing.assert_close(network.state_dict(), reference.state_dict(), atol=1e-7, rtol=0)
 
 
 def test_init_starts_both_agents_and_gives_the_environment(tmp_path):
     init = write_policy(tmp_path / "init", "Match-v0")
-    start = load_checkpoint(init)[1].state_dict()
-    torch.testing.assert_close(train(tmp_path, init=init, env=None, lr=1e-12), [start, start])
+    train(tmp_path, init=init, env=None, lr=1e-12)
+    for agent in "ab":
+        torch.testing.assert_close(actor_weights(tmp_path / f"{agent}.safetensors"), actor_weights(init))
 
 
 def test_demonstrations_pretrain_each_agent_through_its_own_mask(tmp_path):
     teacher = write_policy(tmp_path / "teacher", "CartPole-v1", [0.9, 0.1])
     demos = peerpl.record(teacher, tmp_path / "d", peerpl.RecordConfig(episodes=30), runtime=QUIET)
-    start = load_checkpoint(init := write_policy(tmp_path / "init", "CartPole-v1", [0.5, 0.5]))[
-        1
-    ].state_dict()
+    init = write_policy(tmp_path / "init", "CartPole-v1", [0.5, 0.5])
+    start = load_checkpoint(init).network.state_dict()
     pair = train(tmp_path, demos, init, env=None, lr=1e-12, pretrain={"steps": 60, "lr": 0.02, "xi": 0})
-    first = "mlp_extractor.policy_net.0.weight"
+    first = "actor.0.weight"
     for coordinate, weights in enumerate(pair):
         unchanged = torch.isclose(weights[first], start[first]).all(dim=0)
         assert unchanged.tolist() == [index == coordinate for index in range(4)]

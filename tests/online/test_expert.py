@@ -6,7 +6,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
 import peerpl
-from builders import QUIET
+from builders import IMAGES, QUIET, VECTORS, under_our_names
 from peerpl import ExpertConfig, PeerPLError
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import load_checkpoint
@@ -27,7 +27,7 @@ def test_it_trains_the_weights_that_stock_sb3_does(tmp_path):
     envs = make_vec_env("CartPole-v1", 2, env_kwargs={"max_episode_steps": 20})
     stock = PPO("MlpPolicy", envs, n_steps=64, n_epochs=2, seed=3, device="cpu")
     stock.set_logger(Logger(None, []))
-    torch.testing.assert_close(ours, stock.learn(384).policy.state_dict(), atol=1e-5, rtol=0)
+    torch.testing.assert_close(ours, under_our_names(stock.learn(384).policy), atol=1e-5, rtol=0)
 
 
 def test_same_seed_same_bytes(tmp_path):
@@ -89,7 +89,7 @@ def test_a_missed_target_is_reported(tmp_path, capsys):
     ],
 )
 def test_default_stopping_points(settings, images, steps):
-    assert ExpertConfig(env="any", **settings).resolved(images=images).steps == steps
+    assert ExpertConfig(env="any", **settings).resolved(IMAGES if images else VECTORS).steps == steps
 
 
 def test_a_users_own_images(tmp_path):

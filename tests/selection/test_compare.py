@@ -5,18 +5,19 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from peerpl.evaluation.robust import contrast, summarise
-from peerpl.studies.selection import Choice, winner
 
 import peerpl
-from builders import QUIET, imported, matching, scripted_demos, write_policy
+from builders import QUIET, imported, matching, scripted_demos, stopping_at, write_policy
 from peerpl import CompareConfig, PeerPLError
+from peerpl.envs.registry import resolve
+from peerpl.evaluation.over_seeds import contrast, summarise
 from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
-from peerpl.offline.cloning import Monitor
 from peerpl.reports.compare_document import compare_document
+from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_text
 from peerpl.selection.candidates import candidates_for
+from peerpl.selection.compare import Choice, winner
 
 SMALL = CompareConfig(
     steps=120,
@@ -31,19 +32,23 @@ SMALL = CompareConfig(
 )
 
 
+def candidates(env="CartPole-v1", **settings):
+    return candidates_for(CompareConfig(**settings), resolve(env, {}), 1000, set())[0]
+
+
 def test_statistics_against_hand_computed_values():
-    summary = summarise([0, 1, 2, 3, 100])
+    summary = dict(summarise([0, 1, 2, 3, 100]))
     assert (summary["mean"], summary["iqm"]) == (21.2, 2)
     assert 0 <= summary["iqm_ci95"][0] < 2 < summary["iqm_ci95"][1] <= 100
-    found = contrast([2, 3, 5], [1, 3, 4])
+    found = dict(contrast([2, 3, 5], [1, 3, 4]))
     assert found["probability_of_improvement"] == pytest.approx((1 + 1.5 + 3) / 9)
     assert found["ci95"] == pytest.approx([2 / 3 - 4.303 / 3, 2 / 3 + 4.303 / 3], abs=1e-3)
-    assert [contrast([5, 6, 7], other)["reading"] for other in ([1, 2, 2], [9, 9, 11], [5, 6, 7])] == [
+    assert [contrast([5, 6, 7], other).reading for other in ([1, 2, 2], [9, 9, 11], [5, 6, 7])] == [
         "gain",
         "loss",
         "unclear",
     ]
-    assert contrast([5], [1])["reading"] == "unclear"
+    assert contrast([5], [1]).reading == "unclear"
 
 
 def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
@@ -55,14 +60,30 @@ def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
 @pytest.mark.parametrize(("lead", "selected"), [(0, "BC"), (1.9, "BC"), (2.1, "PeerBC xi=1")])
 def test_greedy_bc_gives_way_only_to_a_lead_of_more_than_a_standard_error(lead, selected):
     """The differences on the two seeds are the lead plus and minus 2, so its standard error is 2."""
-    bc, peer = candidates_for(CompareConfig(xis=(1,), gce=False), ranked=False)
-    choices = [Choice(bc, "greedy", [10, 50]), Choice(peer, "greedy", [12 + lead, 48 + lead])]
-    assert winner(choices, offline=False).candidate.name == selected
+    bc, peer = candidates(xis=(1,), methods=["peer"])
+    choices = [
+        Choice(bc, "rollouts", "greedy", [10, 50]),
+        Choice(peer, "rollouts", "greedy", [12 + lead, 48 + lead]),
+    ]
+    assert winner(choices).candidate.name == selected
 
 
 def test_the_rival_loss_has_the_same_budget():
-    families = [one.family for one in candidates_for(CompareConfig(xis=(0.2, 0.4, 0.6, 1)), ranked=False)]
-    assert families == ["bc", *["peer"] * 4, *["gce"] * 4]
+    configs = [one.config for one in candidates(xis=(0.2, 0.4, 0.6, 1), steps=77)]
+    assert [(one.xi, one.q) for one in configs] == [
+        (0, None),
+        *((xi, None) for xi in (0.2, 0.4, 0.6, 1)),
+        *((0, q) for q in (0.25, 0.5, 0.75, 1)),
+    ]
+    assert {(one.steps, one.hidden, one.lr, one.batch_size) for one in configs} == {(77, (64, 64), 3e-3, 128)}
+
+
+def test_on_continuous_actions_bc_tries_both_heads():
+    found = [
+        (one.name, one.family, one.config.head)
+        for one in candidates("Pendulum-v1", xis=(1,), methods=["peer"])
+    ]
+    assert found == [("BC", "bc", "point"), ("BC with bins", "bc", "bins"), ("PeerBC xi=1", "peer", "bins")]
 
 
 def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_path, done):
@@ -97,7 +118,7 @@ def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
 
     def warns(ours, demonstrated):
         metrics["selected"]["mean"], metrics["demonstrations"]["mean_return"] = ours, demonstrated
-        return "--shift" in as_text(compare_document(metrics))
+        return "far below" in as_text(compare_document(Comparison(**metrics)))
 
     assert warns(14, 20)
     assert warns(-130, -100)
@@ -116,34 +137,28 @@ def test_only_rollouts_find_the_good_episodes_among_mostly_bad_ones(tmp_path, do
 
 def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, done):
     metrics = peerpl.compare(
-        demos, tmp_path, SMALL.replace(seeds=2, gce=False, top=1, steps=30), runtime=QUIET
+        demos, tmp_path, SMALL.replace(seeds=2, methods=["peer"], steps=30), runtime=QUIET
     )
     best = metrics["best"]
     scores = peerpl.evaluate(
         tmp_path / "best.safetensors", peerpl.EvaluateConfig(seed=best["seed"], episodes=5), runtime=QUIET
     )
     assert (getattr(scores, best["mode"]).mean, scores.training.steps) == (best["return"], best["step"])
-    checkpoints = json.loads((tmp_path / "trials/BC_seed=0/trial.json").read_text())["checkpoints"]
-    chosen = max(reversed(checkpoints), key=lambda one: one["selection"]["sampled"])
-    assert (
-        chosen["selection"]["sampled"]
-        != chosen["reported"]["sampled"]
-        == metrics["finalists"]["bc"]["sampled"]["per_seed"][0]
-    )
+    pick = json.loads((tmp_path / "trials/BC_seed=0/trial.json").read_text())["picks"]["rollouts"]["sampled"]
+    assert pick["selection"] != pick["reported"] == metrics["finalists"]["bc"]["sampled"]["per_seed"][0]
 
 
 def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path, done):
     with peerpl.open_demos(biased) as file:
         imported(file, tmp_path)
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", SMALL, runtime=QUIET)
-    assert (metrics["selection"], metrics["selected"]["name"]) == ("offline", "PeerBC xi=1")
+    assert (metrics["selection"], metrics["selected"]["name"]) == ("agreement", "PeerBC xi=1")
     assert metrics["selected"]["mean"] == pytest.approx(0.3 * 2 / 3, abs=0.07)
     assert "a heuristic" in (tmp_path / "out/report.html").read_text()
-    assert metrics["best"]["seed"] == 0
     with pytest.raises(PeerPLError, match=r"imported\.h5 names none; import it again with --env"):
         peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", peerpl.BCConfig(method="sqil"))
-    with pytest.raises(PeerPLError, match="SQIL uses the simulator"):
-        peerpl.compare(biased, tmp_path / "out", SMALL.replace(offline=True, sqil=True), runtime=QUIET)
+    with pytest.raises(PeerPLError, match="sqil: it uses the simulator"):
+        peerpl.compare(biased, tmp_path / "out", SMALL.replace(offline=True, methods=["sqil"]), runtime=QUIET)
 
 
 def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tmp_path, done):
@@ -152,23 +167,17 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
     assert not (tmp_path / "best.safetensors").exists()
 
 
-def test_an_interrupted_comparison_keeps_its_earlier_checkpoints(biased, tmp_path, done, monkeypatch):
-    config, save = SMALL.replace(steps=10, seeds=1, gce=False, top=1), Monitor.save_if_due
-
-    def stopping(monitor):
-        save(monitor)
-        if monitor.step == 7:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Monitor, "save_if_due", stopping)
-        with pytest.raises(KeyboardInterrupt):
-            peerpl.compare(biased, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
-    assert any(tmp_path.glob("a/trials/*/.*.resume-*/step-5"))
+def test_an_interrupted_population_resumes_to_the_same_bytes(demos, tmp_path, done):
+    config = SMALL.replace(steps=10, seeds=1, methods=["peer", "gce"])
+    with stopping_at(7), pytest.raises(KeyboardInterrupt):
+        peerpl.compare(demos, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
+    assert any(tmp_path.glob("a/trials/.*.resume-*/snapshot*"))
     kept = []
     for out in (tmp_path / "a", tmp_path / "b"):
-        peerpl.compare(biased, out, config, runtime=QUIET)
-        kept.append([path.read_bytes() for path in sorted(out.glob("trials/*/step-*"))])
+        peerpl.compare(demos, out, config, runtime=QUIET)
+        kept.append(
+            [path.read_bytes() for path in (out / "best.safetensors", *sorted(out.glob("trials/*/*.json")))]
+        )
     assert kept[0] == kept[1]
 
 
@@ -179,7 +188,7 @@ def test_sqil_learns_alone_and_is_labelled_in_a_comparison(tmp_path, done):
     assert peerpl.evaluate(policy, runtime=QUIET).greedy.mean == 20
     assert peerpl.train_bc(demos, tmp_path / "q", config, runtime=QUIET).read_bytes() == policy.read_bytes()
     metrics = peerpl.compare(
-        demos, tmp_path / "out", SMALL.replace(sqil=True, sqil_steps=20, seeds=1, gce=False), runtime=QUIET
+        demos, tmp_path / "out", SMALL.replace(methods=["sqil"], sqil_steps=20, seeds=1), runtime=QUIET
     )
     assert metrics["finalists"]["sqil"]["name"] == "SQIL (uses the simulator)"
 
@@ -200,7 +209,8 @@ def test_a_named_environment_that_is_missing_is_an_error(biased, tmp_path, done,
         peerpl.compare(biased, tmp_path / "out", SMALL, runtime=QUIET)
     assert not (tmp_path / "out").exists()
     assert (
-        peerpl.compare(biased, tmp_path, SMALL.replace(offline=True), runtime=QUIET)["selection"] == "offline"
+        peerpl.compare(biased, tmp_path, SMALL.replace(offline=True), runtime=QUIET)["selection"]
+        == "agreement"
     )
 
 

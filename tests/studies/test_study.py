@@ -5,9 +5,8 @@ import re
 import pytest
 
 import peerpl
-from builders import QUIET
+from builders import QUIET, planned
 from peerpl import PeerPLError, StudyConfig
-from peerpl.studies.grid import plan
 from processes import started, wait_until
 
 GRID = """
@@ -108,16 +107,16 @@ def test_workers_import_once_and_share_the_cores(expert, tmp_path, monkeypatch):
 
 def test_keys_follow_the_inputs_content_and_the_users_modules(folder):
     config = StudyConfig(stage="evaluate", input="expert.safetensors")
-    keys = [plan(config, folder, modules)[0].steps[0].key for modules in ({}, {}, {"mine": "edited"})]
+    keys = [planned(config, folder, modules)[0].steps[0].key for modules in ({}, {}, {"mine": "edited"})]
     peerpl.train_bc("demos.h5", "expert.safetensors", peerpl.BCConfig(steps=1, xi=0), runtime=QUIET)
     assert keys[0] == keys[1]
-    assert len({*keys, plan(config, folder, {})[0].steps[0].key}) == 3
+    assert len({*keys, planned(config, folder)[0].steps[0].key}) == 3
 
 
 def test_a_clone_is_not_trained_again_for_another_module_or_spelling_of_its_path(folder):
     peerpl.record("expert.safetensors", "more.h5", peerpl.RecordConfig(episodes=1), runtime=QUIET)
     plans = [
-        plan(
+        planned(
             StudyConfig(stage="train-bc", input=[root / "demos.h5", root / "more.h5"], settings={"xi": 0}),
             folder,
             modules,
@@ -145,7 +144,7 @@ def test_threads_do_not_depend_on_how_many_runs_are_left(folder, monkeypatch):
 
 def test_grid_values_cannot_steer_where_runs_are_written(tmp_path):
     names = ["../../up", "a/b", "a b", "x" * 500, "x" * 501]
-    runs = plan(StudyConfig(stage="train-expert", grid={"env": names}), tmp_path, {})
+    runs = planned(StudyConfig(stage="train-expert", grid={"env": names}), tmp_path)
     assert len({run.name for run in runs}) == 5
     assert all(re.fullmatch(r"env=[\w.-]{,120}", run.name) for run in runs)
 

@@ -3,6 +3,8 @@
 import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -17,12 +19,16 @@ from peerpl.demos.writer import assemble, write_shard
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.offline.snapshot import Snapshot
+from peerpl.policies.checkpoint import load_checkpoint, save_checkpoint
 from peerpl.policies.header import Header, Training, architecture_for
 from peerpl.policies.networks import new_network
+from peerpl.policies.upgrade import renamed, sb3_names
 from peerpl.runtime.progress import Progress
+from peerpl.studies.grid import plan
 
 QUIET = Runtime(quiet=True, threads=1, device="cpu", imports=("toy_envs",))
+VECTORS, IMAGES = SimpleNamespace(has_images=False), SimpleNamespace(has_images=True)
 REPO = Path(__file__).parents[2]
 FORMATS = REPO / "tests" / "formats"
 
@@ -77,6 +83,31 @@ def reach(observation):
 def store_of(reader, budget=2**30):
     with Progress("checking", len(reader), "episodes", quiet=True) as progress:
         return Store(reader, budget, progress)
+
+
+def stopping_at(step):
+    """A context in which cloning is interrupted just after it has saved this step."""
+    save = Snapshot.save
+
+    def stopping(snapshot, values):
+        save(snapshot, values)
+        if values["step"] == step:
+            raise KeyboardInterrupt
+
+    return mock.patch.object(Snapshot, "save", stopping)
+
+
+def under_our_names(sb3_policy):
+    """The weights of one with two hidden layers."""
+    return {renamed(name, sb3_names(2)): weight for name, weight in sb3_policy.state_dict().items()}
+
+
+def actor_weights(path):
+    return load_checkpoint(path).network.actor.state_dict()
+
+
+def planned(config, out, modules=None):
+    return [point.run for point in plan(config, out, modules or {}, QUIET)]
 
 
 def tabular_demos(path, counts):

@@ -5,6 +5,7 @@ The high-level ones take milliseconds for each episode, and some logs hold a mil
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import h5py
 import numpy as np
@@ -205,7 +206,7 @@ def _whole(dataset: h5d.DatasetID, shape: tuple[int, ...], dtype: np.dtype[np.ge
     return values
 
 
-def _child(parent: h5g.GroupID, name: str, kind: type, where: str) -> h5o.ObjectID:
+def _child(parent: h5g.GroupID, name: str, kind: type, where: str) -> Any:
     """One that lies in this file. Links could make us read any other file."""
     links, key = parent.links, name.encode()
     if not links.exists(key):

@@ -163,5 +163,5 @@ def open_store(path: StrPath, runtime: Runtime, *, for_training: bool = True) ->
 
 
 def read_store(reader: DemosReader, runtime: Runtime, *, for_training: bool = True) -> Store:
-    with Progress("checking", len(reader), "episodes", quiet=runtime.quiet) as progress:
+    with Progress("checking", len(reader), "episodes", quiet=runtime.quiet, minor=True) as progress:
         return Store(reader, runtime.budget_mib() * 2**20 if for_training else 0, progress)

@@ -109,4 +109,7 @@ def choose_xi(probabilities: Values, labels: Values, neighbours: Values) -> floa
         totals += _gains(predicted, recorded, shares, floors)
     gains, variances = totals
     clear = (gains >= _LEAST_GAIN) & (gains >= _CLEAR * np.sqrt(variances))
-    return XIS[np.where(clear, gains, 0).argmax()] if biased and clear.any() else 0.0
+    if not (biased and clear.any()):
+        return 0.0
+    # Of equals the largest, which leaves the bias the widest margin.
+    return XIS[np.flatnonzero(clear & (gains >= gains[clear].max() - _LEAST_GAIN))[-1]]

@@ -17,12 +17,14 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Progress:
-    """Counts towards `total`, from `done` if the run is resumed."""
+    """Counts towards `total`, from `done` if the run is resumed. If `minor` and quick, it leaves no line."""
 
-    def __init__(self, label: str, total: int, unit: str, *, done: int = 0, quiet: bool = False) -> None:
+    def __init__(
+        self, label: str, total: int, unit: str, *, done: int = 0, quiet: bool = False, minor: bool = False
+    ) -> None:
         self._label, self._total, self._unit, self._quiet = label, total, unit, quiet
         self._first = self._done = done
-        self._printed: int | None = None
+        self._printed: int | None = total if minor else None
         self._figures = ""
         self._started = self._last_line = time.monotonic()
         self._bar: bars.Progress | None = None

@@ -8,11 +8,12 @@ from peerpl import RLConfig
 from peerpl.online.rl.dqn import DQN
 from peerpl.online.rl.problem import load_problem
 from peerpl.online.rl.train_rl import train_together
+from peerpl.runtime.calls import Call
 from peerpl.runtime.compute import Compute
 
 
 def population(*configs, demos=None):
-    problem, members = load_problem(list(configs), demos, None)
+    problem, members = load_problem(list(configs), QUIET, demos)
     learner = DQN(problem, members, Compute(torch.device("cpu"), 1))
     learner.start(None)
     return learner
@@ -128,7 +129,7 @@ def test_demonstrations_enter_the_replay_once_noised_and_with_the_executed_actio
 def test_a_diverging_member_fails_only_its_own_run(tmp_path):
     config = RLConfig(env="CartPole-v1", steps=100, reward="noisy", levels=(1, 1e38))
     results = train_together(
-        [(tmp_path / "a", config.replace(noise=0.3)), (tmp_path / "b", config)], runtime=QUIET
+        [Call({}, tmp_path / "a", config.replace(noise=0.3)), Call({}, tmp_path / "b", config)], runtime=QUIET
     )
     assert "diverged at step 100: the weights or gradients of seed 0" in str(results[0])
     assert results[1] == peerpl.train_rl(tmp_path / "c", config, runtime=QUIET)

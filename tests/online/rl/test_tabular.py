@@ -46,7 +46,7 @@ def test_phased_values_are_the_true_ones_scaled_and_shifted(tmp_path):
     """Lemma A1: Q = (1 - e- - e+)(Q* - mean r / (1 - gamma))."""
     config = RLConfig(env="RandomMDP-v0", algo="phased-vi", phases=20, steps=3_000_000, **NOISE)
     peerpl.train_rl(tmp_path, config, runtime=QUIET)
-    q = safetensors.numpy.load_file(tmp_path / "seed-0.safetensors")["action_net.weight"].T
+    q = safetensors.numpy.load_file(tmp_path / "seed-0.safetensors")["actor.0.weight"].T
     mdp = finite_mdp(resolve("RandomMDP-v0", {}))
     expected = 0.6 * (mdp.action_values(mdp.values(0.7), 0.7) - mdp.rewards.mean() / 0.3)
     np.testing.assert_allclose(q, expected, atol=0.04)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import peerpl
-from builders import QUIET, tabular_demos, write_demos, write_policy
+from builders import QUIET, VECTORS, actor_weights, tabular_demos, write_demos, write_policy
 from peerpl import PeerPLError, RLConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
@@ -134,7 +134,7 @@ def test_init_gives_the_environment_the_architecture_and_the_weights(tmp_path, a
     facts = peerpl.inspect(tmp_path / "seed-0.safetensors")
     assert (facts["env"], facts["architecture"]["hidden"]) == ("Match-v0", [8])
     assert facts["training"]["init_sha256"] == peerpl.inspect(init)["sha256"]
-    torch.testing.assert_close(weights(tmp_path / "seed-0.safetensors"), weights(init))
+    torch.testing.assert_close(actor_weights(tmp_path / "seed-0.safetensors"), actor_weights(init))
 
 
 def test_demonstrations_fill_the_peer_pool_before_the_first_step(demos, tmp_path, monkeypatch):
@@ -221,7 +221,7 @@ def test_a_study_trains_populations_that_equal_single_runs(folder):
     [({}, "true"), ({"noise": 0.2}, "surrogate"), ({"xi": 0.3}, "peer"), ({"preset": "table-a2"}, "peer")],
 )
 def test_the_default_reward(settings, reward):
-    assert RLConfig(**settings).for_task(images=False, has_init=False).reward == reward
+    assert RLConfig(**settings).for_task(VECTORS, has_init=False).reward == reward
 
 
 @pytest.mark.parametrize(
