@@ -231,6 +231,14 @@ def test_what_kind_the_actions_are(tmp_path, table, expected):
     assert str(spec(imported({"obs": SEEN, **table}, tmp_path)[0]).action_space) == expected
 
 
+def test_a_named_coordinate_beside_numbered_ones(tmp_path):
+    facts, _ = from_csv(tmp_path, "obs_grip,obs_0,obs_1,action_distance,action_angle,action_prob\n1,2,3,.4,.5,.6")
+    names = spec(facts).names
+    assert (names.observations, names.actions) == (("obs_0", "obs_1", "obs_grip"), ("action_distance", "action_angle"))
+    with pytest.raises(PeerPLError, match="both 'obs_0' and 'obs_time'"):
+        from_csv(tmp_path, "obs_time,obs_0,obs_1,action\n1,2,3,1")
+
+
 def test_one_hot_columns_name_the_choices(tmp_path):
     facts, (episode,) = from_csv(tmp_path, "obs,action_up,action_stay,action_down\n.1,0,0,1\n.2,1,0,0\n")
     assert (episode.actions.tolist(), spec(facts).names.choices[2]) == ([2, 0], "action_down")

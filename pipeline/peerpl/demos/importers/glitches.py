@@ -3,6 +3,7 @@
 import numpy as np
 
 from peerpl.demos.importers.batches import Batch, usable_batches
+from peerpl.demos.importers.inference import FEW
 from peerpl.demos.importers.source import Context, Source, counted
 from peerpl.demos.importers.survey import Survey
 from peerpl.envs.spaces import Array
@@ -87,32 +88,30 @@ def name_glitches(source: Source, survey: Survey, context: Context) -> None:
         for one in suspects:
             one.add(batch, source)
     for one in suspects:
-        (low, high), wild = survey.limits(one.what), one.wild(survey.steps)
-        for at in wild[:_MOST_WARNINGS]:
-            found = (
-                f"{one.firsts[at][1]}, whose other values lie from {one.low[at]:.6g} to {one.high[at]:.6g} "
-                f"({counted(one.counts[at], 'such row')} in all)"
-            )
-            if one.what == "actions" and survey.actions.whole and _could_be_choices(source, context):
-                raise PeerPLError(
-                    f"{found}. Mend it, or blank it and add --drop-missing rows; "
-                    "if it is an action like the others, add --action-type"
-                )
-            more = (
-                f", as do {counted(len(wild) - _MOST_WARNINGS, 'more column')}"
-                if at in wild[_MOST_WARNINGS - 1 : -1][:1]
-                else ""
-            )
-            context.warn(f"{found}{more}. It is kept, and training limits its effect")
-        if wild:
-            low[one.columns[wild]], high[one.columns[wild]] = one.low[wild], one.high[wild]
-            if not all(extent.whole for extent in survey.extents(one.what)) or (
-                context.config.action_type == "continuous" and one.what == "actions"
-            ):
-                survey.narrow(one.what, low, high)
+        if wild := one.wild(survey.steps):
+            _report(one, wild, source, survey, context)
 
 
-def _could_be_choices(source: Source, context: Context) -> bool:
-    """Whether a wild whole number would silently add hundreds of actions."""
-    is_told = context.env or context.config.action_type != "auto" or source.action_space or source.continuous
-    return not is_told
+def _report(found: _Suspects, wild: list[int], source: Source, survey: Survey, context: Context) -> None:
+    config, is_action = context.config, found.what == "actions"
+    cells = [
+        f"{found.firsts[at][1]}, whose other values lie from {found.low[at]:.6g} to {found.high[at]:.6g} "
+        f"({counted(found.counts[at], 'such row')} in all)"
+        for at in wild
+    ]
+    are_choices = all(extent.whole for extent in survey.extents(found.what))
+    if is_action and are_choices and config.action_type != "discrete":
+        are_choices = config.action_type == "auto" and not source.continuous and found.high[wild].max() < FEW
+        if are_choices and not (context.env or source.action_space):  # it would add hundreds of actions
+            raise PeerPLError(
+                f"{cells[0]}. Mend it, or blank it and add --drop-missing rows; "
+                "if it is an action like the others, add --action-type"
+            )
+    for cell in cells[:_MOST_WARNINGS]:
+        context.warn(f"{cell}. It is kept, and training limits its effect")
+    if cells[_MOST_WARNINGS:]:
+        context.warn(f"wild values are also in {counted(len(cells) - _MOST_WARNINGS, 'more column')}")
+    if not are_choices:
+        low, high = survey.limits(found.what)
+        low[found.columns[wild]], high[found.columns[wild]] = found.low[wild], found.high[wild]
+        survey.narrow(found.what, low, high)

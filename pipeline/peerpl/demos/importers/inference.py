@@ -22,7 +22,7 @@ from peerpl.envs.spaces import (
 from peerpl.envs.spec import MAX_ACTIONS
 from peerpl.errors import PeerPLError
 
-_FEW = 64  # whole numbers, which are taken as names unless the user says otherwise
+FEW = 64  # whole numbers, which are taken as names unless the user says otherwise
 
 
 def _are_states(openings: list[Opening]) -> bool:
@@ -42,12 +42,12 @@ def _are_states(openings: list[Opening]) -> bool:
 def _are_amounts(extent: Extent, openings: list[Opening]) -> bool:
     """Whether actions that are whole numbers have an order, as pulse widths and pixel positions do."""
     low, high = (np.ravel(end).astype(float) for end in (extent.low, extent.high))
-    if (high - np.minimum(low, 0)).max() < _FEW:
+    if (high - np.minimum(low, 0)).max() < FEW:
         return False
     seen, actions = (
         np.concatenate([getattr(one, what) for one in openings]) for what in ("observations", "actions")
     )
-    if len(np.unique(actions)) <= _FEW // 4:  # such as the codes of keys
+    if len(np.unique(actions)) <= FEW // 4:  # such as the codes of keys
         return False
     if (low < -1).any() or (4 * low > high).any() or roughness(actions) < SMOOTH:
         return True
@@ -65,7 +65,7 @@ def judge_whole_numbers(survey: Survey, context: Context) -> None:
             f"--observation-type discrete needs one whole number from 0 to {MAX_ACTIONS - 1:,} in each row"
         )
     if extent and is_lone:
-        is_amount = asked == "auto" and extent.high >= _FEW and not _are_states(survey.openings)
+        is_amount = asked == "auto" and extent.high >= FEW and not _are_states(survey.openings)
         extent.measures = asked == "continuous" or bool(is_amount)
     survey.actions.measures = (
         survey.actions.whole

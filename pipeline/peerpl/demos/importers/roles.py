@@ -1,4 +1,4 @@
-"""Which of a table's columns or keys play which part."""
+"""The parts that a table's columns or keys can play, and the names that they go by."""
 
 import fnmatch
 import math
@@ -54,17 +54,12 @@ ROLES = {
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
     "observations": Role("vector", _SEEN, "s"),
 }
-_ABOUT_ACTIONS = re.compile("prob|logit|value|mask|name|label|space|type|time|count|noise|dist|mean|std|dim")
-_ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
-_NEVER_SEEN = re.compile(r".*(timestamp|datetime|unnamed|index).*|(.*_)?(id|idx|seed|date|row|frame|epoch)")
-_SELDOM_SEEN = re.compile(
-    r"(.*_)?(time|elapsed|operator|demonstrator|user|player|run|success|score|return|reward|total|info|prob"
-    r"|logp|value|q|epsilon|loss|entropy|step|episode|iteration|trial|weight|discount|mask|action)s?(_.*|\d+)?"
+_ABOUT_ACTIONS = re.compile(
+    r"prob|logit|logp|(^|_)(value|mask|name|label|space|type|time|timestamp|count|noise|dist|mean|std)s?(_|$)"
 )
 _SHOWN = 12
 
 Roles = dict[str, list[str]]
-RowShape = Callable[[str], tuple[int, ...] | None]  # None for a column that holds no numbers
 
 
 @lru_cache(2**12)
@@ -124,7 +119,7 @@ def pick(wanted: str, names: Sequence[str], setting: str) -> list[str]:
     return picked
 
 
-def _families(role: str, spelled: Mapping[str, str]) -> list[list[str]]:
+def families_of(role: str, spelled: Mapping[str, str]) -> list[list[str]]:
     """Each way that the role's usual names could be filled, such as [obs] and [state_0, state_1]."""
     is_vector, families = ROLES[role].kind == "vector", defaultdict(list)
     for name, text in spelled.items():
@@ -153,7 +148,7 @@ def _affixes(role: str, texts: Iterable[str]) -> tuple[set[str], set[str]]:
     return {match[1] or "" for match in found}, {match[2] or "" for match in found}
 
 
-def _spelled(names: Sequence[str], actions: Sequence[str] | None = None) -> tuple[dict[str, str], list[str]]:
+def spellings(names: Sequence[str], actions: Sequence[str] | None = None) -> tuple[dict[str, str], list[str]]:
     """Each name in plain form, without the prefix or suffix that the observations and the actions share.
 
     Also the affixes, if several are shared, as by train_obs, train_actions, test_obs and test_actions.
@@ -180,176 +175,12 @@ def _usual(role: str, names: tuple[str, ...], wanted: str | None) -> list[str]:
             return [] if wanted == "none" else pick(wanted, names, role)
     except PeerPLError:
         return []
-    return [name for family in _families(role, _spelled(names)[0]) for name in family]
+    return [name for family in families_of(role, spellings(names)[0]) for name in family]
 
 
 def usual(role: str, names: Sequence[str], config: ImportConfig) -> list[str]:
     """All that could play the role."""
     return _usual(role, tuple(names), getattr(config, role))
-
-
-def _refuse_before_and_after(names: Sequence[str], found: list[str], are_vectors: bool) -> None:
-    """s1, a, r, s2 is a common way to write a transition. Coordinates would stand side by side."""
-    numbers = [_numbered(name)[1:2] for name in found]
-    apart = abs(names.index(found[0]) - names.index(found[-1])) > 1
-    if (numbers == [[1], [2]] and (apart or are_vectors)) or (numbers == [[0], [1]] and are_vectors):
-        raise PeerPLError(
-            f"'{found[0]}' and '{found[1]}' could be two parts of an observation, or it and the next one; "
-            "say which with --observations and --next-observations"
-        )
-
-
-class _Assignment:
-    """`noun` is column or key."""
-
-    def __init__(self, names: Sequence[str], shape: RowShape, context: Context, noun: str) -> None:
-        self.names, self.shape, self.context, self.noun = names, shape, context, noun
-        self.chosen = {role: wanted for role in ROLES if (wanted := getattr(context.config, role))}
-        self.roles = {
-            role: pick(wanted, names, role) for role, wanted in self.chosen.items() if wanted != "none"
-        }
-        self.spelled, self.affixes = _spelled(names, self.roles.get("actions"))
-
-    def left(self) -> dict[str, str]:
-        return {name: self.spelled[name] for name in unused(self.names, self.roles)}
-
-    def size(self, names: Iterable[str]) -> int:
-        return sum(math.prod(shape) for name in names if (shape := self.shape(name)) is not None)
-
-    def _vectors(self, family: list[str]) -> list[str]:
-        """Without the pictures and file names that stand beside them."""
-
-        def is_picture(name: str) -> bool:
-            shape = self.shape(name)
-            return (
-                bool(_ABOUT_FILES.search(plain(name)))
-                if shape is None
-                else is_image_sized(shape) and len(shape) > 2
-            )
-
-        return [name for name in family if not is_picture(name)] or family
-
-    def by_name(self, role: str) -> None:
-        families, env = _families(role, self.left()), self.context.env
-        if ROLES[role].kind == "vector":
-            families = [self._vectors(family) for family in families]
-        if len(families) > 1 and ROLES[role].kind == "vector":
-            families = [family for family in families if self.size(family)] or families
-            if env:
-                space = env.action_space if role == "actions" else env.observation_space
-                options = [*families, [name for family in families for name in family]]
-                fitting = [option for option in options if self.size(option) == math.prod(space.shape)]
-                families = fitting if len(fitting) == 1 else families
-        if len(families) > 1:
-            raise PeerPLError(
-                f"both '{families[0][0]}' and '{families[1][0]}' could hold the {role.replace('_', ' ')}; "
-                f"name the right {self.noun}s with {flag(role)}"
-            )
-        if families:
-            self.roles[role] = families[0]
-
-    def by_key(self, space: DictSpace) -> None:
-        """The columns that are named after the keys of the environment's dictionary."""
-        left = [name for name, text in self.left().items() if not text.startswith("next_")]
-        named = {
-            left[at]: key
-            for at, (key, _) in keys_named(left, space).items()
-            if self.shape(left[at]) is not None
-        }
-        missing = [part.key for part in space.parts if part.key not in set(named.values())]
-        if missing and self.size(named) == space.shape[0]:  # one key is itself called observation or state
-            return
-        if named and missing:
-            raise PeerPLError(
-                f"'{next(iter(named))}' is named after a key of {space}, but no {self.noun} is named "
-                f"'{missing[0]}'. Rename it, or list the keys to keep with --observations"
-            )
-        if named:
-            self.roles["observations"] = list(named)
-
-    def by_what_is_left(self) -> None:
-        """The remaining numbers, if the environment observes that many. A lone `state` may be one of them."""
-        lone = self.roles.get("observations", [])
-        left = {name: text for name, text in self.left().items() if self.shape(name) == ()}
-        left = {
-            name: text
-            for name, text in left.items()
-            if not (_NEVER_SEEN.fullmatch(text) or text.startswith("next_"))
-        }
-        likely = [name for name, text in left.items() if not _SELDOM_SEEN.fullmatch(text)]
-        size, context = self.context.observation_size, self.context
-        if lone and (size == 1 or not likely):
-            return
-        for option in (likely, list(left)):
-            if len(lone) + len(option) == size:
-                wanted = {*lone, *option}
-                self.roles["observations"] = [name for name in self.names if name in wanted]
-                return
-        if lone:
-            raise PeerPLError(
-                f"'{lone[0]}' could be the whole observation, or one part of it beside {listing(likely)}; "
-                "list the observations with --observations"
-            )
-        cause = f", and --env cannot tell ({context.env_fault})" if context.env_fault else ""
-        if size is not None:
-            cause = f", and {context.config.env} observes {size:,} values, not {len(likely):,}"
-        raise PeerPLError(
-            f"no {self.noun} looks like observations{cause}; list them with --observations. "
-            f"These are left: {listing(list(self.left())) or 'none'}"
-        )
-
-    def pair_up(self) -> None:
-        """next_x goes with x, in whatever order the columns are."""
-        seen, after = self.roles["observations"], self.roles.get("next_observations", [])
-        offered = {self.spelled[name]: name for name in (*self.left(), *after)}
-        partners = [offered.get(f"next_{self.spelled[name]}") for name in seen]
-        if all(partners):
-            self.roles["next_observations"] = [name for name in partners if name]
-        elif "observations" in self.chosen and self.size(after) != self.size(seen):
-            self.roles.pop("next_observations", None)
-
-
-def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -> Roles:
-    """The user's choices first, then the environment's keys, and then the usual names among the rest."""
-    task = _Assignment(names, shape, context, noun)
-    roles, chosen, space = task.roles, task.chosen, context.env and context.env.observation_space
-    for role in ROLES:
-        if role == "terminated" and isinstance(space, DictSpace) and "observations" not in chosen:
-            task.by_key(space)
-        if role not in chosen and role not in roles:
-            task.by_name(role)
-    seen = roles.get("observations", [])
-    are_vectors = any(shape(name) for name in seen)
-    if task.affixes and "observations" not in chosen and (are_vectors or "actions" not in roles):
-        raise PeerPLError(
-            f"its {noun}s make several sets, such as {listing(task.affixes)}; "
-            "name one with --observations and --actions"
-        )
-    if "actions" not in roles:
-        raise PeerPLError(
-            f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}"
-        )
-    if chosen.get("observations") == "none":
-        raise PeerPLError("--observations cannot be none")
-    if "observations" not in chosen:
-        if seen and "next_observations" not in roles:
-            _refuse_before_and_after(names, seen, are_vectors)
-        is_lone = len(seen) == 1 and shape(seen[0]) == () and not seen[0][-1].isdecimal()
-        if not seen or (is_lone and not isinstance(space, DictSpace)):
-            task.by_what_is_left()
-    if "next_observations" not in chosen:
-        task.pair_up()
-    # Without its partner, `terminals` is often set at time limits too.
-    if (
-        roles.get("terminated") == ["terminals"]
-        and "terminated" not in chosen
-        and not {"truncated", "done"} & set(roles)
-    ):
-        roles["done"] = roles.pop("terminated")
-    for role, columns in roles.items():
-        if len(columns) > 1 and ROLES[role].kind != "vector":
-            raise PeerPLError(f"{flag(role)} takes one {noun}, not {listing(columns)}")
-    return roles
 
 
 def unused(names: Sequence[str], roles: Roles) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from peerpl.demos.importers.assigning import assign
 from peerpl.demos.importers.blocks import Block
 from peerpl.demos.importers.cells import Numbers
 from peerpl.demos.importers.columns import width
@@ -14,7 +15,7 @@ from peerpl.demos.importers.lanes import listing_key
 from peerpl.demos.importers.naming import are_numbered, names_of, observation_layout
 from peerpl.demos.importers.ordering import check_order, in_playing_order
 from peerpl.demos.importers.padding import without_padding
-from peerpl.demos.importers.roles import Roles, assign, listing, plain, report
+from peerpl.demos.importers.roles import Roles, listing, plain, report
 from peerpl.demos.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Source
 from peerpl.demos.importers.words import Words
 from peerpl.envs.names import MAX_NAME_LENGTH, Names

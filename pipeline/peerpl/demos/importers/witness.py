@@ -26,16 +26,9 @@ def _refuse_swapped(
     env: EnvSpec, survey: Survey, inside: Callable[[int, int], bool], at: int, context: Context
 ) -> None:
     """Where a column often breaks its bounds, and would fit if it changed places with another."""
-    names, space, sample = (
-        survey.names.observations,
-        env.observation_space,
-        survey.samples["observations"].parts,
-    )
-    if (
-        not (isinstance(space, BoxSpace) and names and sample)
-        or context.config.observations
-        or survey.steps < _LEAST_STEPS
-    ):
+    names, sample = survey.names.observations, survey.samples["observations"].parts
+    is_our_order = names and not context.config.observations and survey.steps >= _LEAST_STEPS
+    if not (is_our_order and sample and isinstance(space := env.observation_space, BoxSpace)):
         return
     low, high = space.limits()
     values, reach = np.concatenate(sample)[:, at], (high - low).flat[at] / 10

@@ -1,5 +1,7 @@
 """Actions that are written as words. Their order in an environment is never guessed."""
 
+import re
+
 import numpy as np
 
 from peerpl.demos.importers.cells import CellError, is_number, text_of
@@ -12,6 +14,11 @@ from peerpl.envs.spec import MAX_ACTIONS
 from peerpl.errors import PeerPLError
 
 _NO_WORD = ("", "nan", "<na>", "null", "n/a", "#n/a")  # but `none` is a common action
+
+
+def _is_word(cell: object) -> bool:
+    """A vector that cannot be read is a fault, and no word."""
+    return isinstance(cell, str | bytes) and not is_number(cell) and not re.match(r"\s*[\w.]*[\[(]\W*\d", text_of(cell))
 
 
 def action_names(context: Context) -> list[str]:
@@ -37,17 +44,10 @@ class Words:
                 raise CellError(0, "and the actions before it are words")
             self.are_used = False
         elif self.are_used is None:
-            sample = [cell for cell in cells.flat[:1000] if text_of(cell).strip().lower() not in _NO_WORD]
-            words = {
-                text_of(cell)
-                for cell in sample
-                if isinstance(cell, str | bytes)
-                and not is_number(cell)
-                and not text_of(cell).lstrip().startswith(("[", "("))
-            }
-            is_named = any(self._labels.find(word.strip()) is not None for word in words)
-            if sample:
-                self.are_used = is_named or all(text_of(cell) in words for cell in sample)
+            if sample := [cell for cell in cells.flat[:1000] if text_of(cell).strip().lower() not in _NO_WORD]:
+                words = [text_of(cell).strip() for cell in sample if _is_word(cell)]
+                is_named = any(self._labels.find(word) is not None for word in words)
+                self.are_used = is_named or len(words) == len(sample)
         return bool(self.are_used)
 
     def codes(self, cells: Array) -> Array:
