@@ -232,9 +232,14 @@ def test_what_kind_the_actions_are(tmp_path, table, expected):
 
 
 def test_a_named_coordinate_beside_numbered_ones(tmp_path):
-    facts, _ = from_csv(tmp_path, "obs_grip,obs_0,obs_1,action_distance,action_angle,action_prob\n1,2,3,.4,.5,.6")
+    facts, _ = from_csv(
+        tmp_path, "obs_grip,obs_0,obs_1,action_distance,action_angle,action_prob\n1,2,3,.4,.5,.6"
+    )
     names = spec(facts).names
-    assert (names.observations, names.actions) == (("obs_0", "obs_1", "obs_grip"), ("action_distance", "action_angle"))
+    assert (names.observations, names.actions) == (
+        ("obs_0", "obs_1", "obs_grip"),
+        ("action_distance", "action_angle"),
+    )
     with pytest.raises(PeerPLError, match="both 'obs_0' and 'obs_time'"):
         from_csv(tmp_path, "obs_time,obs_0,obs_1,action\n1,2,3,1")
 

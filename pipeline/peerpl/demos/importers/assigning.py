@@ -11,7 +11,9 @@ from peerpl.envs.spaces import DictSpace, is_image_sized
 from peerpl.errors import PeerPLError
 
 _ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
-_NEVER_SEEN = re.compile(r".*(timestamp|datetime|unnamed|index).*|(.*_)?(id|idx|seed|date|row|frame|epoch)|next_.*")
+_NEVER_SEEN = re.compile(
+    r".*(timestamp|datetime|unnamed|index).*|(.*_)?(id|idx|seed|date|row|frame|epoch)|next_.*"
+)
 _SELDOM_SEEN = re.compile(
     r"(.*_)?(time|elapsed|operator|demonstrator|user|player|run|success|score|return|reward|total|info|prob"
     r"|logp|value|q|epsilon|loss|entropy|step|episode|iteration|trial|weight|discount|mask|action)s?(_.*|\d+)?"
@@ -68,7 +70,10 @@ class _Assignment:
             return fitting if len(fitting) == 1 else families
         # obs_gripper beside obs_0 is one more coordinate, and obs_time may not be.
         texts = [self.spelled[name] for name in together]
-        are_parts = len({text.removeprefix("next_").partition("_")[0] for text in texts}) == 1 and texts[0][-1].isdecimal()
+        are_parts = (
+            len({text.removeprefix("next_").partition("_")[0] for text in texts}) == 1
+            and texts[0][-1].isdecimal()
+        )
         is_odd = any(_NEVER_SEEN.fullmatch(text) or _SELDOM_SEEN.fullmatch(text) for text in texts)
         return [together] if are_parts and not is_odd else families
 
@@ -180,5 +185,3 @@ def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -
         if len(columns) > 1 and ROLES[role].kind != "vector":
             raise PeerPLError(f"{flag(role)} takes one {noun}, not {listing(columns)}")
     return roles
-
-

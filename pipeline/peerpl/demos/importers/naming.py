@@ -71,12 +71,25 @@ def _by_environment(entries: Entries, space: DictSpace, context: Context) -> Lay
     )
 
 
-def _by_keys(entries: Entries, parent: str) -> Layout:
-    if len(entries) > MAX_KEYS:
+def _parent(key: str) -> str:
+    return key[: key.rfind("/") + 1]
+
+
+def _is_dictionary(entries: Entries, action: str) -> bool:
+    """Several keys make one, unless each is one number and none is nested deeper than the action's key."""
+    is_nested = all("/" in name.removeprefix(_parent(action)) for name, _ in entries)
+    return is_nested or (len(entries) > 1 and any(shape for _, shape in entries))
+
+
+def check_keys(entries: Entries, action: str) -> None:
+    if len(entries) > MAX_KEYS and _is_dictionary(entries, action):
         raise PeerPLError(
             f"its observations have {len(entries):,} keys, and a dictionary may have {MAX_KEYS:,}; "
             "choose some with --observations, or save them as one array"
         )
+
+
+def _by_keys(entries: Entries, parent: str) -> Layout:
     keys = [name.removeprefix(parent) for name, _ in entries]
     if len({key.partition("/")[0] for key in keys}) == 1:
         keys = [key.partition("/")[2] or key for key in keys]
@@ -85,14 +98,12 @@ def _by_keys(entries: Entries, parent: str) -> Layout:
 
 
 def observation_layout(entries: Entries, action: str, has_keys: bool, context: Context) -> Layout:
-    """Several keys make a dictionary, unless each is one number and none is nested."""
+    """`has_keys` is false for CSV, whose columns always make one vector."""
     space = context.env and context.env.observation_space
     if isinstance(space, DictSpace) and (named := _by_environment(entries, space, context)):
         return named
-    parent = action[: action.rfind("/") + 1]
-    is_nested = all("/" in name.removeprefix(parent) for name, _ in entries)
-    if has_keys and (is_nested or (len(entries) > 1 and any(shape for _, shape in entries))):
-        return _by_keys(entries, parent)
+    if has_keys and _is_dictionary(entries, action):
+        return _by_keys(entries, _parent(action))
     names = names_of(entries)
     if (
         isinstance(space, DictSpace)

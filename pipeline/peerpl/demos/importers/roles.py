@@ -1,19 +1,16 @@
 """The parts that a table's columns or keys can play, and the names that they go by."""
 
 import fnmatch
-import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.importers.source import Context, flag
-from peerpl.envs.names import keys_named
-from peerpl.envs.spaces import DictSpace, is_image_sized
 from peerpl.errors import PeerPLError, did_you_mean
 
 

@@ -12,7 +12,7 @@ from peerpl.demos.importers.episodes import Episodes
 from peerpl.demos.importers.gathering import Gathering
 from peerpl.demos.importers.joining import joined
 from peerpl.demos.importers.lanes import listing_key
-from peerpl.demos.importers.naming import are_numbered, names_of, observation_layout
+from peerpl.demos.importers.naming import are_numbered, check_keys, names_of, observation_layout
 from peerpl.demos.importers.ordering import check_order, in_playing_order
 from peerpl.demos.importers.padding import without_padding
 from peerpl.demos.importers.roles import Roles, listing, plain, report
@@ -21,6 +21,7 @@ from peerpl.demos.importers.words import Words
 from peerpl.envs.names import MAX_NAME_LENGTH, Names
 from peerpl.errors import PeerPLError
 
+_MOST_REPORTS = 8  # headers whose roles are printed
 _VECTORS = ("observations", "next_observations", "actions")
 
 
@@ -53,7 +54,9 @@ class Tables:
         roles = assign(names, shape, self._context, "key" if block.numbers is None else "column")
         if twice := [name for own in roles.values() for name in own if name in block.twice]:
             raise PeerPLError(f"two columns are named '{twice[0]}'; rename one")
-        if len(self._roles) < 8:
+        if block.delimiter is None:
+            check_keys([(name, shape(name) or ()) for name in roles["observations"]], roles["actions"][0])
+        if len(self._roles) < _MOST_REPORTS:
             report(names, roles, self._context)
         return {role: self._aligned(role, own) if role in _VECTORS else own for role, own in roles.items()}
 

@@ -18,7 +18,11 @@ _NO_WORD = ("", "nan", "<na>", "null", "n/a", "#n/a")  # but `none` is a common 
 
 def _is_word(cell: object) -> bool:
     """A vector that cannot be read is a fault, and no word."""
-    return isinstance(cell, str | bytes) and not is_number(cell) and not re.match(r"\s*[\w.]*[\[(]\W*\d", text_of(cell))
+    return (
+        isinstance(cell, str | bytes)
+        and not is_number(cell)
+        and not re.match(r"\s*[\w.]*[\[(]\W*\d", text_of(cell))
+    )
 
 
 def action_names(context: Context) -> list[str]:
@@ -44,10 +48,10 @@ class Words:
                 raise CellError(0, "and the actions before it are words")
             self.are_used = False
         elif self.are_used is None:
-            if sample := [cell for cell in cells.flat[:1000] if text_of(cell).strip().lower() not in _NO_WORD]:
-                words = [text_of(cell).strip() for cell in sample if _is_word(cell)]
-                is_named = any(self._labels.find(word) is not None for word in words)
-                self.are_used = is_named or len(words) == len(sample)
+            sample = [cell for cell in cells.flat[:1000] if text_of(cell).strip().lower() not in _NO_WORD]
+            words = [text_of(cell).strip() for cell in sample if _is_word(cell)]
+            is_named = any(self._labels.find(word) is not None for word in words)
+            self.are_used = (is_named or len(words) == len(sample)) if sample else None
         return bool(self.are_used)
 
     def codes(self, cells: Array) -> Array:
