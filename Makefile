@@ -27,7 +27,7 @@ lint: setup
 bench: setup
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/workers.py
-	$(BIN)/python benchmarks/comparing.py
+	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/importing.py
 
 setup: .venv/.installed
