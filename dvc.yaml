@@ -1,5 +1,8 @@
 # Weak expert -> demonstrations -> clones -> report. The settings are in params.yaml.
 # A stage depends on the packages that it imports; tests/project/test_dvc_deps.py keeps the lists true.
+vars:
+  - src: pipeline/peerpl
+
 stages:
   modules:
     cmd: cli/stage sources > data/modules.txt  # those of PEERPL_IMPORT, and the local ones that they load
@@ -11,7 +14,9 @@ stages:
       cli/stage train-expert --env "${env}" --config params.yaml --section expert
       --out data/expert/policy.safetensors --log data/expert/curve.csv
     params: [env, expert]
-    deps: [data/modules.txt, cli, pipeline]
+    deps: [data/modules.txt, cli,
+           "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+           "${src}/objectives", "${src}/offline", "${src}/online", "${src}/policies", "${src}/runtime"]
     outs: [data/expert/policy.safetensors, data/expert/curve.csv]
 
   score-expert:
@@ -19,7 +24,9 @@ stages:
       cli/stage evaluate data/expert/policy.safetensors --config params.yaml --section clone.evaluate
       --out data/expert/scores.json
     params: [clone.evaluate]
-    deps: [data/expert/policy.safetensors, data/modules.txt, cli, pipeline]
+    deps: [data/expert/policy.safetensors, data/modules.txt, cli,
+           "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+           "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/runtime"]
     outs: [data/expert/scores.json]
 
   record:
@@ -29,7 +36,9 @@ stages:
         cli/stage record data/expert/policy.safetensors --config params.yaml
         --section "demonstrators.${key}" --out "data/demos/${key}.h5"
       params: ["demonstrators.${key}"]
-      deps: [data/expert/policy.safetensors, data/modules.txt, cli, pipeline]
+      deps: [data/expert/policy.safetensors, data/modules.txt, cli,
+             "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+             "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/runtime"]
       outs: ["data/demos/${key}.h5"]
 
   # A study's folder is kept between runs: the study itself knows which of its runs still hold.
@@ -40,21 +49,31 @@ stages:
         cli/stage study params.yaml --section clone --input "data/demos/${key}.h5"
         --out "data/clones/${key}"
       params: [clone]
-      deps: ["data/demos/${key}.h5", data/modules.txt, cli, pipeline]
+      deps: ["data/demos/${key}.h5", data/modules.txt, cli,
+             "${src}/auditing", "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs",
+             "${src}/errors.py", "${src}/evaluation", "${src}/execution", "${src}/objectives",
+             "${src}/offline", "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/selection",
+             "${src}/studies"]
       outs:
         - data/clones/${key}: {persist: true}
 
   peerrl:
     cmd: cli/stage study params.yaml --section peerrl --input data/demos/undertrained.h5 --out data/peerrl
     params: [peerrl]
-    deps: [data/demos/undertrained.h5, data/modules.txt, cli, pipeline]
+    deps: [data/demos/undertrained.h5, data/modules.txt, cli,
+           "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+           "${src}/evaluation", "${src}/execution", "${src}/objectives", "${src}/offline", "${src}/online",
+           "${src}/policies", "${src}/reports", "${src}/rewards", "${src}/runtime", "${src}/studies"]
     outs:
       - data/peerrl: {persist: true}
 
   cotrain:
     cmd: cli/stage study params.yaml --section cotrain --input data/demos/undertrained.h5 --out data/cotrain
     params: [cotrain]
-    deps: [data/demos/undertrained.h5, data/modules.txt, cli, pipeline]
+    deps: [data/demos/undertrained.h5, data/modules.txt, cli,
+           "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+           "${src}/evaluation", "${src}/execution", "${src}/objectives", "${src}/offline", "${src}/online",
+           "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/studies"]
     outs:
       - data/cotrain: {persist: true}
 
@@ -63,7 +82,9 @@ stages:
       cli/report --out data/report/report.html --metrics data/report/metrics.json
       --records data/report/returns.json --quiet
     params: [demonstrators]
-    deps: [data/expert, data/demos, data/clones, data/peerrl, data/cotrain, cli, pipeline]
+    deps: [data/expert, data/demos, data/clones, data/peerrl, data/cotrain, cli,
+           "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
+           "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/reports", "${src}/runtime"]
     outs: [data/report/report.html, data/report/metrics.json, data/report/returns.json]
 
 metrics:

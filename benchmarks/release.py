@@ -55,7 +55,9 @@ def write_logs(folder: Path) -> None:
     restore_numpy_float_alias()
     keys, rng = ("observations", "actions", "rewards", "terminals", "timeouts"), np.random.default_rng(0)
     for name in CONTROLLERS:
-        np.savez(folder / name, **dict(zip(keys, map(np.array, zip(*played(name), strict=True)), strict=True)))
+        np.savez(
+            folder / name, **dict(zip(keys, map(np.array, zip(*played(name), strict=True)), strict=True))
+        )
     for name, steps, length in (("short", 80_000, 8), ("long", 1_000_000, 63)):
         last = np.arange(steps) % length == length - 1
         columns = rng.normal(size=(steps, 4)).astype("f4"), rng.integers(2, size=steps), np.ones(steps), last

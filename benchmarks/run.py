@@ -13,22 +13,27 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from peerpl.runtime.hardware import has_bfloat16
+
 HERE = Path(__file__).parent
 
 # The work, PeerPL's workload, what it is measured against, that workload, and the least ratio.
 SPEEDS = [
     ("PeerBC samples/s, MLP", "our_bc cartpole.h5", "imitation's BC", "stock_bc cartpole.h5", 4),
     (
-        "PeerBC samples/s, CNN, 100k-step file",
-        "our_bc pong-100k.h5",
+        "MLP clones a minute, 32 in a sweep",
+        "our_sweep cartpole.h5",
         "imitation's BC",
-        "stock_bc pong.h5",
-        1.4,
+        "stock_sweep cartpole.h5",
+        20,
     ),
-    ("PeerBC samples/s, CNN, 1M-step file", "our_bc pong-1m.h5", "imitation's BC", "stock_bc pong.h5", 1.4),
+    ("PeerBC samples/s, CNN", "our_bc pong-100k.h5", "imitation's BC", "stock_bc pong.h5", 2.5),
+    ("The same on a file of 1M steps", "our_bc pong-1m.h5", "imitation's BC", "stock_bc pong.h5", 2.5),
+    ("The first in float32", "our_bc pong-100k.h5 fp32", "imitation's BC", "stock_bc pong.h5", 1.4),
     ("Atari steps/s", "our_envs", "`make_atari_env`", "stock_envs", 2),
     ("Atari steps/s", "our_envs", "the same with `SubprocVecEnv`", "stock_subprocess_envs", None),
-    ("PPO steps/s on Pong", "our_ppo", "SB3's PPO", "stock_ppo", 1.4),
+    ("PPO steps/s on Pong", "our_ppo auto", "SB3's PPO", "stock_ppo", 2.3),
+    ("The same in float32", "our_ppo fp32", "SB3's PPO", "stock_ppo", 1.4),
     ("DQN run-steps/s, 160 runs", "our_dqn noisy", "SB3's DQN", "stock_dqn", 40),
     ("The same with the two-step peer loss", "our_dqn peer", "SB3's DQN", "stock_dqn", None),
 ]
@@ -79,8 +84,14 @@ def print_table(results: dict[str, list[dict[str, float]]]) -> None:
     )
     seconds = statistics.median(help_seconds() for _ in range(11))
     print(f"| `peerpl --help` | {seconds:.2f} s | | | | under 0.5 s |")
+    ours, theirs = (median(f"{side}_sweep cartpole.h5", "return") for side in ("our", "stock"))
+    print(f"\nThe sweep's greedy BC clones score {ours:.0f}, and imitation's {theirs:.0f}.")
+    if not has_bfloat16("cpu"):
+        print(
+            "This processor lacks bfloat16, so every CNN ran in float32, whose targets are those that count."
+        )
     print(
-        f"\nOutside its training loop, `train-bc` takes {median(small, 'setup'):.0f} s on the 100k-step file "
+        f"Outside its training loop, `train-bc` takes {median(small, 'setup'):.0f} s on the 100k-step file "
         f"and {median(large, 'setup'):.0f} s on the 1M-step file."
     )
 

@@ -6,6 +6,7 @@ A baseline shares no process with PeerPL's stages, which tune the memory allocat
 import json
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,22 +19,24 @@ import torch
 from imitation.algorithms.bc import BC
 from imitation.data.types import Trajectory
 from imitation.util import logger
-from peerpl.online.peer_bc import PeerBC
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.env_util import make_atari_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 import peerpl
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
+from peerpl.offline.trainer import Trainer
 from peerpl.online import cotrain
 from peerpl.online.ppo import PPORun
-from peerpl.runtime.settings import available_cores
+from peerpl.runtime.hardware import available_cores
 
 PONG = "PongNoFrameskip-v4"
 BATCH, ENVS = 128, 8
 MLP_STEPS, CNN_STEPS, ENV_STEPS, PPO_STEPS = 2500, 400, 8000, 4096
+SWEEP, STOCK_CLONES = {"xi": [0, 0.25, 0.5, 0.75], "seed": list(range(8))}, 8
 DQN_STEPS, POPULATION = 3000, 160
 
 Result = dict[str, float]
@@ -63,12 +66,12 @@ def seconds_in(owner: type, *methods: str) -> list[float]:
     return seconds
 
 
-def our_bc(demos: Path) -> Result:
+def our_bc(demos: Path, precision: str = "auto") -> Result:
     """The real stage. Its training time includes reading the file, validating and saving resume state."""
     with peerpl.open_demos(demos) as file:
         steps = CNN_STEPS if file.env.has_images else MLP_STEPS
-    config = peerpl.BCConfig(steps=steps, batch_size=BATCH)
-    training = seconds_in(PeerBC, "train")
+    config = peerpl.BCConfig(steps=steps, batch_size=BATCH, xi=0.5, precision=precision)
+    training = seconds_in(Trainer, "run")
     out, runtime = demos.with_name("clone.safetensors"), peerpl.Runtime(device="cpu", quiet=True)
     whole = timed(lambda: peerpl.train_bc(demos, out, config, runtime=runtime))
     status = Path("/proc/self/status").read_text()
@@ -76,7 +79,36 @@ def our_bc(demos: Path) -> Result:
     return {"rate": steps * BATCH / sum(training), "setup": whole - sum(training), "peak": peak}
 
 
+def greedy_return(policies: list[Any]) -> float:
+    env = make_vec_env("CartPole-v1", 20, seed=0)
+    return statistics.fmean(evaluate_policy(policy, env, 20)[0] for policy in policies)
+
+
+def our_sweep(demos: Path) -> Result:
+    """The whole study, with the start of its workers. The return is that of its clones with xi = 0."""
+    settings = {"steps": MLP_STEPS, "batch_size": BATCH}
+    config = peerpl.StudyConfig(stage="train-bc", input=demos, settings=settings, grid=SWEEP, evaluate=None)
+    with tempfile.TemporaryDirectory() as out:
+        runs, study, runtime = [], peerpl.study, peerpl.Runtime(device="cpu", quiet=True)
+        seconds = timed(lambda: runs.extend(study(out, config, runtime=runtime).runs))
+        plain = [peerpl.load_policy(Path(out, run.files[0])) for run in runs if run.values["xi"] == 0]
+    return {"rate": 60 * len(runs) / seconds, "return": greedy_return(plain)}
+
+
+def stock_sweep(demos: Path) -> Result:
+    learners = [stock_learner(demos, seed) for seed in range(STOCK_CLONES)]
+    seconds = timed(lambda: [one.train(n_batches=MLP_STEPS, progress_bar=False) for one in learners])
+    return {"rate": 60 * len(learners) / seconds, "return": greedy_return([one.policy for one in learners])}
+
+
 def stock_bc(demos: Path) -> Result:
+    learner = stock_learner(demos, 0)
+    steps = CNN_STEPS if isinstance(learner.policy, ActorCriticCnnPolicy) else MLP_STEPS
+    return {"rate": steps * BATCH / timed(lambda: learner.train(n_batches=steps, progress_bar=False))}
+
+
+def stock_learner(demos: Path, seed: int) -> BC:
+    torch.manual_seed(seed)
     with peerpl.open_demos(demos) as file:
         env = file.env
         trajectories = [Trajectory(np.array(e.observations), e.actions, None, True) for e in file]
@@ -84,19 +116,17 @@ def stock_bc(demos: Path) -> Result:
     torch.set_num_threads(available_cores() if images else 1)
     shape, actions = env.observation_space.shape, gymnasium.spaces.Discrete(env.action_space.n)
     space = gymnasium.spaces.Box(0, 255, shape, np.uint8) if images else gymnasium.spaces.Box(-9, 9, shape)
-    learner = BC(
+    return BC(
         observation_space=space,
         action_space=actions,
         policy=(ActorCriticCnnPolicy if images else ActorCriticPolicy)(space, actions, lambda _: 0),
         demonstrations=trajectories,
         batch_size=BATCH,
         optimizer_kwargs={"lr": 1e-4 if images else 1e-3},
-        rng=np.random.default_rng(0),
+        rng=np.random.default_rng(seed),
         device="cpu",
         custom_logger=logger.configure(demos.parent / "logs", []),
     )
-    steps = CNN_STEPS if images else MLP_STEPS
-    return {"rate": steps * BATCH / timed(lambda: learner.train(n_batches=steps, progress_bar=False))}
 
 
 def stock_pong(kind: type[VecEnv]) -> VecEnv:
@@ -119,16 +149,16 @@ def stepping(envs: VecEnv) -> Result:
     return {"rate": rate}
 
 
-def our_ppo(out: Path) -> Result:
+def our_ppo(out: Path, precision: str = "auto") -> Result:
     seconds = seconds_in(PPORun, "collect", "update")
-    config = peerpl.ExpertConfig(env=PONG, steps=PPO_STEPS)
+    config = peerpl.ExpertConfig(env=PONG, steps=PPO_STEPS, precision=precision)
     peerpl.train_expert(out, config, runtime=peerpl.Runtime(device="cpu", quiet=True))
     return {"rate": PPO_STEPS / sum(seconds)}
 
 
 def stock_ppo() -> Result:
     torch.set_num_threads(available_cores())
-    ours = peerpl.ExpertConfig(env=PONG).resolved(images=True)
+    ours = peerpl.ExpertConfig(env=PONG).resolved(resolve(PONG, {}))
     model = PPO(
         "CnnPolicy",
         stock_pong(DummyVecEnv),
@@ -154,7 +184,7 @@ def our_dqn(out: Path, reward: str) -> Result:
 
 def stock_dqn() -> Result:
     torch.set_num_threads(1)
-    ours = peerpl.RLConfig(exploration="epsilon-greedy").for_task(images=False, has_init=False)
+    ours = peerpl.RLConfig(exploration="epsilon-greedy").for_task(resolve("CartPole-v1", {}), has_init=False)
     model = DQN(
         "MlpPolicy",
         "CartPole-v1",
@@ -194,14 +224,16 @@ def exchange_cost(out: Path, env: str) -> Result:
     return {"peer": statistics.fmean(seconds[True]), "single": statistics.fmean(seconds[False])}
 
 
-def measure(name: str, folder: Path, argument: str = "") -> Result:
+def measure(name: str, folder: Path, argument: str = "", *more: str) -> Result:
     workloads: dict[str, Callable[[], Result]] = {
-        "our_bc": lambda: our_bc(folder / argument),
+        "our_bc": lambda: our_bc(folder / argument, *more),
+        "our_sweep": lambda: our_sweep(folder / argument),
+        "stock_sweep": lambda: stock_sweep(folder / argument),
         "stock_bc": lambda: stock_bc(folder / argument),
         "our_envs": lambda: stepping(make_training_envs(resolve(PONG, {}), ENVS, available_cores())),
         "stock_envs": lambda: stepping(stock_pong(DummyVecEnv)),
         "stock_subprocess_envs": lambda: stepping(stock_pong(SubprocVecEnv)),
-        "our_ppo": lambda: our_ppo(folder / "ppo.safetensors"),
+        "our_ppo": lambda: our_ppo(folder / "ppo.safetensors", argument),
         "stock_ppo": stock_ppo,
         "our_dqn": lambda: our_dqn(folder / "dqn", argument),
         "stock_dqn": stock_dqn,

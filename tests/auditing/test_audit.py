@@ -5,11 +5,11 @@ import pytest
 
 import peerpl
 from builders import QUIET, imported, reach, scripted_demos, write_demos
+from peerpl.auditing.audit import write_audit
 from peerpl.demos.episode import Episode
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.reports.audit_document import audit_document
 from peerpl.reports.document import as_text
 
 QUICK = peerpl.AuditConfig(folds=2, steps=500)
@@ -73,10 +73,10 @@ def logged(path, seen, actions, space, names=None):
 def test_clones_that_have_learnt_too_little_give_no_rate(tmp_path):
     seen = np.random.default_rng(0).random((2000, 2))
     demos = logged(tmp_path / "d", seen, (seen * [25, 20]).astype(int) @ [20, 1], DiscreteSpace(n=500))
-    facts = peerpl.audit(demos, QUICK.replace(steps=50), runtime=QUIET)
+    facts, document = write_audit(demos, QUICK.replace(steps=50), None, QUIET)
     assert (facts["audit"]["noise_rate"], facts["audit"]["confusion"]) == (None, None)
     assert set(facts["audit"]["dimensions"][0]["rates"]) == {None}
-    assert as_text(audit_document(facts)).startswith("Too little evidence")
+    assert as_text(document).startswith("Too little evidence")
 
 
 def test_a_sentinel_is_not_blamed_on_the_labels_and_names_stay_text(tmp_path):
@@ -85,12 +85,12 @@ def test_a_sentinel_is_not_blamed_on_the_labels_and_names_stay_text(tmp_path):
     seen[::25, 1], seen[403], actions[403] = -999, [0, 3], 0
     names = Names(observations=("x", "<i>heat"), choices=("<b>wait", r"$\go$"))
     demos = logged(tmp_path / "d", seen, actions, DiscreteSpace(n=2), names)
-    facts = peerpl.audit(demos, QUICK.replace(steps=200), out=tmp_path / "a.html", runtime=QUIET)
+    facts, document = write_audit(demos, QUICK.replace(steps=200), tmp_path / "a.html", QUIET)
     found, page = facts["audit"], (tmp_path / "a.html").read_text()
     assert found["noise_rate"] == pytest.approx(0, abs=0.005)
     assert (found["predicted_steps"], found["dimensions"][0]["skew"]) == (1920, "real")
     worst = found["suspect_steps"][0]
     assert (worst["name"], worst["step"], worst["likely_action_name"]) == ("run 2", 3, r"$\go$")
     for text in ("<i>heat", "<b>wait"):
-        assert text in as_text(audit_document(facts))
+        assert text in as_text(document)
         assert (text in page, text.replace("<", "&lt;").replace(">", "&gt;") in page) == (False, True)

@@ -12,10 +12,9 @@ import pytest
 
 import cluster_envs  # noqa: F401 (registers the environment)
 import peerpl
-from builders import QUIET
+from builders import QUIET, planned
 from peerpl import PeerPLError, StudyConfig
 from peerpl.execution.runner import Runner
-from peerpl.studies.grid import plan
 from processes import wait_until
 from ray_cluster import LOOPBACK, free_port, two_nodes
 
@@ -26,7 +25,7 @@ STUDY = StudyConfig(
     stage="train-bc",
     input="demos.h5",
     settings={"steps": 20},
-    grid={"xi": [0, 1], "seed": [0, 1, 2]},
+    grid={"lr": [0.001, 0.01], "xi": [0, 0.5, 1]},  # two populations
     evaluate={"env": "Held-v0", "episodes": 2},
 )
 
@@ -114,8 +113,8 @@ def test_a_cluster_that_cannot_give_the_same_results_is_refused(ray, cluster, fo
 def test_a_runner_fetches_folders_and_ctrl_c_leaves_nothing_on_the_nodes(ray, cluster, folder):
     settings = {"env": "CartPole-v1", "algo": "dqn", "steps": 50, "seeds": 2}
     config = StudyConfig(stage="train-rl", settings=settings, grid={"seed": [0, 2]}, evaluate={"episodes": 1})
-    population = plan(config, Path("out"), [])
-    endless = plan(StudyConfig(stage="train-expert", settings={"env": "Held-v0"}), Path("out"), [])
+    population = planned(config, Path("out"))
+    endless = planned(StudyConfig(stage="train-expert", settings={"env": "Held-v0"}), Path("out"))
 
     def interrupt():
         until(cluster, lambda: on_nodes(cluster, "caught-*"))
@@ -142,7 +141,7 @@ def test_a_runner_fetches_folders_and_ctrl_c_leaves_nothing_on_the_nodes(ray, cl
 
 def test_a_comparison_equals_the_local_one(cluster, folder):
     counts = dict.fromkeys(("seeds", "selection_seeds", "episodes", "selection_episodes"), 1)
-    config = peerpl.CompareConfig(steps=6, xis=[1], gce=False, top=1, **counts)
+    config = peerpl.CompareConfig(steps=6, xis=[1], methods=["peer"], **counts)
     with ThreadPoolExecutor() as threads:
         local = threads.submit(peerpl.compare, "demos.h5", "local", config, workers=1, runtime=RUNTIME)
         assert (

@@ -29,11 +29,16 @@ def test_a_member_trains_as_it_would_alone(demos, tmp_path):
     for config, path in zip(MEMBERS, together(demos, tmp_path, MEMBERS)[1], strict=True):
         alone = peerpl.train_bc(demos, tmp_path / "alone", config, runtime=QUIET)
         torch.testing.assert_close(actor_weights(path), actor_weights(alone), atol=1e-5, rtol=0)
-        assert peerpl.inspect(path)["curve"][-1] == pytest.approx(peerpl.inspect(alone)["curve"][-1], abs=1e-5)
+        assert peerpl.inspect(path)["curve"][-1] == pytest.approx(
+            peerpl.inspect(alone)["curve"][-1], abs=1e-5
+        )
 
 
 def test_a_member_that_diverges_leaves_its_neighbours_as_they_were(demos, tmp_path, monkeypatch):
-    monkeypatch.setattr("peerpl.offline.losses._frequencies", lambda _, __, draws: [np.nan if draws.steps.size < half else 0.5] * 2)
+    monkeypatch.setattr(
+        "peerpl.offline.losses._frequencies",
+        lambda _, __, draws: [np.nan if draws.steps.size < half else 0.5] * 2,
+    )
     half = 0.8 * peerpl.inspect(demos)["steps"]
     errors, paths = together(demos, tmp_path / "again", [BRIEF.replace(xi=0), MEMBERS[1]])
     assert [type(error) for error in errors] == [type(None), DivergedError]
@@ -42,13 +47,18 @@ def test_a_member_that_diverges_leaves_its_neighbours_as_they_were(demos, tmp_pa
     assert not paths[1].exists()
 
 
-def test_a_study_gives_a_worker_whole_populations_and_scores_each_as_alone(demos, tmp_path, monkeypatch, done):
+def test_a_study_gives_a_worker_whole_populations_and_scores_each_as_alone(
+    demos, tmp_path, monkeypatch, done
+):
     sizes, train = [], train_together
     monkeypatch.setattr(
-        "peerpl.selection.train_bc.train_together", lambda calls, runtime: sizes.append(len(calls)) or train(calls, runtime)
+        "peerpl.selection.train_bc.train_together",
+        lambda calls, runtime: sizes.append(len(calls)) or train(calls, runtime),
     )
     grid = {"xi": [0, 0.5], "seed": [0, 1], "lr": [0.01, 0.02]}
-    config = StudyConfig(stage="train-bc", input=demos, settings={"steps": 20}, grid=grid, evaluate={"episodes": 3})
+    config = StudyConfig(
+        stage="train-bc", input=demos, settings={"steps": 20}, grid=grid, evaluate={"episodes": 3}
+    )
     runs = peerpl.study(tmp_path, config, runtime=QUIET).runs
     assert sizes == [4, 4]
     policy, scores = (tmp_path / name for name in runs[-1].files)

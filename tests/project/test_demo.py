@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def test_plots(demo):
 
 
 def test_a_second_repro_runs_nothing_and_git_sees_only_the_lock(demo):
-    assert "Running stage" not in dvc(demo, "repro")
+    assert re.findall("Running stage '(.*)'", dvc(demo, "repro")) == ["modules"]
     assert run("git", "status", "--porcelain", cwd=demo) == "?? dvc.lock\n"
 
 
@@ -66,18 +67,34 @@ def test_a_second_repro_runs_nothing_and_git_sees_only_the_lock(demo):
         ("params.yaml", "0.55", "0.5", {"record@biased"}),
         ("params.yaml", "0.75", "0.8", CLONES),
         ("params.yaml", "env: CartPole-v1", "env: Pong", {"expert"}),
-        ("pipeline/peerpl/objectives/peer_loss.py", "1e-8", "1e-7", CLONES | {"cotrain"}),
-        ("pipeline/peerpl/reports/frame.html", "serif", "mono", {"report"}),
+        ("pipeline/peerpl/selection/train_bc.py", "import sys", "import sys, os", CLONES),
+        ("pipeline/peerpl/exports/export.py", '"""', '"""Unused. ', set()),
     ],
 )
 def test_a_change_makes_stale_just_the_stages_that_read_it(demo, file, old, new, stale):
     with edited(demo / file, old, new):
-        assert set(json.loads(dvc(demo, "status --json"))) == stale
+        assert set(json.loads(dvc(demo, "status --json"))) == {"modules", *stale}
+
+
+def test_the_report_drops_a_demonstrator_that_params_no_longer_names(demo):
+    assert "biased" in run("cli/report", cwd=demo)
+    with edited(demo / "params.yaml", "  biased:", "unused:"):
+        assert "biased" not in run("cli/report", cwd=demo)
+
+
+def test_an_edit_to_a_users_environment_changes_what_every_stage_depends_on(tmp_path):
+    folder, listings = fresh_checkout(tmp_path), []
+    (folder / "mine.py").write_text("import physics")
+    for gravity in (9.8, 1.6):
+        (folder / "physics.py").write_text(f"GRAVITY = {gravity}")
+        run("dvc", "repro", "modules", cwd=folder, env={**os.environ, "PEERPL_IMPORT": "mine"})
+        listings.append((folder / "data/modules.txt").read_text())
+    assert listings[0] != listings[1]
 
 
 def test_an_experiment_in_a_temporary_copy_runs_that_copys_code(tmp_path):
     folder = fresh_checkout(tmp_path)
-    with edited(folder / "pipeline/peerpl/learners/expert.py", '"entropy": entropy', '"entropy": 123.0'):
+    with edited(folder / "pipeline/peerpl/online/expert.py", '"entropy": entropy', '"entropy": 123.0'):
         dvc(folder, "exp run --temp --name trial -S expert.steps=2048 -S env=Acrobot-v1 expert")
     script = "import dvc.api; print(dvc.api.read('data/expert/curve.csv', rev='trial'), end='')"
     assert run(sys.executable, "-c", script, cwd=folder) == "step,return,entropy\n2048,,123.0\n"

@@ -1,60 +1,39 @@
-"""dvc.yaml lists exactly the code that each stage imports, so an edit reruns just what depends on it."""
+"""dvc.yaml lists exactly the packages that each stage imports, so an edit reruns what depends on it."""
 
-import ast
-import re
-
+import grimp
 import pytest
 
 from builders import REPO
+from peerpl.config.methods import HEADS, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.yaml_files import read_settings
-from peerpl.runtime.fingerprint import source_files
 from peerpl.studies.stages import STAGES
 
-PACKAGE = REPO / "pipeline" / "peerpl"
-LAYERS = (
-    ["config", "runtime"],
-    ["objectives", "envs"],
-    ["rewards"],
-    ["demos", "policies"],
-    ["evaluation", "exports"],
-    ["learners"],
-)
+STAGES_OF_DVC = {name: one.get("do", one) for name, one in read_settings(REPO / "dvc.yaml", "stages").items()}
 
 
-@pytest.mark.parametrize("name", read_settings(REPO / "dvc.yaml", "stages"))
-def test_a_stage_lists_its_modules(name):
-    stage = read_settings(REPO / "dvc.yaml", f"stages.{name}")
-    stage = stage.get("do", stage)
-    command = stage["cmd"].split()[1]
-    entry = [REPO / "cli/peerpl_cli" / file for file in ("main.py", "options.py")]
-    entry.append(REPO / f"cli/peerpl_cli/commands/{command.replace('-', '_')}.py")
-    modules = re.findall(r"from (peerpl\.[\w.]+) import", "".join(path.read_text() for path in entry))
+@pytest.fixture(scope="module")
+def graph():
+    return grimp.build_graph("peerpl", "peerpl_cli", cache_dir=None)
+
+
+@pytest.mark.parametrize("name", [name for name, one in STAGES_OF_DVC.items() if "deps" in one])
+def test_a_stage_lists_the_packages_that_it_loads(graph, name):
+    script, command, *_ = STAGES_OF_DVC[name]["cmd"].split()
+    command = "report" if script == "cli/report" else command.replace("-", "_")
+    named = [f"peerpl_cli.commands.{command}", "peerpl_cli.main"]
     if command == "study":
-        modules += [
-            STAGES[read_settings(REPO / "params.yaml", name)["stage"]].module,
-            STAGES["evaluate"].module,
-        ]
-    listed = {REPO / dep for dep in stage["deps"] if not dep.startswith("data/")}
-    listed = {file for dep in listed for file in (dep.rglob("[!_]*.py") if dep.is_dir() else [dep])}
-    if command == "report":
-        entry += [PACKAGE / "reports/page.html", PACKAGE / "reports/frame.html"]
-    assert listed == {REPO / "cli/stage", *entry}.union(*map(source_files, modules))
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (f"import {alias.name}" for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield "." * node.level + (node.module or "")
-
-
-def test_imports_have_the_form_that_fingerprints_follow_and_run_one_way():
-    order = [*LAYERS, ["studies", "reports"]]
-    rank = {package: index for index, packages in enumerate(order) for package in packages}
-    for path in PACKAGE.glob("*/**/*.py"):
-        package = path.relative_to(PACKAGE).parts[0]
-        for module in imports_of(path):
-            assert not re.match(r"\.|import peerpl|peerpl$|peerpl_cli|(import )?(click|dvc)\b", module), path
-            if module.startswith("peerpl.") and package != "config":
-                assert rank.get(module.split(".")[1], 0) <= rank[package], (path, module)
+        stage = read_settings(REPO / "params.yaml", name)["stage"]
+        named += [*STAGES[stage].code, *STAGES["evaluate"].code]
+        if stage == "train-bc":
+            named += [
+                METHODS[PEER].trainer,
+                *(one.code for table in (HEADS, LOSSES, WEIGHERS) for one in table.values()),
+            ]
+    modules = {code.partition(":")[0] for code in named if code}
+    modules = modules.union(*map(graph.find_upstream_modules, modules))
+    loaded = {module.split(".")[1] for module in modules if module.startswith("peerpl.")} - {"version"}
+    deps = STAGES_OF_DVC[name]["deps"]
+    listed = [dep.removeprefix("${src}/") for dep in deps if dep.startswith("${src}/")]
+    assert {one.removesuffix(".py") for one in listed} == loaded
+    assert "cli" in deps
+    assert all((REPO / "pipeline/peerpl" / one).exists() for one in listed)

@@ -1,8 +1,10 @@
+import re
 import shutil
 
 import pytest
 
 from builders import REPO
+from peerpl.config.yaml_files import read_settings
 from processes import run
 
 EXPERIMENTS = REPO / "experiments"
@@ -12,8 +14,13 @@ EXPERIMENTS = REPO / "experiments"
     "pipeline", sorted(EXPERIMENTS.glob("*/dvc.yaml")), ids=lambda path: path.parent.name
 )
 def test_an_experiment_depends_on_the_checksums_and_not_on_source_folders(pipeline):
-    assert "../code.txt" in pipeline.read_text()
-    assert "../../" not in pipeline.read_text()
+    stages = [stage.get("do", stage) for stage in read_settings(pipeline, "stages").values()]
+    for stage in stages:
+        scripts = re.findall(r"\S+\.py", str(stage["cmd"]))
+        assert set(scripts) <= set(stage["deps"])
+        assert all((pipeline.parent / script).is_file() for script in scripts)
+        assert "../code.txt" in stage["deps"] or any(dep.startswith("out") for dep in stage["deps"])
+        assert not any(dep.startswith("../../") for dep in stage["deps"])
 
 
 @pytest.mark.slow

@@ -68,7 +68,10 @@ def test_bfloat16_is_a_stored_setting_that_trains_float32_weights(tmp_path):
 
 
 def test_a_full_gpu_gets_one_line_with_the_flag_to_lower():
-    with pytest.raises(PeerPLError, match=r"^the GPU is out of memory; lower --batch-size"), computing(QUIET, IMAGES):
+    with (
+        pytest.raises(PeerPLError, match=r"^the GPU is out of memory; lower --batch-size"),
+        computing(QUIET, IMAGES),
+    ):
         raise torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB\nand a page more")
 
 
@@ -80,7 +83,9 @@ def test_cudnn_is_repeatable_during_a_run_and_as_it_was_afterwards():
 
 def test_sqil_stays_on_the_cpu_that_it_is_given(tmp_path, monkeypatch):
     demos = matching(tmp_path / "d")
-    monkeypatch.setattr("stable_baselines3.common.base_class.get_device", asked := mock.Mock(return_value=torch.device("cpu")))
+    monkeypatch.setattr(
+        "stable_baselines3.common.base_class.get_device", asked := mock.Mock(return_value=torch.device("cpu"))
+    )
     peerpl.train_bc(demos, tmp_path / "p", peerpl.BCConfig(method="sqil", steps=2), runtime=QUIET)
     assert {str(call.args[0]) for call in asked.call_args_list} == {"cpu"}
 

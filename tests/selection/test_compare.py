@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -39,7 +40,8 @@ def candidates(env="CartPole-v1", **settings):
 def test_statistics_against_hand_computed_values():
     summary = dict(summarise([0, 1, 2, 3, 100]))
     assert (summary["mean"], summary["iqm"]) == (21.2, 2)
-    assert 0 <= summary["iqm_ci95"][0] < 2 < summary["iqm_ci95"][1] <= 100
+    every = np.sort(list(itertools.product([0, 1, 2, 3, 100], repeat=5)))[:, 1:4].mean(axis=1)  # resample
+    assert summary["iqm_ci95"] == pytest.approx(np.quantile(every, [0.025, 0.975]), abs=0.34)
     found = dict(contrast([2, 3, 5], [1, 3, 4]))
     assert found["probability_of_improvement"] == pytest.approx((1 + 1.5 + 3) / 9)
     assert found["ci95"] == pytest.approx([2 / 3 - 4.303 / 3, 2 / 3 + 4.303 / 3], abs=1e-3)

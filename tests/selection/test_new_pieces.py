@@ -8,7 +8,9 @@ import peerpl
 import toy_pieces
 from builders import QUIET, reach, scripted_demos
 
-SMALL = peerpl.CompareConfig(steps=150, hidden=(16,), seeds=2, selection_seeds=1, episodes=3, selection_episodes=3)
+SMALL = peerpl.CompareConfig(
+    steps=150, hidden=(16,), seeds=2, selection_seeds=1, episodes=3, selection_episodes=3
+)
 SEEN = {"goal": np.float32([[0.8, -0.6], [-0.1, 0.4]]), "arm/heat": np.full((2, 1), 1000.0)}
 
 
@@ -24,7 +26,9 @@ def timid(tmp_path_factory):
     return scripted_demos(path, "Reach-v0", lambda seen: reach(seen) if rng.random() < 0.3 else [-1, 0], 60)
 
 
-@pytest.mark.parametrize(("piece", "label"), [("paid", "BC on paid steps"), ("upper", "BC at the top decile")])
+@pytest.mark.parametrize(
+    ("piece", "label"), [("paid", "BC on paid steps"), ("upper", "BC at the top decile")]
+)
 def test_a_weigher_or_a_loss_wins_under_its_own_name(timid, tmp_path, piece, label):
     metrics = peerpl.compare(timid, tmp_path, SMALL.replace(methods=[piece], head="point"), runtime=QUIET)
     assert (metrics["selected"]["name"], metrics["greedy_bc"]["name"]) == (label, "BC")
@@ -36,7 +40,9 @@ def test_a_weigher_or_a_loss_wins_under_its_own_name(timid, tmp_path, piece, lab
 
 def test_a_head_is_compared_and_exported(timid, tmp_path):
     metrics = peerpl.compare(timid, tmp_path, SMALL.replace(methods=["whole"]), runtime=QUIET)
-    assert {family: one["name"] for family, one in metrics["finalists"].items()}["whole"] == "BC in whole numbers"
+    assert {family: one["name"] for family, one in metrics["finalists"].items()}[
+        "whole"
+    ] == "BC in whole numbers"
     assert "BC in whole numbers, greedy" in (tmp_path / "report.html").read_text()
     config = peerpl.BCConfig(head="whole", weights=["paid"], steps=150)
     policy = peerpl.train_bc(timid, tmp_path / "p", config, runtime=QUIET)

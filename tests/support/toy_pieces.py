@@ -32,11 +32,17 @@ class Whole(PointHead):
 class Boldness(Scorer):
     def score(self, actors, trials, mode, *, reported):
         steps = np.arange(200) + 200 * reported
-        return [one.head.mode(outputs_at(one.network, self.setting.store, steps)).mean().item() for one in actors]
+        return [
+            one.head.mode(outputs_at(one.network, self.setting.store, steps)).mean().item() for one in actors
+        ]
 
 
 def register(patch):
     patch.setitem(methods.WEIGHERS, "paid", methods.Weigher("on paid steps", "toy_pieces:Paid", ("rewards",)))
-    patch.setitem(methods.LOSSES, "upper", methods.Loss("at the top decile", "toy_pieces:upper_quantile", "values"))
-    patch.setitem(methods.HEADS, "whole", methods.Head("in whole numbers", "toy_pieces:Whole", "values", "l1"))
+    patch.setitem(
+        methods.LOSSES, "upper", methods.Loss("at the top decile", "toy_pieces:upper_quantile", "values")
+    )
+    patch.setitem(
+        methods.HEADS, "whole", methods.Head("in whole numbers", "toy_pieces:Whole", "values", "l1")
+    )
     patch.setitem(methods.SCORERS, "boldness", methods.Scorer("boldness", "toy_pieces:Boldness"))
