@@ -10,13 +10,13 @@ from .config.record import RecordConfig as RecordConfig
 from .config.rl import RLConfig as RLConfig
 from .config.study import StudyConfig as StudyConfig
 from .config.tie_breaking import TieBreakingConfig as TieBreakingConfig
-from .demos.importers.importing import import_demos as import_demos
 from .demos.reader import open_demos as open_demos
 from .errors import PeerPLError as PeerPLError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.record import record as record
 from .exports.export import export as export
 from .exports.trajectories import to_trajectories as to_trajectories
+from .importers.importing import import_demos as import_demos
 from .offline.imitation_loss import PeerLossCalculator as PeerLossCalculator
 from .online.cotrain import cotrain as cotrain
 from .online.expert import train_expert as train_expert

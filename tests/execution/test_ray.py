@@ -75,7 +75,7 @@ def test_a_wrong_address_or_a_missing_package_is_one_line(folder, cli, monkeypat
         assert (status, err.count("\n")) == (1, 1)
         return err
 
-    assert "refused" in error(f"127.0.0.1:{free_port()}")
+    assert "no Ray cluster answers" in error(f"127.0.0.1:{free_port()}")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "no Ray cluster answers" in error(f"127.0.0.1:{silent.getsockname()[1]}")
     for address in ("", "local", "127.0.0.1:port", "ray://127.0.0.1:1"):
@@ -104,7 +104,7 @@ def test_a_cluster_that_cannot_give_the_same_results_is_refused(ray, cluster, fo
         refused("no node of the Ray cluster has a GPU", device="cuda")
         refused("the module edited on the node .* differs", imports=["edited"])
         refused("the node .* cannot import only_here", imports=["only_here"])
-        monkeypatch.setattr("peerpl.execution.cluster.worker.code_digest", str)
+        monkeypatch.setattr("peerpl.execution.cluster.pool.__version__", "0.0")
         refused("PeerPL's code on the node .* differs", imports=[])
         assert ray.is_initialized()
     assert not any(folder.glob("out/runs/*"))

@@ -10,7 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
 import peerpl
-from builders import QUIET, REPO, VECTORS, actor_weights, under_our_names, write_policy
+from builders import IMAGES, QUIET, REPO, VECTORS, actor_weights, under_our_names, write_policy
 from peerpl import CotrainConfig
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
@@ -48,7 +48,7 @@ def test_the_defaults_are_the_papers():
     )
     assert (config.lr, config.clip_range, config.schedule_steps) == (2.5e-4, 0.1, config.steps)
     assert [config.exchange_xi(iteration) for iteration in (34, 35, 74)] == [None, 0.5, 0.5]
-    assert CotrainConfig().resolved(images=True).exchange_start == 1000
+    assert CotrainConfig().resolved(IMAGES).exchange_start == 1000
 
 
 def test_the_exchange_and_the_peer_term_have_their_own_starts_and_follow_the_schedule():

@@ -12,15 +12,15 @@ pytestmark = pytest.mark.slow
 PIP = [sys.executable, "-m", "pip"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 JOB = """
-import peerpl, peerpl_cli.main
+import peerpl, peerpl_cli.group
 for line in (
     "train-expert --env CartPole-v1 --steps 64 --rollout-steps 8 --out e.safetensors",
     "record e.safetensors --episodes 3 --out d.h5",
-    "train-bc d.h5 --steps 5 --out p.safetensors",
+    "train-bc d.h5 --xi 0.5 --steps 5 --out p.safetensors",
     "evaluate p.safetensors --episodes 2 --out p.json",
     "report . --out report.html",
 ):
-    peerpl_cli.main.group.main(line.split(), standalone_mode=False)
+    peerpl_cli.group.group.main(line.split(), standalone_mode=False)
 print(peerpl.__file__, peerpl_cli.__file__)
 """
 

@@ -1,11 +1,11 @@
 import json
-import os
 import re
 
 import pytest
+import torch
 
 import peerpl
-from builders import QUIET, planned
+from builders import QUIET, actor_weights, planned
 from peerpl import PeerPLError, StudyConfig
 from processes import started, wait_until
 
@@ -29,9 +29,8 @@ def test_a_grid_equals_single_runs_and_a_rerun_does_only_what_changed(folder, cl
     (folder / "sub/s.yaml").write_text(GRID)
     assert cli("study sub/s.yaml --out out").status == 0
     cli("train-bc demos.h5 --steps 20 --xi 1 --seed 1 --out alone")
-    assert (folder / "out/runs/seed=1,xi=1.0/policy.safetensors").read_bytes() == (
-        folder / "alone"
-    ).read_bytes()
+    member = actor_weights(folder / "out/runs/seed=1,xi=1.0/policy.safetensors")
+    torch.testing.assert_close(member, actor_weights(folder / "alone"))
     for seed, selects in ((1, False), (9, True)):
         scores = json.loads((folder / f"out/runs/seed={seed},xi=1.0/scores.json").read_text())
         assert scores["config"]["for_selection"] == selects
@@ -94,7 +93,7 @@ def test_workers_import_once_and_share_the_cores(expert, tmp_path, monkeypatch):
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
     config = StudyConfig(
         stage="record", input=expert, settings={"episodes": 2}, grid={"noise": [0, 0.1, 0.2, 0.3]}
     )

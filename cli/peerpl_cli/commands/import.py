@@ -36,7 +36,7 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
     of Minari, d3rlpy, D4RL, robomimic, imitation or Stable-Baselines 2.
     """
     config, runtime = build(ImportConfig, flags, [out])
-    from peerpl.demos.importers.importing import import_demos
+    from peerpl.importers.importing import import_demos
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
         facts = import_demos(sources, out, config, runtime=runtime)

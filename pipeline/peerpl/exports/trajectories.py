@@ -5,10 +5,10 @@ from typing import Any
 from imitation.data import types
 
 from peerpl.demos.episode import Ending, Episode
-from peerpl.demos.importers.blanks import without_blank_final
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import Array, ObservationSpace
 from peerpl.exports.complete import NO_FINAL, all_observations
+from peerpl.importers.blanks import without_blank_final
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import warn
 

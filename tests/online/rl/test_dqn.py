@@ -114,7 +114,7 @@ def test_demonstrations_enter_the_replay_once_noised_and_with_the_executed_actio
     with peerpl.open_demos(demos) as file:
         episodes = list(file)
     count = sum(map(len, episodes))
-    replay = population(RLConfig(noise=0.3), demos=demos).replay
+    replay = population(RLConfig(noise=0.3, reward="noisy"), demos=demos).replay
     every = (np.arange(count)[None] + 0.5) / count
     batch = replay.minibatch(every)
     np.testing.assert_array_equal(batch.actions[0], np.concatenate([e.clean_actions for e in episodes]))

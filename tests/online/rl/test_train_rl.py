@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import peerpl
-from builders import QUIET, VECTORS, actor_weights, tabular_demos, write_demos, write_policy
+from builders import QUIET, VECTORS, actor_weights, planned, tabular_demos, write_demos, write_policy
 from peerpl import PeerPLError, RLConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
@@ -15,7 +15,6 @@ from peerpl.execution.jobs import make_jobs
 from peerpl.online.rl.peer_ppo import PeerPPO
 from peerpl.online.rl.train_rl import LEARNERS
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.studies.grid import plan
 from processes import started, wait_until
 
 SMALL_PPO = {"num_envs": 2, "rollout_steps": 32, "epochs": 2}
@@ -199,7 +198,7 @@ def test_a_study_trains_populations_that_equal_single_runs(folder):
     config = peerpl.StudyConfig(
         stage="train-rl", input="demos.h5", settings=settings, grid=grid, evaluate={"episodes": 1}
     )
-    jobs = make_jobs([(run, run.steps) for run in plan(config, folder, {})], 1, QUIET)
+    jobs = make_jobs([(run, run.steps) for run in planned(config, folder)], 1, QUIET)
     assert [len(job.runs) for job in jobs] == [4, 2]
 
     index = peerpl.study("out", config, workers=1, runtime=QUIET)

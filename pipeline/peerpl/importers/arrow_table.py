@@ -1,0 +1,107 @@
+"""Parquet and Arrow files, and Arrow tables, with a row for each step or for each episode."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.importers.arrow import to_array
+from peerpl.importers.blocks import Block, cells_of, check_width, repeated
+from peerpl.importers.columns import BLOCK_VALUES, Column
+from peerpl.importers.records import episode_blocks, episodes_in
+from peerpl.importers.source import Context
+
+_LEAST_ROWS = 64
+
+
+@dataclass
+class _Column:
+    """It is converted when it is first read, so that an unused one costs nothing."""
+
+    values: Any
+
+    @cached_property
+    def _array(self) -> Array:
+        values = self.values.dictionary_decode() if hasattr(self.values, "dictionary_decode") else self.values
+        if isinstance(values, pyarrow.FixedShapeTensorArray) and not values.null_count:
+            return np.asarray(values.to_numpy_ndarray())
+        with suppress(
+            PeerPLError
+        ):  # gaps and lists of differing lengths are cells, whose faults name their row
+            return to_array(values, "")
+        if pyarrow.types.is_floating(values.type):
+            return np.asarray(values.to_numpy(zero_copy_only=False))
+        return cells_of(values.to_pylist())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._array[rows]
+
+
+def _leaves(name: str, values: Any) -> Iterator[tuple[str, Column]]:
+    if not pyarrow.types.is_struct(values.type):
+        yield name, _Column(values)
+        return
+    for field, child in zip(values.type, values.flatten(), strict=True):
+        yield from _leaves(f"{name}/{field.name}", child)
+
+
+def read_batches(batches: Iterable[Any], name: str, context: Context) -> Iterator[Block]:
+    head = list(itertools.islice(rest := filter(len, batches), 1))
+    if not head:
+        return
+    check_width(len(names := head[0].schema.names))
+    whole, first = itertools.chain(head, rest), 0
+    is_nested = any(map(pyarrow.types.is_nested, head[0].schema.types))
+    if is_nested and any(episodes_in(head[0].slice(0, 1).to_pylist()[0], context)):
+        records = (batch.slice(row, 1).to_pylist()[0] for batch in whole for row in range(len(batch)))
+        yield from episode_blocks(enumerate(records), name, "row", context)
+        return
+    for batch in whole:
+        yield Block(
+            format=name,
+            columns=dict(leaf for pair in zip(names, batch.columns, strict=True) for leaf in _leaves(*pair)),
+            continues=first > 0,
+            numbers=np.arange(first, first + len(batch)),
+            twice=frozenset() if first else repeated(names),
+        )
+        first += len(batch)
+
+
+def read_parquet(path: Path, context: Context) -> Iterator[Block]:
+    from pyarrow.parquet import ParquetFile
+
+    with path.open("rb") as stream:
+        stream.seek(-4, 2)
+        if stream.read() != b"PAR1":
+            raise PeerPLError(
+                "it is a Parquet file without its footer, as an interrupted recording leaves it"
+            )
+        with ParquetFile(stream, buffer_size=2**20, pre_buffer=False) as file:
+            if not (about := file.metadata).num_rows:
+                return
+            group = about.row_group(0)
+            values = sum(group.column(index).num_values for index in range(group.num_columns))
+            row_values = max(values, group.total_byte_size // 8) // max(1, group.num_rows)
+            rows = max(_LEAST_ROWS, 4 * BLOCK_VALUES // max(1, row_values))
+            yield from read_batches(file.iter_batches(rows, use_threads=False), "Parquet", context)
+
+
+def read_arrow_file(path: Path, context: Context) -> Iterator[Block]:
+    with pyarrow.OSFile(str(path)) as stream, pyarrow.ipc.open_file(stream) as file:
+        yield from read_batches(map(file.get_batch, range(file.num_record_batches)), "Arrow", context)

@@ -1,0 +1,75 @@
+"""What the reader of a table gives: blocks of rows, in columns under the names that the file has for them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.importers.columns import Column
+
+MAX_COLUMNS = 100_000
+
+
+@dataclass(kw_only=True)
+class Block:
+    """A column may hold numbers, or cells: text and Python values, which become numbers once it has a role.
+
+    Attributes:
+        file: its name, where the source has several.
+        group: the part of the file, where each part is a table of its own.
+        continues: whether it follows on from the block before.
+        numbers: those by which the user knows its rows, if they do not count from 0.
+        wording: names a row by that number.
+        delimiter: what separated the cells, in a CSV file.
+        twice: names that more than one column had.
+        has_axes: whether its columns are arrays, whose second axis may count steps or environments.
+        lasting: whether it is the whole source, and stays readable until the import ends.
+    """
+
+    format: str
+    columns: Mapping[str, Column]
+    file: str = ""
+    group: str = ""
+    continues: bool = False
+    numbers: Array | None = None
+    wording: str = "row {} (counting from 0)"
+    delimiter: str | None = None
+    twice: frozenset[str] = frozenset()
+    has_axes: bool = False
+    lasting: bool = False
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise PeerPLError(f"it has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def repeated(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for name, count in Counter(names).items() if count > 1)
+
+
+def cells_of(values: Sequence[Any]) -> Array:
+    """A column with one cell for each value, even if the values are lists."""
+    return np.fromiter(values, object, len(values))
+
+
+def flat_items(record: Mapping[Any, Any], path: str = "") -> Iterable[tuple[str, Any]]:
+    """The values in nested mappings, by their paths."""
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from flat_items(value, f"{path}{key}/")
+        else:
+            yield f"{path}{key}", value
+
+
+def columns_of(records: Sequence[Mapping[str, Any]], known: Iterable[str] = ()) -> dict[str, Array]:
+    """Columns of cells from a record for each row. A key that a record lacks is blank there."""
+    is_flat = not any(type(value) is dict for record in records for value in record.values())
+    rows = records if is_flat else [dict(flat_items(record)) for record in records]
+    names = dict.fromkeys(known) | {name: None for row in rows for name in row}
+    check_width(len(names))
+    return {name: cells_of([row.get(name) for row in rows]) for name in names}

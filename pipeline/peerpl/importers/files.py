@@ -1,0 +1,104 @@
+"""The files that the user's paths, folders and patterns stand for."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from peerpl.demos.layout import MAX_EPISODES
+from peerpl.errors import PeerPLError, printable
+from peerpl.importers.roles import in_order, listing
+from peerpl.importers.source import Context
+from peerpl.runtime.inputs import check_input
+
+_LOGS = {
+    ".csv",
+    ".tsv",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".arrow",
+    ".feather",
+    ".npz",
+    ".npy",
+    ".h5",
+    ".hdf5",
+}
+_MAYBE_LOGS = {".json", ".txt", ".dat", ".log"}  # more often notes and settings, beside any of those
+_DATASET_MARKS = ("state.json", "metadata.json", "main_data.hdf5", "data")
+
+
+def expanded(sources: Sequence[Path]) -> list[Path]:
+    """With each pattern replaced by its matches, and no path twice."""
+    paths: dict[str, Path] = {}
+    for source in sources:
+        is_pattern = not os.path.lexists(source) and any(sign in str(source) for sign in "*?[")
+        matches = in_order(glob.glob(str(source), recursive=True)) if is_pattern else [str(source)]  # noqa: PTH207
+        if not matches:
+            raise PeerPLError(f"{source} does not exist, and no file matches it as a pattern")
+        for path in map(Path, matches):
+            if not path.is_dir():
+                check_input(path)
+            paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())
+
+
+def is_dataset(folder: Path) -> bool:
+    """Whether the folder is one library's dataset, and not a collection of logs."""
+    if not any((folder / name).exists() for name in _DATASET_MARKS):
+        return False
+    from peerpl.importers.imitation import is_imitation
+    from peerpl.importers.minari import data_folder
+
+    return bool(data_folder(folder) or is_imitation(folder))
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    """Its files and datasets, in order. Hidden ones and links to folders are passed over."""
+    entries = {
+        entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))
+    }
+    for name in in_order(entries):
+        if entries[name].is_file():
+            yield folder / name
+        elif entries[name].is_dir(follow_symlinks=False):
+            yield from [folder / name] if is_dataset(folder / name) else _below(folder / name)
+
+
+def logs_in(paths: Sequence[Path], context: Context) -> list[Path]:
+    """The files and datasets to read. In a folder, the extension tells them from other files."""
+    logs: dict[Path, None] = {}
+    for path in paths:
+        if not path.is_dir() or is_dataset(path):
+            logs[path] = None
+            continue
+        found = list(_below(path))
+        own = [one for one in found if one.suffix.lower() in _LOGS or one.is_dir()]
+        own = own or [one for one in found if one.suffix.lower() in _MAYBE_LOGS]
+        if not own:
+            raise PeerPLError(
+                f"{path} is a folder, but neither a dataset of Minari or imitation, nor one with logs "
+                f"({', '.join(sorted(_LOGS))})"
+            )
+        logs |= dict.fromkeys(own)
+        if others := [one.relative_to(path).as_posix() for one in found if one not in logs]:
+            context.decide(f"files not read: {listing(others)}")
+    if len(logs) > MAX_EPISODES:
+        raise PeerPLError(f"it has {len(logs):,} files; the limit is {MAX_EPISODES:,}")
+    return list(logs)
+
+
+def files_of(logs: Sequence[Path]) -> list[Path]:
+    """With each dataset replaced by the files in it."""
+    return [
+        file
+        for log in logs
+        for file in (sorted(filter(Path.is_file, log.rglob("*"))) if log.is_dir() else [log])
+    ]
+
+
+def short_names(logs: Sequence[Path]) -> list[str]:
+    """Their paths from the folder that holds them all, so that no name says where that is."""
+    whole = [os.path.abspath(log) for log in logs]  # noqa: PTH100
+    root = os.path.commonpath([os.path.dirname(path) for path in whole])  # noqa: PTH120
+    return [printable(path[len(root) :].lstrip(os.sep)) for path in whole]

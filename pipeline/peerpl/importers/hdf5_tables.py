@@ -1,0 +1,73 @@
+"""HDF5 files with a row for each step, perhaps in a group for each episode: D4RL, d3rlpy v1 and others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import h5py
+import numpy as np
+
+from peerpl.demos.layout import held
+from peerpl.importers.blocks import Block
+from peerpl.importers.hdf5 import read
+from peerpl.importers.keyed import keyed_blocks
+from peerpl.importers.source import Context, RawEpisode, Source
+from peerpl.importers.tables import table_source
+
+
+class _Dataset:
+    """It is checked when it is first read, so that an unused one cannot stop the import."""
+
+    def __init__(self, file: h5py.File, path: str) -> None:
+        self._id = h5py.h5o.open(file.id, path.encode())
+        is_data = isinstance(self._id, h5py.h5d.DatasetID)
+        self.shape: tuple[int, ...] = (self._id.shape or ()) if is_data else ()
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._id.dtype
+        return dtype
+
+    @cached_property
+    def _checked(self) -> h5py.Dataset:
+        return held(h5py.Dataset(self._id, readonly=True))
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._checked[rows]
+
+
+def _paths(file: h5py.File) -> list[str]:
+    """Of all that has nothing below it. Nothing is opened, and links to other places are not followed."""
+    paths: list[str] = []
+
+    def visit(name: bytes, link: Any) -> None:
+        if link.type == h5py.h5l.TYPE_HARD:
+            paths.append(name.decode())
+
+    file.id.links.visit(visit, info=True)
+    groups = {path.rpartition("/")[0] for path in paths}
+    return [path for path in paths if path not in groups]
+
+
+def _reward_after(episode: RawEpisode) -> RawEpisode:
+    rewards = None if episode.rewards is None else episode.rewards[1:]
+    return replace(episode, actions=episode.actions[:-1], rewards=rewards)
+
+
+def _read_d3rlpy(file: h5py.File, blocks: Iterator[Block], context: Context) -> Source:
+    # d3rlpy sets `terminals` on two rows running, so only `episode_terminals` can be cut at.
+    source = table_source(blocks, context, cut_only_at="done" if "episode_terminals" in file else "any")
+    source.continuous = not read(file, "discrete_action")
+    if "version" in file:
+        return source
+    context.decide("layout: as up to d3rlpy 1.0.0, with each reward a row late and no action on a last row")
+    return replace(source, episodes=lambda: map(_reward_after, source.episodes()))
+
+
+def read_hdf5_table(file: h5py.File, context: Context, lasting: bool) -> Source | Iterator[Block]:
+    paths = _paths(file)
+    is_d3rlpy = "discrete_action" in paths and "terminals" in paths
+    name = "d3rlpy v1" if is_d3rlpy else "D4RL" if "terminals" in paths else "HDF5"
+    blocks = keyed_blocks(name, paths, partial(_Dataset, file), context, lasting)
+    return _read_d3rlpy(file, blocks, context) if is_d3rlpy else blocks

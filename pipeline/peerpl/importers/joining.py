@@ -1,0 +1,51 @@
+"""Several sources as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from peerpl.errors import PeerPLError
+from peerpl.importers.source import RawEpisode, Source
+
+
+def labelled(source: Source, file: str) -> Source:
+    """With its file's name in those of its episodes and their steps."""
+
+    def label(episode: RawEpisode) -> RawEpisode:
+        name = f"{file}/{episode.name}" if episode.name else None
+        return replace(episode, name=name, origin=file, place=lambda step: f"{episode.place(step)} of {file}")
+
+    return replace(source, episodes=lambda: map(label, source.episodes()))
+
+
+def _agreed(name: str, sources: Sequence[Source]) -> Any:
+    """What those of the sources that state it have."""
+    stated = [value for source in sources if (value := getattr(source, name)) is not None]
+    if other := [value for value in stated if value != stated[0]]:
+        raise PeerPLError(f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}")
+    return stated[0] if stated else None
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    if not sources:
+        raise PeerPLError("it holds no steps")
+    if len(sources) == 1:
+        return sources[0]
+    main = next((source for source in sources if source.env), sources[0])
+    named = [source for source in sources if source.env]
+    agreed = {name: _agreed(name, named) for name in ("env", "env_kwargs", "wrappers") if named}
+    agreed |= {name: _agreed(name, sources) for name in ("observation_space", "action_space", "continuous")}
+    return replace(
+        main,
+        **agreed,
+        format=", ".join(dict.fromkeys(source.format for source in sources)),
+        episodes=lambda: (episode for source in sources for episode in source.episodes()),
+        settings=tuple({name for source in sources for name in source.settings}),
+        files=[file for source in sources for file in source.files],
+        unplayable=next((source.unplayable for source in sources if source.unplayable), None),
+        names=max(
+            (source.names for source in sources),
+            key=lambda names: (len(names.choices), len(names.observations)),
+        ),
+        may_repeat=True,
+    )

@@ -1,0 +1,109 @@
+"""Demonstrations that are already in Python: a table of arrays, or a sequence of episodes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.importers.blocks import Block, cells_of, check_width, columns_of, repeated
+from peerpl.importers.keyed import keyed_blocks
+from peerpl.importers.roles import keys_of
+from peerpl.importers.source import Context, RawEpisode, Source, ending_of, steps_of
+from peerpl.importers.tables import table_source
+
+
+def _arrays(value: Any, path: str = "") -> dict[str, Array]:
+    """The arrays in nested mappings, by their paths."""
+    if hasattr(value, "unwrap"):  # imitation's DictObs
+        value = value.unwrap()
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):  # one for each step
+        value = {name: [step[name] for step in value] for name in value[0]}
+    if not isinstance(value, Mapping):
+        try:
+            return {path.rstrip("/"): np.asarray(value)}
+        except ValueError:  # rows of different lengths, whose fault is named with its row
+            return {path.rstrip("/"): cells_of(value)}
+    return {
+        key: leaf for name, child in value.items() for key, leaf in _arrays(child, f"{path}{name}/").items()
+    }
+
+
+def _field(episode: Any, *names: str) -> Any:
+    values = (
+        episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None) for name in names
+    )
+    return next((value for value in values if value is not None), None)
+
+
+def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
+    observations, actions = _field(episode, "observations", "obs"), _field(episode, "actions", "acts")
+    if observations is None or actions is None:
+        raise PeerPLError(f"episode {index} needs observations (or obs) and actions (or acts)")
+    parts, rewards = _arrays(observations), _field(episode, "rewards", "rews")
+    flags = (
+        _field(episode, *names) for names in (("terminations", "terminated"), ("truncations", "truncated"))
+    )
+    ending = _field(episode, "ending") or ending_of(*(np.ravel(values)[-1:].any() for values in flags))
+    if ending not in (None, "terminated", "truncated"):
+        raise PeerPLError(f"the ending of episode {index} should be terminated, truncated or None")
+    return RawEpisode(
+        observations=parts[""] if "" in parts else {key: parts[key] for key in keys_of(list(parts), context)},
+        actions=np.asarray(actions),
+        rewards=None if rewards is None else np.asarray(rewards),
+        ending=ending,
+        name=name if isinstance(name := _field(episode, "name"), str) else None,
+        place=steps_of(f"episode {index}"),
+    )
+
+
+def _column(values: Any) -> Array:
+    """Of a DataFrame, whose cells may be whole vectors, words or pandas' own missing value."""
+    array = np.asarray(values)
+    return values.to_numpy(object, na_value=None) if array.dtype.kind == "O" else array
+
+
+def _blocks(data: Any, context: Context) -> Iterator[Block] | None:
+    """Those of a table, or None for anything else."""
+    if hasattr(data, "iloc"):
+        if any(name is not None for name in data.index.names):  # such as an index of episode and step
+            data = data.reset_index(allow_duplicates=True)
+        check_width(len(names := [str(name) for name in data.columns]))
+        columns = {name: _column(values) for name, (_, values) in zip(names, data.items(), strict=True)}
+        if nested := [name for name, own in columns.items() if len(own) and isinstance(own[0], Mapping)]:
+            columns |= columns_of([{name: columns[name][row] for name in nested} for row in range(len(data))])
+        columns = {name: column for name, column in columns.items() if name not in nested}
+        return iter([Block(format="DataFrame", columns=columns, twice=repeated(names))])
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow
+
+        from peerpl.importers.arrow_table import read_batches
+
+        return read_batches(pyarrow.RecordBatchReader.from_stream(data), "Arrow", context)
+    if isinstance(data, Mapping):
+        arrays = _arrays(data)
+        return keyed_blocks("arrays", list(arrays), arrays.__getitem__, context, lasting=True)
+    return None
+
+
+def read_memory(data: Any, context: Context) -> Source:
+    if (blocks := _blocks(data, context)) is not None:
+        return table_source(blocks, context)
+    held = list(data) if isinstance(data, Iterator) else data  # it is read twice
+    if (
+        isinstance(held, list | tuple)
+        and held
+        and not isinstance(held[0], Mapping)
+        and _blocks(held[0], context)
+    ):
+        tables = ((index, _blocks(one, context) or ()) for index, one in enumerate(held))
+        parts = (replace(block, file=f"table {index}") for index, blocks in tables for block in blocks)
+        return table_source(parts, context)
+
+    def episodes() -> Iterator[RawEpisode]:
+        return (_raw(episode, index, context) for index, episode in enumerate(held))
+
+    has_keys = (first := next(episodes(), None)) and isinstance(first.observations, dict)
+    return Source(format="episodes", episodes=episodes, settings=("observations",) if has_keys else ())

@@ -1,0 +1,200 @@
+"""The parts that a table's columns or keys can play, and the names that they go by."""
+
+import fnmatch
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from peerpl.config.importing import ImportConfig
+from peerpl.errors import PeerPLError, did_you_mean
+from peerpl.importers.source import Context, flag
+
+
+@dataclass(frozen=True)
+class Role:
+    """A part that a column can play. A new one is a line below, and a setting of the same name.
+
+    Attributes:
+        stems: its usual names, as a regular expression.
+        weaker: names that count only where none of those is there.
+    """
+
+    kind: Literal["vector", "number", "flag", "label"]
+    stems: str
+    weaker: str = "(?!)"
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?:({self.stems})|({self.weaker}))s?(?:_?(\d+)|_(.+))?")
+
+
+_SEEN = "observation|obs|state_feature|state|feature|ob"
+_NUMBERING = "(?:_?id|_index|_idx|_number|_num|_no)"
+# In the order in which they choose: the observations may be whatever is left.
+ROLES = {
+    "actions": Role("vector", "action|act|ac", "a"),
+    "rewards": Role("number", "reward|rew", "r|next_reward"),
+    "next_observations": Role("vector", f"(?:next_?|new_)(?:{_SEEN})", "(?:next_?|new_)s"),
+    "terminated": Role("flag", "terminated|termination|is_terminal|terminal", "next_terminated"),
+    "truncated": Role("flag", "truncated|truncation|timeout|time_limit_truncated", "next_truncated"),
+    "done": Role("flag", "done|is_done|episode_terminal|episode_end|is_last", "next_done|dones_float"),
+    "not_done": Role("flag", "(?:not|non)_?(?:done|terminal|terminated)"),
+    "episode_start": Role("flag", "episode_start|is_first"),
+    "episode_id": Role("label", f"(?:episode|ep|trajectory|traj){_NUMBERING}?"),
+    "step": Role(
+        "number", "step_index|step|timestep|time_step|transition_number|episode_step", "t|frame_index"
+    ),
+    "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
+    "observations": Role("vector", _SEEN, "s"),
+}
+_ABOUT_ACTIONS = re.compile(
+    r"prob|logit|logp|(^|_)(value|mask|name|label|space|type|time|timestamp|count|noise|dist|mean|std)s?(_|$)"
+)
+_SHOWN = 12
+
+Roles = dict[str, list[str]]
+
+
+@lru_cache(2**12)
+def plain(name: str) -> str:
+    """`Next Obs[3]`, `nextObs.3`, `obs_3_next` and `obs 3'` are all `next_obs_3`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).casefold()
+    words = re.findall(r"[^\W_]+", spaced if spaced.startswith("'") else spaced.replace("'", " next "))
+    rest = [word for word in words if word not in ("next", "prime")]
+    return "_".join(["next", *rest] if rest != words else rest)
+
+
+def listing(names: Sequence[str]) -> str:
+    shown = [*names[: _SHOWN - 2], "...", names[-1]] if len(names) > _SHOWN else names
+    return ", ".join(name[:40] for name in shown)
+
+
+def _numbered(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", name))]
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """With 2 before 10."""
+    return sorted(names, key=_numbered)
+
+
+def pick(wanted: str, names: Sequence[str], setting: str) -> list[str]:
+    """The names that a setting lists. An item is a name, a pattern with *, or a range first..last."""
+    position = {name: at for at, name in reversed(list(enumerate(names)))}
+    alike: dict[str, str] = {}
+
+    def one(item: str) -> str:
+        if item not in position and not alike:
+            alike.update({plain(name): name for name in reversed(names)})
+        if item in position or plain(item) in alike:
+            return item if item in position else alike[plain(item)]
+        raise PeerPLError(
+            f"{flag(setting)} names '{item}', which is not there{did_you_mean(item, names[:1000])}. "
+            f"The names are: {listing(names)}"
+        )
+
+    def matching(pattern: str) -> list[str]:
+        pattern = pattern.casefold().replace("[", "[[]")
+        return in_order(name for name in names if fnmatch.fnmatchcase(name.casefold(), pattern))
+
+    picked = []
+    for item in [wanted] if wanted in position else map(str.strip, wanted.split(",")):
+        if item not in position and ".." in item:
+            first, last = (position[one(end)] for end in item.split("..", 1))
+            found = list(names[first : last + 1])
+        elif item not in position and "*" in item:
+            found = matching(item) or matching(item.rpartition("*/")[2])  # inside each episode's group
+        else:
+            found = [one(item)]
+        if not found:
+            raise PeerPLError(f"{flag(setting)} '{item}' matches nothing. The names are: {listing(names)}")
+        picked += found
+    return picked
+
+
+def families_of(role: str, spelled: Mapping[str, str]) -> list[list[str]]:
+    """Each way that the role's usual names could be filled, such as [obs] and [state_0, state_1]."""
+    is_vector, families = ROLES[role].kind == "vector", defaultdict(list)
+    for name, text in spelled.items():
+        if not is_vector and (unit := re.search(r"\s[(\[].*[)\]]$", name)):
+            text = plain(name[: unit.start()])
+        if not (match := ROLES[role].pattern.fullmatch(text)):
+            continue
+        stem, weak, number, word = match.groups()
+        if not (number or word):
+            families[bool(weak), 0, name].append(name)
+        elif is_vector and number:
+            families[bool(weak), 1, stem or weak].append(name)
+        elif is_vector and len(stem or "") > 2 and not (role == "actions" and _ABOUT_ACTIONS.search(word)):
+            families[False, 2, stem].append(name)
+    for (weak, form, stem), family in list(families.items()):
+        if form == 1:
+            family.sort(key=lambda name: _numbered(spelled[name]))
+            if role == "actions":  # action_gripper is one more beside action_0
+                family += families.pop((weak, 2, stem), [])
+    return [families[key] for key in sorted(families) if key[0] == min(families)[0]]
+
+
+def _affixes(role: str, texts: Iterable[str]) -> tuple[set[str], set[str]]:
+    pattern = rf"(?!next_)(.+?_)??(?:{ROLES[role].stems})s?(?:_?\d+)?(_\D.*)?"
+    found = [match for text in texts if (match := re.fullmatch(pattern, text))]
+    return {match[1] or "" for match in found}, {match[2] or "" for match in found}
+
+
+def spellings(names: Sequence[str], actions: Sequence[str] | None = None) -> tuple[dict[str, str], list[str]]:
+    """Each name in plain form, without the prefix or suffix that the observations and the actions share.
+
+    Also the affixes, if several are shared, as by train_obs, train_actions, test_obs and test_actions.
+    """
+    spelled = {name: plain(name) for name in names if name}
+    before, after = _affixes("actions", [spelled[name] for name in actions or spelled])
+    if before <= {""} and after <= {""}:
+        return spelled, []
+    seen_before, seen_after = _affixes("observations", spelled.values())
+    prefixes = set() if "" in before else before & seen_before
+    suffixes = after if "" not in after and after == seen_after else set()
+    prefix, suffix = (min(affixes) if len(affixes) == 1 else "" for affixes in (prefixes, suffixes))
+    for name, text in spelled.items():
+        if not re.fullmatch(rf"({'|'.join(role.stems for role in ROLES.values())})s?", text):  # episode_id
+            spelled[name] = re.sub(rf"^(next_)?{prefix}", r"\1", text).removesuffix(suffix)
+    several = prefixes if len(prefixes) > 1 else suffixes if len(suffixes) > 1 else set()
+    return spelled, sorted(affix.strip("_") for affix in several)
+
+
+@lru_cache(16)
+def _usual(role: str, names: tuple[str, ...], wanted: str | None) -> list[str]:
+    try:
+        if wanted:
+            return [] if wanted == "none" else pick(wanted, names, role)
+    except PeerPLError:
+        return []
+    return [name for family in families_of(role, spellings(names)[0]) for name in family]
+
+
+def usual(role: str, names: Sequence[str], config: ImportConfig) -> list[str]:
+    """All that could play the role."""
+    return _usual(role, tuple(names), getattr(config, role))
+
+
+def unused(names: Sequence[str], roles: Roles) -> list[str]:
+    used = {name for columns in roles.values() for name in columns}
+    return [name for name in names if name and name not in used]
+
+
+def report(names: Sequence[str], roles: Roles, context: Context) -> None:
+    for role in sorted(roles, key=lambda role: list(ROLES).index(role) if role != "observations" else -1):
+        context.decide(f"{role.replace('_', ' ')}: {listing(roles[role])}")
+    if rest := unused(names, roles):
+        context.decide(f"not read: {listing(rest)}")
+
+
+def keys_of(names: Sequence[str], context: Context) -> list[str]:
+    """Which keys of a dictionary of observations to keep, in order."""
+    wanted = context.config.observations
+    keys = pick(wanted, names, "observations") if wanted else list(names)
+    report(names, {"observations": keys}, context)
+    return keys
