@@ -92,9 +92,9 @@ def test_experts_that_stop_at_different_steps_share_a_row(tmp_path):
 
 def test_nothing_is_called_best_without_selection_seeds(tmp_path):
     write_study(tmp_path, {0: [1, 2], 1: [8, 9]}, {})
-    peerpl.report(tmp_path, metrics=tmp_path / "m.json")
-    (found,) = json.loads((tmp_path / "m.json").read_text()).values()
-    assert (found["sampled"], found["greedy"]) == ({"bc": 1.5}, {"bc": -1.5})
+    text = peerpl.report(tmp_path, metrics=tmp_path / "m.json")
+    assert json.loads((tmp_path / "m.json").read_text()) == {"demonstrations dddddddd": {"recorded": 7}}
+    assert re.search(r"PeerBC xi=1 +2 +8\.5 ", text)
 
 
 @pytest.fixture

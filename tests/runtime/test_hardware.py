@@ -91,10 +91,17 @@ def test_sqil_stays_on_the_cpu_that_it_is_given(tmp_path, monkeypatch):
 
 
 def test_no_cloning_step_reads_a_number_back(demos, tmp_path):
+    class Counting(torch.overrides.TorchFunctionMode):
+        reads = 0
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            self.reads += function.__name__ in ("item", "tolist", "numpy", "cpu", "__bool__", "__float__")
+            return function(*args, **kwargs or {})
+
     def reads(steps):
         config = peerpl.BCConfig(steps=steps, xi=0.5, xi_schedule="triangular")
-        with torch.profiler.profile() as profile:
+        with Counting() as counting:
             peerpl.train_bc(demos, tmp_path / "p", config, runtime=QUIET)
-        return sum(event.count for event in profile.key_averages() if event.key == "aten::item")
+        return counting.reads
 
-    assert reads(20) == reads(5)
+    assert reads(20) == reads(5) > 0
