@@ -44,3 +44,10 @@ stages:
     outs:
       - bound.png:
           cache: false
+  clean:
+    cmd: ../run clean.py
+    params: [tasks, clean]
+    deps: [clean.py, ../summaries.py, out/demos/cartpole, out/demos/acrobot, ../code.txt]
+    metrics:
+      - clean.json:
+          cache: false

@@ -34,3 +34,9 @@ bound:
   xis: [0, 0.5, 1]
   seeds: 5
   delta: 0.05
+
+# A default train-bc on the good greedy experts, and for Pendulum on a hand-written rule, scored on other starts
+clean:
+  episodes: 100
+  scored: 50
+  seeds: 5

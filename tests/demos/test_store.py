@@ -120,7 +120,7 @@ def huge_space(file):
         (swap("actions", shape=(10**15,), chunks=(8,)), "the limit is 100,000,000"),
         (swap("actions", shape=(10**8,), chunks=(8,)), "that the file does not hold"),
         (swap("observations", chunks=(1, 4)), "that the file does not hold"),
-        (swap("rewards", h5py.ExternalLink("other.h5", "x")), "not a plain HDF5 dataset"),
+        (swap("rewards", h5py.ExternalLink("other.h5", "x")), "not a plain HDF5 object, but a link"),
         (swap("rewards", external=[("other.bin", 0, 10**6)]), "another file"),
         (lambda file: file.__delitem__("episode_3"), "declares 10 episodes but holds 9"),
         (attribute("total_episodes", 10**12), "1 to 1,000,000"),

@@ -93,7 +93,13 @@ def test_experts_that_stop_at_different_steps_share_a_row(tmp_path):
 def test_nothing_is_called_best_without_selection_seeds(tmp_path):
     write_study(tmp_path, {0: [1, 2], 1: [8, 9]}, {})
     text = peerpl.report(tmp_path, metrics=tmp_path / "m.json")
-    assert json.loads((tmp_path / "m.json").read_text()) == {"demonstrations dddddddd": {"recorded": 7}}
+    assert json.loads((tmp_path / "m.json").read_text()) == {
+        "demonstrations dddddddd": {
+            "recorded": 7,
+            "BC": {"sampled": 1.5, "greedy": -1.5},
+            "PeerBC xi=1": {"sampled": 8.5, "greedy": -8.5},
+        }
+    }
     assert re.search(r"PeerBC xi=1 +2 +8\.5 ", text)
 
 

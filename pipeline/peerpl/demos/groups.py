@@ -5,11 +5,10 @@ The high-level ones take milliseconds for each episode, and some logs hold a mil
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5o, h5p, h5s, h5t
+from h5py import h5a, h5d, h5g, h5l, h5p, h5s, h5t
 
 from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.layout import LayoutError, group_name, unwritten_bytes
@@ -26,6 +25,12 @@ _CHUNK_BYTES = 2**15
 @functools.lru_cache(maxsize=256)
 def _type_of(dtype: np.dtype[np.generic]) -> h5t.TypeID:
     return h5t.py_create(dtype, logical=True)
+
+
+@functools.lru_cache(maxsize=256)
+def _dtype_of(encoded: bytes) -> np.dtype[np.generic]:
+    dtype: np.dtype[np.generic] = h5t.decode(encoded).dtype
+    return dtype
 
 
 @functools.lru_cache(maxsize=4096)
@@ -102,7 +107,7 @@ class EpisodeGroup:
 
     def __init__(self, file: h5py.File, index: int, env: EnvSpec) -> None:
         self._env, self._name = env, group_name(index)
-        self._group = _child(file.id, self._name, h5g.GroupID, self._name)
+        self._group = h5g.open(file.id, _own_link(file.id, self._name, self._name))
         if (absent := self._text(b"absent")) is None:
             raise LayoutError(f"the attribute 'absent' of {self._name} is missing")
         self._absent = absent.split(",")
@@ -116,13 +121,13 @@ class EpisodeGroup:
         if not h5a.exists(self._group, name):
             return None
         attribute = h5a.open(self._group, name)
-        if attribute.shape != () or (value := np.zeros((), attribute.dtype)).dtype.kind not in "SO":
+        if attribute.shape != () or (dtype := _dtype_of(attribute.get_type().encode())).kind not in "SO":
             return None
-        attribute.read(value)
+        attribute.read(value := np.zeros((), dtype), _type_of(dtype) if dtype.kind == "S" else None)
         return bytes(value.item()).decode()
 
     def _open(self, name: str) -> h5d.DatasetID:
-        dataset = _child(self._group, name, h5d.DatasetID, f"{self._name}/{name}")
+        dataset = h5d.open(self._group, _own_link(self._group, name, f"{self._name}/{name}"))
         is_compact = dataset.get_create_plist().get_layout() == h5d.COMPACT
         if not is_compact and unwritten_bytes(whole := h5py.Dataset(dataset)):
             raise LayoutError(
@@ -133,7 +138,7 @@ class EpisodeGroup:
     def _check_form(
         self, name: str, dataset: h5d.DatasetID, kinds: str, shape: tuple[int, ...]
     ) -> np.dtype[np.generic]:
-        dtype: np.dtype[np.generic] = dataset.dtype
+        dtype = _dtype_of(dataset.get_type().encode())
         if dtype.kind not in kinds:
             raise LayoutError(f"{self._name}/{name} has the type {dtype}")
         if dataset.shape != shape:
@@ -206,11 +211,11 @@ def _whole(dataset: h5d.DatasetID, shape: tuple[int, ...], dtype: np.dtype[np.ge
     return values
 
 
-def _child(parent: h5g.GroupID, name: str, kind: type, where: str) -> Any:
-    """One that lies in this file. Links could make us read any other file."""
+def _own_link(parent: h5g.GroupID, name: str, where: str) -> bytes:
+    """The name of a child that lies in this file. Other links could make us read any other file."""
     links, key = parent.links, name.encode()
     if not links.exists(key):
         raise LayoutError(f"{where} is missing")
-    if links.get_info(key).type != h5l.TYPE_HARD or not isinstance(child := h5o.open(parent, key), kind):
-        raise LayoutError(f"{where} is not a plain HDF5 {kind.__name__.removesuffix('ID').lower()}")
-    return child
+    if links.get_info(key).type != h5l.TYPE_HARD:
+        raise LayoutError(f"{where} is not a plain HDF5 object, but a link")
+    return key

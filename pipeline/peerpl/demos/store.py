@@ -18,6 +18,8 @@ from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.settings import Runtime
 
+_SMALL_BYTES, _MOST_SMALL_PIECES = 2**14, 256
+
 
 class Store:
     """Steps are numbered from 0 across the episodes. Observations stay on disk unless they fit the budget.
@@ -48,11 +50,13 @@ class Store:
         self._rows = self._allocate(1 + steps + episodes) if fits else None
         are_vectors = not (self.env.has_images or isinstance(self.env.observation_space, DiscreteSpace))
         self._moments = Moments(steps, math.prod(self.env.stored_shape)) if are_vectors and budget else None
+        self._unmeasured: list[Array] = []
         self._step, self._row, self._changed, self._compared = 0, 1, 0, 0
         with reader.reading():
             for index, group in enumerate(reader.groups()):
                 self._take_in(index, group)
                 progress.update(index + 1)
+        self._measure()
         self.changed_labels = self._changed / self._compared if self._compared else None
         self.starts = np.cumsum(self.lengths) - self.lengths
         self._first_rows = 1 + self.starts + np.cumsum(self.has_final) - self.has_final
@@ -77,11 +81,19 @@ class Store:
         for piece in group.observations():
             digest = zlib_ng.crc32(piece.data, digest)
             if self._moments:
-                self._moments.add(piece)
+                self._unmeasured.append(piece)
+                if piece.nbytes > _SMALL_BYTES or len(self._unmeasured) >= _MOST_SMALL_PIECES:
+                    self._measure()
             if self._rows is not None:
                 self._rows[self._row : self._row + len(piece)] = piece
             self._row += len(piece)
         self.digests[index] = digest
+
+    def _measure(self) -> None:
+        """Short episodes are measured many at a time."""
+        if self._moments and self._unmeasured:
+            self._moments.add(np.concatenate(self._unmeasured))
+            self._unmeasured.clear()
 
     def _allocate(self, rows: int) -> Array:
         return np.zeros((rows, *self.env.stored_shape), self.env.observation_space.dtype)

@@ -207,7 +207,7 @@ def fault_in(values: Array, space: Space | None = None) -> str | None:
     """What makes `values` unusable, if anything. Box bounds are not enforced: real tasks overstep them."""
     if isinstance(space, DiscreteSpace | MultiDiscreteSpace):
         first, last = space.limits()
-        if not (outside := (values < first) | (values > last)).any():
+        if not np.count_nonzero(outside := (values < first) | (values > last)):
             return None
         value, first, last = (array[outside].flat[0] for array in np.broadcast_arrays(values, first, last))
         return f"the value {value}, out of the range {first} to {last}"

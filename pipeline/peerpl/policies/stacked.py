@@ -1,7 +1,7 @@
 """Many small networks as one module, with each layer's weights stacked over the members."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,19 @@ from torch.nn import functional
 from peerpl.policies.networks import Network, linear_layers
 
 _VECTOR = 16  # float32 values in the widest SIMD register
-_ACTIVATIONS = {"tanh": torch.tanh_, "relu": torch.relu_, "silu": functional.silu}
 Layer = tuple[Tensor, Tensor]  # (members, outputs, inputs) weights and (members, outputs, 1) biases
+
+
+def _tanh(values: Tensor) -> Tensor:
+    """By way of the sigmoid: on AMD processors torch's own takes over a quarter of a training step."""
+    return values.mul_(2).sigmoid_().mul(2).sub_(1)
+
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": _tanh,
+    "relu": torch.relu_,
+    "silu": functional.silu,
+}
 
 
 class StackedLayers(nn.Module):
