@@ -23,7 +23,7 @@ def clone(**settings: object) -> Path:
 
 
 def pair(**settings: object) -> Path:
-    config = peerpl.CotrainConfig(**params["ppo"], exchange_start=4, **settings)
+    config = peerpl.CotrainConfig(**params["ppo"], exchange_start=10, mask_a=(), mask_b=(), **settings)
     peerpl.cotrain(out / "pair", config, runtime=runtime)
     return out / "pair/a.safetensors"
 
@@ -33,7 +33,7 @@ def score(policy: Path) -> float:
     return peerpl.evaluate(policy, config, runtime=runtime).sampled.mean
 
 
-teacher = expert(steps=4 * params["ppo"]["steps"], precision="fp32", seed=params["seeds"])
+teacher = expert(steps=2 * params["ppo"]["steps"], precision="fp32", seed=params["seeds"])
 demos = peerpl.record(teacher, out / "demos.h5", peerpl.RecordConfig(episodes=500), runtime=runtime)
 metrics = {}
 for name, train in (("train-bc", clone), ("train-expert", expert), ("cotrain", pair)):
