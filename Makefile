@@ -3,6 +3,9 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 PYTEST := $(BIN)/pytest -n 2 --dist loadscope
+# The tests of what gymnasium and stable-baselines3 touch, and with test_docs.py those of the main job.
+COMPATIBILITY := envs evaluation/test_record.py exports formats importers/test_minari.py offline/test_train_bc.py \
+	online/test_expert.py online/test_sqil.py policies project/test_docs.py rewards/test_wrappers.py
 
 .PHONY: demo test test-current lint bench setup
 
@@ -16,7 +19,7 @@ test: setup
 	$(PYTEST)
 
 test-current: .venv/current/.installed
-	PYTHONPATH="$(CURDIR)/.venv/current" $(PYTEST)
+	PYTHONPATH="$(CURDIR)/.venv/current" $(PYTEST) $(addprefix tests/,$(COMPATIBILITY))
 
 lint: setup
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ demonstrators:
 clone:
   stage: train-bc
   settings:
-    steps: null  # 2,500 for vectors, 20,000 for Atari
+    steps: null  # 1,500 or more for vectors, 20,000 for Atari
   grid:
     xi: [0, 0.5, 0.75, 1]
     seed: [0, 1, 2, 3, 4]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from peerpl import RLConfig
+from peerpl import RLConfig, Runtime
 from peerpl.config.yaml_files import read_settings
 from peerpl.online.rl.phased_vi import PhasedValueIteration
 from peerpl.online.rl.problem import load_problem
@@ -24,7 +24,7 @@ def error_at(calls: int, reward: str, noise: float) -> float:
     """The value error that `confidence` of the seeds stay within."""
     shared = {key: PARAMS[key] for key in ("env_kwargs", "gamma", "phases", "seeds")}
     config = RLConfig(env="RandomMDP-v0", algo="phased-vi", reward=reward, xi=1, noise=noise, **shared)
-    problem, (config,) = load_problem([config], peerpl.Runtime())
+    problem, (config,) = load_problem([config], Runtime())
     mdp, exact = problem.mdp, np.zeros(len(problem.mdp.chances))
     for _ in range(PHASES):
         exact = mdp.action_values(exact, GAMMA).max(axis=1)

@@ -38,6 +38,19 @@ def test_checkpoints_act_as_they_did(name):
     assert f"-v{facts['format_version']}." in name
     with peerpl.open_demos(FORMATS / f"{name.partition('.')[0]}.h5") as demos:
         policy, seen = peerpl.load_policy(FORMATS / name), demos[0].observations[5]
-    assert policy.probabilities(seen).ravel() == pytest.approx(expected["probabilities"], abs=1e-6)
+    assert policy.mode == expected.get("mode", "sampled")
+    if "probabilities" in expected:
+        assert policy.probabilities(seen).ravel() == pytest.approx(expected["probabilities"], abs=1e-6)
     if "action" in expected:
-        assert policy.predict(seen, deterministic=True)[0].tolist() == expected["action"]
+        assert policy.predict(seen, deterministic=True)[0].tolist() == pytest.approx(
+            expected["action"], abs=1e-6
+        )
+
+
+def test_names_open_with_the_rest():
+    with peerpl.open_demos(FORMATS / "named-v3.h5") as demos:
+        assert (demos.env.names.observations, demos.env.names.actions) == (
+            ("obs_x", "obs_y"),
+            ("action_push",),
+        )
+        assert [episode.name for episode in demos] == ["monday", "tuesday"]

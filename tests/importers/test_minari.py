@@ -122,3 +122,9 @@ def test_missing_episodes_are_refused_unless_the_rest_are_asked_for(tmp_path, da
     assert not (tmp_path / "imported.h5").exists()
     _, episodes = imported(source, tmp_path, partial=True)
     assert [(one.name, one.rewards.sum()) for one in episodes] == [("episode_1", 1), ("episode_2", 2)]
+
+
+def test_the_blank_that_stands_for_a_final_observation_is_not_taken_for_one(tmp_path):
+    seen = np.array([[0.5], [1.5], [np.nan]])
+    facts, (episode,) = imported([{"observations": seen, "actions": [0, 1]}], tmp_path)
+    assert (facts["final_observations"], episode.observations.tolist()) == (0, [[0.5], [1.5]])

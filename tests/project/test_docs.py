@@ -1,16 +1,25 @@
 """The examples in the README and the docs run as they are printed."""
 
+import dataclasses
+import json
 import re
 import shlex
+from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
+import torch
+from imitation.algorithms.bc import BC
+from imitation.util import logger
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 
 import peerpl
 from builders import REPO
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "docs").glob("*.md"))]
 SHORTER = {
     "inspect": "--steps 5",
     "compare": "--steps 5 --seeds 1 --selection-seeds 1 --episodes 1 --selection-episodes 1 --workers 1",
@@ -31,7 +40,15 @@ def test_the_readmes_commands(tmp_path, monkeypatch, cli):
         arguments = shlex.split(line)
         outcome = cli("", *arguments, *SHORTER.get(arguments[0], "").split())
         assert outcome.status == 0, outcome.err
-    assert "PeerBC xi=1" in (tmp_path / "run/report.html").read_text()
+    scores, policy = (
+        json.loads((tmp_path / "run/scores.json").read_text()),
+        peerpl.load_policy("run/policy.safetensors", seed=0),
+    )
+    low, high = scores[scores["mode"]]["ci95"]
+    plain = SimpleNamespace(predict=lambda seen, **_: policy.predict(seen))
+    played = evaluate_policy(plain, make_vec_env("CartPole-v1", 20, seed=0), 60)[0]
+    assert played == pytest.approx((low + high) / 2, abs=high - low + 1)
+    assert played > 2 * peerpl.inspect("run/demos.h5")["mean_return"]
     assert "greedy BC" in (tmp_path / "mine/result/report.html").read_text()
     assert PPO.load("mine/policy.zip", device="cpu").predict(seen)[0].shape == (100,)
 
@@ -42,6 +59,26 @@ def test_the_api_example(tmp_path, monkeypatch):
     exec(blocks("docs/api.md", "python")[0], names)
     assert len(names["scores"].greedy.returns) == 20
     assert set(names["actions"]) <= {0, 1}
+
+
+def test_the_example_for_imitations_bc(biased, tmp_path):
+    trajectories, env = peerpl.to_trajectories(biased), gymnasium.make("Match-v0")
+    trajectories = [dataclasses.replace(one, obs=one.obs - 5, acts=one.acts + 1) for one in trajectories]
+    torch.manual_seed(0)
+    trainer = BC(
+        observation_space=gymnasium.spaces.Discrete(env.observation_space.n),
+        action_space=gymnasium.spaces.Discrete(env.action_space.n),
+        demonstrations=trajectories,
+        rng=np.random.default_rng(0),
+        custom_logger=logger.configure(tmp_path, []),
+    )
+    exec(
+        blocks("docs/api.md", "python")[1],
+        {"peerpl": peerpl, "trainer": trainer, "trajectories": trajectories},
+    )
+    with torch.no_grad():
+        learnt = trainer.policy.get_distribution(torch.arange(3)).distribution.probs
+    assert learnt[0].tolist() == pytest.approx([0.25 / 0.55, 0, 0.3 / 0.55], abs=0.1)  # BC's is (0.3, 0, 0.7)
 
 
 def test_the_wrappers_example():

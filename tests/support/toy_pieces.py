@@ -38,11 +38,13 @@ class Boldness(Scorer):
 
 
 def register(patch):
-    patch.setitem(methods.WEIGHERS, "paid", methods.Weigher("on paid steps", "toy_pieces:Paid", ("rewards",)))
     patch.setitem(
-        methods.LOSSES, "upper", methods.Loss("at the top decile", "toy_pieces:upper_quantile", "values")
+        methods.WEIGHERS, "paid", methods.WeigherEntry("on paid steps", "toy_pieces:Paid", ("rewards",))
     )
     patch.setitem(
-        methods.HEADS, "whole", methods.Head("in whole numbers", "toy_pieces:Whole", "values", "l1")
+        methods.LOSSES, "upper", methods.LossEntry("at the top decile", "toy_pieces:upper_quantile", "values")
     )
-    patch.setitem(methods.SCORERS, "boldness", methods.Scorer("boldness", "toy_pieces:Boldness"))
+    patch.setitem(
+        methods.HEADS, "whole", methods.HeadEntry("in whole numbers", "toy_pieces:Whole", "values", "l1")
+    )
+    patch.setitem(methods.SCORERS, "boldness", methods.ScorerEntry("boldness", "toy_pieces:Boldness"))

@@ -12,7 +12,7 @@ Targets = Literal["labels", "values"]
 Values = Mapping[str, Any]
 
 
-class Loss(NamedTuple):
+class LossEntry(NamedTuple):
     """A function of (members, batch, ...) outputs and targets.
 
     It gives a loss for each member, alone or as the field `loss` of a named tuple. It may also take `sizes`,
@@ -24,7 +24,7 @@ class Loss(NamedTuple):
     targets: Targets
 
 
-class Head(NamedTuple):
+class HeadEntry(NamedTuple):
     """A subclass of `policies.heads.Head`, the kind of loss that it takes, and its usual one."""
 
     label: str
@@ -33,7 +33,7 @@ class Head(NamedTuple):
     loss: str
 
 
-class Weigher(NamedTuple):
+class WeigherEntry(NamedTuple):
     """A class as in `offline.weighers`. A label may hold the run's settings, in braces."""
 
     label: str
@@ -41,7 +41,7 @@ class Weigher(NamedTuple):
     needs: tuple[Need, ...] = ()
 
 
-class Scorer(NamedTuple):
+class ScorerEntry(NamedTuple):
     """A class as in `selection.scorers`. The label names what its figures are, and `note` their limits."""
 
     label: str
@@ -95,21 +95,23 @@ METHODS = {
 }
 USUAL_METHODS = (BASELINE, PEER, "gce", "top")
 LOSSES = {
-    "cross-entropy": Loss("", "peerpl.objectives.peer_loss:peer_loss", "labels"),
-    "gce": Loss("", "peerpl.objectives.peer_loss:generalised_cross_entropy", "labels"),
-    "l1": Loss("", "peerpl.objectives.regression:absolute_error", "values"),
-    "squared": Loss("with squared error", "peerpl.objectives.regression:squared_error", "values"),
+    "cross-entropy": LossEntry("", "peerpl.objectives.peer_loss:peer_loss", "labels"),
+    "gce": LossEntry("", "peerpl.objectives.peer_loss:generalised_cross_entropy", "labels"),
+    "l1": LossEntry("", "peerpl.objectives.regression:absolute_error", "values"),
+    "squared": LossEntry("with squared error", "peerpl.objectives.regression:squared_error", "values"),
 }
 HEADS = {
-    "bins": Head("with bins", "peerpl.policies.heads:BinsHead", "labels", "cross-entropy"),
-    "point": Head("", "peerpl.policies.heads:PointHead", "values", "l1"),
+    "bins": HeadEntry("with bins", "peerpl.policies.heads:BinsHead", "labels", "cross-entropy"),
+    "point": HeadEntry("", "peerpl.policies.heads:PointHead", "values", "l1"),
 }
 WEIGHERS = {
-    "top": Weigher("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),
+    "top": WeigherEntry("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),
 }
 SCORERS = {
-    "rollouts": Scorer("return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")),
-    "agreement": Scorer(
+    "rollouts": ScorerEntry(
+        "return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")
+    ),
+    "agreement": ScorerEntry(
         "held-out agreement",
         "peerpl.selection.scorers:Agreement",
         ("held-out episodes",),

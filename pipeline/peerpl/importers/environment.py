@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -11,10 +11,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from peerpl.envs.atari import atari_ids
-from peerpl.envs.names import Names
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import SMALLEST_IMAGE, BoxSpace, DictSpace
-from peerpl.envs.spec import ATARI_SCREEN, EnvSpec, Registration
+from peerpl.envs.spec import ATARI_SCREEN, EnvSpec
 from peerpl.envs.wrappers import UnknownWrapperError, unknown_among
 from peerpl.errors import PeerPLError, UnplayableError
 from peerpl.importers.inference import actions_seen, observations_seen
@@ -24,24 +23,6 @@ from peerpl.importers.witness import check_bounds, fits
 from peerpl.runtime.env_kwargs import EnvKwargs
 
 _VERSION = re.compile(r"-v\d+$")
-
-
-@dataclass(kw_only=True)
-class DescribedSource(Source):
-    """A source that says more about its environment.
-
-    Attributes:
-        inferred: whether its spaces are only what the data showed to an earlier import.
-        names: those in the file that it was exported from.
-    """
-
-    registration: Registration | None = None
-    inferred: bool = False
-    names: Names = field(default_factory=Names)
-
-
-class _AnotherTaskError(PeerPLError):
-    """The environment starts, but it is not the task that the data shows."""
 
 
 def _atari_view(survey: Survey) -> dict[str, Any] | None:
@@ -68,10 +49,10 @@ def _recorded_in(name: str, source: Source) -> str | None:
     return name if versions and source.env not in versions else source.env
 
 
-def _task(source: Source, context: Context) -> DescribedSource:
+def _task(source: Source, context: Context) -> Source:
     """The source, with the environment and the arguments that the user's settings leave it."""
     config = context.config
-    task = replace(source) if isinstance(source, DescribedSource) else DescribedSource(**vars(source))
+    task = replace(source)
     if config.env and (same := _recorded_in(config.env, source)):
         task.env = same
     elif config.env:
@@ -95,7 +76,7 @@ def _can_be_stored(value: object) -> bool:
     return True
 
 
-def _started(task: DescribedSource, name: str, survey: Survey) -> EnvSpec:
+def _started(task: Source, name: str, survey: Survey) -> EnvSpec:
     if name not in atari_ids():
         return resolve(name, task.env_kwargs, task.wrappers)
     if (view := _atari_view(survey)) is None:
@@ -104,7 +85,7 @@ def _started(task: DescribedSource, name: str, survey: Survey) -> EnvSpec:
     return env.model_copy(update={"whole_stacks": bool(env.frame_stack) and not survey.stacks_slide})
 
 
-def _check_action_bounds(env: EnvSpec, task: DescribedSource) -> None:
+def _check_action_bounds(env: EnvSpec, task: Source) -> None:
     """Other bounds mean other units, which the values alone would not show."""
     declared, actual = task.action_space, env.action_space
     if task.inferred or not isinstance(declared, BoxSpace) or not isinstance(actual, BoxSpace):
@@ -115,7 +96,7 @@ def _check_action_bounds(env: EnvSpec, task: DescribedSource) -> None:
         raise _AnotherTaskError(f"it declares other bounds for its actions than those of {env.name}")
 
 
-def _installed(task: DescribedSource, name: str, survey: Survey, context: Context) -> EnvSpec:
+def _installed(task: Source, name: str, survey: Survey, context: Context) -> EnvSpec:
     """Data that does not fit is the user's mistake if they named the environment, and is refused."""
     env, is_users = _started(task, name, survey), bool(context.config.env)
     space = env.observation_space
@@ -139,7 +120,7 @@ def _installed(task: DescribedSource, name: str, survey: Survey, context: Contex
     return env
 
 
-def _playable(task: DescribedSource, survey: Survey, context: Context) -> EnvSpec | None:
+def _playable(task: Source, survey: Survey, context: Context) -> EnvSpec | None:
     """The environment, if it starts and is the data's. Where it never will be, `task` is told why."""
     if task.env and not task.unplayable:
         try:
@@ -157,7 +138,7 @@ def _playable(task: DescribedSource, survey: Survey, context: Context) -> EnvSpe
     return None
 
 
-def _from_the_file(task: DescribedSource, survey: Survey, context: Context) -> EnvSpec:
+def _from_the_file(task: Source, survey: Survey, context: Context) -> EnvSpec:
     action_type = context.config.action_type
     asked = None if action_type == "auto" else action_type == "continuous"
     declared = task.action_space if asked is None else None
@@ -185,12 +166,5 @@ def choose_environment(source: Source, survey: Survey, context: Context) -> EnvS
         check_bounds(env, survey, context)
     else:
         env = _from_the_file(task, survey, context)
-    if not isinstance(source, DescribedSource):
-        return env
-    names = task.names
-    if env.action_space != task.action_space:
-        names = names.model_copy(update={"choices": ()})
     is_as_declared = (env.observation_space, env.action_space) == (task.observation_space, task.action_space)
-    return env.model_copy(
-        update={"names": names, "registration": task.registration if is_as_declared else None}
-    )
+    return env.model_copy(update={"registration": task.registration if is_as_declared else None})

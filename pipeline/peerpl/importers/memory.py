@@ -8,6 +8,7 @@ import numpy as np
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
+from peerpl.importers.blanks import without_blank_final
 from peerpl.importers.blocks import Block, cells_of, check_width, columns_of, repeated
 from peerpl.importers.keyed import keyed_blocks
 from peerpl.importers.roles import keys_of
@@ -43,6 +44,8 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
     if observations is None or actions is None:
         raise PeerPLError(f"episode {index} needs observations (or obs) and actions (or acts)")
     parts, rewards = _arrays(observations), _field(episode, "rewards", "rews")
+    if np.ndim(actions) and all(part.shape[:1] == (len(actions) + 1,) for part in parts.values()):
+        parts = without_blank_final(parts)
     flags = (
         _field(episode, *names) for names in (("terminations", "terminated"), ("truncations", "truncated"))
     )

@@ -16,7 +16,6 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrow import to_array
 from peerpl.importers.blanks import is_blank, without_blank_final
-from peerpl.importers.environment import DescribedSource
 from peerpl.importers.hdf5 import leaves, numbered, open_hdf5, read
 from peerpl.importers.images import JPEG, decode_all
 from peerpl.importers.minari_metadata import (
@@ -172,7 +171,7 @@ def _source(
             place=steps_of(episode.label),
         )
 
-    source = DescribedSource(
+    source = Source(
         format=name,
         episodes=lambda: map(raw, stored()),
         settings=("partial",) if keys == [""] else ("partial", "observations"),

@@ -12,7 +12,7 @@ from peerpl.config.importing import ImportConfig
 from peerpl.demos.episode import Ending
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import ActionSpace, Array, ObservationSpace
-from peerpl.envs.spec import EnvSpec, Wrapper
+from peerpl.envs.spec import EnvSpec, Registration, Wrapper
 from peerpl.errors import PeerPLError
 
 Observations = Array | dict[str, Array]
@@ -63,6 +63,7 @@ class Source:
         files: what is read besides the path that the user gave.
         names: of the columns and the actions, as far as the source has them.
         may_repeat: whether it could hold exports that overlap.
+        inferred: whether its spaces are only what the data showed to an earlier import.
     """
 
     format: str
@@ -78,6 +79,8 @@ class Source:
     files: list[Path] = field(default_factory=list)
     names: Names = field(default_factory=Names)
     may_repeat: bool = False
+    registration: Registration | None = None
+    inferred: bool = False
 
 
 @dataclass

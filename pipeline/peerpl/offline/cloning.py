@@ -18,7 +18,7 @@ from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
 from peerpl.offline.losses import Losses
-from peerpl.offline.trainer import Parts, Point, Trainer, cosine
+from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.weighers import draws_for
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Architecture, Header, Standardisation, Training, architecture_for
@@ -66,7 +66,9 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
     return architecture_for(store.env, config.hidden, **fitted)
 
 
-def header_of(store: Store, network: Network, config: BCConfig, steps: int, curve: list[Point]) -> Header:
+def header_of(
+    store: Store, network: Network, config: BCConfig, steps: int, curve: list[CurvePoint]
+) -> Header:
     """A clone is greedy until something selects another mode."""
     training = Training(
         stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=store.summary
@@ -126,8 +128,8 @@ class _Cloning:
         return not all(self._divergence(curve) for curve in trainer.curves)
 
     @torch.inference_mode()
-    def _validate(self, step: int) -> list[Point]:
-        points: list[Point] = [{} for _ in self._members]
+    def _validate(self, step: int) -> list[CurvePoint]:
+        points: list[CurvePoint] = [{} for _ in self._members]
         if self._validation is None:
             return points
         size = max(1, _VALIDATION_PIECE_BYTES // self._store.env.observation_bytes)
@@ -143,7 +145,7 @@ class _Cloning:
                 point.update({f"val_{name}": value.item() for name, value in figures.items()})
         return points
 
-    def _divergence(self, curve: list[Point]) -> DivergedError | None:
+    def _divergence(self, curve: list[CurvePoint]) -> DivergedError | None:
         for point in curve:
             step, error = int(point["step"] or 0), point.get("cross_entropy", point["loss"]) or 0
             if not all(math.isfinite(value or 0) for value in point.values()):
@@ -152,7 +154,7 @@ class _Cloning:
                 return DivergedError.at(step, f"the error has grown to {error:.3g}")
         return None
 
-    def results(self, curves: list[list[Point]]) -> list[list[Checkpoint] | DivergedError]:
+    def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         self.population.encoder.in_bfloat16 = False
         by_mark = []
         for step in reversed(self._marks):

@@ -13,7 +13,7 @@ from peerpl.offline.snapshot import Snapshot, State, training_state
 from peerpl.runtime.progress import Progress
 
 Parts = Sequence[dict[str, Tensor]]  # for each run of members with one kind of loss, its (members,) figures
-Point = dict[str, float | None]
+CurvePoint = dict[str, float | None]
 _POINTS, _LEAST_STEPS_PER_POINT = 50, 100
 _ADAM_EPSILON = 1e-8  # D.2
 
@@ -57,7 +57,7 @@ class Trainer:
             "curves": [[] for _ in range(members)],
         }
         self.step: int = saved["step"]
-        self.curves: list[list[Point]] = saved["curves"]
+        self.curves: list[list[CurvePoint]] = saved["curves"]
         device = next(model.parameters()).device
         self._sums = [torch.tensor(total, device=device) for total in saved.get("sums", ())]
 
