@@ -25,6 +25,10 @@ from peerpl.runtime.env_kwargs import EnvKwargs
 _VERSION = re.compile(r"-v\d+$")
 
 
+class _AnotherTaskError(PeerPLError):
+    """The environment starts, but it is not the task that the data shows."""
+
+
 def _atari_view(survey: Survey) -> dict[str, Any] | None:
     """The settings under which our Atari gives observations like these, if there are any."""
     extent = survey.observations.get("")
