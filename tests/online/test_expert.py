@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from stable_baselines3.common.logger import Logger
 import peerpl
 from builders import IMAGES, QUIET, VECTORS, under_our_names
 from peerpl import ExpertConfig, PeerPLError
+from peerpl.online import ppo
 from peerpl.online.ppo import PPORun
 from peerpl.policies.checkpoint import load_checkpoint
 
@@ -54,11 +57,11 @@ def test_a_shorter_rerun_leaves_no_checkpoints_of_the_longer_run(tmp_path):
 
 def test_the_schedule_is_apart_from_the_stopping_point(tmp_path, monkeypatch):
     used, update = [], PPORun.update
+    monkeypatch.setattr(ppo, "clipped_surrogate_loss", loss := mock.Mock(wraps=ppo.clipped_surrogate_loss))
 
     def spy(run):
         update(run)
-        logged = run._model.logger.name_to_value
-        used.append((run.optimizer.param_groups[0]["lr"], logged["train/clip_range"]))
+        used.append((run.optimizer.param_groups[0]["lr"], loss.call_args.args[2]))
 
     monkeypatch.setattr(PPORun, "update", spy)
     train(tmp_path / "p", steps=384, schedule_steps=512, lr=0.004, clip_range=0.2)

@@ -101,10 +101,8 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
             )
         )
         columns.append(estimate.intended)
-    rates, intended = (
-        [one.noise_rate for one in dimensions if one.noise_rate is not None],
-        np.stack(columns, axis=1),
-    )
+    rates = [one.noise_rate for one in dimensions if one.noise_rate is not None]
+    intended = np.stack(columns, axis=1)
     differs = (predictions.labels != intended).mean(axis=1)
     return AuditFindings(
         returns=None if store.returns is None else _spread(np.array(store.returns)),

@@ -112,10 +112,8 @@ def _cross_validate(
             Member(config, Draws(steps[np.isin(part_of, one.train)], config.seed), steps[:0]) for one in folds
         ]
         for fold, run in zip(folds, clone(store, members, runtime, None, label=task), strict=True):
-            network, own = (
-                last_checkpoint(run).network,
-                steps[sample[np.isin(part_of[sample], fold.held_out)]],
-            )
+            network = last_checkpoint(run).network
+            own = steps[sample[np.isin(part_of[sample], fold.held_out)]]
             with computing(runtime, store.env):
                 probabilities = network.head.probabilities(outputs_at(network, store, own))
             yield Predictions(own, labels.at(own), probabilities.cpu().numpy())

@@ -45,10 +45,8 @@ class Moments:
             self._origin = rows[0].copy()
         first, last = self._wanted.searchsorted([self._count, self._count + len(rows)])
         self.sample[first:last] = rows[self._wanted[first:last] - self._count]
-        self._low, self._high = (
-            np.minimum(self._low, rows.min(axis=0)),
-            np.maximum(self._high, rows.max(axis=0)),
-        )
+        self._low = np.minimum(self._low, rows.min(axis=0))
+        self._high = np.maximum(self._high, rows.max(axis=0))
         rows -= self._origin
         self._count += len(rows)
         self._sum += rows.sum(axis=0)

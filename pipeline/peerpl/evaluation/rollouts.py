@@ -172,10 +172,8 @@ class Simulators:
         space, head = self.env.observation_space, actors[0].head
         observations = np.full((len(waiting), *space.shape), getattr(space, "start", 0), space.dtype)
         # Two for each dimension and step, used or not, so that label noise leaves the trajectory as it was.
-        draws, ages = (
-            np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions)),
-            np.zeros(len(waiting), int),
-        )
+        draws = np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions))
+        ages = np.zeros(len(waiting), int)
         outputs_at = _outputs_for(actors, fixed_size=rules.keep)
         running: dict[int, Rollout] = {}
         free = list(range(len(waiting)))

@@ -108,10 +108,8 @@ class Runner:
         self, pending: list[tuple[Run, list[Step]]], doomed: Mapping[str, str], note: Callable[[str], None]
     ) -> Generator[Result, None, None]:
         yield from doomed.items()
-        runtime, by_name = (
-            self._runtime.replace(quiet=True, force=True),
-            {run.name: run for run, _ in pending},
-        )
+        runtime = self._runtime.replace(quiet=True, force=True)
+        by_name = {run.name: run for run, _ in pending}
         waiting = deque(make_jobs([pair for pair in pending if pair[1]], self._pool.workers, runtime))
         retried: Counter[str] = Counter()
         with closing(self._pool.work(waiting)) as endings:

@@ -43,10 +43,8 @@ class _Suspects:
             | ((_is_sentinel(low) | _is_sentinel(high)) & (low < high))
         )
         self.columns = np.flatnonzero(odd)
-        self._fences, self._least_range = (
-            np.array([bottom - reach, top + reach])[:, odd],
-            self._least_range[odd],
-        )
+        self._fences = np.array([bottom - reach, top + reach])[:, odd]
+        self._least_range = self._least_range[odd]
         self._bulk = np.array([bottom, top])[:, odd]
         self.low, self.high = self._bulk.copy()
         self._nearest, self.counts = np.full(odd.sum(), np.inf), np.zeros(odd.sum(), int)

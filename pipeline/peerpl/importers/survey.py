@@ -51,10 +51,8 @@ class Extent:
                 )
             values = values.reshape(len(values), *self.shape)
         self.dtype = np.result_type(self.dtype, values.dtype)
-        self.low, self.high = (
-            np.minimum(self.low, values.min(axis=0)),
-            np.maximum(self.high, values.max(axis=0)),
-        )
+        self.low = np.minimum(self.low, values.min(axis=0))
+        self.high = np.maximum(self.high, values.max(axis=0))
         self.whole = self.whole and (values.dtype.kind != "f" or bool((values == np.rint(values)).all()))
         self.one_hot = self.one_hot and self.whole and is_one_hot(values)
 

@@ -27,7 +27,7 @@ class RobustLoss(NamedTuple):
     cross_entropy: Tensor
 
 
-def _log_policy(logits: Tensor, labels: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def log_policy(logits: Tensor, labels: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The log-probabilities of all labels, and of the given ones. The batch is last, for speed."""
     logits, labels = logits.mT, labels.mT
     if len(sizes) == 1:
@@ -48,7 +48,7 @@ def peer_loss(
     The peer term is the exact mean over k, -sum_a m(a) log(pi(a | s_j) + 1e-8), which needs only the
     (..., width) `frequencies` m of the labels in all the training data. The constant bounds it (D.2).
     """
-    everything, chosen = _log_policy(logits, labels, sizes)
+    everything, chosen = log_policy(logits, labels, sizes)
     cross_entropy = -chosen.mean(dim=-1).sum(dim=-1)
     peer = -(torch.log(everything.exp() + PEER_EPSILON).mean(dim=-1) * frequencies).sum(dim=-1)
     return PeerLoss(cross_entropy - xi * peer, cross_entropy, peer)
@@ -56,6 +56,6 @@ def peer_loss(
 
 def generalised_cross_entropy(logits: Tensor, labels: Tensor, q: Tensor, sizes: Sequence[int]) -> RobustLoss:
     """(1 - pi(a|s)^q) / q (Zhang and Sabuncu, 2018): cross-entropy as q nears 0, absolute error at 1."""
-    _, chosen = _log_policy(logits, labels, sizes)
+    _, chosen = log_policy(logits, labels, sizes)
     loss = -torch.expm1(q[..., None, None] * chosen).mean(dim=-1).sum(dim=-1) / q
     return RobustLoss(loss, -chosen.detach().mean(dim=-1).sum(dim=-1))

@@ -1,4 +1,4 @@
-"""The losses of Algorithms A3 and A4. Both are means over the last axis."""
+"""The losses of Algorithms A3 and A4, and PPO's. All are means over the last axis."""
 
 import torch
 from torch import Tensor
@@ -26,3 +26,12 @@ def td_loss(values: Tensor, rewards: Tensor, next_values: Tensor, gamma: float) 
     Algorithm A4 minimises td_loss(i) - xi * td_loss(j, with the rewards of k).
     """
     return (torch.add(rewards, next_values.detach(), alpha=gamma) - values).square().mean(dim=-1)
+
+
+def clipped_surrogate_loss(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
+    """Of Schulman et al. (2017), with the advantages standardised over the batch."""
+    if advantages.shape[-1] > 1:
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    ratios = log_ratios.exp()
+    clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
+    return -torch.minimum(advantages * ratios, advantages * clipped).mean(dim=-1)

@@ -1,15 +1,16 @@
 """stable-baselines3's PPO, set up with our environments and network and run one iteration at a time."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
 from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.compat import start_learning
@@ -18,10 +19,13 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
+from peerpl.objectives.peer_loss import log_policy
+from peerpl.objectives.rl_losses import clipped_surrogate_loss
 from peerpl.offline.adam import LeanAdam
 from peerpl.policies.header import Architecture
 from peerpl.policies.sb3_policy import SB3Policy
 from peerpl.runtime.compute import Compute, OwnRandomness
+from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 MAX_ROLLOUT_BYTES = 8 * 2**30
@@ -62,21 +66,17 @@ class PPORun:
         self._wrapped = wrap(self.envs)
         self._randomness = OwnRandomness(compute.device)
         with self._randomness, warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "You have specified a mini-batch size"
-            )  # a short last one is fine
+            # A short last minibatch is fine.
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")
             self._model = PPO(
                 SB3Policy,
                 self._wrapped,
-                learning_rate=lambda _: settings.lr * self._remaining(),
-                clip_range=lambda _: settings.clip_range * self._remaining(),
+                learning_rate=settings.lr,
                 n_steps=rollout_steps,
                 batch_size=min(batch_size, self.iteration_steps),
                 n_epochs=settings.epochs,
                 gamma=settings.gamma,
                 gae_lambda=settings.gae_lambda,
-                ent_coef=settings.entropy_weight,
-                vf_coef=settings.value_weight,
                 rollout_buffer_class=CompactRolloutBuffer,
                 policy_kwargs={"env": env, "architecture": architecture, **_ADAM},
                 seed=settings.seed,
@@ -124,10 +124,34 @@ class PPORun:
         return buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1, 1).astype(np.int64)
 
     def update(self) -> None:
+        """SB3's own, but for the statistics that it waits for the device to report at every step."""
+        model, losses = self._model, []
+        self.optimizer.param_groups[0]["lr"] = self._settings.lr * self._remaining()
         with self._watching():
-            self._model.train()
-        if not math.isfinite(self._model.logger.name_to_value["train/loss"]):
+            for _ in range(model.n_epochs):
+                for batch in model.rollout_buffer.get(model.batch_size):
+                    self.optimizer.zero_grad()
+                    (loss := self._loss(batch)).backward()
+                    torch.nn.utils.clip_grad_norm_(model.policy.parameters(), model.max_grad_norm)
+                    self.optimizer.step()
+                    losses.append(loss.detach())
+        if not torch.stack(losses).isfinite().all():
             raise DivergedError.at(self.steps, "the loss is NaN or infinite")
+
+    def _loss(self, batch: RolloutBufferSamples) -> torch.Tensor:
+        network, settings = self.network, self._settings
+        features, labels = network.encoder(batch.observations), batch.actions.long()
+        everything, chosen = log_policy(network.actor(features), labels, given(network.head.coding).sizes)
+        clip_range = settings.clip_range * self._remaining()
+        surrogate = clipped_surrogate_loss(
+            chosen.sum(dim=0) - batch.old_log_prob, batch.advantages, clip_range
+        )
+        entropy = -(everything.exp() * everything).sum(dim=0).mean()
+        value_error = (given(network.critic)(features).flatten() - batch.returns).square().mean()
+        loss: torch.Tensor = (
+            surrogate - settings.entropy_weight * entropy + settings.value_weight * value_error
+        )
+        return loss
 
     @contextmanager
     def _watching(self) -> Iterator[None]:

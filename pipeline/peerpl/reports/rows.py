@@ -160,10 +160,8 @@ def _label(row: Row, varying: Sequence[str]) -> str:
     elif settings["stage"] == "cotrain":
         method, shown = printable(str(settings.get("method"))), ["xi", "view"]
     elif settings["stage"] == "train-bc":
-        method, shown = (
-            printable(label_of(settings)),
-            [] if settings.get("xi_schedule") == "constant" else ["xi_schedule"],
-        )
+        method = printable(label_of(settings))
+        shown = [] if settings.get("xi_schedule") == "constant" else ["xi_schedule"]
         varying = [key for key in varying if key not in _IN_A_METHODS_LABEL]
     else:
         method = "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"])

@@ -46,11 +46,9 @@ class _Judge:
 
     def picks(self, scorer: str, mode: Mode) -> list[Pick]:
         """Of equal checkpoints, the one that was trained longest."""
-        members, numbers, primary = (
-            range(len(self._trials)),
-            range(len(self._runs[0])),
-            self._trials[0].scorers[0],
-        )
+        members = range(len(self._trials))
+        numbers = range(len(self._runs[0]))
+        primary = self._trials[0].scorers[0]
         choosing = [
             m for m, one in enumerate(self._trials) if len(numbers) > 1 or one.is_selected or not one.reported
         ]
