@@ -25,7 +25,7 @@ CONTROLLERS = {
     "Acrobot-v1": (lambda seen: 2 * int(seen[5] > 0), 0.7),
 }
 SHORT = "10,000 episodes of 8 steps"
-# By name: the work, and its command in a checkout. Those of one name need the ones before them.
+# By name: the work, and its command line. Those of one name need the ones before them.
 WORK = {
     "compare": {
         f"`compare` on 50k steps of {name}": f"compare {name}.h5 --out {name}" for name in CONTROLLERS
@@ -36,6 +36,11 @@ WORK = {
         "The start of `train-bc` on them": "train-bc short.h5 --xi 0 --steps 1 --out short.safetensors",
     },
     "million": {"`import` of a million steps, in episodes of 63": "import ../long.npz --out long.h5"},
+    "images": {
+        "`train-expert` on Pong, 4,096 steps": "train-expert --env Pong --steps 4096 --out ppo.safetensors",
+        "`train-bc` on 100k steps of Pong, 400 batches": "train-bc pong-100k.h5 --steps 400 --out cnn.safetensors",
+        "The same on 1M steps": "train-bc pong-1m.h5 --steps 400 --out cnn.safetensors",
+    },
     "demo": {"`make demo`, once set up": None},
 }
 
@@ -71,27 +76,33 @@ def check_out(commit: str, folder: Path) -> Path:
     return folder
 
 
-def seconds(checkout: Path, line: str | None) -> float:
-    """Of a command line of PeerPL's, or else of `dvc repro`."""
+def run(checkout: Path, line: str) -> tuple[float, float]:
+    """The seconds and the peak MB of Python with these arguments."""
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ("pipeline", "cli")),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
-    command = [sys.executable, "-m", *(f"peerpl_cli {line}" if line else "dvc repro").split()]
-    start = time.perf_counter()
-    done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return time.perf_counter() - start
+    start, options = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(
+        [sys.executable, *line.split()], cwd=checkout, env=environment, **options
+    ) as process:
+        output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
+    if status:
+        sys.exit(output.decode())
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
-def returns(checkout: Path, line: str | None) -> str:
-    """Of the selected method and of greedy BC, where the command is a comparison."""
-    if not (line and line.startswith("compare")):
-        return ""
-    metrics = json.loads((checkout / line.split()[-1] / "metrics.json").read_text())
-    return f" (selected {metrics['selected']['mean']:.1f}, BC {metrics['greedy_bc']['mean']:.1f})"
+def cell(checkout: Path, name: str, line: str | None) -> tuple[float, str]:
+    """With the returns of the selected method and of greedy BC, or on images with the memory."""
+    if name == "images" and checkout.name == "now":
+        line += " --precision fp32"
+    seconds, memory = run(checkout, f"-m peerpl_cli {line}" if line else "-m dvc repro")
+    more = f", {memory:,.0f} MB" if name == "images" else ""
+    if name == "compare":
+        metrics = json.loads((checkout / line.split()[-1] / "metrics.json").read_text())
+        more = f" (selected {metrics['selected']['mean']:.0f}, BC {metrics['greedy_bc']['mean']:.0f})"
+    return seconds, f"{seconds:.1f} s{more}"
 
 
 def main() -> None:
@@ -100,17 +111,19 @@ def main() -> None:
     parser.add_argument("--against", default="67594d3", help="The commit that HEAD is measured against.")
     arguments = parser.parse_args()
     print(f"| Work | Now | At {arguments.against} | Ratio |\n|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as name:
-        write_logs(folder := Path(name))
+    names = arguments.work or list(WORK)
+    with tempfile.TemporaryDirectory() as temporary:
+        write_logs(folder := Path(temporary))
         sides = check_out("HEAD", folder / "now"), check_out(arguments.against, folder / "then")
         for side in sides:  # which also compiles their byte code
             for env in CONTROLLERS:
-                seconds(side, f"import ../{env}.npz --env {env} --out {env}.h5")
-            seconds(side, f"train-bc {env}.h5 --xi 0 --steps 1 --out first.safetensors")
-        for work, line in (pair for key in arguments.work or WORK for pair in WORK[key].items()):
-            now, then = times = [seconds(side, line) for side in sides]
-            cells = [f"{taken:.1f} s{returns(side, line)}" for side, taken in zip(sides, times, strict=True)]
-            print(f"| {' | '.join([work, *cells])} | {then / now:.1f}x |", flush=True)
+                run(side, f"-m peerpl_cli import ../{env}.npz --env {env} --out {env}.h5")
+            run(side, f"-m peerpl_cli train-bc {env}.h5 --xi 0 --steps 1 --out first.safetensors")
+            if "images" in names:
+                run(side, "benchmarks/make_data.py .")
+        for name, (work, line) in ((name, pair) for name in names for pair in WORK[name].items()):
+            (now, ours), (then, theirs) = (cell(side, name, line) for side in sides)
+            print(f"| {work} | {ours} | {theirs} | {then / now:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":
