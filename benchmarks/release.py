@@ -38,7 +38,7 @@ WORK = {
     "million": {"`import` of a million steps, in episodes of 63": "import ../long.npz --out long.h5"},
     "images": {
         "`train-expert` on Pong, 4,096 steps": "train-expert --env Pong --steps 4096 --out ppo.safetensors",
-        "`train-bc` on 100k steps of Pong, 400 batches": "train-bc pong-100k.h5 --steps 400 --out cnn.safetensors",
+        "`train-bc` on 100k steps of Pong": "train-bc pong-100k.h5 --steps 400 --out cnn.safetensors",
         "The same on 1M steps": "train-bc pong-1m.h5 --steps 400 --out cnn.safetensors",
     },
     "demo": {"`make demo`, once set up": None},
@@ -121,7 +121,7 @@ def main() -> None:
             run(side, f"-m peerpl_cli train-bc {env}.h5 --xi 0 --steps 1 --out first.safetensors")
             if "images" in names:
                 run(side, "benchmarks/make_data.py .")
-        for name, (work, line) in ((name, pair) for name in names for pair in WORK[name].items()):
+        for name, work, line in ((key, *pair) for key in names for pair in WORK[key].items()):
             (now, ours), (then, theirs) = (cell(side, name, line) for side in sides)
             print(f"| {work} | {ours} | {theirs} | {then / now:.2f}x |", flush=True)
 

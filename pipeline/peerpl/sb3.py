@@ -17,16 +17,23 @@ from peerpl.envs.actions import Bins
 
 
 class FlatExtractor(BaseFeaturesExtractor):
-    """Flattens and joins. SB3's own fail on a scalar, a small grid of bytes, and keys such as `arm.angle`."""
+    """Flattens and joins. SB3's own fail on a scalar, a small grid of bytes, and keys such as `arm.angle`.
 
-    def __init__(self, observation_space: spaces.Space[Any]) -> None:
+    If it is `clipped`, its weights have the least and the greatest value of each feature.
+    """
+
+    ends: torch.Tensor | None
+
+    def __init__(self, observation_space: spaces.Space[Any], clipped: bool = False) -> None:
         parts = observation_space if isinstance(observation_space, spaces.Dict) else {"": observation_space}
         super().__init__(observation_space, sum(map(get_flattened_obs_dim, parts.values())))
         self._keys = list(parts)
+        self.register_buffer("ends", torch.zeros(2, self.features_dim) if clipped else None)
 
     def forward(self, observations: torch.Tensor | dict[str, torch.Tensor]) -> torch.Tensor:
         parts = observations if isinstance(observations, dict) else {"": observations}
-        return torch.cat([parts[key].reshape(len(parts[key]), -1) for key in self._keys], dim=1)
+        flat = torch.cat([parts[key].reshape(len(parts[key]), -1) for key in self._keys], dim=1)
+        return flat if self.ends is None else flat.clamp(*self.ends)
 
 
 class _BinnedDistribution(MultiCategoricalDistribution):

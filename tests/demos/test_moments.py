@@ -44,7 +44,7 @@ def test_wild_values_move_neither_the_scale_nor_the_bins(fault):
     mean, std, fences = moments.scale()
     assert (mean[0], std[0]) == pytest.approx((0, 1), abs=0.03)
     assert (fences.wild(values) == (values != NORMAL)).all()
-    assert 30 < np.abs(fences.clip(values)).max() < 150
+    assert 3 < np.abs(fences.limits()[0]).max() < 15
     clean = NORMAL[values == NORMAL]
     assert moments.action_range().ravel().tolist() == [clean.min(), clean.max()]
 
@@ -56,7 +56,7 @@ def test_a_sparse_flag_outlives_a_wild_value(fault):
 
 def test_a_heavy_tail_is_not_clipped_away():
     values = np.exp(2 * NORMAL)
-    assert (moments_of(values).scale().fences.clip(values) == values).mean() > 0.999
+    assert moments_of(values).scale().fences.wild(values).mean() < 0.005
 
 
 @pytest.mark.parametrize("usual", [0 * NORMAL, 0.001 * NORMAL])

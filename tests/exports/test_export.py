@@ -47,6 +47,13 @@ def checkpoint(folder, env_id, mode="sampled", architecture=(), env=(), **header
     if not spec.has_images and spec.observation_space.type != "discrete":
         seen = observations(env_id)[0].reshape(200, -1)
         architecture["standardisation"] = {"mean": seen.mean(0).tolist(), "std": seen.std(0).tolist()}
+        if header.get("view_mask") and env_id in (
+            "Reach-v0",
+            "Mixed-v0",
+        ):  # as if every column had wild values
+            architecture["standardisation"]["limits"] = dict(
+                enumerate(np.quantile(seen, [0.3, 0.8], axis=0).T.tolist())
+            )
 
     def edit(stored, weights):
         stored.update(mode=mode, weights_sha256=None, **header)
@@ -169,7 +176,8 @@ def test_a_zip_has_the_names_and_nothing_private(tmp_path):
         ("Lamp-v0", "odd", False),
         ("Grid-v0", None, False),
         ("Choices-v0", None, False),
-        ("Mixed-v0", [2], False),
+        ("Mixed-v0", [2], True),
+        ("Mixed-v0", None, False),
         ("Switches-v0", None, False),
         ("Dotted-v0", None, True),
         ("Reserved-v0", None, True),

@@ -111,6 +111,7 @@ def test_the_units_of_observations_do_not_matter(tmp_path):
         assert kept == {
             "mean": pytest.approx(rows.mean(axis=0)),
             "std": pytest.approx([*rows.std(axis=0)[:2], 1]),
+            "limits": {},
         }
     np.testing.assert_allclose(*answers, atol=1e-4)
 
@@ -126,6 +127,16 @@ def test_top_learns_from_the_best_episodes_alone(tmp_path):
     imported([{"obs": np.zeros((5, 1)), "acts": [0] * 5}], tmp_path)
     with pytest.raises(PeerPLError, match="top needs rewards"):
         peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config, runtime=QUIET)
+
+
+def test_episodes_that_tie_at_the_cut_count_alike(tmp_path):
+    rewards = [2, 1, 1, 1, 1, 0]
+    imported(
+        [{"obs": np.zeros((5, 1)), "acts": [n] * 5, "rews": [r] * 5} for n, r in enumerate(rewards)], tmp_path
+    )
+    config = BCConfig(method="bc", top=0.5, validation=0, steps=300, lr=0.01)
+    policy = peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config, runtime=QUIET)
+    assert peerpl.load_policy(policy).probabilities([0]) == pytest.approx([1 / 3, *[1 / 6] * 4, 0], abs=0.02)
 
 
 def test_gce_reaches_its_closed_form(tmp_path):

@@ -6,8 +6,11 @@ import pytest
 from stable_baselines3 import PPO
 
 import peerpl
-from builders import QUIET, imported
+from builders import QUIET, imported, write_demos
 from peerpl import BCConfig, PeerPLError
+from peerpl.demos.episode import Episode
+from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spec import EnvSpec
 
 RNG = np.random.default_rng(0)
 SEEN = RNG.uniform(-1, 1, (3000, 1)).astype("float32")
@@ -61,3 +64,14 @@ def test_exports_give_a_point_heads_action(tmp_path):
 def test_a_head_refuses_what_it_cannot_train_with(tmp_path, settings, cause):
     with pytest.raises(PeerPLError, match=cause):
         cloned(tmp_path, SEEN, **settings)
+
+
+def test_an_action_that_never_varies_is_given_as_it_is(tmp_path):
+    env = EnvSpec(
+        id=None,
+        observation_space=BoxSpace(shape=(1,), dtype="float32"),
+        action_space=BoxSpace(shape=(2,), dtype="float32", low=-1, high=1),
+    )
+    demos = write_demos(tmp_path / "d", env, [Episode(stored=SEEN, actions=SEEN * np.float32([1, 0]))])
+    policy = peerpl.train_bc(demos, tmp_path / "p", BCConfig(xi=0, steps=20), runtime=QUIET)
+    assert np.abs(predicted(policy)[:, 1]).max() < 1e-8

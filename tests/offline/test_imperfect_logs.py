@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 
 import peerpl
 from builders import QUIET, store_of, write_demos
@@ -31,6 +32,17 @@ def test_offsets_and_wild_values_do_not_spoil_a_clone(tmp_path, dtype, offset):
     seen[0, 0], seen[::30, 1] = 1e18, -9999
     policy = peerpl.train_bc(written(tmp_path, seen, RIGHT), tmp_path / "p", QUICK, runtime=QUIET)
     assert (peerpl.load_policy(policy).probabilities(clean).argmax(axis=1) == RIGHT).mean() > 0.96
+
+
+def test_a_sentinel_is_clipped_wherever_the_policy_acts(tmp_path):
+    seen, actions = np.float32(SEEN * [1, 0.1]), np.float32(SEEN[:, :1])
+    seen[::10, 1] = -999
+    demos = written(tmp_path, seen, actions, BoxSpace(shape=(1,), dtype="float32", low=-9, high=9))
+    policy = peerpl.train_bc(demos, tmp_path / "p", QUICK.replace(steps=400), runtime=QUIET)
+    ours = peerpl.load_policy(policy).predict(seen)[0]
+    assert np.abs(ours - actions)[::10].mean() < 0.05
+    zipped = peerpl.export(policy, tmp_path / "p.zip", to="sb3")
+    np.testing.assert_allclose(PPO.load(zipped, device="cpu").predict(seen)[0], ours, atol=1e-4)
 
 
 @pytest.mark.parametrize(("bound", "inferred", "end"), [(500, True, 1), (2, False, 1), (500, False, 500)])

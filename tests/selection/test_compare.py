@@ -57,6 +57,7 @@ def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
     labels = np.array([[0], [0], [0], [1]])
     assert agreement_above_chance(np.zeros_like(labels), labels) == 0
     assert agreement_above_chance(labels, labels) == 1 - (9 + 1) / 16
+    assert agreement_above_chance(labels, labels, part=slice(2)) == 1 - (9 + 1) / 16
 
 
 @pytest.mark.parametrize(("lead", "selected"), [(0, "BC"), (1.9, "BC"), (2.1, "PeerBC xi=1")])
@@ -205,6 +206,19 @@ def test_offline_figures_come_from_episodes_that_taught_and_chose_nothing(tmp_pa
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
     low, high = metrics["selected"]["ci95"]
     assert low < 0 < high
+
+
+def test_a_bandits_log_is_compared_offline_and_two_episodes_are_refused_at_once(tmp_path, done):
+    contexts = np.random.default_rng(0).integers(4, size=400)
+    imported({"observations": contexts, "actions": contexts % 2, "done": np.ones(400)}, tmp_path)
+    config = SMALL.replace(methods=[], steps=30)
+    metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
+    assert metrics["selected"]["mean"] == pytest.approx(0.5, abs=0.05)
+    imported({"observations": contexts, "actions": contexts % 2}, tmp_path, episode_length=200)
+    done.clear()
+    with pytest.raises(PeerPLError, match=r"^offline selection needs different episodes"):
+        peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
+    assert done == []
 
 
 def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_path, done, monkeypatch):

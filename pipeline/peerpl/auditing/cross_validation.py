@@ -64,9 +64,10 @@ def neighbour_labels(store: Store, predictions: Predictions) -> Array:
     most = min(_MOST_NEIGHBOURS, max(1, _MOST_NEIGHBOUR_VALUES // len(scale.mean)))
     rows = spread(np.arange(len(found)), most)
     steps = predictions.steps[rows]
-    points = (store.observations(steps).reshape(len(steps), -1) - scale.mean) / np.where(
-        scale.std, scale.std, 1
-    )
+    points = store.observations(steps).reshape(len(steps), -1)
+    if fences := scale.fences:
+        points = points.clip(fences.centre - fences.radius, fences.centre + fences.radius)
+    points = (points - scale.mean) / np.where(scale.std, scale.std, 1)
     groups = folds_of(store.lengths, store.digests, _NEIGHBOUR_GROUPS, generator(0, Stream.SPLIT))
     nearest = nearest_elsewhere(points.astype(np.float32), groups[steps])
     found[rows] = np.where(nearest[:, None] < 0, -1, predictions.labels[rows[nearest]])

@@ -133,7 +133,7 @@ class BCConfig(CloneSettings, XiSchedule):
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
         if other := [name for name in ("head", "loss") if fixed.get(name) not in (None, getattr(self, name))]:
-            raise ValueError(f"the {other[0]} of {self.method} is {fixed[other[0]]}")
+            raise ValueError(f"{self.method} has its own {other[0]}, so it takes no --{other[0]}")
         return self
 
     @property
@@ -176,7 +176,11 @@ class BCConfig(CloneSettings, XiSchedule):
         if LOSSES[loss].targets != targets:
             raise PeerPLError(f"the head {head} does not take the loss {loss}")
         if targets == "values" and needs_labels:
-            cause = "xi above 0" if has_peer else "--bins" if self.bins else str(env.action_space)
+            if not is_continuous:
+                raise PeerPLError(
+                    f"the head {head} and its losses are for continuous actions, not {env.action_space}"
+                )
+            cause = "xi above 0" if has_peer else "--bins"
             raise PeerPLError(
                 f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins"
             )

@@ -70,9 +70,7 @@ class Sampler:
 
     def _tensors(self, steps: Array, rows: Array, places: Array) -> Batch:
         arrays = {name: column.take(steps, axis=0) for name, column in self._columns.items()}
-        arrays.update(
-            {name: self._store.take(rows, own) for name, own in zip(self._views, places, strict=True)}
-        )
+        arrays.update({name: rows.take(own, axis=0) for name, own in zip(self._views, places, strict=True)})
         return {
             name: torch.from_numpy(array).to(self._device, non_blocking=True)
             for name, array in arrays.items()

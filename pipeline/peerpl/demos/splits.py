@@ -36,8 +36,11 @@ def split_episodes(
         digests: equal for identical episodes.
         share: of the steps.
         rng: chooses the episodes.
-        needed: if all episodes are too long for that, hold out the shortest all the same.
+        needed: if all episodes are too long for that, hold out the shortest all the same. Short ones that
+            recur then count as the separate draws that they are.
     """
+    if needed:
+        digests = np.where(lengths < SHORTEST_COPY, -1 - np.arange(len(lengths)), digests)
     _, firsts, kinds, copies = np.unique(
         digests[episodes], return_index=True, return_inverse=True, return_counts=True
     )

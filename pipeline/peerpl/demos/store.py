@@ -38,7 +38,11 @@ class Store:
     """
 
     def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
-        self.reader, self.env, self.budget = reader, reader.env, budget
+        self.reader, self.env, self.budget = (
+            reader,
+            reader.env,
+            budget - budget // 16,
+        )  # for the batches in hand
         episodes, steps, space = len(reader), reader.steps, reader.env.action_space
         self.lengths = np.zeros(episodes, np.int64)
         self.terminated, self.truncated, self.has_final = np.zeros((3, episodes), bool)
@@ -46,7 +50,7 @@ class Store:
         self.actions = np.zeros((steps, *space.shape), space.dtype)
         self.executed = np.zeros_like(self.actions) if reader.executed == "clean_actions" else self.actions
         self.rewards = np.zeros(steps)
-        fits = (1 + steps + episodes) * self.env.stored_bytes <= budget
+        fits = (1 + steps + episodes) * self.env.stored_bytes <= self.budget
         self._rows = self._allocate(1 + steps + episodes) if fits else None
         are_vectors = not (self.env.has_images or isinstance(self.env.observation_space, DiscreteSpace))
         self._moments = Moments(steps, math.prod(self.env.stored_shape)) if are_vectors and budget else None
@@ -155,16 +159,9 @@ class Store:
             self.reader.gather(index, wanted[begin:end] - self._first_rows[index], rows[begin:end])
         return rows, np.searchsorted(wanted, places)
 
-    def take(self, rows: Array, places: Array) -> Array:
-        """Observations from what `fetch` gave, with any wild values clipped."""
-        observations = rows.take(places, axis=0)
-        if self.scale and self.scale.fences:
-            flat = observations.reshape(places.size, -1)
-            flat[:] = self.scale.fences.clip(flat)
-        return observations
-
     def observations(self, steps: Array, *, after: bool = False) -> Array:
-        return self.take(*self.fetch(self.places(steps, after=after)))
+        rows, places = self.fetch(self.places(steps, after=after))
+        return rows.take(places, axis=0)
 
 
 @contextmanager

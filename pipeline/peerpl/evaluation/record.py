@@ -42,7 +42,8 @@ def record(
     config = config.replace(greedy=greedy).resolved(env)
     if config.is_noisy and actor.head.coding is None:
         raise PeerPLError(
-            f"noise replaces one label by another, and {policy} has continuous actions without bins"
+            f"noise replaces one label by another, and {policy} has continuous actions without bins; "
+            "a clone gets them with --head bins"
         )
     rules = Rules(
         stream=Stream.RECORD,

@@ -28,6 +28,7 @@ from peerpl.policies.header import MAX_PARAMETERS, Header
 from peerpl.policies.heads import BinsHead, Head, PointHead
 from peerpl.policies.networks import ACTIVATIONS
 from peerpl.policies.sb3_inputs import as_declared, channels_first, inputs_for, parts_of
+from peerpl.policies.sb3_network import ENDS
 from peerpl.policies.sb3_saved_spaces import SavedPart
 from peerpl.policies.sb3_zip import Exported
 from peerpl.runtime.compute import OwnRandomness
@@ -127,20 +128,22 @@ def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     _check_holds(header, network.head, saved, soft)
     extractor: type[nn.Module] = NatureCNN
     if header.architecture.encoder == "flat":
-        extractor = _flat_extractor(saved)
         fold_vectors(header, weights, inputs_for(saved, env))
+        extractor = FlatExtractor if ENDS in weights else _flat_extractor(saved)
     else:
         fold_images(header, weights)
     (fold_outputs if network.head.coding else fold_point)(header, weights, greedy=greedy)
 
     policy_class, options = _policy_class(header, extractor, greedy)
+    if ENDS in weights:
+        options["features_extractor_kwargs"] = {"clipped": True}
     own_spaces = {"observation_space": observations, "action_space": gym_space(env.action_space)}
     with OwnRandomness(torch.device("cpu")), torch.no_grad():
         # A copy, since SB3's CNN samples from its space, which then holds a random state.
         policy = policy_class(
             **copy.deepcopy(own_spaces), lr_schedule=lambda _: _LEARNING_RATE, ortho_init=False, **options
         )
-        for name, parameter in policy.named_parameters():
+        for name, parameter in (*policy.named_parameters(), *policy.named_buffers()):
             parameter.copy_(weights[name])
     if ours := [one.__name__ for one in (policy_class, extractor) if one.__module__ == "peerpl.sb3"]:
         warn(f"this zip uses peerpl.sb3.{ours[0]}, so PeerPL must be installed where it is loaded")

@@ -16,6 +16,7 @@ from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network, new_network, weights_of
 from peerpl.policies.sb3_inputs import Inputs
+from peerpl.policies.sb3_network import ENDS
 from peerpl.policies.upgrade import renamed, sb3_names
 from peerpl.runtime.records import given
 
@@ -50,9 +51,12 @@ def _check_precision(header: Header, deviations: Array) -> None:
 def fold_vectors(header: Header, weights: dict[str, Tensor], inputs: Inputs) -> None:
     env, architecture = header.env, header.architecture
     scale = np.full(architecture.flat_inputs(env), 1 / 255 if is_bytes(env.observation_space) else 1.0)
-    mean = np.zeros_like(scale)
+    mean, marks = np.zeros_like(scale), inputs.marks
     if scaling := architecture.standardisation:
         scale, mean = 1 / np.array(scaling.std), np.array(scaling.mean)
+    if scaling and scaling.limits:
+        ends = scaling.ends()[:, inputs.columns]
+        marks, weights[ENDS] = marks.clip(*ends), torch.from_numpy(np.where(inputs.one_hot, [[0], [1]], ends))
     if header.view_mask is not None:
         scale[hidden_entries(header.view_mask, env).ravel()] = 0
     _check_precision(header, np.abs(mean * scale))
@@ -62,7 +66,7 @@ def fold_vectors(header: Header, weights: dict[str, Tensor], inputs: Inputs) -> 
         weights[f"{layer}.bias"] = weights[f"{layer}.bias"] - weight @ torch.from_numpy(mean)
         if not isinstance(env.observation_space, DiscreteSpace):  # which we one-hot encode too
             # A number x is the sum of k * onehot_k.
-            weight = weight[:, inputs.columns] * torch.from_numpy(np.where(inputs.one_hot, inputs.marks, 1))
+            weight = weight[:, inputs.columns] * torch.from_numpy(np.where(inputs.one_hot, marks, 1))
         weights[f"{layer}.weight"] = weight
 
 

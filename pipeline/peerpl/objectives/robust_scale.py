@@ -10,7 +10,6 @@ Values = NDArray[Any]
 
 _FEW = 3
 _OBSERVATION_FENCE, _ACTION_FENCE = 5, 3  # times as far from the median as the ordinary values reach
-_CLIP = 10  # times as far as the fence
 _TYPE_LIMITS = {2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}
 
 
@@ -23,9 +22,10 @@ class Fences(NamedTuple):
     def wild(self, rows: Values) -> Values:
         return np.asarray(np.abs(rows - self.centre) > self.radius)
 
-    def clip(self, rows: Values) -> Values:
-        """Wild values stay far out, where a network can tell them apart, but cannot swamp a gradient."""
-        return np.asarray(np.clip(rows, self.centre - _CLIP * self.radius, self.centre + _CLIP * self.radius))
+    def limits(self) -> dict[int, tuple[float, float]]:
+        """The two fences of each column that has any."""
+        ends = zip((self.centre - self.radius).tolist(), (self.centre + self.radius).tolist(), strict=True)
+        return {column: own for column, own in enumerate(ends) if np.isfinite(own).all()}
 
 
 def _distances(rows: Values) -> tuple[Values, Values]:

@@ -52,15 +52,13 @@ def members_for(store: Store, configs: Sequence[BCConfig], split: Split) -> list
 def architecture_of(store: Store, config: BCConfig) -> Architecture:
     """`config` must be resolved."""
     fitted: dict[str, object] = {"head": config.head, "activation": config.activation}
-    if config.standardise and store.scale:
-        fitted["standardisation"] = Standardisation.of(
-            store.scale.mean, store.scale.std, store.env.observation_space.dtype
-        )
+    if config.standardise and (scale := store.scale):
+        dtype: str = store.env.observation_space.dtype
+        fitted["standardisation"] = Standardisation.of(scale.mean, scale.std, dtype, fences=scale.fences)
     if HEADS[config.head].targets == "values":
-        actions = ordinary_actions(store)
-        fitted["action_scale"] = Standardisation.of(
-            actions.mean(axis=0), actions.std(axis=0), store.actions.dtype.name
-        )
+        actions, dtype = ordinary_actions(store), store.env.action_space.dtype
+        # An action that never varies stays as it is, whatever the network's output.
+        fitted["action_scale"] = Standardisation.of(actions.mean(0), actions.std(0), dtype, constant=1e-9)
     elif config.bins:
         fitted["bins"] = bins_for(store, config.bins)
     return architecture_for(store.env, config.hidden, **fitted)

@@ -27,7 +27,7 @@ class Weigher(Protocol):
 
 
 class TopEpisodes:
-    """The share `top` of the episodes with the highest returns, rounded up. Of equals, the earlier stays."""
+    """The share `top` of the episodes with the highest returns, rounded up. Equals share the last places."""
 
     def __init__(self, store: Store, steps: Array, weights: Array | None) -> None:
         if store.returns is None:
@@ -35,11 +35,14 @@ class TopEpisodes:
                 f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them"
             )
         episodes, places = np.unique(store.episodes_of(steps), return_inverse=True)
-        self._count = len(episodes)
-        self._ranks = np.argsort(np.argsort(-np.array(store.returns)[episodes], kind="stable"))[places]
+        returns = np.array(store.returns)[episodes]
+        self._count, self._places = len(episodes), places
+        _, levels, equal = np.unique(-returns, return_inverse=True, return_counts=True)
+        self._better, self._equal = (np.cumsum(equal) - equal)[levels], equal[levels]
 
     def weights(self, config: BCConfig) -> Array:
-        return np.asarray(self._ranks < max(1, math.ceil(round(config.top * self._count, 9))), np.float32)
+        kept = max(1, math.ceil(round(config.top * self._count, 9)))
+        return np.asarray(((kept - self._better) / self._equal).clip(0, 1)[self._places], np.float32)
 
 
 def draws_for(store: Store, steps: Array, configs: Sequence[BCConfig]) -> list[Draws]:

@@ -31,6 +31,7 @@ class FlatEncoder(Encoder):
 
     mean: Tensor | None
     std: Tensor | None
+    ends: Tensor | None
 
     def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
         super().__init__(architecture.flat_inputs(env))
@@ -40,6 +41,8 @@ class FlatEncoder(Encoder):
         precision = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
         mean = torch.tensor(scaling.mean, dtype=precision) if scaling else None
         self.register_buffer("mean", mean, persistent=False)
+        ends = torch.tensor(scaling.ends(), dtype=precision) if scaling and scaling.limits else None
+        self.register_buffer("ends", ends, persistent=False)
         self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -47,6 +50,8 @@ class FlatEncoder(Encoder):
             flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
         else:
             flat = observations.reshape(-1, self.features_dim)
+        if self.ends is not None:
+            flat = torch.minimum(torch.maximum(flat.to(self.ends.dtype), self.ends[0]), self.ends[1])
         if self.mean is not None and self.std is not None:
             flat = (flat.to(self.mean.dtype) - self.mean).float() / self.std
         else:

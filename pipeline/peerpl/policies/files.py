@@ -38,7 +38,8 @@ def _checked_header(path: Path, stored: dict[str, Any]) -> Header:
         raise PeerPLError(f"{path} declares a network of {count:,} weights that the file does not hold")
     if scaling := header.architecture.standardisation:
         inputs = header.architecture.flat_inputs(header.env)
-        if header.architecture.encoder != "flat" or not len(scaling.mean) == len(scaling.std) == inputs:
+        fits = len(scaling.mean) == len(scaling.std) == inputs > max(scaling.limits, default=0)
+        if header.architecture.encoder != "flat" or not fits:
             raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
     return header
 

@@ -5,6 +5,7 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from peerpl.config.bc import one_of
 from peerpl.config.methods import HEADS
@@ -15,6 +16,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
+from peerpl.objectives.robust_scale import Fences
 from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.records import Layers, Positive, Record
 from peerpl.version import __version__
@@ -33,21 +35,36 @@ Mode = Literal["sampled", "greedy"]
 
 
 class Standardisation(Record):
-    """The network sees (x - mean) / std for each coordinate x of the flattened observation."""
+    """The network sees (x - mean) / std for each coordinate x of the flattened observation.
+
+    A coordinate that had wild values is first clipped to its `limits`. Those leave such values far out, where
+    the network can tell them apart, but where they cannot swamp the other inputs.
+    """
 
     mean: tuple[float, ...]
     std: tuple[Positive, ...]
+    limits: dict[NonNegativeInt, tuple[float, float]] = {}
 
     @classmethod
-    def of(cls, mean: Array, std: Array, dtype: str) -> "Standardisation":
-        """A coordinate that is constant, as far as its type can tell, is centred but not scaled."""
+    def of(
+        cls, mean: Array, std: Array, dtype: str, *, constant: float = 1, fences: Fences | None = None
+    ) -> "Standardisation":
+        """A coordinate that never varies, as far as its type can tell, gets the deviation `constant`."""
         if len(mean) > MAX_STANDARDISED:
             raise PeerPLError(
                 f"at most {MAX_STANDARDISED:,} coordinates are standardised; add --no-standardise"
             )
         rounding = 2e-7 if np.can_cast(dtype, "float32") else 1e-14
         varies = std > np.maximum(rounding * np.abs(mean), 1e-12)
-        return cls(mean=tuple(mean.tolist()), std=tuple(np.where(varies, std, 1).tolist()))
+        std, limits = np.where(varies, std, constant), fences.limits() if fences else {}
+        return cls(mean=tuple(mean.tolist()), std=tuple(std.tolist()), limits=limits)
+
+    def ends(self) -> Array:
+        """(2, coordinates): the limits, with float32's own where there are none."""
+        ends: Array = np.full((2, len(self.mean)), np.finfo(np.float32).max, float) * [[-1], [1]]
+        for column, own in self.limits.items():
+            ends[:, column] = own
+        return ends
 
 
 class Architecture(Record):

@@ -16,9 +16,10 @@ _ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "Mish", "SEL
 _KNOWN = re.compile(
     r"((pi_|vf_|q_net(_target)?\.)?features_extractor\.(cnn\.[024]|linear\.0)"
     r"|(mlp_extractor\.(shared|policy|value)_net|q_net(_target)?\.q_net)\.\d+"
-    r"|action_net|value_net)\.(weight|bias)|log_std"
+    r"|action_net|value_net)\.(weight|bias)|log_std|(pi_|vf_)?features_extractor\.ends"
 )
 Q_LAYERS = "q_net.q_net"
+ENDS = "features_extractor.ends"  # of the inputs, where our own extractor clips them
 
 
 def _activation(options: dict[str, Any], default: type[nn.Module]) -> type[nn.Module]:
@@ -80,6 +81,7 @@ class SB3Network(nn.Module):
     columns: Tensor
     scale: Tensor
     marks: Tensor | None
+    ends: Tensor | None
 
     def __init__(
         self,
@@ -108,6 +110,7 @@ class SB3Network(nn.Module):
         pixels = inputs.pixels & bool(options.get("normalize_images", True))
         self.register_buffer("scale", torch.from_numpy(np.where(pixels, 255, 1)).float())
         self.register_buffer("marks", torch.from_numpy(inputs.marks) if inputs.one_hot.any() else None)
+        self.register_buffer("ends", weights.get(ENDS))
         self._in_order = np.array_equal(inputs.columns, np.arange(len(inputs.columns)))
         self._shape, self._binary = inputs.shape, binary
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -125,7 +128,8 @@ class SB3Network(nn.Module):
         inputs = flat.float() if self._in_order else flat.float().index_select(1, self.columns)
         if self.marks is not None:
             inputs = torch.where(self.marks.isnan(), inputs, inputs == self.marks)
-        return (inputs / self.scale).reshape(-1, *self._shape)
+        inputs = inputs / self.scale
+        return (inputs if self.ends is None else inputs.clamp(*self.ends)).reshape(-1, *self._shape)
 
     def forward(self, observations: Tensor) -> Tensor:
         latent = self.body(self._inputs(observations))

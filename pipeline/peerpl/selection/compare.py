@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import BASELINE, SCORERS, Need
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.splits import split_file
+from peerpl.demos.store import Store, read_store
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
@@ -175,6 +177,12 @@ def _scorer_and_environment(reader: DemosReader, config: CompareConfig) -> tuple
         raise PeerPLError(f"{error}. To select without playing, add --offline") from None
 
 
+def _check_split(store: Store, config: CompareConfig) -> None:
+    split = split_file(store, config.validation, config.seed, reporting=True)
+    if store.lengths[split.reporting].sum() < config.seeds:
+        raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
+
+
 def write_comparison(
     demos: Path,
     out: Path,
@@ -196,6 +204,8 @@ def write_comparison(
             config, reader.env, reader.steps, {need for need in has if has[need]}
         )
         config = config.for_data(reader.env, reader.steps)
+        if "held-out episodes" in SCORERS[scorer].needs:
+            _check_split(read_store(reader, runtime, for_training=False), config)
         with (
             claim_folder(out, FILES, [demos], force=runtime.force),
             Runner(runtime, workers, ray_address, most=len(candidates) * config.selection_seeds) as runner,

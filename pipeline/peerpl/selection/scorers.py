@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from peerpl.config.compare import TrialConfig
 from peerpl.demos.action_scales import bins_for
 from peerpl.demos.splits import Split
@@ -13,7 +11,6 @@ from peerpl.demos.store import Store
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
-from peerpl.errors import PeerPLError
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.objectives.agreement import agreement_above_chance
@@ -86,18 +83,17 @@ class Agreement(Scorer):
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
     ) -> list[float]:
-        parts = (np.array_split(self._reporting, trial.part[1])[trial.part[0]] for trial in trials)
+        steps = self._reporting if reported else self._selection
         return [
-            self._agreement(actor, part if reported else self._selection)
-            for actor, part in zip(actors, parts, strict=True)
+            self._agreement(actor, steps, *trial.part if reported else (0, 1))
+            for actor, trial in zip(actors, trials, strict=True)
         ]
 
-    def _agreement(self, actor: Actor, steps: Array) -> float:
-        if not steps.size:
-            raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
+    def _agreement(self, actor: Actor, steps: Array, number: int, parts: int) -> float:
         steps, head = sample_of(self._store, steps, actor.head.width), actor.head
         chosen = head.as_actions(head.mode(outputs_at(actor.network, self._store, steps)))
         ours, theirs = (
             self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
         )
-        return agreement_above_chance(ours, theirs)
+        part = slice(number * len(steps) // parts, (number + 1) * len(steps) // parts)
+        return agreement_above_chance(ours, theirs, part)
