@@ -53,18 +53,19 @@ class Network(nn.Module):
 def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
     """With weights that depend on `seed` alone, and outputs that start near zero."""
     network, generator = Network(env, architecture), torch.Generator().manual_seed(seed)
+    last = [layers[-1] for layers in (network.actor, network.critic) if layers]
     with torch.no_grad():
-        for layer in network.encoder.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                layer.weight.copy_(
-                    nn.init.orthogonal_(torch.empty(layer.weight.shape), math.sqrt(2), generator)
-                )
-                layer.get_parameter("bias").zero_()
-        for layers in filter(None, (network.actor, network.critic)):
-            for layer in linear_layers(layers):
-                size = 0.01 if layer is layers[-1] else 1 / math.sqrt(layer.in_features)
-                layer.weight.uniform_(-math.sqrt(3) * size, math.sqrt(3) * size, generator=generator)
-                layer.bias.uniform_(-size, size, generator=generator)
+        for layer in (one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)):
+            weight, bias = layer.weight, layer.get_parameter("bias")
+            if architecture.activation == "silu" and architecture.encoder == "flat":
+                # Biases spread the units' bends over the inputs, which fitting a sharp switch needs.
+                size = 0.01 if layer in last else 1 / math.sqrt(weight.shape[1])
+                weight.uniform_(-math.sqrt(3) * size, math.sqrt(3) * size, generator=generator)
+                bias.uniform_(-size, size, generator=generator)
+            else:  # as stable-baselines3 starts its own
+                gain = 0.01 if layer in last else math.sqrt(2)
+                weight.copy_(nn.init.orthogonal_(torch.empty(weight.shape), gain, generator))
+                bias.zero_()
     return network
 
 
