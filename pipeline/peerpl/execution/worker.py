@@ -10,12 +10,14 @@ import time
 
 from peerpl.execution.jobs import Job, perform
 from peerpl.execution.pool import SECONDS_TO_TIDY
+from peerpl.runtime.collector import collect_seldom
 from peerpl.runtime.interrupts import exit_on_signals
 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study decides when its workers stop
     exit_on_signals()
+    collect_seldom()
     # The pipes are for jobs and answers alone, whatever an environment prints or reads.
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
