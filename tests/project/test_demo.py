@@ -64,7 +64,7 @@ def test_a_second_repro_runs_nothing_and_git_sees_only_the_lock(demo):
 @pytest.mark.parametrize(
     ("file", "old", "new", "stale"),
     [
-        ("params.yaml", "0.55", "0.5", {"record@biased"}),
+        ("params.yaml", "0.55", "0.5", {"record@biased", "report"}),
         ("params.yaml", "0.75", "0.8", CLONES),
         ("params.yaml", "env: CartPole-v1", "env: Pong", {"expert"}),
         ("pipeline/peerpl/selection/train_bc.py", "import sys", "import sys, os", CLONES),

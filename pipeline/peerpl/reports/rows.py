@@ -91,7 +91,10 @@ def _described(policies: Iterable[FoundPolicy]) -> Iterator[tuple[FoundPolicy, d
         seed = json.dumps(trained.pop("seed", None))
         alike[json.dumps(trained, sort_keys=True)].append((policy, trained, seed))
     for group in alike.values():
-        are_seeds = len({(seed, policy.selection) for policy, _, seed in group}) == len(group)
+        # Runs that differ only in a setting that they ignore are one policy.
+        are_seeds = len({(str(policy.training.config), policy.selection) for policy, *_ in group}) == len(
+            group
+        )
         for policy, trained, seed in group:
             yield policy, trained if are_seeds else {**trained, "model": policy.sha256[:8]}, seed
 
