@@ -12,8 +12,8 @@ from peerpl.selection.scorers import Scorer
 class Paid:
     """Only the steps that cost nothing."""
 
-    def __init__(self, store, steps, weights):
-        self._rewards = store.rewards[steps]
+    def __init__(self, on):
+        self._rewards = on.store.rewards[on.steps]
 
     def weights(self, config):
         return np.float32(self._rewards > -1e-3)

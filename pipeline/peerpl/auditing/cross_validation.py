@@ -163,7 +163,7 @@ def cross_validate(labels: Labels, config: AuditConfig, runtime: Runtime) -> lis
 def xi_without_rollouts(store: Store, config: BCConfig, runtime: Runtime) -> float:
     """The xi that the labels call for: 0 unless they are biased."""
     labels = Labels(store, config)
-    (draws,) = draws_for(store, np.arange(store.reader.steps, dtype=np.int32), [labels.config])
+    (draws,) = draws_for(store, np.arange(store.reader.steps, dtype=np.int32), [labels.config], runtime)
     if len(draws.steps) < LEAST_LABELS:
         return 0.0
     # Longer training on a small file memorises the noise, which blurs the floors.

@@ -29,6 +29,7 @@ Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 3, 1500, 20_000
+_BETA = 3.0
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
 
 
@@ -111,14 +112,21 @@ class BCConfig(CloneSettings, XiSchedule):
     q: Share | None = Field(None, description="The exponent of gce; 0.7 by default.")
     top: Share = Field(1.0, description="Learn only from this share of the episodes, the best by return.")
     weights: tuple[Annotated[str, one_of(WEIGHERS)], ...] = Field(
-        (), description="What decides how often each step is drawn, in order. --top implies top."
+        (),
+        description="What decides how often each step is drawn, in order: advantage (from the rewards), peer "
+        "(the peer term as a weight, for any head), demonstrator, or top, which --top implies.",
+    )
+    beta: Annotated[Number, Field(gt=0, le=100)] | None = Field(
+        None, description="How strongly --weights advantage prefers the better steps; 3 by default."
     )
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_method(cls, values: Any) -> Any:
         method = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
-        usual = method.settings if method else {}
+        usual = dict(method.settings) if method else {}
+        if isinstance(values, dict) and "advantage" in str(values.get("weights")):
+            usual["beta"] = _BETA
         return (
             {**values, **{name: one for name, one in usual.items() if values.get(name) is None}}
             if usual
@@ -136,6 +144,16 @@ class BCConfig(CloneSettings, XiSchedule):
             raise ValueError(f"{self.method} has its own {other[0]}, so it takes no --{other[0]}")
         return self
 
+    @model_validator(mode="after")
+    def _belongs_to_the_weights(self) -> Self:
+        if len(set(self.weights)) < len(self.weights):
+            raise ValueError("weights names a weigher twice")
+        if self.beta is not None and "advantage" not in self.weights:
+            raise ValueError("beta belongs to --weights advantage")
+        if PEER in self.weights and (self.method != PEER or self.xi_schedule != "constant"):
+            raise ValueError(f"--weights {PEER} takes the method {PEER}, and one xi for the whole run")
+        return self
+
     @property
     def selects_xi(self) -> bool:
         return self.xi in (None, "auto")
@@ -151,7 +169,8 @@ class BCConfig(CloneSettings, XiSchedule):
         return self.replace(xi=0, xi_schedule="constant", xi_final=None, xi_span=None)
 
     def xi_at_step(self, step: int) -> float:
-        return self.xi_at(step / max(1, self.steps - 1))
+        """In the loss. xi applies once, so that is 0 where it is in the weights."""
+        return 0.0 if PEER in self.weights else self.xi_at(step / max(1, self.steps - 1))
 
     def marks(self, count: int) -> list[int]:
         """The steps of up to `count` evenly spaced checkpoints."""
@@ -168,7 +187,8 @@ class BCConfig(CloneSettings, XiSchedule):
         return config if self.selects_xi else config._with_head(env)
 
     def _with_head(self, env: EnvSpec) -> Self:
-        is_continuous, has_peer = isinstance(env.action_space, BoxSpace), bool(self.xi or self.xi_final)
+        is_continuous = isinstance(env.action_space, BoxSpace)
+        has_peer = bool(self.xi or self.xi_final) and PEER not in self.weights
         needs_labels = has_peer or self.bins or not is_continuous
         wanted = LOSSES[self.loss].targets if self.loss else "labels" if needs_labels else "values"
         head = self.head or next(name for name, one in HEADS.items() if one.targets == wanted)
@@ -180,9 +200,9 @@ class BCConfig(CloneSettings, XiSchedule):
                 raise PeerPLError(
                     f"the head {head} and its losses are for continuous actions, not {env.action_space}"
                 )
-            cause = "xi above 0" if has_peer else "--bins"
+            cause, other = ("xi above 0", f", or --weights {PEER}") if has_peer else ("--bins", "")
             raise PeerPLError(
-                f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins"
+                f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins{other}"
             )
         if has_peer and loss != HEADS["bins"].loss:
             raise PeerPLError(f"the loss {loss} has no peer term; give --xi 0")

@@ -106,6 +106,10 @@ HEADS = {
 }
 WEIGHERS = {
     "top": WeigherEntry("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),
+    "advantage": WeigherEntry(
+        "weighted by advantage, beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",)
+    ),
+    PEER: WeigherEntry("by the peer ratio", "peerpl.offline.ratio:PeerRatios"),
 }
 SCORERS = {
     "rollouts": ScorerEntry(
@@ -129,6 +133,7 @@ def method_of(settings: Values) -> str:
 
 def weighers_of(settings: Values) -> list[str]:
     named = [str(name) for name in settings.get("weights") or ()]
+    named = [name for name in named if name != PEER or settings.get("xi")]  # at xi = 0 it changes nothing
     return ["top", *named] if settings.get("top", 1) < 1 and "top" not in named else named
 
 

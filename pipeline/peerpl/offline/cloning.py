@@ -42,10 +42,12 @@ class Member(NamedTuple):
     validation_steps: Array
 
 
-def members_for(store: Store, configs: Sequence[BCConfig], split: Split) -> list[Member]:
+def members_for(
+    store: Store, configs: Sequence[BCConfig], split: Split, runtime: Runtime, folder: Path | None = None
+) -> list[Member]:
     most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // store.env.observation_bytes))
     validation_steps = spread(store.steps_of(split.held_out), most)
-    draws = draws_for(store, store.steps_of(split.train), configs)
+    draws = draws_for(store, store.steps_of(split.train), configs, runtime, folder)
     return [Member(config, own, validation_steps) for config, own in zip(configs, draws, strict=True)]
 
 

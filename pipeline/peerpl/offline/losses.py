@@ -43,6 +43,8 @@ class _Loss:
         for name in list(inspect.signature(self._function).parameters)[2:]:
             if name == "sizes":
                 self._arguments[name] = head.coding and head.coding.sizes
+            elif name == "xi":
+                self._arguments[name] = self._tensor([config.xi_at_step(0) for config in configs])
             elif name == "frequencies":
                 known = {one: _frequencies(head, targets, one) for one in set(draws)}
                 self._arguments[name] = self._tensor([known[one] for one in draws])

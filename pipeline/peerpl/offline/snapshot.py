@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from peerpl.envs.spaces import Array
 from peerpl.offline.adam import LeanAdam
-from peerpl.runtime.files import write_bytes
+from peerpl.runtime.files import write_bytes, writing
 from peerpl.runtime.progress import warn
 
 State = dict[str, torch.Tensor | Array]
@@ -47,6 +47,8 @@ class Snapshot:
         tensors = {name: tensor.cpu().contiguous() for name, tensor in self._tensors.items()}
         # As a tensor, since a header has a limit of size that a long run's curves can pass.
         tensors["values"] = torch.frombuffer(bytearray(json.dumps(values).encode()), dtype=torch.uint8)
+        with writing(self.path):
+            self.path.parent.mkdir(exist_ok=True)
         write_bytes(self.path, safetensors.torch.save(tensors))
         self._saved = time.monotonic()
 

@@ -6,6 +6,7 @@ Then `weights` gives a cheap transform of what it found for each member.
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -16,11 +17,13 @@ from peerpl.demos.sampler import Draws
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
+from peerpl.offline.pairs import Fitting
 from peerpl.runtime.calls import load
+from peerpl.runtime.settings import Runtime
 
 
 class Weigher(Protocol):
-    def __init__(self, store: Store, steps: Array, weights: Array | None) -> None: ...
+    def __init__(self, on: Fitting) -> None: ...
 
     def weights(self, config: BCConfig) -> Array:
         """One for each of the steps, none below 0."""
@@ -29,7 +32,8 @@ class Weigher(Protocol):
 class TopEpisodes:
     """The share `top` of the episodes with the highest returns, rounded up. Equals share the last places."""
 
-    def __init__(self, store: Store, steps: Array, weights: Array | None) -> None:
+    def __init__(self, on: Fitting) -> None:
+        store, steps = on.store, on.steps
         if store.returns is None:
             raise PeerPLError(
                 f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them"
@@ -45,8 +49,13 @@ class TopEpisodes:
         return np.asarray(((kept - self._better) / self._equal).clip(0, 1)[self._places], np.float32)
 
 
-def draws_for(store: Store, steps: Array, configs: Sequence[BCConfig]) -> list[Draws]:
-    """For members that learn from `steps`. Several weighers apply in order, and equal work is done once."""
+def draws_for(
+    store: Store, steps: Array, configs: Sequence[BCConfig], runtime: Runtime, folder: Path | None = None
+) -> list[Draws]:
+    """For members that learn from `steps`. Several weighers apply in order, and equal work is done once.
+
+    Weighers that train resume from folders within `folder`.
+    """
     fitted: dict[tuple[str, Draws], Weigher] = {}
     weighted: dict[tuple[Draws, bytes], Draws] = {}
     seeded: dict[tuple[Draws, int], Draws] = {}
@@ -55,7 +64,11 @@ def draws_for(store: Store, steps: Array, configs: Sequence[BCConfig]) -> list[D
         so_far = everything
         for name in weighers_of(dict(config)):
             if (name, so_far) not in fitted:
-                fitted[name, so_far] = load(WEIGHERS[name].code)(store, so_far.steps, so_far.weights)
+                own = folder and folder / f"weigher-{len(fitted)}"
+                on = Fitting.of(store, so_far.steps, config, runtime)
+                fitted[name, so_far] = load(WEIGHERS[name].code)(
+                    on._replace(weights=so_far.weights, folder=own)
+                )
             weights = fitted[name, so_far].weights(config)
             if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
                 raise PeerPLError(f"the weigher {name} leaves no step to learn from")

@@ -163,7 +163,7 @@ def _pretrain(
     demos: Store, out: Path, config: BCConfig, start: Init | None, mask: ViewMask, runtime: Runtime
 ) -> None:
     config = config.for_data(demos.env, demos.reader.steps)
-    members = members_for(demos, [config], split_file(demos, config.validation, config.seed))
+    members = members_for(demos, [config], split_file(demos, config.validation, config.seed), runtime)
     with resume_folder(out, "pretraining") as folder:
         save_checkpoint(
             out, *last_checkpoint(*clone(demos, members, runtime, folder, init=start, view_mask=mask))

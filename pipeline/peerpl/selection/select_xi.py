@@ -72,7 +72,7 @@ def _populations(
     for number, group in enumerate(alike.values()):
         with writing(folder):
             (own := folder / str(number)).mkdir(exist_ok=True)
-        runs = clone(store, members_for(store, group, split), runtime, own)
+        runs = clone(store, members_for(store, group, split, runtime), runtime, own)
         if not number:
             last_checkpoint(runs[0])
         populations.append([run[-1] for run in runs if not isinstance(run, DivergedError)])

@@ -39,7 +39,13 @@ def _train(
         members.update(
             zip(
                 own,
-                members_for(store, [configs[row] for row in own], split_file(store, share, seed)),
+                members_for(
+                    store,
+                    [configs[row] for row in own],
+                    split_file(store, share, seed),
+                    runtime,
+                    folder if len(rows) == 1 else None,
+                ),
                 strict=True,
             )
         )

@@ -92,7 +92,7 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
         )
         key = work_key([trial.with_secrets() for trial in trials], store.reader.sha256)
         folder = stack.enter_context(resume_folder(calls[0].out, key))
-        members = members_for(store, [trial.train for trial in trials], split)
+        members = members_for(store, [trial.train for trial in trials], split, runtime)
         where = {"env": env} if "simulator" in method.needs else {}
         runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
         sound = [

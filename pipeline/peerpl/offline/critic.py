@@ -1,0 +1,121 @@
+"""`--weights advantage`: the critic of Implicit Q-Learning, which learns from the file alone."""
+
+import copy
+
+import numpy as np
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+
+from peerpl.config.bc import BCConfig
+from peerpl.demos.sampler import Batch, Sampler
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.objectives.advantages import advantage_weights, expectile_loss
+from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
+from peerpl.runtime.compute import computing
+from peerpl.runtime.records import given
+
+GAMMA, TAU = 0.99, 0.7
+_LR, _LENGTH, _TARGET_RATE = 3e-3, 4, 0.03
+
+
+def endings(store: Store) -> tuple[Array, Array]:
+    """For each step, whether it terminated its episode, and whether what followed it is known.
+
+    Any other last step was cut off. Its future goes on from the final observation, if that was recorded.
+    """
+    terminal, known = np.zeros(len(store.rewards), bool), np.ones(len(store.rewards), bool)
+    last = store.starts + store.lengths - 1
+    terminal[last], known[last] = store.terminated, store.terminated | store.has_final
+    return terminal, known
+
+
+class Critic:
+    """Two networks of Q(s, a) and one of V(s), in units of the spread of the discounted returns.
+
+    V learns an upper expectile of the smaller Q, and each Q learns r + gamma V(s'), so no action is ever
+    asked about that the file does not hold.
+    """
+
+    def __init__(self, on: Fitting, device: torch.device) -> None:
+        store, self._on = on.store, on
+        if store.returns is None:
+            raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
+        terminal, known = endings(store)
+        self._mean, self._scale = _scale_of_returns(on)
+        # Values are learned less their mean, so the reward of a step pays for that shift.
+        discounts = GAMMA * ~terminal
+        rewards = (store.rewards + (discounts - 1) * self._mean) / self._scale
+        figures = np.stack([rewards, discounts, known], axis=1).astype(np.float32)
+        self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
+        self._networks = PairNetworks(on, 3).to(device)
+        self._targets = copy.deepcopy(self._networks).requires_grad_(False)
+        self._pairs = list(self._targets.parameters()), list(self._networks.parameters())
+        self._sees_action = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None]
+        self._taus = torch.tensor([0.5, 0.5, TAU], device=device)[:, None]
+
+    def _actions(self, batch: Batch) -> Tensor:
+        actions: Tensor = self._networks.actions(batch["actions"]) * self._sees_action
+        return actions
+
+    def _values(self, batch: Batch, actions: Tensor) -> Tensor:
+        features = self._networks.encoder(batch["observations"])
+        values: Tensor = self._networks(features.expand(3, -1, -1), actions)[:, 0]
+        return values
+
+    def _losses(self, batch: Batch) -> Tensor:
+        actions, (rewards, discounts, known) = self._actions(batch), batch["figures"].T
+        with torch.no_grad():
+            now, after = (self._targets.encoder(batch[one]) for one in ("observations", "next_observations"))
+            first, second, next_value = self._targets(torch.stack([now, now, after]), actions)[:, 0]
+            backup = rewards + discounts * next_value
+            targets = torch.stack([backup, backup, torch.minimum(first, second)])
+        return expectile_loss((targets - self._values(batch, actions)) * known, self._taus)
+
+    @torch.no_grad()
+    def _follow(self) -> None:
+        for target, source in zip(*self._pairs, strict=True):
+            target.lerp_(source, _TARGET_RATE)
+
+    def learn(self) -> tuple[Array, Array]:
+        """Q and V at each of the training steps, in the rewards' own units."""
+        fit(
+            self._on,
+            self._networks,
+            self._sampler,
+            self._losses,
+            label="critic",
+            lr=_LR,
+            length=_LENGTH,
+            after_step=self._follow,
+            kept=self._targets,
+        )
+        values = at_every_step(self._on, self._sampler, lambda b: self._values(b, self._actions(b)).T)
+        values = values.astype(np.float64) * self._scale + self._mean
+        return values[:, :2].mean(axis=1), values[:, 2]
+
+
+def _scale_of_returns(on: Fitting) -> tuple[float, float]:
+    """The mean and spread of the discounted return from each training step to the end of its episode."""
+    store = on.store
+    running = np.append(lfilter([1], [1, -GAMMA], store.rewards[::-1])[::-1], 0)
+    ends = (store.starts + store.lengths)[store.episodes_of(on.steps)]
+    returns = running[on.steps] - GAMMA ** (ends - on.steps) * running[ends]
+    return float(returns.mean()), float(returns.std()) or 1.0
+
+
+class Advantages:
+    """
+    Attributes:
+        advantages: Q - V for each of the steps, over its standard deviation, so that a beta suits any task.
+    """
+
+    def __init__(self, on: Fitting) -> None:
+        with computing(on.runtime, on.store.env) as compute:
+            advantages = np.subtract(*Critic(on, compute.device).learn())
+        self.advantages = np.asarray(advantages / (advantages.std() or 1), np.float32)
+
+    def weights(self, config: BCConfig) -> Array:
+        return advantage_weights(self.advantages, given(config.beta))

@@ -1,0 +1,168 @@
+"""Small stacked networks of a state and an action. Critics, classifiers and models are made of them."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from peerpl.config.bc import BCConfig
+from peerpl.demos.action_scales import ordinary_actions
+from peerpl.demos.sampler import Batch, Draws, Sampler
+from peerpl.demos.store import Store
+from peerpl.envs.actions import ActionCoding
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
+from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.policies.header import Standardisation, architecture_for
+from peerpl.policies.networks import new_network
+from peerpl.policies.stacked import Layer, StackedLayers
+from peerpl.runtime.progress import Progress
+from peerpl.runtime.settings import Runtime
+
+_BATCH, _MOST_STEPS = 256, 20_000
+_IMAGE_BATCH, _IMAGE_LR = 64, 3e-4
+_ONE_ACTION = DiscreteSpace(n=1)
+_PIECE_STEPS, _PIECE_BYTES = 4096, 2**23
+
+
+class Fitting(NamedTuple):
+    """What a weigher or a model may learn from, and how.
+
+    Attributes:
+        steps: the training steps of the file.
+        weights: theirs so far, or None if they are equal.
+        clone_steps: how long the clones train, which its own training is in proportion to.
+        folder: where it resumes from, if it is to.
+    """
+
+    store: Store
+    steps: Array
+    weights: Array | None
+    runtime: Runtime
+    clone_steps: int
+    in_bfloat16: bool = False
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, store: Store, steps: Array, config: BCConfig, runtime: Runtime) -> "Fitting":
+        return cls(store, steps, None, runtime, config.steps, config.precision == "bf16")
+
+
+class ActionInputs(nn.Module):
+    """From (..., dimensions) actions to a network's inputs: standardised, or a one-hot vector for each."""
+
+    shift: Tensor
+    scale: Tensor
+    ends: Tensor
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        space = store.env.action_space
+        self._is_continuous = isinstance(space, BoxSpace)
+        if self._is_continuous:
+            sample = ordinary_actions(store)
+            self.width, spread = sample.shape[1], sample.std(0)
+            constants = {"shift": sample.mean(0), "scale": np.where(spread, spread, 1), "ends": sample[:2]}
+        else:
+            coding = ActionCoding(space)
+            self.width = sum(coding.sizes)
+            constants = {"shift": np.ravel(space.limits()[0]) - coding.offsets}
+        for name, values in constants.items():
+            self.register_buffer(name, torch.as_tensor(values), persistent=False)
+
+    def forward(self, actions: Tensor) -> Tensor:
+        if self._is_continuous:
+            return ((actions.clamp(*self.ends) - self.shift) / self.scale).float()
+        inputs = torch.zeros(*actions.shape[:-1], self.width, device=actions.device)
+        return inputs.scatter_(-1, actions.long() - self.shift, 1.0)
+
+
+def _new_layers(members: int, widths: list[int]) -> Iterator[Layer]:
+    generator = torch.Generator().manual_seed(0)
+    for number, (inputs, outputs) in enumerate(itertools.pairwise(widths), 2):
+        size = 0.01 if number == len(widths) else 1 / math.sqrt(inputs)
+        weight, bias = torch.empty(members, outputs, inputs), torch.empty(members, outputs, 1)
+        yield (
+            weight.uniform_(-math.sqrt(3) * size, math.sqrt(3) * size, generator=generator),
+            bias.uniform_(-size, size, generator=generator),
+        )
+
+
+class PairNetworks(nn.Module):
+    """`members` networks with `outputs` each, which share the encoders of observations and of actions."""
+
+    def __init__(self, on: Fitting, members: int, outputs: int = 1) -> None:
+        super().__init__()
+        env, scale = on.store.env, on.store.scale
+        scaling = scale and Standardisation.of(
+            scale.mean, scale.std, env.observation_space.dtype, fences=scale.fences
+        )
+        plain = env.model_copy(update={"action_space": _ONE_ACTION})  # only the encoder is kept
+        self.encoder = new_network(plain, architecture_for(plain, (), standardisation=scaling), 0).encoder
+        self.encoder.in_bfloat16 = on.in_bfloat16
+        self.actions = ActionInputs(on.store)
+        inputs = self.encoder.features_dim + self.actions.width
+        self.width = 64 if inputs <= 12 else 128 if inputs <= 64 else 256
+        self.layers = StackedLayers(
+            list(_new_layers(members, [inputs, self.width, self.width, outputs])), "silu"
+        )
+
+    def forward(self, features: Tensor, actions: Tensor) -> Tensor:
+        """From (members, batch, ...) encoded observations and actions to (members, outputs, batch)."""
+        outputs: Tensor = self.layers(torch.cat([features.mT, actions.mT], dim=1))
+        return outputs
+
+
+def columns_of(store: Store) -> dict[str, Array]:
+    return {"actions": store.actions.reshape(len(store.actions), -1)}
+
+
+def fit(
+    on: Fitting,
+    networks: PairNetworks,
+    sampler: Sampler,
+    losses: Callable[[Batch], Tensor],
+    *,
+    label: str,
+    lr: float,
+    length: float,
+    after_step: Callable[[], None] = lambda: None,
+    kept: nn.Module | None = None,
+) -> None:
+    """Minimise the members' `losses` on shared batches, for `length` times as many steps as a clone takes."""
+    images = on.store.env.has_images
+    steps = on.clone_steps if images else min(math.ceil(length * on.clone_steps), _MOST_STEPS)
+
+    def objective(batch: Batch, _: int) -> Parts:
+        return [{"loss": losses({name: one[0] for name, one in batch.items()}).sum()[None]}]
+
+    def go_on(_: bool) -> bool:
+        after_step()
+        return True
+
+    trainer = Trainer(
+        networks,
+        objective,
+        members=1,
+        steps=steps,
+        rate=cosine(_IMAGE_LR if images else lr * 64 / networks.width, steps),
+        folder=on.folder,
+        save_every=on.runtime.save_every,
+        kept={f"kept:{name}": one for name, one in kept.named_parameters()} if kept else {},
+    )
+    size = _IMAGE_BATCH if images else _BATCH
+    batches = sampler.batches([Draws(on.steps, 0, on.weights)], size, trainer.step, steps)
+    with Progress(label, steps, "steps", done=trainer.step, quiet=on.runtime.quiet) as progress:
+        trainer.run(batches, go_on, progress)
+
+
+@torch.inference_mode()
+def at_every_step(on: Fitting, sampler: Sampler, figure: Callable[[Batch], Tensor]) -> Array:
+    """A figure for each of the training steps, in bounded memory."""
+    size = max(1, min(_PIECE_BYTES // on.store.env.observation_bytes, _PIECE_STEPS))
+    pieces = (sampler.batch(on.steps[start : start + size]) for start in range(0, len(on.steps), size))
+    return np.concatenate([figure(piece).cpu().numpy() for piece in pieces])
