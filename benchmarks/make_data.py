@@ -20,7 +20,7 @@ def main(folder: Path) -> None:
     with peerpl.open_demos(folder / "pong.h5") as demos:
         lengths = {}
         for index, episode in enumerate(demos):
-            write_shard(shard := folder / f"shard-{index}.h5", episode)
+            write_shard(shard := folder / f"shard-{index}.h5", episode, demos.env)
             lengths[shard] = len(episode)
         for name, size in PONG_SIZES.items():
             shards, steps = [], 0

@@ -241,8 +241,10 @@ def test_robomimic(tmp_path):
     _, episodes = imported(source, tmp_path, observations="robot/grip,object", subset="valid")
     np.testing.assert_array_equal(episodes[1].observations, SEEN[10][:, [3, 0, 1, 2]])
     assert imported(source, tmp_path, observations="camera")[1][0].observations.shape == (4, 40, 40, 3)
-    with pytest.raises(PeerPLError, match="'camera' is an image"):
-        imported(source, tmp_path, observations="camera,object")
+    parts = imported(source, tmp_path, observations="camera,object")[0]["env_spec"]["observation_space"][
+        "parts"
+    ]
+    assert {part["key"]: part["shape"] for part in parts} == {"camera": [40, 40, 3], "object": [3]}
     with pytest.raises(PeerPLError, match="holds no demonstrations"):
         imported(hdf5(tmp_path / "e", {}, env_args="{}"), tmp_path)
 

@@ -37,7 +37,7 @@ def write_demos(path, env, episodes):
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         shards = [Path(folder, str(index)) for index in range(len(episodes))]
         for shard, episode in zip(shards, episodes, strict=True):
-            write_shard(shard, episode)
+            write_shard(shard, episode, env)
         assemble(path, shards, env, {})
     return path
 

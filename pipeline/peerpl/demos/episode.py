@@ -23,6 +23,8 @@ class Episode:
         clean_actions: (T, ...) the actions before injected noise, for diagnostics.
         frame_stack: how many frames make an observation.
         name: what its source called it.
+        demonstrator: who demonstrated it.
+        episode_index: its number in the LeRobot dataset that it came from.
     """
 
     stored: Array
@@ -32,6 +34,8 @@ class Episode:
     clean_actions: Array | None = None
     frame_stack: int | None = None
     name: str | None = None
+    demonstrator: str | None = None
+    episode_index: int | None = None
 
     def __len__(self) -> int:
         return len(self.actions)

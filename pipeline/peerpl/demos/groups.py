@@ -4,6 +4,7 @@ The high-level ones take milliseconds for each episode, and some logs hold a mil
 """
 
 import functools
+import operator
 from collections.abc import Iterator
 
 import h5py
@@ -12,7 +13,7 @@ from h5py import h5a, h5d, h5g, h5l, h5p, h5s, h5t
 
 from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.layout import LayoutError, group_name, unwritten_bytes
-from peerpl.demos.rows import READ_BYTES, read_rows
+from peerpl.demos.rows import READ_BYTES, read_rows, stored_parts
 from peerpl.envs.spaces import Array, BoxSpace, Space, fault_in
 from peerpl.envs.spec import EnvSpec
 
@@ -53,8 +54,8 @@ def text(value: str) -> np.bytes_:
     return np.bytes_(value.encode())
 
 
-def _write_text(group: h5g.GroupID, name: bytes, value: str) -> None:
-    stored = np.asarray(text(value))
+def _write_attribute(group: h5g.GroupID, name: bytes, value: str | int) -> None:
+    stored = np.asarray(text(value) if isinstance(value, str) else value)
     kind = _type_of(stored.dtype)
     h5a.create(group, name, kind, _space_of(())).write(stored, kind)
 
@@ -77,14 +78,16 @@ def _write_dataset(group: h5g.GroupID, name: str, values: Array) -> None:
     )
 
 
-def write_episode(file: h5py.File, name: str, episode: Episode) -> None:
+def write_episode(file: h5py.File, name: str, episode: Episode, env: EnvSpec) -> None:
     group = h5g.create(file.id, name.encode(), gcpl=_properties(of_group=True))
     datasets = {
-        "observations": episode.stored,
+        **stored_parts(env, episode.stored),
         "actions": episode.actions,
         "clean_actions": episode.clean_actions,
         "rewards": episode.rewards,
     }
+    if env.cameras:
+        h5g.create(group, b"cameras", gcpl=_properties(of_group=True))
     if episode.ending:
         flags = np.zeros((2, len(episode)), bool)
         flags[("terminated", "truncated").index(episode.ending), -1] = True
@@ -94,9 +97,10 @@ def write_episode(file: h5py.File, name: str, episode: Episode) -> None:
         "final_observation": len(episode.stored) == len(episode),
         "ending": episode.ending is None,
     }
-    _write_text(group, b"absent", ",".join(part for part in absent if absent[part]) or "none")
-    if episode.name:
-        _write_text(group, b"name", episode.name)
+    _write_attribute(group, b"absent", ",".join(part for part in absent if absent[part]) or "none")
+    for label in ("name", "demonstrator", "episode_index"):
+        if (value := getattr(episode, label)) not in (None, ""):
+            _write_attribute(group, label.encode(), value)
     for part, values in datasets.items():
         if values is not None:
             _write_dataset(group, part, values)
@@ -127,7 +131,10 @@ class EpisodeGroup:
         return bytes(value.item()).decode()
 
     def _open(self, name: str) -> h5d.DatasetID:
-        dataset = h5d.open(self._group, _own_link(self._group, name, f"{self._name}/{name}"))
+        parent, (folder, _, leaf) = self._group, name.rpartition("/")
+        if folder:
+            parent = h5g.open(parent, _own_link(parent, folder, f"{self._name}/{folder}"))
+        dataset = h5d.open(parent, _own_link(parent, leaf, f"{self._name}/{name}"))
         is_compact = dataset.get_create_plist().get_layout() == h5d.COMPACT
         if not is_compact and unwritten_bytes(whole := h5py.Dataset(dataset)):
             raise LayoutError(
@@ -160,6 +167,14 @@ class EpisodeGroup:
     def name(self) -> str | None:
         return self._text(b"name")
 
+    def demonstrator(self) -> str | None:
+        return self._text(b"demonstrator")
+
+    def episode_index(self) -> int | None:
+        if not h5a.exists(self._group, b"episode_index"):
+            return None
+        return operator.index(h5py.Group(self._group).attrs["episode_index"])
+
     def actions(self, name: str = "actions") -> Array:
         space = self._env.action_space
         return self._read(name, "fiub" if isinstance(space, BoxSpace) else "iu", space).astype(space.dtype)
@@ -180,17 +195,20 @@ class EpisodeGroup:
 
     def observations(self, most_bytes: float = READ_BYTES) -> Iterator[Array]:
         """The stored rows, in pieces of a bounded size."""
-        dataset, space = self._open("observations"), self._env.observation_space
-        shape, dtype = (self.rows, *self._env.stored_shape), np.dtype(space.dtype)
-        if (found := self._check_form("observations", dataset, dtype.kind, shape)).itemsize != dtype.itemsize:
-            raise LayoutError(f"{self._name}/observations has the type {found}, not {dtype}")
-        if self.rows * self._env.stored_bytes <= _COMPACT_BYTES:
-            yield self._checked("observations", _whole(dataset, shape, dtype), space)
-            return
+        space, shape = self._env.observation_space, self._env.stored_shape
         most = int(max(1, min(self.rows, most_bytes / self._env.stored_bytes)))
         for first in range(0, self.rows, most):
-            rows = np.arange(first, min(first + most, self.rows))
-            read_rows(h5py.Dataset(dataset), rows, piece := np.empty((len(rows), *shape[1:]), dtype))
+            piece = np.empty((min(most, self.rows - first), *shape), space.dtype)
+            for name, into in stored_parts(self._env, piece).items():
+                dataset, whole = self._open(name), (self.rows, *into.shape[1:])
+                if (
+                    found := self._check_form(name, dataset, into.dtype.kind, whole)
+                ).itemsize != into.itemsize:
+                    raise LayoutError(f"{self._name}/{name} has the type {found}, not {into.dtype}")
+                if into.shape == whole and into.nbytes <= _COMPACT_BYTES:
+                    into[:] = _whole(dataset, whole, into.dtype)
+                else:
+                    read_rows(h5py.Dataset(dataset), np.arange(first, first + len(piece)), into)
             yield self._checked("observations", piece, space)
 
     def episode(self) -> Episode:
@@ -203,6 +221,8 @@ class EpisodeGroup:
             clean_actions=self.clean_actions(),
             frame_stack=self._env.frame_stack,
             name=self.name(),
+            demonstrator=self.demonstrator(),
+            episode_index=self.episode_index(),
         )
 
 

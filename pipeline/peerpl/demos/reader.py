@@ -22,7 +22,7 @@ from peerpl.demos.layout import (
     limit_metadata_cache,
     text_attribute,
 )
-from peerpl.demos.rows import read_rows
+from peerpl.demos.rows import read_rows, stored_parts
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
@@ -153,7 +153,8 @@ class DemosReader:
     def gather(self, index: int, rows: Array, into: Array) -> None:
         """Copy an episode's stored observations at the ascending `rows`. They are not checked again."""
         with self.reading():
-            read_rows(self._file[f"{group_name(index)}/observations"], rows, into)
+            for name, part in stored_parts(self.env, into).items():
+                read_rows(self._file[f"{group_name(index)}/{name}"], rows, part)
 
     @cached_property
     def sha256(self) -> str:

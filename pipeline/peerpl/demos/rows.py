@@ -8,8 +8,17 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
 
 READ_BYTES = 2**22
+
+
+def stored_parts(env: EnvSpec, rows: Array) -> dict[str, Array]:
+    """Views of stored observations, by the name of the dataset that holds each in an episode's group."""
+    if not (cameras := env.cameras):
+        return {"observations": rows}
+    state = {"observations": env.state(rows)} if env.state_size else {}
+    return state | {f"cameras/{camera.dataset}": camera.frames(rows) for camera in cameras}
 
 
 def read_rows(dataset: h5py.Dataset, rows: Array, into: Array) -> None:

@@ -1,6 +1,5 @@
 """A demonstration file as columns with a row for each step. It is read and checked in one pass."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +12,7 @@ from peerpl.demos.layout import LayoutError
 from peerpl.demos.moments import Moments, Scale
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.envs.spaces import Array
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.settings import Runtime
@@ -33,6 +32,7 @@ class Store:
         executed: the actions that the environment received, which only a replay memory may use.
         rewards: NaN where they were not recorded.
         terminated, truncated, has_final: for each episode, how it ended and whether that was observed.
+        demonstrators, episode_indices: for each episode, who made it and its number in LeRobot, if known.
         digests: equal for identical episodes.
         changed_labels: the share of the labels that injected noise changed, if there was any.
     """
@@ -52,8 +52,9 @@ class Store:
         self.rewards = np.zeros(steps)
         fits = (1 + steps + episodes) * self.env.stored_bytes <= self.budget
         self._rows = self._allocate(1 + steps + episodes) if fits else None
-        are_vectors = not (self.env.has_images or isinstance(self.env.observation_space, DiscreteSpace))
-        self._moments = Moments(steps, math.prod(self.env.stored_shape)) if are_vectors and budget else None
+        self._moments = Moments(steps, self.env.state_size) if self.env.state_size and budget else None
+        self.demonstrators: list[str | None] = []
+        self.episode_indices: list[int | None] = []
         self._unmeasured: list[Array] = []
         self._step, self._row, self._changed, self._compared = 0, 1, 0, 0
         with reader.reading():
@@ -70,6 +71,8 @@ class Store:
         steps = slice(self._step, self._step + group.steps)
         self._step += group.steps
         self.lengths[index], self.has_final[index] = group.steps, group.rows > group.steps
+        self.demonstrators.append(group.demonstrator())
+        self.episode_indices.append(group.episode_index())
         actions = self.actions[steps] = group.actions()
         self.rewards[steps] = np.nan if (rewards := group.rewards()) is None else rewards
         ending = group.ending()
@@ -85,7 +88,7 @@ class Store:
         for piece in group.observations():
             digest = zlib_ng.crc32(piece.data, digest)
             if self._moments:
-                self._unmeasured.append(piece)
+                self._unmeasured.append(self.env.state(piece))
                 if piece.nbytes > _SMALL_BYTES or len(self._unmeasured) >= _MOST_SMALL_PIECES:
                     self._measure()
             if self._rows is not None:
@@ -114,7 +117,7 @@ class Store:
 
     @cached_property
     def scale(self) -> Scale | None:
-        """Of the observations, where they are vectors."""
+        """Of the observations' state, if they have any."""
         return self._moments.scale() if self._moments else None
 
     @property

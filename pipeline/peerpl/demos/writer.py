@@ -27,10 +27,10 @@ _HDF5_VERSIONS = ("v110", "v110")
 _SHARD_GROUP = "episode"
 
 
-def write_shard(path: Path, episode: Episode) -> None:
+def write_shard(path: Path, episode: Episode, env: EnvSpec) -> None:
     image = io.BytesIO()
     with uninterrupted(), h5py.File(image, "w", libver=_HDF5_VERSIONS) as file:
-        write_episode(file, _SHARD_GROUP, episode)
+        write_episode(file, _SHARD_GROUP, episode, env)
     write_bytes(path, image.getvalue())
 
 
@@ -134,4 +134,4 @@ def write_demos(
     """Write a demonstration file in one go, from episodes that could be had again."""
     with _new_file(out, _header(env, provenance, "actions")) as (file, next_group):
         for episode in episodes:
-            write_episode(file, next_group(len(episode)), episode)
+            write_episode(file, next_group(len(episode)), episode, env)

@@ -8,12 +8,15 @@ from gymnasium import spaces
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
 
 
 def sb3_observations(env: EnvSpec) -> spaces.Space[Any]:
     space = env.observation_space
     if isinstance(space, DiscreteSpace):
         return spaces.Discrete(space.n, start=space.start)
+    if env.cameras:
+        raise PeerPLError(f"{env.name} has images in a dictionary, which only offline cloning takes")
     # SB3 would transpose anything that looks like an image. The network does that itself.
     return spaces.Box(0, 1, space.shape, np.dtype(space.dtype).type)
 

@@ -1,19 +1,18 @@
 """The spaces of observations and actions, and checking values against them."""
 
-import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from peerpl.envs.cameras import Camera, is_image_sized
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import Record
 
 MAX_OBSERVATION_VALUES = 2**22
-SMALLEST_IMAGE = 36  # the Nature CNN's convolutions leave nothing of a smaller one
 
 Array = NDArray[Any]
 Bound = float | tuple[float | None, ...] | None
@@ -83,10 +82,6 @@ class MultiDiscreteSpace(Record):
         return f"MultiDiscrete({list(self.nvec)}{f', start={list(self.start)}' if any(self.start) else ''})"
 
 
-def is_image_sized(shape: tuple[int, ...]) -> bool:
-    return sum(side >= SMALLEST_IMAGE for side in shape) >= 2
-
-
 def _check_size(size: int) -> None:
     if size > MAX_OBSERVATION_VALUES:
         raise ValueError(f"an observation of {size:,} values is past the limit of {MAX_OBSERVATION_VALUES:,}")
@@ -133,54 +128,98 @@ class Part(BoxSpace):
     key: str = Field(max_length=200)
 
 
+def _entry(values: Any, key: str) -> Array:
+    try:
+        for name in [key] if key in values else key.split("/"):
+            values = values[name]
+    except (KeyError, TypeError, IndexError):
+        raise PeerPLError(f"the observation has no key '{key}'") from None
+    return np.asarray(values)
+
+
 class DictSpace(Record):
-    """A dictionary of vectors. Files and networks hold it as one vector: the parts, flattened, in order."""
+    """A dictionary of vectors and images. Files and networks hold it as one row.
+
+    Without images, the row is the parts, flattened, in order. With them it is bytes: the other parts in that
+    form as float32, which is called the state, and then each camera's frame.
+    """
 
     type: Literal["dict"] = "dict"
     parts: tuple[Part, ...] = Field(min_length=1, max_length=1000)
 
     @model_validator(mode="after")
-    def _holds_vectors(self) -> Self:
-        _check_size(self.shape[0])
+    def _fits_a_row(self) -> Self:
         for part in self.parts:
-            if is_image_sized(part.shape):
-                raise ValueError(f"'{part.key}' is an image, and a dictionary may hold only vectors")
+            if is_image_sized(part.shape) and (part.dtype != "uint8" or len(part.shape) > 3):
+                raise ValueError(
+                    f"'{part.key}' is {part}, and an image in a dictionary is one frame of uint8"
+                )
+        if len({".", "", *(camera.dataset for camera in self.cameras)}) != 2 + len(self.cameras):
+            raise ValueError("each camera needs a name of its own")
+        _check_size(self.shape[0])
         return self
 
     @property
+    def vectors(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if not is_image_sized(part.shape))
+
+    @property
+    def state_size(self) -> int:
+        return sum(math.prod(part.shape) for part in self.vectors)
+
+    @property
+    def cameras(self) -> tuple[Camera, ...]:
+        found: list[Camera] = []
+        for part in self.parts:
+            if is_image_sized(part.shape):
+                found.append(
+                    Camera.of(part.key, part.shape, found[-1].stop if found else 4 * self.state_size)
+                )
+        return tuple(found)
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return (sum(math.prod(part.shape) for part in self.parts),)
+        return (cameras[-1].stop if (cameras := self.cameras) else self.state_size,)
 
     @property
     def dtype(self) -> DTypeName:
+        if self.cameras:
+            return "uint8"
         return "float32" if all(np.can_cast(part.dtype, "float32") for part in self.parts) else "float64"
 
+    def state(self, rows: Array) -> Array:
+        """A (..., state_size) view of the rows."""
+        return rows[..., : 4 * self.state_size].view(np.float32) if self.cameras else rows
+
     def join(self, values: Mapping[str, Any]) -> Array:
-        """The vector for one dictionary, or the rows for a dictionary of batches."""
-        pieces: list[Array] = []
-        for part in self.parts:
-            value: Any = values
-            try:
-                for name in [part.key] if part.key in values else part.key.split("/"):
-                    value = value[name]
-            except (KeyError, TypeError, IndexError):
-                raise PeerPLError(f"the observation has no key '{part.key}'") from None
-            array = np.asarray(value, self.dtype)
-            batch = array.shape[: array.ndim - len(part.shape)]
-            if array.shape[len(batch) :] != part.shape or (pieces and batch != pieces[0].shape[:-1]):
+        """The row for one dictionary, or the rows for a dictionary of batches."""
+        arrays = {part.key: _entry(values, part.key) for part in self.parts}
+        first = arrays[self.parts[0].key]
+        batch = first.shape[: first.ndim - len(self.parts[0].shape)]
+        rows = np.empty((*batch, *self.shape), self.dtype)
+        for part, view in zip(self.parts, self._views(rows), strict=True):
+            if (array := arrays[part.key]).shape != view.shape:
                 raise PeerPLError(
                     f"the observation's '{part.key}' has the shape {array.shape}, not {part.shape}"
                 )
-            pieces.append(array.reshape(*batch, math.prod(part.shape)))
-        return np.concatenate(pieces, axis=-1)
+            if view.dtype == np.uint8 != array.dtype and (array.dtype.kind not in "iu" or (array >> 8).any()):
+                raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255")
+            view[...] = array
+        return rows
 
-    def split(self, vectors: Array) -> dict[str, Array]:
+    def split(self, rows: Array) -> dict[str, Array]:
         """The inverse of `join`, with a key for each part."""
-        edges = itertools.accumulate((math.prod(part.shape) for part in self.parts), initial=0)
-        return {
-            part.key: vectors[..., begin:end].reshape((*vectors.shape[:-1], *part.shape)).astype(part.dtype)
-            for part, (begin, end) in zip(self.parts, itertools.pairwise(edges), strict=True)
-        }
+        views = zip(self.parts, self._views(rows), strict=True)
+        return {part.key: view.astype(part.dtype) for part, view in views}
+
+    def _views(self, rows: Array) -> Iterator[Array]:
+        state, cameras, end = self.state(rows), iter(self.cameras), 0
+        for part in self.parts:
+            if is_image_sized(part.shape):
+                view = next(cameras).as_given(rows)
+            else:
+                view = state[..., end : (end := end + math.prod(part.shape))]
+            yield view.reshape((*rows.shape[:-1], *part.shape))
 
     def __str__(self) -> str:
         return f"Dict({', '.join(f'{part.key}: {part.shape}' for part in self.parts)})"
@@ -211,6 +250,8 @@ def fault_in(values: Array, space: Space | None = None) -> str | None:
             return None
         value, first, last = (array[outside].flat[0] for array in np.broadcast_arrays(values, first, last))
         return f"the value {value}, out of the range {first} to {last}"
+    if isinstance(space, DictSpace) and values.dtype == np.uint8 and values.shape[-1:] == space.shape:
+        values = space.state(values)
     # Networks compute in float32, where a larger float64 is infinite.
     if values.dtype.kind == "f" and not (most := float(np.abs(values).max(initial=0))) <= _FLOAT32_MAX:
         return (

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from peerpl.envs.cameras import SMALLEST_IMAGE, Camera
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import (
-    SMALLEST_IMAGE,
     ActionSpace,
     Array,
     BoxSpace,
@@ -19,7 +19,7 @@ from peerpl.envs.spaces import (
 )
 from peerpl.errors import PeerPLError
 from peerpl.runtime.env_kwargs import Discreet
-from peerpl.runtime.records import Fraction, Record
+from peerpl.runtime.records import Fraction, Positive, Record
 
 MAX_ACTIONS = 4096
 MAX_ACTION_DIMENSIONS = 256
@@ -72,6 +72,8 @@ class EnvSpec(Record):
         registration: kept for an export, if the spaces are still those that the source declared.
         inferred: whether the spaces are only what the data showed, which may not be all that they hold.
         whole_stacks: whether a file stores each Atari stack, as they cannot be rebuilt from single frames.
+        teleoperated: whether the data came in a format made for people steering robots, such as LeRobot's.
+        fps: steps in a second, where the source says.
     """
 
     id: str | None = Field(max_length=200)
@@ -85,6 +87,8 @@ class EnvSpec(Record):
     inferred: bool = False
     whole_stacks: bool = False
     names: Names = Names()
+    teleoperated: bool = False
+    fps: Positive | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -100,7 +104,7 @@ class EnvSpec(Record):
         if self.atari and (space.shape, space.dtype) != (self.atari.shape, "uint8"):
             raise ValueError(f"the Atari settings give observations of {self.atari.shape}, not {space}")
         sizes = {
-            "observations": math.prod(space.shape),
+            "observations": self.state_size if self.cameras else math.prod(space.shape),
             "actions": math.prod(actions.shape),
             "choices": actions.n if isinstance(actions, DiscreteSpace) else 0,
         }
@@ -139,8 +143,27 @@ class EnvSpec(Record):
         return len(shape) == 3 and shape[2] < shape[0]
 
     @property
+    def cameras(self) -> tuple[Camera, ...]:
+        """The images in a dictionary. An observation that is one plain image has an `image_shape` instead."""
+        return self.observation_space.cameras if isinstance(self.observation_space, DictSpace) else ()
+
+    @property
     def has_images(self) -> bool:
-        return self.image_shape is not None
+        return self.image_shape is not None or bool(self.cameras)
+
+    @property
+    def state_size(self) -> int:
+        """How many measured numbers an observation has, outside its images."""
+        space = self.observation_space
+        if isinstance(space, DictSpace):
+            return space.state_size
+        return 0 if self.has_images or isinstance(space, DiscreteSpace) else math.prod(space.shape)
+
+    def state(self, observations: Array) -> Array:
+        """Those numbers of a batch, as (n, state_size)."""
+        if isinstance(self.observation_space, DictSpace):
+            return self.observation_space.state(observations)
+        return observations.reshape(len(observations), -1)[:, : self.state_size]
 
     @property
     def has_few_starts(self) -> bool:
@@ -199,6 +222,8 @@ class EnvSpec(Record):
             return ours == theirs
         if isinstance(ours, DictSpace) and isinstance(theirs, DictSpace):
             return str(ours) == str(theirs)
+        if self.cameras or other.cameras:
+            return False
         return ours.shape == theirs.shape and is_bytes(ours) == is_bytes(theirs)
 
     def _can_act_in(self, other: "EnvSpec") -> bool:

@@ -77,7 +77,7 @@ def record(
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
             for rollout in simulators.play([actor.to(device)], [config.seed], missing, rules):
-                write_shard(shards[rollout.index], rollout.episode())
+                write_shard(shards[rollout.index], rollout.episode(), env)
                 done += 1
                 # The shards to come and the finished file, if the episodes so far are typical.
                 written, fresh = written + shards[rollout.index].stat().st_size, fresh + 1

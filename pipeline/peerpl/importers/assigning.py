@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import keys_named
-from peerpl.envs.spaces import DictSpace, is_image_sized
+from peerpl.envs.spaces import DictSpace
 from peerpl.errors import PeerPLError
 from peerpl.importers.roles import ROLES, Roles, families_of, listing, pick, plain, spellings, unused
 from peerpl.importers.source import Context, flag

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.spaces import is_image_sized
+from peerpl.envs.cameras import is_image_sized
 from peerpl.errors import PeerPLError
 from peerpl.importers.motion import SMOOTH, roughness
 from peerpl.importers.roles import ROLES

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from peerpl.envs.spaces import Array, is_image_sized
+from peerpl.envs.cameras import is_image_sized
+from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns import BLOCK_VALUES, as_matrix, side_by_side
 from peerpl.importers.source import Context, RawEpisode, Source, counted

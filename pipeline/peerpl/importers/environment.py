@@ -11,8 +11,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from peerpl.envs.atari import atari_ids
+from peerpl.envs.cameras import SMALLEST_IMAGE
 from peerpl.envs.registry import resolve
-from peerpl.envs.spaces import SMALLEST_IMAGE, BoxSpace, DictSpace
+from peerpl.envs.spaces import BoxSpace, DictSpace
 from peerpl.envs.spec import ATARI_SCREEN, EnvSpec
 from peerpl.envs.wrappers import UnknownWrapperError, unknown_among
 from peerpl.errors import PeerPLError, UnplayableError

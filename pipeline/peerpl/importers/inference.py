@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import (
     ActionSpace,
     BoxSpace,
@@ -13,7 +14,6 @@ from peerpl.envs.spaces import (
     ObservationSpace,
     Part,
     bound_of,
-    is_image_sized,
 )
 from peerpl.envs.spec import MAX_ACTIONS
 from peerpl.errors import PeerPLError

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from peerpl.envs.atari import atari_ids
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.names import Names
-from peerpl.envs.spaces import ActionSpace, ObservationSpace
+from peerpl.envs.spaces import ActionSpace, DictSpace, ObservationSpace
 from peerpl.envs.spec import Registration, Wrapper
 from peerpl.envs.wrappers import recorded
 from peerpl.errors import UnplayableError
@@ -63,9 +63,11 @@ def observation_space(leaves: Mapping[str, Description], keys: Sequence[str]) ->
     chosen = [(key, _gym_space(leaves[key])) for key in keys]
     try:
         described = describe_observations(chosen[0][1] if "" in leaves else spaces.Dict(chosen))
-        return TypeAdapter(ObservationSpace).validate_python(described)
-    except ValidationError:  # an image under a key, for one, which is read as a plain observation
+        space: ObservationSpace = TypeAdapter(ObservationSpace).validate_python(described)
+    except ValidationError:
         return None
+    # A lone image under a key is read as a plain observation.
+    return None if isinstance(space, DictSpace) and len(space.cameras) == len(keys) == 1 else space
 
 
 def action_space(description: Description | None) -> ActionSpace | None:

@@ -1,0 +1,58 @@
+"""Cameras: the images among the entries of an observation."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+SMALLEST_IMAGE = 36  # the Nature CNN's convolutions leave nothing of a smaller one
+
+Rows = TypeVar("Rows", bound=Any)  # an array or a tensor
+
+
+def is_image_sized(shape: tuple[int, ...]) -> bool:
+    return sum(side >= SMALLEST_IMAGE for side in shape) >= 2
+
+
+class Camera(NamedTuple):
+    """Where a camera's frame lies in a row of bytes. There it always has its channels last.
+
+    Attributes:
+        start: the offset of its first byte.
+        channels_first: whether the environment gives it the other way round.
+    """
+
+    key: str
+    height: int
+    width: int
+    channels: int
+    start: int
+    channels_first: bool
+
+    @classmethod
+    def of(cls, key: str, shape: tuple[int, ...], start: int) -> "Camera":
+        first = len(shape) == 3 and shape[0] <= shape[2]
+        height, width, channels = (*shape[1:], shape[0]) if first else (*shape, 1)[:3]
+        return cls(key, height, width, channels, start, first)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.height * self.width * self.channels
+
+    @property
+    def dataset(self) -> str:
+        """Its name in a demonstration file, where a slash would start a group."""
+        return self.key.replace("/", ".")
+
+    def frames(self, rows: Rows) -> Rows:
+        """A (..., height, width, channels) view of (..., bytes) rows."""
+        frames: Rows = rows[..., self.start : self.stop].reshape(*rows.shape[:-1], *self.shape)
+        return frames
+
+    def as_given(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """As `frames`, with the channels where the environment has them."""
+        return np.moveaxis(self.frames(rows), -1, -3) if self.channels_first else self.frames(rows)
