@@ -67,7 +67,7 @@ def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
     seen, probabilities = [], rollouts.outputs_of
 
     def spy(network, observations, device):
-        seen.append(observations[0].copy())
+        seen.append(observations[0, 0].copy())
         return probabilities(network, observations, device)
 
     monkeypatch.setattr(rollouts, "outputs_of", spy)

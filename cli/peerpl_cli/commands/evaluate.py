@@ -47,5 +47,5 @@ def command(
     for name, mode in (("sampled", scores.sampled), ("greedy", scores.greedy)):
         interval = "{:.1f} to {:.1f}".format(*mode.ci95) if mode.ci95 else "-"
         top = "-" if mode.top_probability is None else f"{mode.top_probability:.3f}"
-        figures = f"{mode.mean:.1f}", interval, f"{mode.entropy:.3f}", top
+        figures = f"{mode.mean:.1f}", interval, "-" if mode.entropy is None else f"{mode.entropy:.3f}", top
         click.echo(_LINE.format(name, *figures, mode.distinct, mode.capped))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from peerpl.config.methods import HEADS, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.config.presets import PolicySettings, thorough_defaults
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -17,13 +18,13 @@ from peerpl.runtime.records import (
     Integer,
     Layers,
     Number,
+    Observed,
     Positive,
     Resolved,
     Seed,
     by_kind,
     unset,
 )
-from peerpl.runtime.settings import Precision
 
 Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
@@ -47,7 +48,13 @@ def usual_xi(env: EnvSpec) -> float:
     return 0.5 if env.atari else 0.0
 
 
-class CloneSettings(Precision):
+def _is_one_clone(values: Mapping[str, Any]) -> bool:
+    """Whether a run without a xi is plain BC, as its clones cost too much to try several unasked."""
+    is_costly = values.get("preset") == "human" or values.get("head") == "flow"
+    return is_costly and not values.get("xi_final") and PEER not in str(values.get("weights"))
+
+
+class CloneSettings(PolicySettings):
     """The network and its training, whatever the method. The defaults for images are the paper's (D.2)."""
 
     steps: Resolved[Count] = by_kind(
@@ -65,8 +72,8 @@ class CloneSettings(Precision):
         "Of the hidden layers. By default silu for continuous actions, and tanh otherwise."
     )
     head: Resolved[Annotated[str, one_of(HEADS)]] = unset(
-        "bins chooses among labels, and point gives one continuous action. "
-        "By default point, wherever the actions and the loss allow it.",
+        "bins chooses among labels, point gives one continuous action, and flow draws one of the ways that "
+        "were shown. By default point (flow with the preset), wherever the actions and the loss allow it.",
     )
     loss: Resolved[Annotated[str, one_of(LOSSES)]] = unset("For a point head, l1 (the default) or squared.")
     bins: BinCount | None = Field(
@@ -79,11 +86,25 @@ class CloneSettings(Precision):
     )
     seed: Seed = Field(0, description="Seeds the weights, the split and the batches.")
 
+    @property
+    def is_flow(self) -> bool:
+        return self.head is not None and HEADS[self.head].targets == "velocities"
+
+    def resolved(self, env: Observed) -> Self:
+        """A flow head is large enough for its precision to matter, as a CNN is."""
+        config = super().resolved(env)
+        return config.replace(precision=self.precision) if self.is_flow else config
+
     def for_data(self, env: EnvSpec, file_steps: int) -> Self:
         """A copy with the network and its training filled in, for a file of this many steps."""
         is_continuous = isinstance(env.action_space, BoxSpace)
         usual: dict[str, Any] = {"activation": "silu" if is_continuous else "tanh"}
-        if not env.has_images:
+        is_human = self.preset == "human"
+        usual["history"] = 2 if is_human and not env.atari else 1
+        usual["chunk"] = None if is_human and is_continuous else 1
+        if is_human or self.is_flow:
+            usual |= thorough_defaults(env, file_steps // self.batch_size, is_flow=self.is_flow)
+        elif not env.has_images:
             numbers = math.prod(env.observation_space.shape) + math.prod(env.action_space.shape)
             width = 64 if numbers <= 16 else 128 if numbers <= 64 else 256
             usual["hidden"] = (width, width)
@@ -127,6 +148,8 @@ class BCConfig(CloneSettings, XiSchedule):
         usual = dict(method.settings) if method else {}
         if isinstance(values, dict) and "advantage" in str(values.get("weights")):
             usual["beta"] = _BETA
+        if isinstance(values, dict) and _is_one_clone(values):
+            usual["xi"] = 0.0
         return (
             {**values, **{name: one for name, one in usual.items() if values.get(name) is None}}
             if usual
@@ -183,19 +206,23 @@ class BCConfig(CloneSettings, XiSchedule):
             for name, (vector, image) in METHODS[self.method].defaults.items()
         }
         config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
+        config = config if self.selects_xi else config._with_head(env)
         config = super(BCConfig, config).for_data(env, file_steps)
-        return config if self.selects_xi else config._with_head(env)
+        if "simulator" in METHODS[self.method].needs and (config.history, config.chunk) != (1, 1):
+            raise PeerPLError(f"{self.method} takes no history, no chunks and no preset")
+        return config
 
     def _with_head(self, env: EnvSpec) -> Self:
         is_continuous = isinstance(env.action_space, BoxSpace)
         has_peer = bool(self.xi or self.xi_final) and PEER not in self.weights
         needs_labels = has_peer or self.bins or not is_continuous
-        wanted = LOSSES[self.loss].targets if self.loss else "labels" if needs_labels else "values"
+        usual = "labels" if needs_labels else "velocities" if self.preset == "human" else "values"
+        wanted = LOSSES[self.loss].targets if self.loss else usual
         head = self.head or next(name for name, one in HEADS.items() if one.targets == wanted)
         loss, targets = self.loss or HEADS[head].loss, HEADS[head].targets
         if LOSSES[loss].targets != targets:
             raise PeerPLError(f"the head {head} does not take the loss {loss}")
-        if targets == "values" and needs_labels:
+        if targets != "labels" and needs_labels:
             if not is_continuous:
                 raise PeerPLError(
                     f"the head {head} and its losses are for continuous actions, not {env.action_space}"
@@ -204,6 +231,8 @@ class BCConfig(CloneSettings, XiSchedule):
             raise PeerPLError(
                 f"{cause} needs labels to choose among, which the head {head} lacks; use --head bins{other}"
             )
+        if targets == "velocities" and self.hidden == ():
+            raise PeerPLError(f"the head {head} needs hidden layers")
         if has_peer and loss != HEADS["bins"].loss:
             raise PeerPLError(f"the loss {loss} has no peer term; give --xi 0")
         return self.replace(
@@ -212,10 +241,12 @@ class BCConfig(CloneSettings, XiSchedule):
 
     def population(self, env: EnvSpec) -> tuple[dict[str, Any], int] | None:
         """What resolved runs must share to train as one, and how many may. None if each needs its own."""
-        if env.has_images or self.may_play:
+        if env.has_images or self.is_flow or self.may_play:
             return None
         inputs = getattr(env.observation_space, "n", None) or math.prod(env.observation_space.shape)
-        weights = sum(a * b for a, b in zip((inputs, *self.hidden), (*self.hidden, 1), strict=True))
-        return self.model_dump(mode="json", include=set(_SHARED)), min(
+        weights = sum(
+            a * b for a, b in zip((self.history * inputs, *self.hidden), (*self.hidden, 1), strict=True)
+        )
+        return self.model_dump(mode="json", include={*_SHARED, *PolicySettings.model_fields}), min(
             _MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 Need = Literal["rewards", "simulator", "held-out episodes"]
-Targets = Literal["labels", "values"]
+Targets = Literal["labels", "values", "velocities"]
 Values = Mapping[str, Any]
 
 
@@ -99,10 +99,12 @@ LOSSES = {
     "gce": LossEntry("", "peerpl.objectives.peer_loss:generalised_cross_entropy", "labels"),
     "l1": LossEntry("", "peerpl.objectives.regression:absolute_error", "values"),
     "squared": LossEntry("with squared error", "peerpl.objectives.regression:squared_error", "values"),
+    "flow-matching": LossEntry("", "peerpl.objectives.regression:squared_error", "velocities"),
 }
 HEADS = {
     "bins": HeadEntry("with bins", "peerpl.policies.heads:BinsHead", "labels", "cross-entropy"),
     "point": HeadEntry("", "peerpl.policies.heads:PointHead", "values", "l1"),
+    "flow": HeadEntry("with a flow head", "peerpl.policies.flow:FlowHead", "velocities", "flow-matching"),
 }
 WEIGHERS = {
     "top": WeigherEntry("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),

@@ -15,7 +15,7 @@ from peerpl.errors import PeerPLError
 from peerpl.runtime.seeds import Stream, generator
 
 Batch = dict[str, torch.Tensor]
-_INDEX_BYTES = 64  # per stored row of a window, for the arrays that sort and find it
+_INDEX_BYTES = 64  # per stored row that is fetched, for the arrays that sort and find it
 _BLOCK_STEPS, _BLOCK_BYTES = 2**16, 2**21
 
 
@@ -52,6 +52,15 @@ class Draws:
         return np.concatenate([self._epoch(n)[max(0, first - n * size) : last - n * size] for n in epochs])
 
 
+def window(store: Store, steps: Array, first: int, last: int) -> Array:
+    """The steps from `first` to `last - 1` after each, on a new last axis. An episode's ends repeat."""
+    episodes = store.episodes_of(steps)[..., None]
+    starts = store.starts[episodes]
+    return np.asarray(
+        (steps[..., None] + np.arange(first, last)).clip(starts, starts + store.lengths[episodes] - 1)
+    )
+
+
 class Sampler:
     """A batch has `observations`, an entry for each of `columns`, and if asked for, `next_observations`.
 
@@ -60,15 +69,26 @@ class Sampler:
         columns: arrays with a row for each of its steps, such as targets or rewards.
         device: where batches go.
         with_next: whether to add the observation after each step.
+        history: above 1, observations have an axis of so many that lead up to the step, oldest first.
+        chunk: above 1, columns have an axis of so many rows, from the step on.
     """
 
     def __init__(
-        self, store: Store, columns: Mapping[str, Array], device: torch.device, *, with_next: bool = False
+        self,
+        store: Store,
+        columns: Mapping[str, Array],
+        device: torch.device,
+        *,
+        with_next: bool = False,
+        history: int = 1,
+        chunk: int = 1,
     ) -> None:
+        self._history, self._chunk = history, chunk
         self._store, self._columns, self._device = store, columns, device
         self._views = {"observations": False, **({"next_observations": True} if with_next else {})}
 
     def _tensors(self, steps: Array, rows: Array, places: Array) -> Batch:
+        steps = window(self._store, steps, 0, self._chunk) if self._chunk > 1 else steps
         arrays = {name: column.take(steps, axis=0) for name, column in self._columns.items()}
         arrays.update({name: rows.take(own, axis=0) for name, own in zip(self._views, places, strict=True)})
         return {
@@ -77,6 +97,7 @@ class Sampler:
         }
 
     def _fetch(self, steps: Array) -> tuple[Array, Array]:
+        steps = window(self._store, steps, 1 - self._history, 1) if self._history > 1 else steps
         return self._store.fetch(np.stack([self._store.places(steps, after=a) for a in self._views.values()]))
 
     def batch(self, steps: Array) -> Batch:
@@ -85,23 +106,23 @@ class Sampler:
 
     def batches(self, members: Sequence[Draws], size: int, first: int, last: int) -> Iterator[Batch]:
         """Batches `first` to `last - 1`."""
-        env, per_batch = self._store.env, len(members) * size * len(self._views)
-        block = max(1, min(_BLOCK_STEPS, _BLOCK_BYTES // env.observation_bytes) // per_batch)
-        window = block
+        env, per_batch = self._store.env, len(members) * size * len(self._views) * self._history
+        block = max(1, min(_BLOCK_STEPS // self._chunk, _BLOCK_BYTES // env.observation_bytes) // per_batch)
+        stretch = block
         if not self._store.is_resident:
-            window = self._store.budget // (
+            stretch = self._store.budget // (
                 per_batch * (env.frame_stack or 1) * (env.stored_bytes + _INDEX_BYTES)
             )
-        if window < 1:
+        if stretch < 1:
             raise PeerPLError(
                 f"memory_budget is too small for a batch of {size}; raise it or lower batch_size"
             )
-        for start in range(first, last, window):
-            end = min(start + window, last)
+        for start in range(first, last, stretch):
+            end = min(start + stretch, last)
             drawn = {one: one.between(start * size, end * size).reshape(-1, size) for one in set(members)}
-            yield from self._window(np.stack([drawn[one] for one in members], axis=1), block)
+            yield from self._fetched(np.stack([drawn[one] for one in members], axis=1), block)
 
-    def _window(self, steps: Array, block: int) -> Iterator[Batch]:
+    def _fetched(self, steps: Array, block: int) -> Iterator[Batch]:
         rows, places = self._fetch(steps)
         for start in range(0, len(steps), block):
             tensors = self._tensors(steps[start : start + block], rows, places[:, start : start + block])

@@ -106,7 +106,7 @@ def evaluate_together(calls: Sequence[Call[EvaluateConfig]], runtime: Runtime) -
     for call in calls:
         player = load_player(call.inputs["policy"], call.config, None, runtime)
         network, key = player.actor.network, str(call.out)
-        if isinstance(network, Network) and network.architecture.encoder == "flat":
+        if isinstance(network, Network) and network.architecture.is_stackable:
             key = repr((network.architecture, network.view_mask, network.env, player.env, call.config))
         alike[key].append((call, player))
     for group in alike.values():

@@ -20,6 +20,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.sampling import sample
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.heads import Head
+from peerpl.policies.memory import Memory, chunks_of
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, draw_seed, generator
@@ -106,20 +107,26 @@ def lanes_for(episodes: int, most: int) -> int:
     return math.ceil(episodes / math.ceil(episodes / most))
 
 
-def _outputs_for(actors: Sequence[Actor], *, fixed_size: bool) -> Callable[[Array, Array], torch.Tensor]:
-    """From the observations in all lanes, and the numbers of those in use, to the outputs for the latter."""
-    network, device = actors[0].network, actors[0].network.device
-    if len(actors) == 1 and not fixed_size:
-        return lambda observations, lanes: outputs_of(network, observations[lanes], device)
-    if len(actors) == 1:
-        return lambda observations, lanes: outputs_of(network, observations, device)[lanes]
-    population = Population([actor.network for actor in actors if isinstance(actor.network, Network)])
+def _chunks_for(
+    actors: Sequence[Actor], rules: Rules
+) -> Callable[[Array, Array, Array], tuple[torch.Tensor, Array]]:
+    """From all lanes' observations and draws, and the numbers of some, to the latter's outputs and chunks."""
+    first, device = actors[0], actors[0].network.device
+    network: Callable[[torch.Tensor], torch.Tensor] = first.network
+    if len(actors) > 1:
+        population = Population([actor.network for actor in actors if isinstance(actor.network, Network)])
 
-    def together(observations: Array, lanes: Array) -> torch.Tensor:
-        by_member = observations.reshape(len(actors), -1, *observations.shape[1:])
-        return outputs_of(population, by_member, device).flatten(0, 1)[lanes]
+        def network(observations: torch.Tensor) -> torch.Tensor:
+            return population.forward(observations.view(len(actors), -1, *observations.shape[1:])).flatten(
+                0, 1
+            )
 
-    return together
+    def chunks(observations: Array, draws: Array, lanes: Array) -> tuple[torch.Tensor, Array]:
+        before, after = (slice(None), lanes) if rules.keep or len(actors) > 1 else (lanes, slice(None))
+        outputs = outputs_of(network, observations[before], device)
+        return outputs[after], chunks_of(first, outputs, None if rules.greedy else draws[before])[after]
+
+    return chunks
 
 
 def _corrupted(head: Head, actions: Array, noise: Sequence[Array], draws: Array) -> Array:
@@ -169,49 +176,51 @@ class Simulators:
         waiting: list[deque[int]] = [deque() for _ in range(len(actors) * each)]
         for member, index in itertools.product(range(len(actors)), indices):
             waiting[member * each + index % each].append(index)
-        space, head = self.env.observation_space, actors[0].head
-        observations = np.full((len(waiting), *space.shape), getattr(space, "start", 0), space.dtype)
-        # Two for each dimension and step, used or not, so that label noise leaves the trajectory as it was.
-        draws = np.zeros((len(waiting), _DRAWS_AT_ONCE, 2, head.dimensions))
-        ages = np.zeros(len(waiting), int)
-        outputs_at = _outputs_for(actors, fixed_size=rules.keep)
+        head, memory = actors[0].head, Memory.blank(actors[0], len(waiting))
+        # Two for each action of a chunk at each step, used or not, so that label noise leaves the trajectory
+        # as it was.
+        draws = np.zeros(
+            (len(waiting), max(1, _DRAWS_AT_ONCE // head.chunk), 2, head.chunk * head.dimensions)
+        )
+        certainty, everyone = np.zeros((len(waiting), head.chunk, 2)), np.arange(len(waiting))
+        chunks_at = _chunks_for(actors, rules)
         running: dict[int, Rollout] = {}
         free = list(range(len(waiting)))
         while True:
             for lane in (lane for lane in free if waiting[lane]):
-                member, ages[lane] = lane // each, 0
+                member, memory.ages[lane] = lane // each, 0
                 running[lane] = Rollout(
                     member, waiting[lane].popleft(), seeds[member], self.env, self[lane], rules
                 )
             if not running:
                 return
             lanes, rollouts = np.fromiter(running, int, len(running)), list(running.values())
-            observations[lanes] = [rollout.observation for rollout in rollouts]
-            places = ages[lanes] % _DRAWS_AT_ONCE
-            for lane in lanes[places == 0].tolist():
+            due = memory.see(lanes, np.array([rollout.observation for rollout in rollouts]))
+            places = memory.ages % draws.shape[1]
+            for lane in lanes[places[lanes] == 0].tolist():
                 running[lane].rng.random(out=draws[lane])
-            self._step(rollouts, head, outputs_at(observations, lanes), draws[lanes, places], rules)
-            ages += 1
+            now = draws[everyone, places]
+            if due.size:
+                outputs, chunks = chunks_at(memory.observations, now[:, 0], due)
+                memory.queue(due, chunks)
+                if rules.measure:
+                    certainty[due] = torch.stack(head.certainty(head.by_step(outputs)), -1).cpu().numpy()
+            if rules.measure:
+                figures = certainty[lanes, memory.ages[lanes] % head.replan].tolist()
+                for rollout, (entropy, top) in zip(rollouts, figures, strict=True):
+                    rollout.entropy += entropy
+                    rollout.top_probability += top
+            self._step(rollouts, head, memory.take(lanes), now[lanes, 1], rules)
             free = [lane for lane, rollout in running.items() if rollout.ending]
             yield [running.pop(lane) for lane in free]
 
-    def _step(
-        self, rollouts: list[Rollout], head: Head, outputs: torch.Tensor, draws: Array, rules: Rules
-    ) -> None:
-        uniform = torch.from_numpy(draws[:, 0]).to(outputs.device)
-        clean = head.as_actions(head.mode(outputs) if rules.greedy else head.sample(outputs, uniform))
-        labels = _corrupted(head, clean, rules.noise, draws[:, 1]) if rules.noise else clean
+    def _step(self, rollouts: list[Rollout], head: Head, clean: Array, draws: Array, rules: Rules) -> None:
+        labels = _corrupted(head, clean, rules.noise, draws) if rules.noise else clean
         if rules.keep:
             for rollout, pair in zip(
                 rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True
             ):
                 rollout.actions.append(pair)
-        if rules.measure:
-            for rollout, entropy, top in zip(
-                rollouts, *(one.tolist() for one in head.certainty(outputs)), strict=True
-            ):
-                rollout.entropy += entropy
-                rollout.top_probability += top
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
         for rollout, action in zip(

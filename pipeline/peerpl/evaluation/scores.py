@@ -19,8 +19,8 @@ class ModeScores(Record):
         lengths: the steps of each.
         capped: how many a step limit cut off.
         distinct: how many differ in what they saw.
-        entropy: the policy's mean entropy over the steps, in nats.
-        top_probability: the mean probability of its most likely action; None for a Gaussian policy.
+        entropy: the policy's mean entropy over the steps, in nats; None for a flow head.
+        top_probability: the mean probability of its most likely action; None unless it chooses among labels.
     """
 
     mean: float
@@ -29,7 +29,7 @@ class ModeScores(Record):
     lengths: list[int]
     capped: int
     distinct: int
-    entropy: float
+    entropy: float | None
     top_probability: float | None
 
 

@@ -84,6 +84,7 @@ def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
     lengths = [outcome.length for outcome in outcomes]
     distinct = {outcome.digest: outcome.total for outcome in outcomes}
     mean = float(np.mean(returns))
+    entropy = sum(outcome.entropy for outcome in outcomes) / sum(lengths)
     top_probability = sum(outcome.top_probability for outcome in outcomes) / sum(lengths)
     return ModeScores(
         mean=mean,
@@ -92,6 +93,6 @@ def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
         lengths=lengths,
         capped=sum(outcome.capped for outcome in outcomes),
         distinct=len(distinct),
-        entropy=sum(outcome.entropy for outcome in outcomes) / sum(lengths),
+        entropy=None if math.isnan(entropy) else entropy,
         top_probability=None if math.isnan(top_probability) else top_probability,
     )

@@ -40,14 +40,13 @@ class _Acting(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         head, outputs = self.network.head, self.network(self._observations(inputs))
-        values = head.mode(outputs)
-        if not self._greedy:
-            values = head.sample(outputs, torch.rand_like(values, dtype=torch.float32))
-        actions = values.to(getattr(torch, head.space.dtype)).reshape(-1, *head.space.shape)
-        if head.coding is None:
-            return (actions,)
-        probabilities = head.probabilities(outputs)
-        return actions, probabilities if head.coding.label_shape else probabilities.flatten(1)
+        values = head.plan(outputs) if self._greedy else head.random_plan(outputs)
+        chunks = values.to(getattr(torch, head.space.dtype)).reshape(-1, head.chunk, *head.space.shape)
+        results = [chunks[:, 0], *([chunks] if head.chunk > 1 else [])]
+        if head.coding:
+            probabilities = head.probabilities(head.by_step(outputs)[:, 0])
+            results.append(probabilities if head.coding.label_shape else probabilities.flatten(1))
+        return tuple(results)
 
 
 @contextmanager
@@ -72,8 +71,11 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         else {"observation": space}
     )
     start = space.start if isinstance(space, DiscreteSpace) else 0
+    architecture = header.architecture
+    steps = (architecture.history,) if architecture.history > 1 else ()
+    outputs = {"action": True, "chunk": architecture.chunk > 1, "probabilities": network.head.coding}
     examples = tuple(
-        torch.full((2, *one.shape), start, dtype=getattr(torch, one.dtype)) for one in parts.values()
+        torch.full((2, *steps, *one.shape), start, dtype=getattr(torch, one.dtype)) for one in parts.values()
     )
     # torch 2.6 cannot export arithmetic on a weight that needs a gradient.
     acting = _Acting(header, network).eval().requires_grad_(False)
@@ -86,7 +88,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
             examples,
             dynamo=True,
             input_names=list(parts),
-            output_names=["action", "probabilities"] if network.head.coding else ["action"],
+            output_names=[name for name, has in outputs.items() if has],
             dynamic_shapes=(tuple({0: batch} for _ in examples),),
             opset_version=18,
             verbose=False,
@@ -99,5 +101,9 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         del part.metadata_props[:]
     model.producer_name, model.producer_version = "PeerPL", __version__
     metadata = {"peerpl_env": portable(header.env).model_dump_json(), "peerpl_mode": header.mode}
+    if architecture.has_memory:
+        metadata |= {
+            f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")
+        }
     onnx.helper.set_model_props(model, metadata)
     write_bytes(out, model.SerializeToString())

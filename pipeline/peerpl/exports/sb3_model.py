@@ -80,6 +80,8 @@ def _check_holds(header: Header, head: Head, saved: Saved, soft: bool) -> None:
     env, architecture = header.env, header.architecture
     if any(np.any(getattr(space, "start", 0)) for space in (env.observation_space, env.action_space)):
         fault = f"SB3 needs spaces that start at 0, unlike {env.name}'s"
+    elif architecture.has_memory:
+        fault = "an SB3 policy has no history and no chunks"
     elif not isinstance(head, BinsHead | PointHead):
         fault = f"SB3 has no policy with the head {architecture.head}"
     elif isinstance(head, PointHead) and not env.action_space.dtype.startswith("float"):
@@ -123,9 +125,9 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
 
 def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     header, network = load_checkpoint(checkpoint)
-    env, weights, greedy = header.env, sb3_weights(network), header.mode == "greedy" and not soft
-    saved, observations = _observations(env)
+    saved, observations = _observations(header.env)
     _check_holds(header, network.head, saved, soft)
+    env, weights, greedy = header.env, sb3_weights(network), header.mode == "greedy" and not soft
     extractor: type[nn.Module] = NatureCNN
     if header.architecture.encoder == "flat":
         fold_vectors(header, weights, inputs_for(saved, env))

@@ -14,9 +14,10 @@ from peerpl.demos.action_scales import bins_for, ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.splits import Split, spread
 from peerpl.demos.store import Store
-from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.envs.spaces import Array
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
+from peerpl.offline.fitting import chunk_for, clipped_actions, with_scales
 from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.weighers import draws_for
@@ -27,6 +28,7 @@ from peerpl.policies.networks import Network, new_network
 from peerpl.policies.stacked import Population
 from peerpl.runtime.compute import computing
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.seeds import Stream, draw_seed, generator
 from peerpl.runtime.settings import Runtime
 
 _VALIDATION_STEPS, _VALIDATION_BYTES, _VALIDATION_PIECE_BYTES = 2048, 2**24, 2**22
@@ -57,26 +59,26 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
     if config.standardise and (scale := store.scale):
         dtype: str = store.env.observation_space.dtype
         fitted["standardisation"] = Standardisation.of(scale.mean, scale.std, dtype, fences=scale.fences)
-    if HEADS[config.head].targets == "values":
+    if HEADS[config.head].targets != "labels":
         actions, dtype = ordinary_actions(store), store.env.action_space.dtype
         # An action that never varies stays as it is, whatever the network's output.
         fitted["action_scale"] = Standardisation.of(actions.mean(0), actions.std(0), dtype, constant=1e-9)
     elif config.bins:
         fitted["bins"] = bins_for(store, config.bins)
-    return architecture_for(store.env, config.hidden, **fitted)
+    chunk = config.chunk or max(chunk_for(store), config.replan or 1)
+    fitted.update(history=config.history, chunk=chunk, replan=config.replan or max(1, chunk // 2))
+    return with_scales(store, architecture_for(store.env, config.hidden, **fitted))
 
 
 def header_of(
     store: Store, network: Network, config: BCConfig, steps: int, curve: list[CurvePoint]
 ) -> Header:
-    """A clone is greedy until something selects another mode."""
-    training = Training(
-        stage="train-bc", config=config.model_dump(mode="json"), steps=steps, demos=store.summary
-    )
+    """A clone has its head's usual mode until something selects another."""
+    architecture, mode = network.architecture, network.head.usual_mode
+    settings = config.model_dump(mode="json") | architecture.model_dump(include={"chunk", "replan"})
+    training = Training(stage="train-bc", config=settings, steps=steps, demos=store.summary)
     curve = [point for point in curve if (point["step"] or 0) <= steps]
-    return Header(
-        env=network.env, architecture=network.architecture, mode="greedy", training=training, curve=curve
-    )
+    return Header(env=network.env, architecture=architecture, mode=mode, training=training, curve=curve)
 
 
 class _Cloning:
@@ -87,12 +89,11 @@ class _Cloning:
     ) -> None:
         self._store, self._members, config = store, members, members[0].config
         self.population, device = Population(networks), networks[0].device
-        self.population.encoder.in_bfloat16 = config.precision == "bf16"
-        actions, head = store.actions, self.population.head
-        if isinstance(store.env.action_space, BoxSpace):
-            actions = actions.reshape(len(actions), -1).clip(*ordinary_actions(store)[:2])
-        targets = head.targets(actions)
-        self.sampler = Sampler(store, {"targets": targets}, device)
+        head, self._history = self.population.head, networks[0].architecture.history
+        self.population.encoder.in_bfloat16 = head.in_bfloat16 = config.precision == "bf16"
+        targets = head.targets(clipped_actions(store))
+        self.sampler = Sampler(store, {"targets": targets}, device, history=self._history, chunk=head.chunk)
+        self._noise, self._first_seed = torch.Generator(), draw_seed(generator(config.seed, Stream.ACTING))
         self._losses = Losses(
             [one.config for one in members], [one.draws for one in members], head, targets, device
         )
@@ -108,7 +109,9 @@ class _Cloning:
         self._marks = marks
 
     def objective(self, batch: Batch, step: int) -> Parts:
-        return self._losses(self.population(batch["observations"]), batch["targets"], step)
+        self._noise.manual_seed(self._first_seed + 1 + step)  # so that a resumed run draws the same
+        outputs = self.population(batch["observations"])
+        return self._losses(*self.population.head.pairs(outputs, batch["targets"], self._noise), step)
 
     def after_step(self, trainer: Trainer, is_point: bool) -> bool:
         if trainer.step in self._marks[:-1]:
@@ -132,16 +135,16 @@ class _Cloning:
         points: list[CurvePoint] = [{} for _ in self._members]
         if self._validation is None:
             return points
-        size = max(1, _VALIDATION_PIECE_BYTES // self._store.env.observation_bytes)
+        size = max(1, _VALIDATION_PIECE_BYTES // (self._history * self._store.env.observation_bytes))
         outputs = torch.cat(
             [self.population(piece) for piece in self._validation["observations"].split(size, 1)], 1
         )
         for row, (point, member) in enumerate(zip(points, self._members, strict=True)):
             if count := len(member.validation_steps):
-                own, targets = outputs[row, :count], self._validation["targets"][row, :count]
-                figures = self._losses.of_member(row, own, targets, step) | self.population.head.assess(
-                    own, targets
-                )
+                head, rows = self.population.head, (slice(row, row + 1), slice(count))
+                noise = self._noise.manual_seed(self._first_seed)
+                (own,), (targets,) = head.pairs(outputs[rows], self._validation["targets"][rows], noise)
+                figures = self._losses.of_member(row, own, targets, step) | head.assess(own, targets)
                 point.update({f"val_{name}": value.item() for name, value in figures.items()})
         return points
 
@@ -155,7 +158,7 @@ class _Cloning:
         return None
 
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
-        self.population.encoder.in_bfloat16 = False
+        self.population.encoder.in_bfloat16 = self.population.head.in_bfloat16 = False
         by_mark = []
         for step in reversed(self._marks):
             if step != self._marks[-1]:

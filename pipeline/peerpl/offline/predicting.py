@@ -1,13 +1,17 @@
 """A network's outputs at a file's steps, in bounded memory."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
+from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
-from peerpl.policies.actor import ActorNetwork, outputs_of
+from peerpl.policies.actor import Actor, ActorNetwork, outputs_of
+from peerpl.policies.memory import chunks_at
 
 _MOST_VECTORS, _MOST_IMAGES, _MOST_OUTPUTS = 200_000, 20_000, 2**24
 _PIECE_STEPS, _PIECE_BYTES = 8192, 2**23
@@ -19,9 +23,19 @@ def sample_of(store: Store, steps: Array, width: int) -> Array:
 
 
 def observations_at(store: Store, steps: Array) -> Iterator[Array]:
-    size = max(1, min(_PIECE_BYTES // store.env.observation_bytes, _PIECE_STEPS))
+    """A few at a time. `steps` may have a second axis, for each one's history."""
+    size = max(
+        1, min(_PIECE_BYTES // store.env.observation_bytes, _PIECE_STEPS) // math.prod(steps.shape[1:])
+    )
     return (store.observations(steps[start : start + size]) for start in range(0, len(steps), size))
 
 
+def greedy_actions(actor: Actor, store: Store, steps: Array) -> Array:
+    """What any actor would do next at each of `steps`, had it just seen them and their history."""
+    pieces = observations_at(store, window(store, steps, 1 - actor.history, 1))
+    return np.concatenate([chunks_at(actor, piece, None)[:, 0].copy() for piece in pieces])
+
+
 def outputs_at(network: ActorNetwork, store: Store, steps: Array) -> torch.Tensor:
+    """Of a network without history."""
     return torch.cat([outputs_of(network, piece, network.device) for piece in observations_at(store, steps)])

@@ -37,18 +37,21 @@ def outputs_of(
 
 @dataclass(frozen=True, eq=False)
 class Actor:
-    """`env` is what it was trained for, and `training` how."""
+    """`env` is what it was trained for, and `training` how. `policies.memory` steps one through episodes."""
 
     env: EnvSpec
     network: ActorNetwork
     head: Head
     training: Training
     mode: Mode
+    history: int = 1
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Actor":
         header, network = checkpoint
-        return cls(header.env, network, network.head, header.training, header.mode)
+        return cls(
+            header.env, network, network.head, header.training, header.mode, header.architecture.history
+        )
 
     def to(self, device: torch.device) -> "Actor":
         self.network.to(device)

@@ -9,6 +9,8 @@ from peerpl.envs.spaces import DiscreteSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
 
+_LARGEST_CHANGE = 5.0
+
 
 class Encoder(nn.Module):
     """
@@ -24,6 +26,10 @@ class Encoder(nn.Module):
         super().__init__()
         self.features_dim, self.in_bfloat16 = features, False
         self.register_buffer("hidden", None, persistent=False)
+
+    def vectors(self, observations: Tensor) -> Tensor:
+        """The first columns of its output, which are the observation's own numbers, scaled."""
+        return observations.new_zeros((len(observations), 0), dtype=torch.float32)
 
 
 class FlatEncoder(Encoder):
@@ -46,6 +52,9 @@ class FlatEncoder(Encoder):
         self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
+        return self.vectors(observations)
+
+    def vectors(self, observations: Tensor) -> Tensor:
         if isinstance(self._space, DiscreteSpace):
             flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
         else:
@@ -101,6 +110,30 @@ class NatureEncoder(Encoder):
             images = layer(images)
         features: Tensor = self.linear(images)
         return features
+
+
+class History(nn.Module):
+    """From the features of each of a step's observations to the latest's, and their change at each step.
+
+    A change is small beside the features, and is what shows motion, so it is scaled up, within limits.
+    """
+
+    scale: Tensor
+
+    def __init__(self, features: int, architecture: Architecture) -> None:
+        super().__init__()
+        self._shape, self.features_dim = (architecture.history, features), architecture.history * features
+        known = architecture.change_scale
+        self.register_buffer(
+            "scale", torch.tensor([*known, *[1.0] * (features - len(known))]), persistent=False
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self._shape[0] == 1:
+            return features
+        *earlier, latest = steps = features.reshape(-1, *self._shape).unbind(1)
+        changes = [(after - before) / self.scale for before, after in zip(earlier, steps[1:], strict=True)]
+        return torch.cat([latest, *(one.clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE) for one in changes)], dim=1)
 
 
 def encoder_for(env: EnvSpec, architecture: Architecture) -> Encoder:

@@ -36,11 +36,14 @@ def _checked_header(path: Path, stored: dict[str, Any]) -> Header:
     header = parse(Header, json.dumps(stored), f"the header of {path}")
     if 4 * (count := header.architecture.least_parameters(header.env)) > path.stat().st_size:
         raise PeerPLError(f"{path} declares a network of {count:,} weights that the file does not hold")
-    if scaling := header.architecture.standardisation:
-        inputs = header.architecture.flat_inputs(header.env)
-        fits = len(scaling.mean) == len(scaling.std) == inputs > max(scaling.limits, default=0)
-        if header.architecture.encoder != "flat" or not fits:
-            raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
+    architecture = header.architecture
+    inputs, scaling = architecture.vector_inputs(header.env), architecture.standardisation
+    if scaling and not len(scaling.mean) == len(scaling.std) == inputs > max(scaling.limits, default=0):
+        raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
+    columns = architecture.chunk_scale.columns if architecture.chunk_scale else ()
+    fits = len(architecture.change_scale) in (0, inputs) and max(columns, default=0) < max(inputs, 1)
+    if not fits or architecture.replan > architecture.chunk:
+        raise PeerPLError(f"{path} is invalid: its history or its chunks do not fit its network")
     return header
 
 

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt
 
 from peerpl.config.bc import one_of
 from peerpl.config.methods import HEADS
+from peerpl.config.presets import Chunk, History
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
@@ -67,10 +68,28 @@ class Standardisation(Record):
         return ends
 
 
+class ChunkScale(Record):
+    """A flow head draws (a - slope * feature - mean) / std for each standardised action a of a chunk.
+
+    Each dimension has a slope and the column of its feature, and at each step of the chunk a mean and a std.
+    """
+
+    columns: tuple[NonNegativeInt, ...]
+    slopes: tuple[float, ...]
+    mean: tuple[float, ...]
+    std: tuple[Positive, ...]
+
+    def fits(self, chunk: int, dimensions: int) -> bool:
+        sizes = map(len, (self.columns, self.slopes, self.mean, self.std))
+        return list(sizes) == [dimensions] * 2 + [chunk * dimensions] * 2
+
+
 class Architecture(Record):
     """An encoder, then layers of the `hidden` widths for the actor, and as many again for any critic.
 
     With `exploration`, the actor's outputs are action values, and are sampled from as they were in training.
+    It sees `history` observations, as the latest one's features and their changes over `change_scale`, and
+    gives `chunk` actions, of which `replan` are played. A flow head has the `hidden` layers as its own.
     """
 
     encoder: Literal["flat", "nature-cnn"]
@@ -82,9 +101,31 @@ class Architecture(Record):
     bins: Bins | None = None
     standardisation: Standardisation | None = None
     action_scale: Standardisation | None = None
+    history: History = 1
+    change_scale: tuple[Positive, ...] = ()
+    chunk: Chunk = 1
+    replan: Chunk = 1
+    chunk_scale: ChunkScale | None = None
+
+    @property
+    def is_flow(self) -> bool:
+        return HEADS[self.head].targets == "velocities"
+
+    @property
+    def is_stackable(self) -> bool:
+        """Whether all its weights are the actor's, so that several such networks can run as one."""
+        return self.encoder == "flat" and not self.is_flow
+
+    @property
+    def has_memory(self) -> bool:
+        return self.history > 1 or self.chunk > 1
 
     def coding(self, env: EnvSpec) -> ActionCoding:
         return ActionCoding(env.action_space, self.bins)
+
+    def vector_inputs(self, env: EnvSpec) -> int:
+        """How many of the features are the observation's own numbers."""
+        return self.flat_inputs(env) if self.encoder == "flat" else 0
 
     def flat_inputs(self, env: EnvSpec) -> int:
         """The width of the first fully connected layer's input."""
@@ -100,11 +141,16 @@ class Architecture(Record):
 
     def least_parameters(self, env: EnvSpec) -> int:
         """The actor's weights in the layers whose size a file or a user chooses."""
-        encoded = () if self.encoder == "flat" else (NATURE_FEATURES,)
+        inputs = self.flat_inputs(env)
+        encoder, features = (
+            (0, inputs) if self.encoder == "flat" else (inputs * NATURE_FEATURES, NATURE_FEATURES)
+        )
         is_open = isinstance(env.action_space, BoxSpace) and self.bins is None
         outputs = math.prod(env.action_space.shape) if is_open else sum(self.coding(env).sizes)
-        widths = (self.flat_inputs(env), *encoded, *self.hidden, outputs)
-        return sum(a * b for a, b in itertools.pairwise(widths))
+        features, outputs = self.history * features, self.chunk * outputs
+        if self.is_flow:
+            return encoder + sum(self.hidden[:1]) * (features + 2 * outputs + 2 * sum(self.hidden))
+        return encoder + sum(a * b for a, b in itertools.pairwise((features, *self.hidden, outputs)))
 
 
 def architecture_for(env: EnvSpec, hidden: tuple[int, ...], **others: Any) -> Architecture:

@@ -13,7 +13,7 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import ActionSpace, Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
-from peerpl.policies.header import Architecture
+from peerpl.policies.header import Architecture, Mode
 from peerpl.runtime.calls import load
 
 
@@ -23,14 +23,18 @@ class Head(nn.Module):
     Attributes:
         coding: what its labels stand for, if it chooses among labels.
         is_random: whether `sample` differs from `mode`.
+        in_bfloat16: whether any layers that it has compute in that type.
+        usual_mode: how a clone acts until something selects its mode.
+        chunk, replan: the steps that a network's outputs cover, each `width` wide, and how many are played.
     """
 
     coding: ActionCoding | None = None
-    is_random = False
+    is_random = in_bfloat16 = False
+    usual_mode: Mode = "greedy"
 
     def __init__(self, space: ActionSpace, architecture: Architecture) -> None:
         super().__init__()
-        self.space = space
+        self.space, self.chunk, self.replan = space, architecture.chunk, architecture.replan
         self.width = self.dimensions = math.prod(space.shape)
 
     def keep(self, name: str, values: Any) -> None:
@@ -41,8 +45,35 @@ class Head(nn.Module):
         """(n, dimensions): demonstrated actions as its losses take them."""
         raise NotImplementedError
 
+    def joined(self, outputs: Tensor, features: Tensor) -> Tensor:
+        """The network's outputs: its last layer's, with any of the features that the head also needs."""
+        return outputs
+
+    def by_step(self, outputs: Tensor) -> Tensor:
+        """(..., chunk, width), from a network's outputs."""
+        return outputs.reshape(*outputs.shape[:-1], self.chunk, self.width)
+
+    def pairs(self, outputs: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """What a loss compares, from a population's batch: a row for each step of each chunk."""
+        if self.chunk == 1:
+            return outputs, targets
+        return self.by_step(outputs).flatten(1, 2), targets.flatten(1, 2)
+
     def loss(self, function: Callable[[Tensor, Tensor], Any], outputs: Tensor, targets: Tensor) -> Any:
         return function(outputs, targets)
+
+    def plan(self, outputs: Tensor, draws: Tensor | None = None) -> Tensor:
+        """(n, chunk, dimensions) actions. They are greedy without (n, chunk * dimensions) uniform `draws`."""
+        steps = self.by_step(outputs)
+        return (
+            self.mode(steps)
+            if draws is None
+            else self.sample(steps, draws.reshape(-1, self.chunk, self.dimensions))
+        )
+
+    def random_plan(self, outputs: Tensor) -> Tensor:
+        """Sampled by torch's own generator, which an exported model replaces by its runtime's."""
+        return self.plan(outputs, torch.rand_like(outputs[:, :1].expand(-1, self.chunk * self.dimensions)))
 
     def mode(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError
@@ -52,7 +83,7 @@ class Head(nn.Module):
         return self.mode(outputs)
 
     def probabilities(self, outputs: Tensor) -> Tensor:
-        raise PeerPLError("this policy gives one action, not probabilities of labels; train with --head bins")
+        raise PeerPLError("this policy gives actions, not probabilities of labels; train with --head bins")
 
     def certainty(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The entropy in nats, summed over the dimensions, and their mean top probability, if it has any."""
@@ -125,8 +156,8 @@ class BinsHead(Head):
         return {"accuracy": (self._by_dimension(outputs).argmax(dim=-1) == targets).float().mean()}
 
 
-class PointHead(Head):
-    """One continuous action. The outputs are in units of the demonstrations' spread, about their mean."""
+class ContinuousHead(Head):
+    """It works in units of the demonstrations' spread, about their mean."""
 
     mean: Tensor
     std: Tensor
@@ -148,6 +179,14 @@ class PointHead(Head):
         mean, std = self._scale
         return np.asarray((actions.reshape(len(actions), -1) - mean) / std, np.float32)
 
+    def unscaled(self, values: Tensor) -> Tensor:
+        actions = torch.minimum(torch.maximum(values * self.std + self.mean, self.limits[0]), self.limits[1])
+        return actions if self.space.dtype.startswith("float") else actions.round()
+
+
+class PointHead(ContinuousHead):
+    """One continuous action for each step."""
+
     def loss(self, function: Callable[[Tensor, Tensor], Any], outputs: Tensor, targets: Tensor) -> Any:
         """Passing a bound that the label is at costs nothing, so a switch between bounds can be sharp."""
         low, high = self.scaled_limits
@@ -155,8 +194,7 @@ class PointHead(Head):
         return function(torch.where(beyond, targets, outputs), targets)
 
     def mode(self, outputs: Tensor) -> Tensor:
-        actions = torch.minimum(torch.maximum(outputs * self.std + self.mean, self.limits[0]), self.limits[1])
-        return actions if self.space.dtype.startswith("float") else actions.round()
+        return self.unscaled(outputs)
 
 
 class GaussianHead(Head):

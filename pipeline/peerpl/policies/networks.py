@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, hidden_entries
-from peerpl.policies.encoders import Encoder, encoder_for
+from peerpl.policies.encoders import Encoder, History, encoder_for
+from peerpl.policies.flow import FlowHead
 from peerpl.policies.header import Architecture
 from peerpl.policies.heads import head_for
 
@@ -21,7 +22,10 @@ def _layers(widths: list[int], activation: str) -> nn.Sequential:
 
 
 class Network(nn.Module):
-    """From a batch of observations as the environment gives them to the outputs that `head` reads."""
+    """From a batch of observations as the environment gives them to the outputs that `head` reads.
+
+    With history, the batch's second axis has each step's observations, oldest first.
+    """
 
     def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
         super().__init__()
@@ -29,8 +33,15 @@ class Network(nn.Module):
         self.view_mask: ViewMask | None = None
         self.encoder: Encoder = encoder_for(env, architecture)
         self.head = head_for(env.action_space, architecture)
-        widths = [self.encoder.features_dim, *architecture.hidden]
-        self.actor = _layers([*widths, self.head.width], architecture.activation)
+        self.history = History(self.encoder.features_dim, architecture)
+        if architecture.is_flow:
+            widths, outputs = [self.history.features_dim], self.head.width
+        else:
+            widths, outputs = (
+                [self.history.features_dim, *architecture.hidden],
+                self.head.chunk * self.head.width,
+            )
+        self.actor = _layers([*widths, outputs], architecture.activation)
         self.critic = _layers([*widths, 1], architecture.activation) if architecture.critic else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -39,8 +50,8 @@ class Network(nn.Module):
         return next(self.actor.parameters()).device
 
     def forward(self, observations: Tensor) -> Tensor:
-        outputs: Tensor = self.actor(self.encoder(observations))
-        return outputs
+        features = self.history(self.encoder(observations))
+        return self.head.joined(self.actor(features), features)
 
     def set_view(self, mask: ViewMask | None) -> None:
         """From now on, neither the actor nor the critic sees what `mask` hides."""
@@ -54,10 +65,13 @@ def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
     """With weights that depend on `seed` alone, and outputs that start near zero."""
     network, generator = Network(env, architecture), torch.Generator().manual_seed(seed)
     last = [layers[-1] for layers in (network.actor, network.critic) if layers]
+    if isinstance(network.head, FlowHead):
+        last = [network.head.exit, *(block.get_submodule("down") for block in network.head.blocks)]
+    flow = [*network.actor, *network.head.modules()] if architecture.is_flow else []
     with torch.no_grad():
         for layer in (one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)):
             weight, bias = layer.weight, layer.get_parameter("bias")
-            if architecture.activation == "silu" and architecture.encoder == "flat":
+            if architecture.activation == "silu" and (architecture.encoder == "flat" or layer in flow):
                 # Biases spread the units' bends over the inputs, which fitting a sharp switch needs.
                 size = 0.01 if layer in last else 1 / math.sqrt(weight.shape[1])
                 weight.uniform_(-math.sqrt(3) * size, math.sqrt(3) * size, generator=generator)

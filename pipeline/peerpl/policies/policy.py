@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from peerpl.envs.spaces import Array, DiscreteSpace
-from peerpl.policies.actor import outputs_of
+from peerpl.errors import PeerPLError
+from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Mode
-from peerpl.policies.networks import Network
+from peerpl.policies.memory import Memory, act, chunks_at
 from peerpl.policies.observations import Observation, as_batch
 from peerpl.runtime.compute import choose_device
 from peerpl.runtime.files import StrPath
@@ -21,26 +20,48 @@ class Policy:
 
     Attributes:
         mode: how `predict` acts unless it is told otherwise: sampled or greedy.
+        history, chunk: how many observations it sees, and how many actions it predicts at once.
     """
 
-    def __init__(self, network: Network, mode: Mode, seed: int | None) -> None:
-        self.env, self.mode = network.env, mode
-        self._network = network
-        self._head = network.head
-        self._rng = np.random.default_rng(seed)
-
-    def _outputs(self, observation: Observation) -> tuple[torch.Tensor, bool]:
-        """The network's outputs as a batch, and whether that was a single observation."""
-        batch, single = as_batch(observation, self.env)
-        return outputs_of(self._network, batch, self._network.device), single
+    def __init__(self, actor: Actor, seed: int | None) -> None:
+        self.env, self.mode, self.history, self.chunk = actor.env, actor.mode, actor.history, actor.head.chunk
+        self._actor, self._rng = actor, np.random.default_rng(seed)
 
     def probabilities(self, observation: Observation) -> Array:
         """(..., actions) for Discrete actions, and otherwise (..., dimensions, labels)."""
-        outputs, single = self._outputs(observation)
-        probabilities = self._head.probabilities(outputs).cpu().numpy()
+        if self.history > 1:
+            raise PeerPLError("this policy needs earlier observations too, which only predict keeps")
+        (batch, single), network, head = (
+            as_batch(observation, self.env),
+            self._actor.network,
+            self._actor.head,
+        )
+        outputs = head.by_step(outputs_of(network, batch, network.device))[:, 0]
+        probabilities = head.probabilities(outputs).cpu().numpy()
         if isinstance(self.env.action_space, DiscreteSpace):
             probabilities = probabilities[:, 0]
         return probabilities[0] if single else probabilities
+
+    def _memory(self, state: Any, episode_start: Any, lanes: int) -> Memory:
+        """A copy of the caller's, so that a state can be used again."""
+        starts, blank = (
+            np.ravel(False if episode_start is None else episode_start).astype(bool),
+            Memory.blank(self._actor, lanes),
+        )
+        if starts.size not in (1, lanes):
+            raise PeerPLError(f"episode_start has {starts.size} entries for {lanes} observations")
+        if starts.all():
+            return blank
+        if state is None:
+            raise PeerPLError(
+                "this policy remembers earlier steps: give episode_start=True with an episode's first "
+                "observation, and after that the state that predict last returned"
+            )
+        if not isinstance(state, tuple) or [*map(np.shape, state)] != [one.shape for one in blank]:
+            raise PeerPLError(f"state is not one that this policy returned for {lanes} observations")
+        memory = Memory(*map(np.array, state))
+        memory.ages[np.broadcast_to(starts, lanes)] = 0
+        return memory
 
     def predict(
         self,
@@ -48,19 +69,23 @@ class Policy:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool | None = None,
-    ) -> tuple[Array, None]:
-        """An action for each observation, with stable-baselines3's signature."""
-        outputs, single = self._outputs(observation)
-        if self.mode == "greedy" if deterministic is None else deterministic:
-            values = self._head.mode(outputs)
+    ) -> tuple[Array, Memory | None]:
+        """An action for each observation, and the state for the next call, as in stable-baselines3.
+
+        A policy with history or chunks needs `episode_start=True` at the start of an episode, which in a
+        batch may be given for each observation, and `state` from then on. For any other, the state is None.
+        """
+        (batch, single), actor = as_batch(observation, self.env), self._actor
+        rng = None if (self.mode == "greedy" if deterministic is None else deterministic) else self._rng
+        if self.history == self.chunk == 1:
+            memory, actions = None, chunks_at(actor, batch, rng)[:, 0]
         else:
-            draws = torch.from_numpy(self._rng.random((len(outputs), self._head.dimensions)))
-            values = self._head.sample(outputs, draws.to(outputs.device))
-        actions = self._head.as_actions(values)
-        return actions[0, ...] if single else actions, None
+            memory = self._memory(state, episode_start, len(batch))
+            actions = act(actor, memory, batch, rng)
+        return actions[0, ...] if single else actions, memory
 
 
 def load_policy(path: StrPath, *, device: str = "cpu", seed: int | None = None) -> Policy:
     """Load a checkpoint. `seed` fixes the actions that `predict` samples."""
-    header, network = load_checkpoint(Path(path))
-    return Policy(network.to(choose_device(device, header.env)), header.mode, seed)
+    actor = Actor.of(load_checkpoint(Path(path)))
+    return Policy(actor.to(choose_device(device, actor.env)), seed)

@@ -70,13 +70,13 @@ class StackedLayers(nn.Module):
 class Population(nn.Module):
     """Networks of one architecture, from (members, batch, ...) observations to (members, batch, width).
 
-    Only a flat encoder, which has no weights, can serve several. So a CNN is a population of one.
+    They share one encoder and one head. So a CNN or a flow head, which has weights, is a population of one.
     """
 
     def __init__(self, networks: Sequence[Network]) -> None:
         super().__init__()
         self._networks, first = list(networks), networks[0]
-        self.encoder, self.head = first.encoder, first.head
+        self.encoder, self.history, self.head = first.encoder, first.history, first.head
         self.actors = StackedLayers(
             [
                 (torch.stack([one.weight for one in same]), torch.stack([one.bias[:, None] for one in same]))
@@ -86,9 +86,8 @@ class Population(nn.Module):
         )
 
     def forward(self, observations: Tensor) -> Tensor:
-        features = self.encoder(observations.flatten(0, 1)).view(*observations.shape[:2], -1)
-        outputs: Tensor = self.actors(features.mT)
-        return outputs.mT
+        features = self.history(self.encoder(observations.flatten(0, 1))).view(*observations.shape[:2], -1)
+        return self.head.joined(self.actors(features.mT).mT, features)
 
     def member(self, index: int) -> Network:
         """A copy, with its weights as they are now."""
