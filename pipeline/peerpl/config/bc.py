@@ -185,6 +185,11 @@ class BCConfig(CloneSettings, XiSchedule):
     def may_play(self) -> bool:
         return self.selects_xi or "simulator" in METHODS[self.method].needs
 
+    def for_file(self, env: EnvSpec) -> Self:
+        """With the preset, where the file is in a format for teleoperation and nothing says otherwise."""
+        is_due = env.teleoperated and self.preset is None and "simulator" not in METHODS[self.method].needs
+        return self.replace(preset="human") if is_due else self
+
     def at_xi(self, xi: float) -> Self:
         """With the schedule, unless that would give plain BC a peer term."""
         if xi:

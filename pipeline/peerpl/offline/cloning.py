@@ -22,7 +22,14 @@ from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.weighers import draws_for
 from peerpl.policies.checkpoint import Checkpoint
-from peerpl.policies.header import Architecture, Header, Standardisation, Training, architecture_for
+from peerpl.policies.header import (
+    Architecture,
+    Header,
+    Standardisation,
+    Training,
+    architecture_for,
+    packed_digests,
+)
 from peerpl.policies.init import Init
 from peerpl.policies.networks import Network, new_network
 from peerpl.policies.stacked import Population
@@ -71,14 +78,26 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
 
 
 def header_of(
-    store: Store, network: Network, config: BCConfig, steps: int, curve: list[CurvePoint]
+    store: Store,
+    network: Network,
+    config: BCConfig,
+    steps: int,
+    curve: list[CurvePoint],
+    learnt_from: str | None = None,
 ) -> Header:
     """A clone has its head's usual mode until something selects another."""
     architecture, mode = network.architecture, network.head.usual_mode
     settings = config.model_dump(mode="json") | architecture.model_dump(include={"chunk", "replan"})
     training = Training(stage="train-bc", config=settings, steps=steps, demos=store.summary)
     curve = [point for point in curve if (point["step"] or 0) <= steps]
-    return Header(env=network.env, architecture=architecture, mode=mode, training=training, curve=curve)
+    return Header(
+        env=network.env,
+        architecture=architecture,
+        mode=mode,
+        training=training,
+        curve=curve,
+        learnt_from=learnt_from,
+    )
 
 
 class _Cloning:
@@ -159,7 +178,13 @@ class _Cloning:
 
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         self.population.encoder.in_bfloat16 = self.population.head.in_bfloat16 = False
-        by_mark = []
+        store, by_mark = self._store, []
+        digests = {
+            draws: packed_digests(
+                store.digests[np.bincount(store.episodes_of(draws.steps), minlength=len(store.lengths)) > 0]
+            )
+            for draws in {member.draws for member in self._members}
+        }
         for step in reversed(self._marks):
             if step != self._marks[-1]:
                 self.population.load_state_dict(
@@ -169,7 +194,10 @@ class _Cloning:
         return [
             self._divergence(curve)
             or [
-                Checkpoint(header_of(self._store, networks[row], member.config, step, curve), networks[row])
+                Checkpoint(
+                    header_of(store, networks[row], member.config, step, curve, digests[member.draws]),
+                    networks[row],
+                )
                 for step, networks in reversed(by_mark)
             ]
             for row, (member, curve) in enumerate(zip(self._members, curves, strict=True))

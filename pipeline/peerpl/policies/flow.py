@@ -93,7 +93,7 @@ class FlowHead(ContinuousHead):
     def plan(self, outputs: Tensor, draws: Tensor | None = None) -> Tensor:
         if draws is None:
             return self._from_noise(
-                outputs, outputs.new_zeros((len(outputs), self._size), dtype=torch.float32)
+                outputs, outputs.new_zeros((outputs.shape[0], self._size), dtype=torch.float32)
             )
         return self._from_noise(outputs, torch.special.ndtri(draws.clamp(min=2.0**-53)).float())
 

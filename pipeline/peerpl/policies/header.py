@@ -5,7 +5,7 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from peerpl.config.bc import one_of
 from peerpl.config.methods import HEADS
@@ -25,6 +25,7 @@ from peerpl.version import __version__
 FORMAT_VERSION = 3
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
+_MOST_DIGESTS = 20_000
 MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
 
 # Filters, kernel and stride of each convolution, and the width of the layer after them (Mnih et al., 2015).
@@ -172,7 +173,10 @@ class Training(Record):
 
 
 class Header(Record):
-    """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise."""
+    """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise.
+
+    `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
+    """
 
     format_version: int = FORMAT_VERSION
     env: EnvSpec
@@ -182,3 +186,12 @@ class Header(Record):
     training: Training
     curve: Curve = []
     weights_sha256: str | None = None
+    learnt_from: Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")] | None = None
+
+    def learnt_digests(self) -> Array | None:
+        return None if self.learnt_from is None else np.frombuffer(bytes.fromhex(self.learnt_from), "<u4")
+
+
+def packed_digests(digests: Array) -> str | None:
+    """For `Header.learnt_from`, unless there are too many for a header."""
+    return None if len(digests) > _MOST_DIGESTS else np.unique(digests).astype("<u4").tobytes().hex()

@@ -67,6 +67,7 @@ def write_clone(
     selected, config = None, config.on(runtime)
     with ExitStack() as stack:
         reader = stack.enter_context(DemosReader(demos))
+        config = config.for_file(reader.env)
         resolved = config.for_data(reader.env, reader.steps)
         size = training_bytes(architecture_for(reader.env, resolved.hidden).least_parameters(reader.env))
         stack.enter_context(
@@ -89,7 +90,7 @@ def write_clone(
 def train_together(calls: Sequence[Call[BCConfig]], runtime: Runtime) -> list[DivergedError | None]:
     """For a study, which holds the outputs. Gives the error of each run that diverged."""
     with open_store(calls[0].inputs["demos"], runtime) as store:
-        configs = [call.config.for_data(store.env, store.reader.steps) for call in calls]
+        configs = [call.config.for_file(store.env).for_data(store.env, store.reader.steps) for call in calls]
         with resume_folder(calls[0].out, _key(store.reader, configs, runtime)) as folder:
             runs = _train(store, configs, runtime, folder)
             for call, run in zip(calls, runs, strict=True):
@@ -110,8 +111,8 @@ def train_bc(
 ) -> Path:
     """Clone demonstrations, write the checkpoint `out`, and return that path.
 
-    After an interruption, the same call goes on from the last save, and writes the same bytes. SQIL alone
-    starts again.
+    After an interruption, the same call goes on from the last save, and writes the same bytes. SQIL goes on
+    too, but with new episodes.
 
     Args:
         demos: the demonstration file.

@@ -38,7 +38,7 @@ class Stage(NamedTuple):
 
 def _clones(config: BCConfig, inputs: dict[str, Path]) -> tuple[object, int] | None:
     with DemosReader(inputs["demos"]) as reader:
-        return config.for_data(reader.env, reader.steps).population(reader.env)
+        return config.for_file(reader.env).for_data(reader.env, reader.steps).population(reader.env)
 
 
 def _learners(config: RLConfig, _: dict[str, Path]) -> tuple[object, int] | None:
