@@ -26,6 +26,13 @@ def test_figures_of_a_known_policy(tmp_path):
     assert max(scores.greedy.returns) <= 11 < sampled.mean  # always pushing right falls at once
 
 
+def test_an_episode_can_score_its_highest_reward(tmp_path):
+    policy = write_policy(tmp_path / "p", "Match-v0", [0.5, 0.5, 0])
+    total, best = (evaluate(policy, max_steps=3, score=score).sampled for score in ("sum", "max"))
+    assert best.returns == [min(one, 1) for one in total.returns]
+    assert 0 < best.mean < min(1, total.mean)
+
+
 def test_an_episode_depends_on_the_seed_and_its_number_alone(expert):
     few, many = evaluate(expert, episodes=4, num_envs=1), evaluate(expert, episodes=9, num_envs=4)
     assert few.sampled.returns == many.sampled.returns[:4]

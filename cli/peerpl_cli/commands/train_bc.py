@@ -16,15 +16,16 @@ def number_or_auto(text: str) -> float | str:
 @click.command("train-bc")
 @click.argument("demos", type=PATH)
 @click.option("--out", type=FILE, required=True, help="The checkpoint to write.")
+@click.option("--init", type=PATH, help="Fine-tune this checkpoint, which decides the network.")
 @log_option
 @config_options(BCConfig, xi=number_or_auto)
 @runtime_options("memory_budget", "save_every")
-def command(demos: Path, out: Path, log: Path | None, **flags: Any) -> None:
+def command(demos: Path, out: Path, init: Path | None, log: Path | None, **flags: Any) -> None:
     """Clone the file DEMOS by cross-entropy minus xi times the peer term."""
     config, runtime = build(BCConfig, flags, [out, log])
     from peerpl.selection.train_bc import write_clone
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        selected = write_clone(demos, out, config, log, runtime)
+        selected = write_clone(demos, out, config, log, runtime, init)
     if selected:
         click.echo(selected)

@@ -1,14 +1,20 @@
 """Settings of an evaluation."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from peerpl.config.play import Episodes, PlaySettings
+
+Score = Literal["sum", "max"]
+SCORE_HELP = "What an episode scores: the sum of its rewards, or the highest."
 
 
 class EvaluateConfig(PlaySettings):
     """Settings of `evaluate`."""
 
     episodes: Episodes = Field(20, description="Episodes in each action mode.")
+    score: Score = Field("sum", description=SCORE_HELP)
     for_selection: bool = Field(
         False, description="Play starts that no other evaluation meets, to choose among policies on them."
     )

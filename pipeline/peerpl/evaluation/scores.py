@@ -15,7 +15,7 @@ class ModeScores(Record):
     Attributes:
         mean: the mean of `returns`.
         ci95: the low and high end of its 95% interval; None with fewer than two independent episodes.
-        returns: the true, unclipped return of each whole episode.
+        returns: the true, unclipped return of each whole episode, or what else the setting `score` names.
         lengths: the steps of each.
         capped: how many a step limit cut off.
         distinct: how many differ in what they saw.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.evaluate import EvaluateConfig, Score
 from peerpl.evaluation.rollouts import Rollout, Rules, Simulators, lanes_for
 from peerpl.evaluation.scores import ModeScores
 from peerpl.evaluation.statistics import interval
@@ -26,13 +26,17 @@ def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Ru
     )
 
 
+def _score(rollout: Rollout, score: Score) -> float:
+    return max(rollout.rewards) if score == "max" else math.fsum(rollout.rewards)
+
+
 def returns_of(
     simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
 ) -> list[list[float]]:
-    """Each actor's, on the episodes of its own seed."""
+    """Each actor's scores, on the episodes of its own seed."""
     returns = [[0.0] * config.episodes for _ in actors]
     for rollout in simulators.play(actors, seeds, range(config.episodes), rules_of(config, mode)):
-        returns[rollout.member][rollout.index] = math.fsum(rollout.rewards)
+        returns[rollout.member][rollout.index] = _score(rollout, config.score)
     return returns
 
 
@@ -46,7 +50,7 @@ def scores_of(
     outcomes: list[list[Outcome]] = [[] for _ in actors]
     rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
     for rollout in simulators.play(actors, seeds, range(config.episodes), rules):
-        outcomes[rollout.member].append(Outcome.of(rollout))
+        outcomes[rollout.member].append(Outcome.of(rollout, config.score))
         on_episode()
     return [
         _summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts)
@@ -66,10 +70,10 @@ class Outcome(NamedTuple):
     top_probability: float
 
     @classmethod
-    def of(cls, rollout: Rollout) -> "Outcome":
+    def of(cls, rollout: Rollout, score: Score) -> "Outcome":
         return cls(
             rollout.index,
-            math.fsum(rollout.rewards),
+            _score(rollout, score),
             len(rollout.rewards),
             rollout.ending == "truncated",
             rollout.digest.digest(),

@@ -15,6 +15,7 @@ from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.splits import Split, spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
 from peerpl.offline.fitting import chunk_for, clipped_actions, with_scales
@@ -212,6 +213,7 @@ def clone(
     *,
     checkpoints: int = 1,
     init: Init | None = None,
+    env: EnvSpec | None = None,
     view_mask: ViewMask | None = None,
     label: str = "train-bc",
 ) -> list[list[Checkpoint] | DivergedError]:
@@ -224,6 +226,7 @@ def clone(
         folder: where the run resumes from, if it is to. No other run may use it.
         checkpoints: how many to give. The last is the end of the run.
         init: a policy to start from.
+        env: what the clones are for, if it is more than the file shows.
         view_mask: what they cannot see.
         label: what the progress calls it.
     """
@@ -231,7 +234,7 @@ def clone(
     architecture = init.architecture if init else architecture_of(store, config)
     with computing(runtime, store.env) as compute:
         networks = [
-            new_network(store.env, architecture, one.config.seed).to(compute.device) for one in members
+            new_network(env or store.env, architecture, one.config.seed).to(compute.device) for one in members
         ]
         for network in networks:
             if init:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.checkpoint import load_checkpoint
@@ -20,18 +21,21 @@ class Init:
     network: Network
     path: Path
     sha256: str
+    learnt: Array | None
 
     @classmethod
-    def load(cls, path: Path, hidden: tuple[int, ...] | None) -> "Init":
-        """`hidden` is what the user asked for, if anything."""
+    def load(cls, path: Path, hidden: tuple[int, ...] | None, *, online: bool = True) -> "Init":
+        """`hidden` is what the user asked for, if anything. It is `online` if it will learn by playing."""
         with unchanged([path]):
             (header, network), digest = load_checkpoint(path), sha256(path)
         architecture = header.architecture
         if architecture.exploration is not None:
             raise PeerPLError(f"{path} holds action values; --init takes an expert or a PeerBC policy")
+        if online and (architecture.has_memory or architecture.encoder not in ("flat", "nature-cnn")):
+            raise PeerPLError(f"{path} has history, chunks or a camera's encoder; only train-bc trains those")
         if hidden not in (None, architecture.hidden):
             raise PeerPLError(f"hidden cannot differ from that of --init, {list(architecture.hidden)}")
-        return cls(header.env, architecture, network, path, digest)
+        return cls(header.env, architecture, network, path, digest, header.learnt_digests())
 
     def copy_to(self, network: Network) -> None:
         set_weights(network, weights_of(self.network))

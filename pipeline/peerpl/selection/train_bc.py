@@ -18,17 +18,19 @@ from peerpl.offline.cloning import Member, last_checkpoint, members_for
 from peerpl.offline.snapshot import training_bytes
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.policies.header import architecture_for
+from peerpl.policies.init import Init
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.files import StrPath, write_curve, writing
 from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
+from peerpl.selection.fine_tuning import crediting, env_for, settings_for
 from peerpl.selection.select_xi import Selected, clone_and_select
 
 
 def _train(
-    store: Store, configs: Sequence[BCConfig], runtime: Runtime, folder: Path
+    store: Store, configs: Sequence[BCConfig], runtime: Runtime, folder: Path, **options: Any
 ) -> list[list[Checkpoint] | DivergedError]:
     """Resolved runs with the same `population`. Each seed has its own split."""
     rows: dict[tuple[float, int], list[int]] = defaultdict(list)
@@ -50,37 +52,52 @@ def _train(
             )
         )
     runs: list[list[Checkpoint] | DivergedError] = load(METHODS[configs[0].method].trainer)(
-        store, [members[row] for row in sorted(members)], runtime, folder
+        store, [members[row] for row in sorted(members)], runtime, folder, **options
     )
     return runs
 
 
-def _key(reader: DemosReader, configs: Sequence[BCConfig], runtime: Runtime) -> str:
+def _key(reader: DemosReader, configs: Sequence[BCConfig], runtime: Runtime, init: Init | None = None) -> str:
     modules = import_modules(runtime.modules() if configs[0].may_play else ())
-    return work_key([config.with_secrets() for config in configs], reader.sha256, modules)
+    return work_key(
+        [config.with_secrets() for config in configs], reader.sha256, modules, init and init.sha256
+    )
 
 
 def write_clone(
-    demos: StrPath, out: Path, config: BCConfig, log: StrPath | None, runtime: Runtime
+    demos: StrPath,
+    out: Path,
+    config: BCConfig,
+    log: StrPath | None,
+    runtime: Runtime,
+    init: StrPath | None = None,
 ) -> Selected | None:
     """`train_bc`, returning what it selected if it had to."""
     selected, config = None, config.on(runtime)
     with ExitStack() as stack:
         reader = stack.enter_context(DemosReader(demos))
         config = config.for_file(reader.env)
-        resolved = config.for_data(reader.env, reader.steps)
+        start, options = None if init is None else Init.load(Path(init), None, online=False), {}
+        if start:
+            options = {"init": start, "env": env_for(start, reader), "view_mask": start.network.view_mask}
+            config = settings_for(start, config, reader)
+        resolved, inputs = (
+            config.for_data(reader.env, reader.steps),
+            [demos, *([start.path] if start else [])],
+        )
         size = training_bytes(architecture_for(reader.env, resolved.hidden).least_parameters(reader.env))
         stack.enter_context(
-            claim([(out, "checkpoint"), (log, "learning curve")], [demos], force=runtime.force, size=size)
+            claim([(out, "checkpoint"), (log, "learning curve")], inputs, force=runtime.force, size=size)
         )
-        folder = stack.enter_context(resume_folder(out, _key(reader, [resolved], runtime)))
+        folder = stack.enter_context(resume_folder(out, _key(reader, [resolved], runtime, start)))
         store = read_store(reader, runtime)
         if config.selects_xi:
             selected = clone_and_select(store, config, runtime, folder)
             header, network = selected.checkpoint
             header = header.model_copy(update={"mode": selected.mode})
         else:
-            header, network = last_checkpoint(*_train(store, [resolved], runtime, folder))
+            header, network = last_checkpoint(*_train(store, [resolved], runtime, folder, **options))
+            header = crediting(start, header) if start else header
         save_checkpoint(out, header, network)
         if log is not None:
             write_curve(Path(log), header.curve)
@@ -106,6 +123,7 @@ def train_bc(
     out: StrPath,
     config: BCConfig | None = None,
     *,
+    init: StrPath | None = None,
     log: StrPath | None = None,
     runtime: Runtime | None = None,
 ) -> Path:
@@ -118,11 +136,14 @@ def train_bc(
         demos: the demonstration file.
         out: the checkpoint to write.
         config: the method and its settings. Without a xi, one is selected.
+        init: a checkpoint to fine-tune. It decides the network, and xi is 0 unless it is given.
         log: a CSV file for the learning curves, which the checkpoint holds in any case.
         runtime: how to run.
     """
     runtime = runtime or Runtime()
-    if (selected := write_clone(demos, Path(out), config or BCConfig(), log, runtime)) and not runtime.quiet:
+    if (
+        selected := write_clone(demos, Path(out), config or BCConfig(), log, runtime, init)
+    ) and not runtime.quiet:
         print(selected, file=sys.stderr)
     return Path(out)
 

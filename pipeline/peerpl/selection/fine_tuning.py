@@ -1,0 +1,62 @@
+"""`train-bc --init`: a checkpoint goes on learning from another file, with its network and its scales."""
+
+import numpy as np
+
+from peerpl.config.bc import BCConfig
+from peerpl.config.methods import METHODS, PEER
+from peerpl.demos.reader import DemosReader
+from peerpl.envs.names import Names
+from peerpl.envs.spaces import BoxSpace, bound_of
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
+from peerpl.policies.header import Header, packed_digests
+from peerpl.policies.init import Init
+
+_RATE = 0.3  # of the usual one, whose first steps would undo what the checkpoint knows
+_KEPT = ("head", "hidden", "activation", "history", "chunk", "replan")
+
+
+def env_for(init: Init, reader: DemosReader) -> EnvSpec:
+    """The file's environment. Where it has none, the checkpoint's, with room for the actions of both."""
+    ours, theirs = init.env, reader.env
+    for what in ("observations", "actions", "choices"):
+        pairs = zip(getattr(ours.names, what), getattr(theirs.names, what), strict=False)
+        if odd := next((pair for pair in pairs if pair[0] != pair[1]), None):
+            raise PeerPLError(
+                f"among its {what}, {reader.path} has '{odd[1]}' where {init.path} has '{odd[0]}'"
+            )
+    known, other = (theirs, ours) if theirs.inferred else (ours, theirs)
+    known.check_fits(other, str(reader.path if theirs.inferred else init.path))
+    space = other.action_space
+    if not isinstance(space, BoxSpace) and not np.array_equal(space.limits(), ours.action_space.limits()):
+        raise PeerPLError(f"{init.path} chooses among {ours.action_space}, and {reader.path} has {space}")
+    if isinstance(space, BoxSpace) and other.inferred:
+        ends = np.array([*space.limits(), *known.action_space.limits()])
+        space = space.model_copy(
+            update={"low": bound_of(ends.min(axis=0)), "high": bound_of(ends.max(axis=0))}
+        )
+    names = ours.names if other.names == Names() else other.names
+    return other.model_copy(update={"action_space": space, "names": names})
+
+
+def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
+    if config.xi == "auto" or "simulator" in METHODS[config.method].needs:
+        raise PeerPLError("--init trains one clone offline, so it takes neither --xi auto nor sqil")
+    kept = {name: getattr(init.architecture, name) for name in _KEPT}
+    for name, value in kept.items():
+        if getattr(config, name) not in (None, value):
+            raise PeerPLError(f"{name} cannot differ from that of --init, {value}")
+    if config.bins:
+        raise PeerPLError("--init keeps its own bins, so it takes no --bins")
+    if config.xi is None and PEER in config.weights:
+        raise PeerPLError(f"--init selects no xi, so --weights {PEER} needs --xi")
+    config = config.replace(**kept, xi=config.xi or 0.0)
+    return config.replace(lr=config.lr or _RATE * config.for_data(reader.env, reader.steps).lr)
+
+
+def crediting(init: Init, header: Header) -> Header:
+    """The header of a fine-tuned policy, which has also learnt from all that `init` did."""
+    digests = [one for one in (init.learnt, header.learnt_digests()) if one is not None]
+    training = header.training.model_copy(update={"init_sha256": init.sha256})
+    learnt_from = header.learnt_from and packed_digests(np.concatenate(digests))
+    return header.model_copy(update={"training": training, "learnt_from": learnt_from})
