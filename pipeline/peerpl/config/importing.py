@@ -1,9 +1,11 @@
 """Settings of an import. All of them are needed only where the source does not say."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from peerpl.envs.cameras import SMALLEST_IMAGE
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.records import Count, Settings
 
@@ -12,6 +14,14 @@ def _joined(value: object) -> object:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(value) if type(value) is int else value
+
+
+def _size(value: object) -> str:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).lower()
+    is_size = re.fullmatch(r"\d{1,4}(x\d{1,4})?", text) and min(map(int, text.split("x"))) >= SMALLEST_IMAGE
+    if text != "none" and not is_size:
+        raise ValueError(f"should be a size such as 128 or 96x128, of at least {SMALLEST_IMAGE}, or none")
+    return text
 
 
 Names = Annotated[str, BeforeValidator(_joined), Field(min_length=1)]
@@ -29,6 +39,13 @@ class ImportConfig(Settings):
     observations: Names | None = Field(
         None, description="Their columns or keys, in order: x,y,z or 'joint_*' or first..last."
     )
+    cameras: Names | None = Field(
+        None, description="The images to read beside them: top,wrist or '*' or none."
+    )
+    resize: Annotated[str, BeforeValidator(_size)] | None = Field(
+        None,
+        description="Shrink frames to this longer side (by default 256), or HEIGHTxWIDTH, or none.",
+    )
     actions: Names | None = Field(None, description="Their columns or key.")
     rewards: Names | None = Field(None, description="Their column or key. Here and below, none ignores it.")
     next_observations: Names | None = Field(None, description="The observations after each action.")
@@ -40,6 +57,11 @@ class ImportConfig(Settings):
     episode_id: Names | None = Field(None, description="Numbers or names each row's episode.")
     step: Names | None = Field(None, description="Counts the steps within an episode.")
     env_index: Names | None = Field(None, description="Says which parallel environment each row is from.")
+    demonstrator: Names | None = Field(
+        None,
+        description="The column, key or robomimic masks that say who demonstrated; or source, if each source "
+        "is one person's.",
+    )
     parallel_envs: Count | None = Field(None, description="Instead, how many of them take turns row by row.")
     layout: Literal["auto", "steps", "episodes-steps", "steps-envs"] = Field(
         "auto", description="What the first axis of the arrays counts, or their first two."
@@ -78,7 +100,9 @@ class ImportConfig(Settings):
         "auto", description="Without an environment, whether a lone whole number names a state or measures."
     )
     subset: str | None = Field(None, description="robomimic: only the demonstrations in this mask.")
-    partial: bool = Field(False, description="Minari: take the episodes that are there, if some are missing.")
+    partial: bool = Field(
+        False, description="Minari and LeRobot: take the episodes that are whole, if some are not."
+    )
     delimiter: Annotated[str, Field(pattern=r'^([^"\r\n]|tab)$')] | None = Field(
         None, description="CSV: one character, or tab."
     )

@@ -1,11 +1,12 @@
 """One demonstrated episode."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import Array, DictSpace
 
 Ending = Literal["terminated", "truncated"]
 
@@ -25,6 +26,7 @@ class Episode:
         name: what its source called it.
         demonstrator: who demonstrated it.
         episode_index: its number in the LeRobot dataset that it came from.
+        space: with cameras, what the rows of bytes in `stored` hold.
     """
 
     stored: Array
@@ -36,9 +38,15 @@ class Episode:
     name: str | None = None
     demonstrator: str | None = None
     episode_index: int | None = None
+    space: DictSpace | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
+
+    @property
+    def parts(self) -> dict[str, Array] | None:
+        """With cameras, the observations by their keys."""
+        return self.space.split(self.stored) if self.space else None
 
     @property
     def observations(self) -> Array:
@@ -48,3 +56,10 @@ class Episode:
         blank = np.zeros((self.frame_stack - 1, *self.stored.shape[1:]), self.stored.dtype)
         frames = np.concatenate([blank, self.stored])
         return np.moveaxis(np.lib.stride_tricks.sliding_window_view(frames, self.frame_stack, axis=0), -1, 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StreamedEpisode(Episode):
+    """One that is written without its frames being in memory. `stored` is only its state."""
+
+    frames: Mapping[str, Iterable[Array]]

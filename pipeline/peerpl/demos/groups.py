@@ -5,22 +5,25 @@ The high-level ones take milliseconds for each episode, and some logs hold a mil
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5p, h5s, h5t
+from zlib_ng import zlib_ng
 
-from peerpl.demos.episode import Ending, Episode
+from peerpl.demos.episode import Ending, Episode, StreamedEpisode
 from peerpl.demos.layout import LayoutError, group_name, unwritten_bytes
 from peerpl.demos.rows import READ_BYTES, read_rows, stored_parts
-from peerpl.envs.spaces import Array, BoxSpace, Space, fault_in
+from peerpl.envs.cameras import Camera
+from peerpl.envs.spaces import Array, BoxSpace, DictSpace, Space, fault_in
 from peerpl.envs.spec import EnvSpec
 
 # Up to this size a dataset lies in its own header, which HDF5 checksums, and chunks would only add to it.
 _COMPACT_BYTES = 2**13
 # Four Atari frames: small enough to fetch one stack cheaply, large enough to compress well.
 _CHUNK_BYTES = 2**15
+_FRAME_EFFORT = 2  # of zlib's 9. Photographs gain little from more.
 
 
 @functools.lru_cache(maxsize=256)
@@ -78,16 +81,34 @@ def _write_dataset(group: h5g.GroupID, name: str, values: Array) -> None:
     )
 
 
+def _write_frames(group: h5py.Group, camera: Camera, count: int, frames: Iterable[Array]) -> None:
+    """A chunk for each. zlib-ng deflates several times faster than HDF5's zlib, and adds a checksum."""
+    shape = camera.shape
+    dataset = group.create_dataset(
+        camera.dataset, (count, *shape), np.uint8, chunks=(1, *shape), compression="gzip", track_times=False
+    )
+    for row, frame in zip(range(count), frames, strict=True):
+        dataset.id.write_direct_chunk((row, 0, 0, 0), zlib_ng.compress(frame.tobytes(), _FRAME_EFFORT))
+
+
+def _write_cameras(group: h5g.GroupID, episode: Episode, env: EnvSpec) -> Array | None:
+    """Returns the state, if there is any."""
+    cameras = h5py.Group(h5g.create(group, b"cameras", gcpl=_properties(of_group=True)))
+    streamed = episode.frames if isinstance(episode, StreamedEpisode) else None
+    for camera in env.cameras:
+        frames = streamed[camera.key] if streamed else camera.frames(episode.stored)
+        _write_frames(cameras, camera, len(episode.stored), frames)
+    return None if not env.state_size else episode.stored if streamed else env.state(episode.stored)
+
+
 def write_episode(file: h5py.File, name: str, episode: Episode, env: EnvSpec) -> None:
     group = h5g.create(file.id, name.encode(), gcpl=_properties(of_group=True))
     datasets = {
-        **stored_parts(env, episode.stored),
+        "observations": _write_cameras(group, episode, env) if env.cameras else episode.stored,
         "actions": episode.actions,
         "clean_actions": episode.clean_actions,
         "rewards": episode.rewards,
     }
-    if env.cameras:
-        h5g.create(group, b"cameras", gcpl=_properties(of_group=True))
     if episode.ending:
         flags = np.zeros((2, len(episode)), bool)
         flags[("terminated", "truncated").index(episode.ending), -1] = True
@@ -212,7 +233,7 @@ class EpisodeGroup:
             yield self._checked("observations", piece, space)
 
     def episode(self) -> Episode:
-        (stored,) = self.observations(np.inf)
+        (stored,), space = self.observations(np.inf), self._env.observation_space
         return Episode(
             stored=stored,
             actions=self.actions(),
@@ -223,6 +244,7 @@ class EpisodeGroup:
             name=self.name(),
             demonstrator=self.demonstrator(),
             episode_index=self.episode_index(),
+            space=space if isinstance(space, DictSpace) and space.cameras else None,
         )
 
 

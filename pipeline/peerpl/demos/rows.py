@@ -45,7 +45,7 @@ def _is_deflated_bytes(dataset: h5py.Dataset) -> bool:
         return False
     plist = dataset.id.get_create_plist()
     filters = [plist.get_filter(index)[0] for index in range(plist.get_nfilters())]
-    return filters == [h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32]
+    return filters in ([h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32])
 
 
 def _inflate_rows(dataset: h5py.Dataset, rows: Array, into: Array) -> None:

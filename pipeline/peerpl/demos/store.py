@@ -52,6 +52,10 @@ class Store:
         self.rewards = np.zeros(steps)
         fits = (1 + steps + episodes) * self.env.stored_bytes <= self.budget
         self._rows = self._allocate(1 + steps + episodes) if fits else None
+        keeps_states = self.env.cameras and budget
+        self._states = (
+            np.zeros((1 + steps + episodes, self.env.state_size), np.float32) if keeps_states else None
+        )
         self._moments = Moments(steps, self.env.state_size) if self.env.state_size and budget else None
         self.demonstrators: list[str | None] = []
         self.episode_indices: list[int | None] = []
@@ -93,6 +97,8 @@ class Store:
                     self._measure()
             if self._rows is not None:
                 self._rows[self._row : self._row + len(piece)] = piece
+            if self._states is not None:
+                self._states[self._row : self._row + len(piece)] = self.env.state(piece)
             self._row += len(piece)
         self.digests[index] = digest
 
@@ -165,6 +171,14 @@ class Store:
     def observations(self, steps: Array, *, after: bool = False) -> Array:
         rows, places = self.fetch(self.places(steps, after=after))
         return rows.take(places, axis=0)
+
+    def states(self, steps: Array, *, after: bool = False) -> Array:
+        """The numbers outside the images of each observation, as (*steps.shape, size). It reads no frame."""
+        if self._states is not None:
+            return self._states.take(self.places(steps, after=after), axis=0)
+        size = self.env.state_size
+        seen = self.observations(steps, after=after) if size else np.zeros(0, np.float32)
+        return (self.env.state(seen) if self.env.cameras and size else seen).reshape(*steps.shape, size)
 
 
 @contextmanager

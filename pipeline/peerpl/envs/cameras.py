@@ -14,6 +14,16 @@ def is_image_sized(shape: tuple[int, ...]) -> bool:
     return sum(side >= SMALLEST_IMAGE for side in shape) >= 2
 
 
+def resized(frame: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """A (height, width, channels) frame at another size, by Pillow's antialiased bilinear filter."""
+    from PIL import Image
+
+    # Pillow would take a fourth channel for transparency.
+    planes = [frame] if frame.shape[2] == 3 else np.moveaxis(frame, 2, 0)
+    images = (Image.fromarray(one).resize((width, height), Image.Resampling.BILINEAR) for one in planes)
+    return np.dstack(list(map(np.asarray, images)))
+
+
 class Camera(NamedTuple):
     """Where a camera's frame lies in a row of bytes. There it always has its channels last.
 
@@ -52,6 +62,19 @@ class Camera(NamedTuple):
         """A (..., height, width, channels) view of (..., bytes) rows."""
         frames: Rows = rows[..., self.start : self.stop].reshape(*rows.shape[:-1], *self.shape)
         return frames
+
+    def fitted(self, frames: NDArray[Any], recorded: tuple[int, ...]) -> NDArray[Any]:
+        """Frames in the shape `recorded`, or a batch of them, at this camera's size."""
+        batch, full = frames.shape[: -len(recorded)], Camera.of(self.key, recorded, 0)
+        flat = (np.moveaxis(frames, -3, -1) if full.channels_first else frames).reshape(-1, *full.shape)
+        small = np.reshape([resized(one, self.height, self.width) for one in flat], (*batch, *self.shape))
+        return (
+            np.moveaxis(small, -1, -3)
+            if full.channels_first
+            else small[..., 0]
+            if len(recorded) == 2
+            else small
+        )
 
     def as_given(self, rows: NDArray[Any]) -> NDArray[Any]:
         """As `frames`, with the channels where the environment has them."""

@@ -61,6 +61,11 @@ def _seen_as(trained_in: EnvSpec, space: DictSpace) -> DictSpace:
     """The policy may have learnt from some of the keys, in any order, or from columns named after them."""
     ours, offered = trained_in.observation_space, {part.key: part for part in space.parts}
     if isinstance(ours, DictSpace):
+        offered |= {
+            part.key: part
+            for part in ours.parts
+            if part.key in offered and part.resized_from == offered[part.key].shape
+        }
         fits = all(part.key in offered for part in ours.parts)
         return DictSpace(parts=tuple(offered[part.key] for part in ours.parts)) if fits else space
     named = parts_named(trained_in.names.observations, space)

@@ -123,18 +123,29 @@ class BoxSpace(Record):
 
 
 class Part(BoxSpace):
-    """One entry of a dictionary. The keys of nested dictionaries are joined by a slash."""
+    """One entry of a dictionary. The keys of nested dictionaries are joined by a slash.
+
+    `resized_from` is the shape that a camera recorded, if an import resized it. `join` takes either shape.
+    """
 
     key: str = Field(max_length=200)
+    resized_from: Annotated[tuple[Size, ...], Field(min_length=2, max_length=3)] | None = None
 
 
-def _entry(values: Any, key: str) -> Array:
+def _entry(values: Any, part: Part) -> Array:
     try:
-        for name in [key] if key in values else key.split("/"):
+        for name in [part.key] if part.key in values else part.key.split("/"):
             values = values[name]
     except (KeyError, TypeError, IndexError):
-        raise PeerPLError(f"the observation has no key '{key}'") from None
-    return np.asarray(values)
+        raise PeerPLError(f"the observation has no key '{part.key}'") from None
+    array, was = np.asarray(values), part.resized_from
+    if not is_image_sized(part.shape):
+        return array
+    if array.dtype != np.uint8 and (array.dtype.kind not in "iu" or (array >> 8).any()):
+        raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255")
+    if was and array.shape[-len(was) :] == was:
+        return Camera.of(part.key, part.shape, 0).fitted(array.astype(np.uint8, copy=False), was)
+    return array
 
 
 class DictSpace(Record):
@@ -193,7 +204,7 @@ class DictSpace(Record):
 
     def join(self, values: Mapping[str, Any]) -> Array:
         """The row for one dictionary, or the rows for a dictionary of batches."""
-        arrays = {part.key: _entry(values, part.key) for part in self.parts}
+        arrays = {part.key: _entry(values, part) for part in self.parts}
         first = arrays[self.parts[0].key]
         batch = first.shape[: first.ndim - len(self.parts[0].shape)]
         rows = np.empty((*batch, *self.shape), self.dtype)
@@ -202,8 +213,6 @@ class DictSpace(Record):
                 raise PeerPLError(
                     f"the observation's '{part.key}' has the shape {array.shape}, not {part.shape}"
                 )
-            if view.dtype == np.uint8 != array.dtype and (array.dtype.kind not in "iu" or (array >> 8).any()):
-                raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255")
             view[...] = array
         return rows
 

@@ -8,7 +8,17 @@ from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import keys_named
 from peerpl.envs.spaces import DictSpace
 from peerpl.errors import PeerPLError
-from peerpl.importers.roles import ROLES, Roles, families_of, listing, pick, plain, spellings, unused
+from peerpl.importers.roles import (
+    ROLES,
+    Roles,
+    asked_for,
+    families_of,
+    listing,
+    pick,
+    plain,
+    spellings,
+    unused,
+)
 from peerpl.importers.source import Context, flag
 
 _ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
@@ -39,7 +49,7 @@ class _Assignment:
 
     def __init__(self, names: Sequence[str], shape: RowShape, context: Context, noun: str) -> None:
         self.names, self.shape, self.context, self.noun = names, shape, context, noun
-        self.chosen = {role: wanted for role in ROLES if (wanted := getattr(context.config, role))}
+        self.chosen = {role: wanted for role in ROLES if (wanted := asked_for(role, names, context.config))}
         self.roles = {
             role: pick(wanted, names, role) for role, wanted in self.chosen.items() if wanted != "none"
         }
@@ -148,14 +158,15 @@ class _Assignment:
             self.roles.pop("next_observations", None)
 
 
-def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str) -> Roles:
+def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str, has_axes: bool) -> Roles:
     """The user's choices first, then the environment's keys, and then the usual names among the rest."""
     task = _Assignment(names, shape, context, noun)
     roles, chosen, space = task.roles, task.chosen, context.env and context.env.observation_space
     for role in ROLES:
         if role == "terminated" and isinstance(space, DictSpace) and "observations" not in chosen:
             task.by_key(space)
-        if role not in chosen and role not in roles:
+        # An array of that name may as well have an entry for each episode.
+        if role not in chosen and role not in roles and not (role == "demonstrator" and has_axes):
             task.by_name(role)
     seen = roles.get("observations", [])
     are_vectors = any(shape(name) for name in seen)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns import BLOCK_VALUES, as_matrix, side_by_side
+from peerpl.importers.filming import with_films
 from peerpl.importers.source import Context, RawEpisode, Source, counted
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)  # networks compute in float32
@@ -77,18 +77,16 @@ class Batch:
 def _checked(episode: RawEpisode) -> RawEpisode:
     steps, parts, rewards = len(episode.actions), parts_of(episode), episode.rewards
     lengths = {len(values) if values.ndim else 0 for values in parts.values()}
+    lengths |= set(map(len, episode.cameras.values()))
     if lengths not in ({steps}, {steps + 1}):
+        found = " or ".join(f"{length:,}" for length in sorted(lengths))
         raise PeerPLError(
-            f"the episode from {episode.place(0)} has {steps:,} actions and {max(lengths):,} observations"
+            f"the episode from {episode.place(0)} has {steps:,} actions and {found} observations"
         )
     if rewards is not None and not rewards.size == len(rewards) == steps:
         raise PeerPLError(
             f"the episode from {episode.place(0)} has {steps:,} actions and rewards of {rewards.shape}"
         )
-    if len(parts) == 1 and "" not in parts and is_image_sized((only := next(iter(parts.values()))).shape[1:]):
-        return replace(
-            episode, observations=only
-        )  # a lone image is no dictionary, whatever key it came under
     return episode
 
 
@@ -113,7 +111,7 @@ def _paired(episodes: Iterable[RawEpisode], context: Context) -> Iterator[RawEpi
             lost += not (is_filler or (first.dtype.kind == "f" and np.isnan(first).all()))
             episode = _shifted(episode)
         if len(episode.actions):
-            yield _checked(episode)
+            yield _checked(with_films(episode, context))
         else:
             empty += 1
     if context.config.shift:
@@ -128,7 +126,7 @@ def _batched(episodes: Iterable[RawEpisode]) -> Iterator[Batch]:
     for episode in episodes:
         arrays = [*parts_of(episode).items(), ("actions", episode.actions), ("rewards", episode.rewards)]
         own = [(key, array.dtype, array.shape[1:]) for key, array in arrays if array is not None]
-        if held and (own != kinds or values >= BLOCK_VALUES or len(held) >= 1000):
+        if held and (own != kinds or episode.cameras or values >= BLOCK_VALUES or len(held) >= 1000):
             yield Batch(held)
             held, values = [], 0
         if own != kinds and (odd := [(key, dtype) for key, dtype, _ in own if dtype.kind not in "fiub"]):
@@ -146,6 +144,7 @@ def _steps(episode: RawEpisode, start: int, stop: int, seen_stop: int) -> RawEpi
     return replace(
         episode,
         observations=parts.get("", parts),
+        cameras={key: film[start:seen_stop] for key, film in episode.cameras.items()},
         actions=episode.actions[start:stop],
         rewards=None if episode.rewards is None else episode.rewards[start:stop],
         ending=episode.ending if stop == len(episode.actions) else "truncated",

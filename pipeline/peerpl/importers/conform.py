@@ -3,16 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from peerpl.demos.episode import Episode
+from peerpl.demos.episode import Episode, StreamedEpisode
 from peerpl.envs.names import MAX_NAME_LENGTH
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, Space
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, printable
 from peerpl.importers.batches import Batch
-from peerpl.importers.columns import side_by_side
+from peerpl.importers.columns import as_matrix, side_by_side
 from peerpl.importers.source import Context
 from peerpl.importers.survey import is_one_hot
 
@@ -59,10 +60,11 @@ def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
 
     parts, space = batch.observations, env.observation_space
     if "" not in parts and isinstance(space, DictSpace):
-        seen = space.join({part.key: fitted(parts[part.key], part, "observations") for part in space.parts})
+        vectors = [fitted(parts[part.key], part, "observations") for part in space.vectors]
+        seen = np.hstack([as_matrix(values) for values in vectors or parts.values()])
     else:
         seen = side_by_side(list(parts.values()))
-    seen = fitted(seen, space, "observations")
+    seen = seen.astype(np.float32) if env.cameras else fitted(seen, space, "observations")
     stored = seen[:, -1] if env.frame_stack else seen
     actions = fitted(batch.actions, env.action_space, "actions")
     if isinstance(env.action_space, BoxSpace) and not env.inferred:
@@ -72,11 +74,14 @@ def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
     rewards = None if batch.rewards is None else batch.rewards.astype(np.float64, copy=False)
     steps, rows = (itertools.pairwise(edges.tolist()) for edges in (batch.edges, batch.seen_edges))
     for episode, (start, stop), (first, last) in zip(batch.episodes, steps, rows, strict=True):
-        yield Episode(
+        kind = partial(StreamedEpisode, frames=episode.cameras) if env.cameras else Episode
+        yield kind(
             stored=stored[first:last],
             actions=actions[start:stop],
             rewards=None if rewards is None else rewards[start:stop],
             ending=episode.ending,
             frame_stack=env.frame_stack,
             name=episode.name and printable(episode.name)[:MAX_NAME_LENGTH],
+            demonstrator=episode.demonstrator and printable(episode.demonstrator)[:MAX_NAME_LENGTH],
+            episode_index=episode.episode_index,
         )

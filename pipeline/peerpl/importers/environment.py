@@ -101,17 +101,32 @@ def _check_action_bounds(env: EnvSpec, task: Source) -> None:
         raise _AnotherTaskError(f"it declares other bounds for its actions than those of {env.name}")
 
 
+def _narrowed(space: DictSpace, name: str, survey: Survey, mismatch: type[PeerPLError]) -> DictSpace:
+    """The parts that the data has, with its cameras at the size at which they are stored."""
+    offered, keys = {part.key: part for part in space.parts}, [*survey.vectors, *survey.cameras]
+    cameras = {camera.key: camera for camera in space.cameras}
+    if missing := [key for key in keys if key not in offered or (key in cameras) != (key in survey.cameras)]:
+        raise mismatch(f"its observations have the key '{missing[0]}', and {name} has {space}")
+    for key, ours in survey.cameras.items():
+        theirs, (height, width, channels) = offered[key], ours.shape
+        if cameras[key].shape == ours.resized_from:
+            shape = (
+                (channels, height, width) if cameras[key].channels_first else ours.shape[: len(theirs.shape)]
+            )
+            offered[key] = ours.model_copy(update={"shape": shape, "resized_from": theirs.shape})
+        elif cameras[key].shape != ours.shape:
+            raise mismatch(f"its '{key}' has frames of {ours.shape}, and {name} has {space}; see --resize")
+    return DictSpace(parts=tuple(offered[key] for key in keys))
+
+
 def _installed(task: Source, name: str, survey: Survey, context: Context) -> EnvSpec:
     """Data that does not fit is the user's mistake if they named the environment, and is refused."""
     env, is_users = _started(task, name, survey), bool(context.config.env)
-    space = env.observation_space
+    space, mismatch = env.observation_space, PeerPLError if is_users else _AnotherTaskError
     if "" not in survey.observations and isinstance(space, DictSpace):
-        offered = {part.key: part for part in space.parts}
-        if missing := [key for key in survey.observations if key not in offered]:
-            kind = PeerPLError if is_users else _AnotherTaskError
-            raise kind(f"its observations have the key '{missing[0]}', and {name} has {space}")
-        chosen = DictSpace(parts=tuple(offered[key] for key in survey.observations))
-        env = env.model_copy(update={"observation_space": chosen})
+        env = env.model_copy(update={"observation_space": _narrowed(space, name, survey, mismatch)})
+    elif survey.cameras or env.cameras:
+        raise mismatch(f"it has {observations_seen(survey)}, and {name} observes {space}")
     if not is_users and not fits(env, survey):
         raise _AnotherTaskError(f"its observations are not those of {name}, {env.observation_space}")
     declared, actual = task.action_space, env.action_space
@@ -148,12 +163,15 @@ def _from_the_file(task: Source, survey: Survey, context: Context) -> EnvSpec:
     asked = None if action_type == "auto" else action_type == "continuous"
     declared = task.action_space if asked is None else None
     context.decide(f"spaces: {'as the file declares them' if declared else 'inferred from the data'}")
+    space = task.observation_space
+    if any(part.resized_from for part in survey.cameras.values()) or context.config.resize:
+        space = None
     return EnvSpec(
         id=task.env,
         kwargs=task.env_kwargs,
         wrappers=task.wrappers,
         unplayable=task.unplayable,
-        observation_space=task.observation_space or observations_seen(survey),
+        observation_space=space or observations_seen(survey),
         action_space=declared or actions_seen(survey.actions, task.continuous if asked is None else asked),
         inferred=declared is None or task.inferred,
     )
@@ -172,4 +190,7 @@ def choose_environment(source: Source, survey: Survey, context: Context) -> EnvS
     else:
         env = _from_the_file(task, survey, context)
     is_as_declared = (env.observation_space, env.action_space) == (task.observation_space, task.action_space)
-    return env.model_copy(update={"registration": task.registration if is_as_declared else None})
+    registration = task.registration if is_as_declared else None
+    return env.model_copy(
+        update={"registration": registration, "teleoperated": task.teleoperated, "fps": task.fps}
+    )

@@ -13,6 +13,8 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.boundaries import Splitter
 from peerpl.importers.columns import NO_ROWS, values_at
+from peerpl.importers.demonstrators import most_named
+from peerpl.importers.labels import BLANK
 from peerpl.importers.overlaps import partial_copies
 from peerpl.importers.resets import are_false_steps, follow_the_reset
 from peerpl.importers.source import Context, Observations, RawEpisode
@@ -32,6 +34,10 @@ def _numbered(names: list[str]) -> list[str | None]:
     return numbered
 
 
+def _hands_over(before: Array, after: Array) -> Array:
+    return np.asarray((before != after) & (before != BLANK) & (after != BLANK))
+
+
 class Episodes:
     """Episode i has its steps in the rows from `starts[i]` to `stops[i]`.
 
@@ -42,6 +48,8 @@ class Episodes:
         self._table, self._split, self._context, self._shift = table, split, context, context.config.shift
         self._refuse_blank_starts(table.edges[:-1], share=1.0)
         edges, limited = Splitter(table, context).edges()
+        if context.config.demonstrator and not table.extra.any():
+            edges = np.union1d(edges, table.changes("demonstrator", _hands_over))
         is_real = table.is_filled(edges[:-1])
         self.starts, self.stops = edges[:-1][is_real], edges[1:][is_real]
         if len(self.starts) > MAX_EPISODES:
@@ -162,6 +170,12 @@ class Episodes:
             return np.append(rewards[:-2], rewards[-2:].sum())
         return rewards[: stop - start]
 
+    def _demonstrator(self, start: int, stop: int) -> str | None:
+        if (column := self._table.columns.get("demonstrator")) is None:
+            return None
+        where = f"the episode from {self._table.place(start)}"
+        return most_named(column[start:stop], self._table.labels["demonstrator"], where, self._context)
+
     def _place(self, start: int, last: int, step: int) -> str:
         return self._table.place(min(start + step, last))
 
@@ -182,6 +196,8 @@ class Episodes:
                 rewards=self._rewards(start, stop, has_closing_row),
                 ending=_ENDINGS[ending],
                 name=self.names[at],
+                demonstrator=self._demonstrator(start, stop),
+                file=files[at],
                 label=self.labels[at],
                 origin=origins[files[at]],
                 place=partial(self._place, start, stop - 1 + has_closing_row),

@@ -26,6 +26,7 @@ _LOGS = {
 }
 _MAYBE_LOGS = {".json", ".txt", ".dat", ".log"}  # more often notes and settings, beside any of those
 _DATASET_MARKS = ("state.json", "metadata.json", "main_data.hdf5", "data")
+_POINTER = b"version https://git-lfs"
 
 
 def expanded(sources: Sequence[Path]) -> list[Path]:
@@ -43,8 +44,22 @@ def expanded(sources: Sequence[Path]) -> list[Path]:
     return list(paths.values())
 
 
+def refuse_pointer(file: Path, folder: Path) -> None:
+    """A clone without Git LFS has these few lines in place of each large file."""
+    if file.is_file() and file.stat().st_size < 1024 and file.read_bytes().startswith(_POINTER):
+        raise PeerPLError(
+            f"{file.relative_to(folder).as_posix()} is a Git LFS pointer; fetch the files with 'git lfs pull'"
+        )
+
+
+def is_zarr(folder: Path) -> bool:
+    return folder.suffix == ".zarr" or (folder / "meta" / "episode_ends").is_dir()
+
+
 def is_dataset(folder: Path) -> bool:
     """Whether the folder is one library's dataset, and not a collection of logs."""
+    if is_zarr(folder):
+        return True
     if not any((folder / name).exists() for name in _DATASET_MARKS):
         return False
     from peerpl.importers.imitation import is_imitation
@@ -77,7 +92,7 @@ def logs_in(paths: Sequence[Path], context: Context) -> list[Path]:
         own = own or [one for one in found if one.suffix.lower() in _MAYBE_LOGS]
         if not own:
             raise PeerPLError(
-                f"{path} is a folder, but neither a dataset of Minari or imitation, nor one with logs "
+                f"{path} is a folder, but neither a dataset that PeerPL reads, nor one with logs "
                 f"({', '.join(sorted(_LOGS))})"
             )
         logs |= dict.fromkeys(own)
@@ -88,17 +103,26 @@ def logs_in(paths: Sequence[Path], context: Context) -> list[Path]:
     return list(logs)
 
 
+def _files_in(dataset: Path) -> list[Path]:
+    """Without those of a clone's .git and a download's .cache."""
+    found = (
+        own
+        for top in dataset.iterdir()
+        if top.name not in (".git", ".cache")
+        for own in (top, *top.rglob("*"))
+    )
+    return sorted(filter(Path.is_file, found))
+
+
 def files_of(logs: Sequence[Path]) -> list[Path]:
     """With each dataset replaced by the files in it."""
-    return [
-        file
-        for log in logs
-        for file in (sorted(filter(Path.is_file, log.rglob("*"))) if log.is_dir() else [log])
-    ]
+    return [file for log in logs for file in (_files_in(log) if log.is_dir() else [log])]
 
 
 def short_names(logs: Sequence[Path]) -> list[str]:
     """Their paths from the folder that holds them all, so that no name says where that is."""
+    if len(logs) == 1:
+        return [""]
     whole = [os.path.abspath(log) for log in logs]  # noqa: PTH100
     root = os.path.commonpath([os.path.dirname(path) for path in whole])  # noqa: PTH120
     return [printable(path[len(root) :].lstrip(os.sep)) for path in whole]

@@ -14,7 +14,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.blocks import Block
 from peerpl.importers.csv_table import CsvReader
 from peerpl.importers.d3rlpy import is_d3rlpy, read_d3rlpy
-from peerpl.importers.files import short_names
+from peerpl.importers.files import is_zarr, short_names
 from peerpl.importers.hdf5 import open_file, open_hdf5
 from peerpl.importers.hdf5_tables import read_hdf5_table
 from peerpl.importers.joining import joined, labelled
@@ -24,6 +24,7 @@ from peerpl.importers.robomimic import is_robomimic, read_robomimic
 from peerpl.importers.source import Context, Source
 from peerpl.importers.tables import Tables
 from peerpl.importers.text import lines_of
+from peerpl.importers.zarr_buffer import read_zarr, zarr_root
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
 from peerpl.runtime.inputs import check_input
 from peerpl.runtime.own_files import DEMOS_FORMAT
@@ -44,6 +45,8 @@ def _head(path: Path) -> bytes:
 
 
 def _read_dataset(folder: Path, context: Context) -> Source:
+    if is_zarr(folder):
+        return read_zarr(folder, [], context)
     from peerpl.importers.imitation import read_imitation
     from peerpl.importers.minari import data_folder, read_minari
 
@@ -84,7 +87,10 @@ def _read_file(
         from peerpl.importers.arrow_table import read_arrow_file, read_parquet
 
         return read_parquet(path, context) if head.startswith(b"PAR1") else read_arrow_file(path, context)
-    if head.startswith(b"PK") and any(name.endswith(".npy") for name in zip_members(path)):
+    members = zip_members(path) if head.startswith(b"PK") else []
+    if zarr_root(members) is not None:
+        return read_zarr(path, members, context)
+    if any(name.endswith(".npy") for name in members):
         return read_npz(path, context, held, lasting)
     if head.startswith(b"\x89HDF") or (b"\0" in head and h5py.is_hdf5(path)):
         return _read_hdf5(path, context, held, lasting)
@@ -99,8 +105,8 @@ def _found_in(logs: Sequence[Path], context: Context) -> Iterator[tuple[str, Fou
     """What each log holds, under its name if there are several. Each is closed before the next."""
     csv, lasting = CsvReader(context), len(logs) == 1
     arrays: dict[str, Path] = {}
-    for log, name in zip(logs, [""] if lasting else short_names(logs), strict=True):
-        context.file = name
+    for log, name in zip(logs, short_names(logs), strict=True):
+        context.file, context.folder = name, log.parent
         with ExitStack() as held:
             if log.is_dir():
                 yield name, _read_dataset(log, context)

@@ -13,7 +13,7 @@ from peerpl.importers.blocks import Block
 from peerpl.importers.cells import Numbers
 from peerpl.importers.columns import Column, Flattened, Spool, side_by_side, slices, width
 from peerpl.importers.converting import Converter
-from peerpl.importers.lanes import Lanes, lanes_of
+from peerpl.importers.lanes import Lanes, for_each_row, lanes_of
 from peerpl.importers.roles import Roles
 from peerpl.importers.source import Context, flag
 from peerpl.importers.table import Piece, Table
@@ -104,6 +104,7 @@ class Gathering:
     def add(self, block: Block, roles: Roles, listing: str | None) -> None:
         """`roles` has this block's names for the columns."""
         columns = {role: [block.columns[name] for name in names] for role, names in roles.items()}
+        people = columns.pop("demonstrator", ())
         lanes = lanes_of(block, columns, listing, self._context)
         if not lanes.count * lanes.rows:
             return
@@ -111,6 +112,8 @@ class Gathering:
         for role, own in columns.items():
             flat: Sequence[Column] = own if lanes.layout == "steps" else [Flattened(column) for column in own]
             self._add_column(role, roles[role], flat, block, lanes)
+        for column, name in zip(people, roles.get("demonstrator", ()), strict=True):
+            self._add_column("demonstrator", [name], [for_each_row(column, lanes, name)], block, lanes)
         for rows in slices(0, lanes.count * lanes.rows, 2):
             lane, step = np.divmod(np.arange(rows.start, rows.stop), lanes.rows)
             numbers = step if block.numbers is None else block.numbers[step]

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import h5py
 import numpy as np
 
 from peerpl.demos.layout import held
+from peerpl.envs.spaces import Array
 from peerpl.importers.blocks import Block
+from peerpl.importers.columns import Column
 from peerpl.importers.hdf5 import read
 from peerpl.importers.keyed import keyed_blocks
 from peerpl.importers.source import Context, RawEpisode, Source
@@ -50,6 +52,13 @@ def _paths(file: h5py.File) -> list[str]:
     return [path for path in paths if path not in groups]
 
 
+def _attributes(file: h5py.File, paths: list[str], name: str | None) -> dict[str, Array]:
+    """The groups' attributes of this name, under the path that a dataset in their place would have."""
+    groups = dict.fromkeys(["", *(path[: path.rfind("/") + 1] for path in paths)] if name else ())
+    found = {f"{group}{name}": file[f"/{group}"].attrs.get(name) for group in groups}
+    return {path: np.ravel(value) for path, value in found.items() if value is not None}
+
+
 def _reward_after(episode: RawEpisode) -> RawEpisode:
     rewards = None if episode.rewards is None else episode.rewards[1:]
     return replace(episode, actions=episode.actions[:-1], rewards=rewards)
@@ -69,5 +78,10 @@ def read_hdf5_table(file: h5py.File, context: Context, lasting: bool) -> Source 
     paths = _paths(file)
     is_d3rlpy = "discrete_action" in paths and "terminals" in paths
     name = "d3rlpy v1" if is_d3rlpy else "D4RL" if "terminals" in paths else "HDF5"
-    blocks = keyed_blocks(name, paths, partial(_Dataset, file), context, lasting)
+    named = _attributes(file, paths, context.config.demonstrator)
+
+    def open_key(path: str) -> Column:
+        return named[path] if path in named else _Dataset(file, path)
+
+    blocks = keyed_blocks(name, [*paths, *named], open_key, context, lasting)
     return _read_d3rlpy(file, blocks, context) if is_d3rlpy else blocks

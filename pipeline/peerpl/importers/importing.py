@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,19 @@ import gymnasium
 from pydantic import ValidationError
 
 from peerpl.config.importing import ImportConfig
-from peerpl.demos.episode import Episode
+from peerpl.demos.episode import Episode, StreamedEpisode
 from peerpl.demos.layout import LayoutError
 from peerpl.demos.writer import write_demos
 from peerpl.envs.registry import resolve
+from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import Batch, usable_batches
 from peerpl.importers.conform import conform
+from peerpl.importers.demonstrators import by_source, people_of, report_demonstrators
 from peerpl.importers.environment import choose_environment
-from peerpl.importers.files import expanded, files_of, logs_in
+from peerpl.importers.files import expanded, files_of, logs_in, short_names
 from peerpl.importers.formats import open_sources
 from peerpl.importers.glitches import name_glitches
 from peerpl.importers.inference import judge_whole_numbers
@@ -111,7 +114,9 @@ def _surveyed(source: Source, context: Context) -> tuple[Survey, EnvSpec]:
         survey.add(batch)
     if not survey.episodes:
         raise PeerPLError("it holds no steps")
-    if source.action_space is None:  # a library's dataset has its steps in order
+    if context.config.resize and not context.lenses:
+        raise PeerPLError("--resize is given, and no images are read; --cameras names them")
+    if source.action_space is None and not source.teleoperated:  # a library's dataset has its steps in order
         refuse_lag(survey, context)
     name_glitches(source, survey, context)
     judge_whole_numbers(survey, context)
@@ -176,13 +181,25 @@ def import_demos(
             check_others = watch(others)
             found = without_repeats(found, context)
             survey, env = _surveyed(found, context)
+            if people := people_of(paths, logs, context):
+                found = by_source(found, dict(zip(short_names(logs), people, strict=True)), survey, context)
+            report_demonstrators(survey.demonstrators, context)
             digest = _digest(files)
+
+        def frames(film: Iterable[Array]) -> Iterator[Array]:
+            with _reading(name, context, check_unchanged):
+                yield from film
+
+        def named_in_errors(episode: Episode) -> Episode:
+            if not isinstance(episode, StreamedEpisode):
+                return episode
+            return replace(episode, frames={key: frames(film) for key, film in episode.frames.items()})
 
         def episodes() -> Iterator[Episode]:
             with _reading(name, context, check_unchanged):
                 for batch in usable_batches(found, context):
                     totals.add(batch)
-                    yield from conform(batch, env, context)
+                    yield from map(named_in_errors, conform(batch, env, context))
                     progress.update(totals.episodes)
             check_unchanged()
             check_others()
@@ -212,6 +229,7 @@ def import_demos(
         "mean_return": totals.total_return / totals.episodes if totals.rewarded == totals.episodes else None,
         "endings": dict(totals.endings),
         "final_observations": totals.finals,
+        "demonstrators": {name: count for name, count in survey.demonstrators.items() if name},
         "left_out": left_out,
         "decisions": context.decisions,
         "warnings": context.warnings,

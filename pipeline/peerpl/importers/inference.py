@@ -83,9 +83,8 @@ def _box_fields(extent: Extent) -> dict[str, Any]:
 
 def observations_seen(survey: Survey) -> ObservationSpace:
     if "" not in survey.observations:
-        return DictSpace(
-            parts=tuple(Part(key=key, **_box_fields(one)) for key, one in survey.observations.items())
-        )
+        vectors = (Part(key=key, **_box_fields(one)) for key, one in survey.vectors.items())
+        return DictSpace(parts=(*vectors, *survey.cameras.values()))
     extent = survey.observations[""]
     if (
         not extent.shape

@@ -12,8 +12,10 @@ def labelled(source: Source, file: str) -> Source:
     """With its file's name in those of its episodes and their steps."""
 
     def label(episode: RawEpisode) -> RawEpisode:
-        name = f"{file}/{episode.name}" if episode.name else None
-        return replace(episode, name=name, origin=file, place=lambda step: f"{episode.place(step)} of {file}")
+        name = None if episode.name is None else f"{file}/{episode.name}".removesuffix("/")
+        return replace(
+            episode, name=name, file=file, origin=file, place=lambda step: f"{episode.place(step)} of {file}"
+        )
 
     return replace(source, episodes=lambda: map(label, source.episodes()))
 
@@ -34,7 +36,9 @@ def joined(sources: Sequence[Source]) -> Source:
     main = next((source for source in sources if source.env), sources[0])
     named = [source for source in sources if source.env]
     agreed = {name: _agreed(name, named) for name in ("env", "env_kwargs", "wrappers") if named}
-    agreed |= {name: _agreed(name, sources) for name in ("observation_space", "action_space", "continuous")}
+    agreed |= {
+        name: _agreed(name, sources) for name in ("observation_space", "action_space", "continuous", "fps")
+    }
     return replace(
         main,
         **agreed,
@@ -48,4 +52,5 @@ def joined(sources: Sequence[Source]) -> Source:
             key=lambda names: (len(names.choices), len(names.observations)),
         ),
         may_repeat=True,
+        teleoperated=any(source.teleoperated for source in sources),
     )

@@ -3,6 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from peerpl.errors import PeerPLError
 from peerpl.importers.blocks import Block, check_width
@@ -75,14 +78,24 @@ def _episode_groups(keys: Sequence[str], open_key: Callable[[str], Column], cont
     return {}
 
 
+def _whole(column: Any) -> Any:
+    return column[()]
+
+
 def keyed_blocks(
     name: str, keys: Sequence[str], open_key: Callable[[str], Column], context: Context, lasting: bool
 ) -> Iterator[Block]:
     """Arrays are opened one group at a time, as a file may hold a great many."""
     groups = _episode_groups(keys, open_key, context) or {"": {key: key for key in keys}}
-    for group in in_order(groups):
+    person = context.config.demonstrator
+    for index, group in enumerate(in_order(groups)):
         check_width(len(groups[group]))
         columns = {column: open_key(key) for column, key in groups[group].items()}
+        if person and person in keys and person not in columns:  # one array names them for all the groups
+            names = np.ravel(_whole(open_key(person)))
+            columns[person] = names[index : index + 1] if len(names) == len(groups) else names
+        elif person and person in columns and not columns[person].shape:
+            columns[person] = np.ravel(_whole(columns[person]))
         yield Block(
             format=name,
             columns={name: column for name, column in columns.items() if column.shape},

@@ -11,7 +11,7 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.axes import layout_of
 from peerpl.importers.blocks import Block
-from peerpl.importers.columns import Column, width
+from peerpl.importers.columns import Column, Flattened, width
 from peerpl.importers.roles import ROLES, usual
 from peerpl.importers.source import Context, flag
 
@@ -38,6 +38,19 @@ class Lanes:
     def locate(self, row: int, length: int) -> tuple[int, int]:
         """The lane and the step of a row as it is stored, if each lane has `length`."""
         return divmod(row, self.count)[::-1] if self.layout == "steps-envs" else divmod(row, length)
+
+
+def for_each_row(column: Column, lanes: Lanes, name: str) -> Column:
+    """A name for each row as they are stored, from one for each step, for each episode or for all."""
+    count, rows = math.prod(column.shape), lanes.count * lanes.rows
+    if count == rows:
+        return column if lanes.layout == "steps" else Flattened(column)
+    names = np.ravel(column[:]).astype(object)
+    if lanes.ends is not None and count == len(lanes.ends):
+        return np.repeat(names, np.diff(lanes.ends, prepend=0))
+    if count not in (1, lanes.count):
+        raise PeerPLError(f"'{name}' has {count:,} entries for {rows:,} steps; give one for each step")
+    return (np.tile if lanes.layout == "steps-envs" else np.repeat)(names, rows // count)
 
 
 def listing_key(block: Block, context: Context) -> str | None:

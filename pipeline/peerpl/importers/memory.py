@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from peerpl.demos.episode import Episode
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.blanks import without_blank_final
 from peerpl.importers.blocks import Block, cells_of, check_width, columns_of, repeated
+from peerpl.importers.demonstrators import main_demonstrator
 from peerpl.importers.keyed import keyed_blocks
-from peerpl.importers.roles import keys_of
+from peerpl.importers.roles import asked_for, keys_of
 from peerpl.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 from peerpl.importers.tables import table_source
 
@@ -40,7 +42,10 @@ def _field(episode: Any, *names: str) -> Any:
 
 
 def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
-    observations, actions = _field(episode, "observations", "obs"), _field(episode, "actions", "acts")
+    observations, actions = (
+        _field(episode, "parts", "observations", "obs"),
+        _field(episode, "actions", "acts"),
+    )
     if observations is None or actions is None:
         raise PeerPLError(f"episode {index} needs observations (or obs) and actions (or acts)")
     parts, rewards = _arrays(observations), _field(episode, "rewards", "rews")
@@ -52,12 +57,16 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
     ending = _field(episode, "ending") or ending_of(*(np.ravel(values)[-1:].any() for values in flags))
     if ending not in (None, "terminated", "truncated"):
         raise PeerPLError(f"the ending of episode {index} should be terminated, truncated or None")
+    wanted = asked_for("demonstrator", (), context.config) or "demonstrator"
+    person = None if wanted == "none" else _field(episode, wanted)
     return RawEpisode(
         observations=parts[""] if "" in parts else {key: parts[key] for key in keys_of(list(parts), context)},
         actions=np.asarray(actions),
         rewards=None if rewards is None else np.asarray(rewards),
         ending=ending,
         name=name if isinstance(name := _field(episode, "name"), str) else None,
+        demonstrator=None if person is None else main_demonstrator(person, f"episode {index}", context),
+        episode_index=episode.episode_index if isinstance(episode, Episode) else None,
         place=steps_of(f"episode {index}"),
     )
 
@@ -109,4 +118,6 @@ def read_memory(data: Any, context: Context) -> Source:
         return (_raw(episode, index, context) for index, episode in enumerate(held))
 
     has_keys = (first := next(episodes(), None)) and isinstance(first.observations, dict)
-    return Source(format="episodes", episodes=episodes, settings=("observations",) if has_keys else ())
+    return Source(
+        format="episodes", episodes=episodes, settings=("demonstrator", *["observations"] * bool(has_keys))
+    )

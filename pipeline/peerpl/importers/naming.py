@@ -12,7 +12,7 @@ from peerpl.envs.spaces import Array, DictSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.importers.roles import listing, plain
-from peerpl.importers.source import Context, Observations
+from peerpl.importers.source import Context, Observations, numbers_in
 from peerpl.importers.words import action_names
 
 MAX_KEYS = 1000  # as DictSpace has
@@ -131,9 +131,7 @@ def with_names(env: EnvSpec, found: Names, context: Context) -> EnvSpec:
             f"there are {len(choices):,} names for its actions, which are {space}; check --action-names"
         )
     own = {
-        "observations": found.observations
-        if len(found.observations) == math.prod(env.observation_space.shape)
-        else (),
+        "observations": found.observations if len(found.observations) == numbers_in(env) else (),
         "actions": actions if len(actions) == math.prod(space.shape) else (),
         "choices": choices,
     }

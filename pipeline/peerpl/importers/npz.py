@@ -92,7 +92,7 @@ def read_npz(path: Path, context: Context, held: ExitStack, lasting: bool) -> So
     if {"indices", "acts"} <= set(keys):
         own = [key for key in keys if key != "terminal"]  # one for each episode, and always true
         source = table_source(keyed_blocks("imitation npz", own, column, context, lasting), context)
-        return replace(source, settings=("rewards",))
+        return replace(source, settings=("rewards", "demonstrator"))
     name = "Stable-Baselines 2 npz" if "episode_starts" in keys else "npz"
     return keyed_blocks(name, keys, column, context, lasting)
 

@@ -46,8 +46,9 @@ def episodes_in(record: Any, context: Context) -> Iterator[Columns]:
     elif isinstance(record, dict):
         values = dict(flat_items(record))
         lists = {name: value for name, value in values.items() if isinstance(value, list) and value}
+        people = usual("demonstrator", [name for name in values if name not in lists], context.config)
+        columns: Columns = {name: cells_of([values[name]]) for name in people}
         if _lists_steps(values, context):
-            columns: Columns = {}
             for name, own in lists.items():
                 columns |= (
                     columns_of([{name: one} for one in own])
@@ -56,7 +57,7 @@ def episodes_in(record: Any, context: Context) -> Iterator[Columns]:
                 )
             yield columns
         elif not usual("actions", list(values), context.config):  # such as {"episodes": [{"steps": [...]}]}
-            yield from (columns for own in lists.values() for columns in episodes_in(own, context))
+            yield from (columns | found for own in lists.values() for found in episodes_in(own, context))
 
 
 def _are_vector_steps(tables: list[Columns], context: Context) -> bool:

@@ -49,6 +49,8 @@ ROLES = {
         "number", "step_index|step|timestep|time_step|transition_number|episode_step", "t|frame_index"
     ),
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
+    "demonstrator": Role("label", "demonstrator", "operator"),
+    "cameras": Role("vector", "(?!)"),
     "observations": Role("vector", _SEEN, "s"),
 }
 _ABOUT_ACTIONS = re.compile(
@@ -180,13 +182,35 @@ def usual(role: str, names: Sequence[str], config: ImportConfig) -> list[str]:
     return _usual(role, tuple(names), getattr(config, role))
 
 
+def asked_for(role: str, names: Sequence[str], config: ImportConfig) -> str | None:
+    """The role's setting. `--demonstrator source` is about the files, unless a column has that name."""
+    wanted: str | None = getattr(config, role)
+    return "none" if role == "demonstrator" and wanted == "source" and wanted not in names else wanted
+
+
+def one_of_each(names: Sequence[str], context: Context) -> Roles:
+    """The actions, and any rewards and demonstrator, of a format whose other roles are fixed."""
+    roles, spelled = {}, {name: plain(name) for name in names}
+    for role in ("actions", "rewards", "demonstrator"):
+        wanted = asked_for(role, names, context.config)
+        if wanted != "none" and (
+            found := pick(wanted, names, role) if wanted else next(iter(families_of(role, spelled)), [])
+        ):
+            roles[role] = found
+            if found[1:] and role != "actions":
+                raise PeerPLError(f"{flag(role)} takes one key, not {listing(found)}")
+    if "actions" not in roles:
+        raise PeerPLError(f"no key looks like actions; name it with --actions. There are: {listing(names)}")
+    return roles
+
+
 def unused(names: Sequence[str], roles: Roles) -> list[str]:
     used = {name for columns in roles.values() for name in columns}
     return [name for name in names if name and name not in used]
 
 
 def report(names: Sequence[str], roles: Roles, context: Context) -> None:
-    for role in sorted(roles, key=lambda role: list(ROLES).index(role) if role != "observations" else -1):
+    for role in sorted(roles, key=["observations", "cameras", *ROLES].index):
         context.decide(f"{role.replace('_', ' ')}: {listing(roles[role])}")
     if rest := unused(names, roles):
         context.decide(f"not read: {listing(rest)}")

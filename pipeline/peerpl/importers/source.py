@@ -11,16 +11,17 @@ from typing import Any
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.episode import Ending
 from peerpl.envs.names import Names
-from peerpl.envs.spaces import ActionSpace, Array, ObservationSpace
+from peerpl.envs.spaces import ActionSpace, Array, DictSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec, Registration, Wrapper
 from peerpl.errors import PeerPLError
+from peerpl.importers.frames import Film, Lens
 
 Observations = Array | dict[str, Array]
 
 TABLE_SETTINGS = (
     "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done", "not_done",
     "episode_start", "episode_id", "step", "env_index", "layout", "reverse", "episodes_by", "episode_length",
-    "parallel_envs", "padding", "autoreset",
+    "parallel_envs", "padding", "autoreset", "cameras", "demonstrator",
 )  # fmt: skip
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding")
 
@@ -34,8 +35,9 @@ class RawEpisode:
     """T actions and T or T + 1 observations, in whatever types and shapes they came. Nothing is checked.
 
     Attributes:
+        cameras: the frames that go with the observations, which are then only the vectors.
         label: what would mark it as the same episode in another export, such as its id.
-        origin: the export that it came with, where there are several.
+        file, origin: the log and the export that it came with, where there are several.
         place: names the row or step t in an error.
     """
 
@@ -43,7 +45,11 @@ class RawEpisode:
     actions: Array
     rewards: Array | None = None
     ending: Ending | None = None
+    cameras: dict[str, Film] = field(default_factory=dict)
     name: str | None = None
+    demonstrator: str | None = None
+    episode_index: int | None = None
+    file: str = ""
     label: str = ""
     origin: str = ""
     place: Callable[[int], str]
@@ -81,6 +87,8 @@ class Source:
     may_repeat: bool = False
     registration: Registration | None = None
     inferred: bool = False
+    teleoperated: bool = False
+    fps: float | None = None
 
 
 @dataclass
@@ -94,6 +102,8 @@ class Context:
         env_fault: why it is not known.
         step_limit: the most steps that an episode has in it.
         file: the one that is being read, if there are several.
+        folder: the one that it lies in.
+        lenses: for each camera.
         left_out: how many rows or episodes of each kind are not imported.
     """
 
@@ -104,13 +114,21 @@ class Context:
     env_fault: str | None = None
     step_limit: int | None = None
     file: str = ""
+    folder: Path | None = None
+    lenses: dict[str, Lens] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
     decisions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def observation_size(self) -> int | None:
-        return math.prod(self.env.observation_space.shape) if self.env else None
+        return numbers_in(self.env) if self.env else None
+
+    @property
+    def keyed_vectors(self) -> DictSpace | None:
+        """The environment's dictionary, without any cameras."""
+        space = self.env and self.env.observation_space
+        return DictSpace(parts=space.vectors) if isinstance(space, DictSpace) and space.vectors else None
 
     def decide(self, decision: str) -> None:
         if decision not in self.decisions:
@@ -120,11 +138,26 @@ class Context:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def has_warned(self, about: str) -> bool:
+        """For a warning that names only the first of many cases."""
+        return any(about in warning for warning in self.warnings)
+
     def check_settings(self, source: Source) -> None:
         """A setting that the format has no use for is refused, not ignored."""
         for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial"):
-            if name not in source.settings and getattr(self.config, name) not in (None, False, "auto"):
+            always = ("none", "source") if name == "demonstrator" else ()
+            if name not in source.settings and getattr(self.config, name) not in (
+                None,
+                False,
+                "auto",
+                *always,
+            ):
                 raise PeerPLError(f"{flag(name)} does not apply to the format {source.format}")
+
+
+def numbers_in(env: EnvSpec) -> int:
+    """Those of an observation, without any cameras. A plain image counts, as it is read like any array."""
+    return env.state_size if env.cameras else math.prod(env.observation_space.shape)
 
 
 def ending_of(terminated: object, truncated: object) -> Ending | None:

@@ -1,6 +1,7 @@
 """The first pass over a source, which measures its values and keeps a small sample of them."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from peerpl.demos.layout import MAX_EPISODES, MAX_STEPS
 from peerpl.envs.names import Names
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import Array, Part
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import Batch
 from peerpl.importers.columns import as_matrix
@@ -66,7 +67,7 @@ class Sample:
     _seen: int = 0
 
     def add(self, rows: Array) -> None:
-        if rows.shape[1] > _WIDEST_SAMPLED:
+        if not 0 < rows.shape[1] <= _WIDEST_SAMPLED:
             return
         self.parts.append(rows[-self._seen % self._stride :: self._stride].astype(float))
         self._seen += len(rows)
@@ -94,10 +95,13 @@ def _slides(stacks: Array) -> bool:
 
 @dataclass
 class Survey:
-    """`observations` has the key '' unless they are dictionaries."""
+    """`observations` has the key '' unless they are dictionaries. The counters are of episodes."""
 
     names: Names = field(default_factory=Names)
     observations: dict[str, Extent] = field(default_factory=dict)
+    cameras: dict[str, Part] = field(default_factory=dict)
+    demonstrators: Counter[str | None] = field(default_factory=Counter)
+    files: Counter[str] = field(default_factory=Counter)
     actions: Extent = field(init=False)
     samples: dict[str, Sample] = field(
         default_factory=lambda: {"observations": Sample(), "actions": Sample()}
@@ -108,6 +112,11 @@ class Survey:
     longest: int = 0
     stacks_slide: bool = True
     _opening_steps: int = 0
+
+    @property
+    def vectors(self) -> dict[str, Extent]:
+        """Without the empty one that counts the steps where there are only cameras."""
+        return {key: extent for key, extent in self.observations.items() if all(extent.shape)}
 
     def extents(self, what: str) -> list[Extent]:
         return [self.actions] if what == "actions" else list(self.observations.values())
@@ -144,10 +153,14 @@ class Survey:
             self._opening_steps += max(steps, 16)
 
     def add(self, batch: Batch) -> None:
+        cameras = {key: film.part for key, film in batch.episodes[0].cameras.items()}
+        self.demonstrators.update(episode.demonstrator for episode in batch.episodes)
+        self.files.update(episode.file for episode in batch.episodes)
         if not self.episodes:
+            self.cameras = cameras
             self.observations = {key: Extent.of(values) for key, values in batch.observations.items()}
             self.actions = Extent.of(batch.actions)
-        if list(batch.observations) != list(self.observations):
+        if list(batch.observations) != list(self.observations) or cameras != self.cameras:
             raise PeerPLError(
                 f"the observations at {batch.place('actions', 0)} have other keys than earlier ones"
             )

@@ -51,7 +51,9 @@ class Tables:
 
     def _assign(self, block: Block, names: tuple[str, ...]) -> Roles:
         shape = cache(lambda name: row_shape(block.columns[name]))
-        roles = assign(names, shape, self._context, "key" if block.numbers is None else "column")
+        roles = assign(
+            names, shape, self._context, "key" if block.numbers is None else "column", block.has_axes
+        )
         if twice := [name for own in roles.values() for name in own if name in block.twice]:
             raise PeerPLError(f"two columns are named '{twice[0]}'; rename one")
         if block.delimiter is None:

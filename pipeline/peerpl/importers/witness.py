@@ -11,7 +11,7 @@ from peerpl.envs.spaces import (
 )
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.importers.source import Context
+from peerpl.importers.source import Context, numbers_in
 from peerpl.importers.survey import Survey
 
 _LEAST_STEPS = 50
@@ -19,7 +19,7 @@ _LEAST_STEPS = 50
 
 def fits(env: EnvSpec, survey: Survey) -> bool:
     seen = sum(math.prod(extent.shape) for extent in survey.observations.values())
-    return seen == math.prod(env.observation_space.shape)
+    return seen == numbers_in(env)
 
 
 def _refuse_swapped(
@@ -45,9 +45,9 @@ def _refuse_swapped(
 def check_bounds(env: EnvSpec, survey: Survey, context: Context) -> None:
     """Mostly a warning, as some environments overstep their own bounds."""
     space = env.observation_space
-    if not isinstance(space, BoxSpace | DictSpace) or not fits(env, survey):
+    if not isinstance(space, BoxSpace | DictSpace) or not fits(env, survey) or not survey.vectors:
         return
-    declared = [part.limits() for part in (space.parts if isinstance(space, DictSpace) else [space])]
+    declared = [part.limits() for part in (space.vectors if isinstance(space, DictSpace) else [space])]
     low, high = np.hstack([np.reshape(pair, (2, -1)) for pair in declared])
     least, most = survey.limits("observations")
     floor, ceiling = low - 1e-4 * (1 + np.abs(low)), high + 1e-4 * (1 + np.abs(high))

@@ -1,0 +1,35 @@
+"""Formats that say where each episode lies and have a named array for each of its parts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.importers.choosing import Chosen
+from peerpl.importers.frames import film
+from peerpl.importers.roles import listing
+from peerpl.importers.source import Context, Observations
+
+ARRAY_SETTINGS = ("observations", "actions", "rewards", "cameras", "demonstrator")
+
+
+def stacked(parts: Sequence[Array], names: Sequence[str], where: str) -> Array:
+    """The actions that several keys make up."""
+    if len({len(part) for part in parts}) > 1:
+        raise PeerPLError(f"{listing(names)} differ in length in {where}")
+    return np.column_stack(parts) if len(parts) > 1 else parts[0]
+
+
+def observed(
+    chosen: Chosen,
+    vector: Callable[[str], Array],
+    frames: Callable[[str], tuple[range, Callable[[range], Iterator[Array]]]],
+    where: str,
+    context: Context,
+) -> Mapping[str, Any]:
+    """A RawEpisode's `observations` and `cameras`, from a reader for each kind of name."""
+    seen: Observations = {key: vector(name) for key, name in chosen.vectors.items()}
+    cameras = {key: film(key, *frames(name), where, context) for key, name in chosen.cameras.items()}
+    return {"observations": seen, "cameras": cameras}
