@@ -5,20 +5,34 @@ tasks:
     good: {target_return: 400}
     weak: {target_return: 80}
     biased: {"1": 0.5}
+    levels: {values: [-1, 1], bins: null}
   acrobot:
     ppo: {env: Acrobot-v1}
     good: {target_return: -100}
     weak: {target_return: -300}
     biased: {"2": 0.5}
+    levels: {values: [-1, 0], bins: null}
   pendulum:
     ppo: {env: Pendulum-v1, bins: 11, gamma: 0.9, lr: 0.002, batch_size: 256}
     good: {target_return: -250}
     weak: {target_return: -800}
     biased: {"10": 0.5}
+    levels: {values: [-16, 0], bins: 17}
+
+# Its two experts stop at these returns. The good one has a share of its executed actions drawn at random.
+hopper:
+  env: Hopper-v4
+  ppo: {n_steps: 512, batch_size: 256, learning_rate: 0.0006, policy_kwargs: {log_std_init: -0.7}}
+  weak: 700
+  good: 2800
+  random: 0.3
+  steps: 60000
 
 recording:
+  seed: 0
   episodes: 100
   symmetric: 0.4
+  noisy_rewards: 0.3
   mixed: {good: 20, weak: 40, untrained: 40}
 
 demonstrators: [undertrained, symmetric, biased, mixed]
