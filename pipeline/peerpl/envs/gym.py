@@ -88,6 +88,7 @@ class GymSimulator:
         kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else spec.kwargs
         self._env = make_env(spec.name, kwargs, spec.wrappers)
         self._action: Any = None
+        self.succeeded: bool | None = None
         shape = spec.observation_space.shape
         self._short_vector = shape if len(shape) == 1 and shape[0] <= 64 else None
         self._limits = spec.action_space.limits() if isinstance(spec.action_space, BoxSpace) else None
@@ -112,7 +113,9 @@ class GymSimulator:
 
     def receive(self) -> Transition:
         try:
-            observation, reward, terminated, truncated, _ = self._env.step(self._action)
+            observation, reward, terminated, truncated, info = self._env.step(self._action)
+            flag = info.get("is_success", info.get("success")) if isinstance(info, Mapping) else None
+            self.succeeded = None if flag is None else bool(flag)
             reward = float(reward)
         except Exception as error:
             raise _failure(self._spec.name, "step", error) from error

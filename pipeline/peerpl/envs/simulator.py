@@ -23,6 +23,10 @@ class Simulator(Protocol):
     @property
     def frames_per_second(self) -> float: ...
 
+    @property
+    def succeeded(self) -> bool | None:
+        """Whether the latest step's info reports success. None if it says nothing of that."""
+
     def reset(self, seed: int) -> Array: ...
 
     def send(self, action: Any) -> None:
