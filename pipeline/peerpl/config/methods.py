@@ -112,6 +112,9 @@ WEIGHERS = {
         "weighted by advantage, beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",)
     ),
     PEER: WeigherEntry("by the peer ratio", "peerpl.offline.ratio:PeerRatios"),
+    "demonstrator": WeigherEntry(
+        "weighted by demonstrator", "peerpl.offline.demonstrators:BetterDemonstrators"
+    ),
 }
 SCORERS = {
     "rollouts": ScorerEntry(

@@ -81,7 +81,7 @@ class ActionInputs(nn.Module):
         return inputs.scatter_(-1, actions.long() - self.shift, 1.0)
 
 
-def _new_layers(members: int, widths: list[int]) -> Iterator[Layer]:
+def new_layers(members: int, widths: list[int]) -> Iterator[Layer]:
     generator = torch.Generator().manual_seed(0)
     for number, (inputs, outputs) in enumerate(itertools.pairwise(widths), 2):
         size = 0.01 if number == len(widths) else 1 / math.sqrt(inputs)
@@ -108,7 +108,7 @@ class PairNetworks(nn.Module):
         inputs = self.encoder.features_dim + self.actions.width
         self.width = 64 if inputs <= 12 else 128 if inputs <= 64 else 256
         self.layers = StackedLayers(
-            list(_new_layers(members, [inputs, self.width, self.width, outputs])), "silu"
+            list(new_layers(members, [inputs, self.width, self.width, outputs])), "silu"
         )
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:

@@ -1,0 +1,104 @@
+"""`--weights demonstrator`: learning mostly from the better demonstrators, and the sound episodes."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from peerpl.config.bc import BCConfig
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.offline.pairs import Fitting
+from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes, low_returns
+from peerpl.offline.ranking.judges import Judges
+from peerpl.offline.ranking.people import People, rank_people
+from peerpl.runtime.compute import computing
+from peerpl.runtime.settings import Runtime
+
+WEAK_WEIGHT = 0.02  # not 0, so that weak episodes still teach where no other goes
+REASONS = ("worse demonstrator", "low return", *CHECKS)
+
+
+class Ranking(NamedTuple):
+    """
+    Attributes:
+        episodes: the ascending numbers of those that were ranked. The other arrays follow them.
+        faults: (REASONS, episodes), whether each holds.
+        checked: how far their actions stand out, if there are enough episodes to tell.
+        people: the demonstrators, if the file names enough.
+    """
+
+    episodes: Array
+    returns: Array | None
+    faults: Array
+    checked: Checked | None
+    people: People | None
+
+    @property
+    def is_weak(self) -> Array:
+        return np.asarray(self.faults.any(0))
+
+    @property
+    def weights(self) -> Array:
+        return np.where(self.is_weak, WEAK_WEIGHT, 1.0)
+
+    @property
+    def order(self) -> Array:
+        """Best first: the sound before the weak, then by return, then by how little they stand out."""
+        keys = [np.fmax.reduce(self.checked.deviations)] if self.checked else []
+        return np.lexsort([*keys, *([] if self.returns is None else [-self.returns]), self.is_weak])
+
+
+def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
+    episodes = np.unique(store.episodes_of(steps))
+    returns = None if store.returns is None else np.array(store.returns)[episodes]
+    names = [store.demonstrators[episode] for episode in episodes]
+    faults = np.zeros((len(REASONS), len(episodes)), bool)
+    # One thread, so that every machine and command finds the same. The networks are tiny.
+    with computing(runtime.replace(device="cpu", threads=1), store.env):
+        judges = Judges(store, steps, quiet=runtime.quiet)
+        if people := rank_people(
+            judges, episodes.searchsorted(store.episodes_of(judges.steps)), names, returns
+        ):
+            worse = {name for name, is_worse in zip(people.names, people.is_worse, strict=True) if is_worse}
+            faults[0] = [name in worse for name in names]
+        if returns is not None:
+            faults[1] = low_returns(store, episodes, returns)
+        checked = check_episodes(store, judges, episodes, trusted := ~(faults[0] | faults[1]))
+    if checked:
+        # An expert among novices stands out too, and its return shows that.
+        earns_more = np.zeros_like(trusted) if returns is None else returns > np.median(returns[trusted])
+        faults[2:] = checked.fails & ~earns_more
+    return Ranking(episodes, returns, faults, checked, people)
+
+
+_KNOWN: WeakKeyDictionary[Store, tuple[Array, Ranking]] = WeakKeyDictionary()
+
+
+def ranking_of(store: Store, steps: Array, runtime: Runtime) -> Ranking:
+    """Of the episodes of these ascending steps, from nothing but them. No setting or seed changes it."""
+    if store not in _KNOWN or not np.array_equal(_KNOWN[store][0], steps):
+        _KNOWN[store] = steps, _rank(store, steps, runtime)
+    return _KNOWN[store][1]
+
+
+def better_demonstrators(store: Store, steps: Array, runtime: Runtime) -> list[str]:
+    """Those that are not clearly worse than the best, if any are. Otherwise none."""
+    if len(set(store.demonstrators) - {None}) < 2:
+        return []
+    people = ranking_of(store, steps, runtime).people
+    if people is None or not people.is_worse.any():
+        return []
+    return [name for name, is_worse in zip(people.names, people.is_worse, strict=True) if not is_worse]
+
+
+class BetterDemonstrators:
+    """The steps of weak episodes, which `curate` would drop, are seldom drawn."""
+
+    def __init__(self, on: Fitting) -> None:
+        ranking = ranking_of(on.store, on.steps, on.runtime)
+        places = ranking.episodes.searchsorted(on.store.episodes_of(on.steps))
+        self._weights = ranking.weights.astype(np.float32)[places]
+
+    def weights(self, config: BCConfig) -> Array:
+        return self._weights

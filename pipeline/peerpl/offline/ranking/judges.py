@@ -1,0 +1,155 @@
+"""Small, quick clones of parts of a file, whose errors on the other parts tell how those differ."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from peerpl.demos.sampler import Batch, Draws
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store
+from peerpl.envs.actions import ActionCoding
+from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.offline.pairs import ActionInputs, new_layers
+from peerpl.offline.ranking.sketches import shortened, sketches_at
+from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.policies.stacked import StackedLayers
+from peerpl.runtime.progress import Progress
+
+_MOST_VECTORS, _MOST_IMAGES, _MOST_VALUES = 60_000, 20_000, 2**24
+_WIDTH, _BATCH, _LR = 64, 128, 1e-2
+_LEAST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 200, 1000, 4
+_PIECE_VALUES, _MOST_KNOWN = 2**22, 1024
+_WILD_MOTION = 0.005  # this share at each end is clipped, since an angle that wraps seems to jump
+
+
+class Errors(NamedTuple):
+    """(judges, rows) each, as means over the action's dimensions.
+
+    For a continuous action both are the absolute error, in standard deviations of the actions.
+
+    Attributes:
+        regrets: how much likelier the judge finds its own choice, so that a close call costs little.
+        misses: whether its choice is another.
+    """
+
+    regrets: Array
+    misses: Array
+
+
+class Judges:
+    """A bounded sample of some steps, on which clones are trained and tried. It belongs in `computing`.
+
+    Attributes:
+        steps: of the file, one for each row of the sample.
+    """
+
+    def __init__(self, store: Store, steps: Array, *, quiet: bool) -> None:
+        most = _MOST_IMAGES if store.env.has_images else _MOST_VECTORS
+        self.steps = spread(steps, max(1, min(most, _MOST_VALUES // sketches_at(store, steps[:1]).size)))
+        self._store, self._quiet = store, quiet
+        read, places = np.unique([self.steps, self._earlier(1)], return_inverse=True)
+        now, before = shortened(store, sketches_at(store, read))[places.reshape(2, -1)]
+        motion = (now - before).clip(*np.quantile(now - before, [_WILD_MOTION, 1 - _WILD_MOTION], axis=0))
+        spreads = np.where(motion.std(0), motion.std(0), 1)
+        self._inputs = torch.from_numpy(np.concatenate([now, motion / spreads], axis=1, dtype=np.float32))
+        self._sizes: Sequence[int] = ()
+        if isinstance(space := store.env.action_space, BoxSpace):
+            self._standardised = ActionInputs(store)
+            self._targets = self._actions(self.steps)
+        else:
+            coding = ActionCoding(space)
+            labels = coding.labels(store.actions[self.steps]).reshape(len(self.steps), -1)
+            self._sizes, self._targets = coding.sizes, torch.from_numpy(labels.astype(np.int64))
+
+    def _earlier(self, by: int) -> Array:
+        return np.asarray(
+            np.maximum(self.steps - by, self._store.starts[self._store.episodes_of(self.steps)])
+        )
+
+    def _actions(self, steps: Array) -> Tensor:
+        actions = self._store.actions[steps].reshape(len(steps), -1).astype(np.float64)
+        standardised: Tensor = self._standardised(torch.from_numpy(actions))
+        return standardised
+
+    def jerks(self) -> Array | None:
+        """The size of each continuous action's second difference, in the units of the errors."""
+        if self._sizes:
+            return None
+        second = self._targets - 2 * self._actions(self._earlier(1)) + self._actions(self._earlier(2))
+        return second.abs().mean(1).numpy()
+
+    def distances(self, mask: Array) -> Array:
+        """From each row's observation to the nearest of a sample of those in `mask`."""
+        seen = self._inputs[:, : self._inputs.shape[1] // 2]
+        known = seen[spread(np.flatnonzero(mask), _MOST_KNOWN)]
+        pieces = seen.split(_PIECE_VALUES // _MOST_KNOWN)
+        return torch.cat([torch.cdist(piece, known).amin(1) for piece in pieces]).numpy()
+
+    def errors(self, taught: Sequence[Array], sees_motion: Sequence[bool]) -> Errors:
+        """At every row, of a judge for each mask of the rows to learn from.
+
+        One that `sees_motion` is also shown how the observation changed since the step before.
+        """
+        return Errors(*self._fit(taught, sees_motion, self._targets, self._sizes))
+
+    def progress_errors(self, taught: Sequence[Array], progress: Array) -> Array:
+        """(judges, rows): of judges that tell from an observation how far through its episode it comes."""
+        targets = torch.from_numpy(progress.astype(np.float32))[:, None]
+        return np.asarray(self._fit(taught, [False] * len(taught), targets, ())[0])
+
+    def _fit(
+        self, taught: Sequence[Array], sees_motion: Sequence[bool], targets: Tensor, sizes: Sequence[int]
+    ) -> Array:
+        inputs, outputs = self._inputs.shape[1], sum(sizes) or targets.shape[1]
+        layers = StackedLayers(list(new_layers(len(taught), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
+        shown = torch.ones(len(taught), inputs, 1)
+        shown[~torch.tensor(sees_motion), inputs // 2 :] = 0
+        draws = [Draws(np.flatnonzero(mask), 0) for mask in taught]
+        steps = int(
+            np.clip(max(len(one.steps) for one in draws) // _ROWS_PER_STEP, _LEAST_STEPS, _MOST_STEPS)
+        )
+
+        def objective(batch: Batch, _: int) -> Parts:
+            outputs = layers(self._inputs[batch["rows"]].mT * shown)
+            return [{"loss": _loss(outputs, targets[batch["rows"]].mT, sizes)[None]}]
+
+        rate = cosine(_LR, steps)
+        trainer = Trainer(
+            layers, objective, members=1, steps=steps, rate=rate, folder=None, save_every=0, kept={}
+        )
+        with Progress("ranking", steps, "steps", quiet=self._quiet, minor=True) as progress:
+            trainer.run(_batches(draws, steps), lambda _: True, progress)
+        size = max(1, _PIECE_VALUES // (len(taught) * max(_WIDTH, inputs, outputs)))
+        with torch.inference_mode():
+            pieces = [
+                _errors(layers(seen.T * shown), wanted.T, sizes)
+                for seen, wanted in zip(self._inputs.split(size), targets.split(size), strict=True)
+            ]
+        return torch.cat(pieces, dim=-1).numpy()
+
+
+def _loss(outputs: Tensor, targets: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Both are (judges, width, batch). `sizes` counts each dimension's labels, if the targets are labels."""
+    if not sizes:
+        return (outputs - targets).abs().mean()
+    pairs = zip(outputs.split(list(sizes), dim=1), targets.unbind(1), strict=True)
+    return torch.stack([functional.cross_entropy(*pair) for pair in pairs]).mean()
+
+
+def _errors(outputs: Tensor, targets: Tensor, sizes: Sequence[int]) -> Tensor:
+    if not sizes:
+        return (outputs - targets).abs().mean(1).expand(2, -1, -1)
+    regrets = []
+    for logits, labels in zip(outputs.split(list(sizes), dim=1), targets, strict=True):
+        chances = logits.softmax(1)
+        regrets.append(chances.amax(1) - chances[:, labels, torch.arange(len(labels))])
+    return torch.stack([torch.stack(regrets).mean(0), (torch.stack(regrets) > 0).float().mean(0)])
+
+
+def _batches(draws: Sequence[Draws], steps: int) -> Iterator[Batch]:
+    drawn = np.stack([one.between(0, steps * _BATCH).reshape(steps, -1) for one in draws], axis=1)
+    return ({"rows": batch} for batch in torch.from_numpy(drawn))

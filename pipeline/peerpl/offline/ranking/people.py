@@ -1,0 +1,91 @@
+"""Ranking demonstrators: by their returns, or by how well their clones predict one another."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from peerpl.envs.spaces import Array
+from peerpl.objectives.standings import Standings, standings
+from peerpl.offline.ranking.judges import Judges
+
+LEAST_EPISODES, MOST_RANKED = 4, 64
+_TAUGHT_EPISODES = 16
+# A gap must matter as well as be sure. The intervals also leave out the luck of the clones' training.
+_RETURN_MARGIN = 0.1  # of the range of the returns
+_DISAGREEMENT_MARGIN, _LEAST_DISAGREEMENT = 0.1, 0.05
+
+
+class People(NamedTuple):
+    """The demonstrators that have enough episodes to be ranked, best first.
+
+    Attributes:
+        confidences: that the first is better than each.
+        is_worse: whether it is clearly so.
+    """
+
+    basis: Literal["return", "agreement"]
+    names: list[str]
+    disagreements: Array
+    confidences: Array
+    is_worse: Array
+
+
+def _by_agreement(judges: Judges, episodes: Array, groups: Array) -> Standings:
+    """The sum of three errors: the others' clones on them, their clone on the others, and on themselves.
+
+    The last alone puts a demonstrator first who is consistently wrong, and the second one who is noisy.
+
+    Args:
+        judges: the sample.
+        episodes: for each of its rows, an index into `groups`, or -1.
+        groups: the demonstrator of each episode.
+    """
+    count, places = groups.max() + 1, np.zeros_like(groups)
+    for group in range(count):
+        places[groups == group] = np.random.default_rng(0).permutation(np.count_nonzero(groups == group))
+    # More episodes would make a better clone, but no better demonstrator.
+    is_taught = places < max(_TAUGHT_EPISODES, np.bincount(groups).min())
+    halves, is_ranked = places % 2, episodes >= 0
+    taught = [is_taught & (groups == group) & (halves != half) for group in range(count) for half in (0, 1)]
+    errors = judges.errors([one[episodes] & is_ranked for one in taught], [False] * len(taught))
+    rows = episodes[is_ranked]
+    regrets, misses = (
+        np.reshape([np.bincount(rows, one[is_ranked]) / np.bincount(rows) for one in kind], (count, 2, -1))
+        for kind in errors
+    )
+    every, is_own = np.arange(len(groups)), groups == np.arange(count)[:, None]
+    by_others = regrets.mean(1).mean(0, where=~is_own)
+    parts = np.where(is_own, by_others + regrets[groups, halves, every], misses.mean(1) / (count - 1))
+    return standings(parts, groups)
+
+
+def rank_people(
+    judges: Judges, episodes: Array, names: list[str | None], returns: Array | None
+) -> People | None:
+    """None unless two can be ranked. `episodes` is the index into the others of each row of the sample."""
+    sampled = np.unique(episodes)
+    counts = Counter(name for episode in sampled if (name := names[episode]) is not None)
+    ranked = [name for name, count in counts.most_common(MOST_RANKED) if count >= LEAST_EPISODES]
+    if len(ranked) < 2:
+        return None
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(ranked)}
+    groups = np.array([numbers.get(name, -1) for name in names])
+    chosen, places = sampled[groups[sampled] >= 0], np.full(len(names), -1)
+    places[chosen] = np.arange(len(chosen))
+    agreed = table = _by_agreement(judges, places[episodes], groups[chosen])
+    margin = max(_LEAST_DISAGREEMENT, _DISAGREEMENT_MARGIN * agreed.scores.min())
+    if returns is not None:
+        own = groups[chosen] == np.arange(len(ranked))[:, None]
+        earned = standings(-returns[chosen] * own, groups[chosen])
+        least = _RETURN_MARGIN * max(np.ptp(returns), abs(earned.scores.min()) / 2)
+        if earned.gaps.max() > least:  # where all succeed, returns say nothing
+            table, margin = earned, least
+    order = np.argsort(table.scores, kind="stable")
+    return People(
+        "agreement" if table is agreed else "return",
+        [ranked[group] for group in order],
+        agreed.scores[order],
+        table.confidences[order],
+        (table.is_sure & (table.gaps > margin))[order],
+    )

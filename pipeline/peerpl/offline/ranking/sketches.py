@@ -1,0 +1,60 @@
+"""Any observation as a short vector, so that judging a camera file costs no more than judging a table."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array, DiscreteSpace, is_bytes
+from peerpl.envs.spec import EnvSpec
+from peerpl.offline.predicting import observations_at
+
+_SIDE = 12  # of a frame in a sketch
+_CODE = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 32))
+_FURTHEST = 10  # standard deviations
+_MOST_STATE, _MOST_PIXELS = 128, 32
+
+
+def frames_of(env: EnvSpec, observations: Array) -> list[Array]:
+    """(n, height, width, channels) for each image of a batch. Of an Atari stack, the newest frame."""
+    if env.image_shape is None:
+        return [camera.frames(observations) for camera in env.cameras]
+    if env.channels_last:
+        return [observations]
+    frames = np.moveaxis(observations.reshape(-1, *env.image_shape), 1, -1)
+    return [frames[..., -1:] if env.atari else frames]
+
+
+def sketch(store: Store, observations: Array) -> Array:
+    """The standardised state, and then each image at a few pixels a side."""
+    space, parts = store.env.observation_space, []
+    if isinstance(space, DiscreteSpace):  # unlike a one-hot vector, short however many states there are
+        parts.append(np.sin(observations.reshape(-1, 1) * _CODE[0] + _CODE[1]))
+    if scale := store.scale:
+        state = (store.env.state(observations) - scale.mean) / np.where(scale.std, scale.std, 1)
+        parts.append(state.clip(-_FURTHEST, _FURTHEST))
+    for frames in frames_of(store.env, observations):
+        images = torch.from_numpy(frames.astype(np.float32)).permute(0, 3, 1, 2)
+        small = functional.adaptive_avg_pool2d(images, _SIDE).flatten(1).numpy()
+        parts.append(small / 255 if store.env.cameras or is_bytes(space) else small)
+    return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def sketches_at(store: Store, steps: Array) -> Array:
+    return np.concatenate([sketch(store, piece) for piece in observations_at(store, steps)])
+
+
+def _principal(values: Array, most: int) -> Array:
+    """The `most` directions of the largest spread, scaled so that the first has a spread of 1."""
+    if values.shape[1] <= most:
+        return values
+    centred = torch.from_numpy(values - values.mean(0))
+    torch.manual_seed(0)
+    projected = (centred @ torch.svd_lowrank(centred, min(most, len(values)))[2]).numpy()
+    return np.asarray(projected / (projected[:, 0].std() or 1))
+
+
+def shortened(store: Store, sketches: Array) -> Array:
+    """As a small network's inputs. This draws from torch's own generator, so it belongs in `computing`."""
+    state, others = np.split(sketches, [store.env.state_size], axis=1)
+    return np.concatenate([_principal(state, _MOST_STATE), _principal(others, _MOST_PIXELS)], axis=1)
