@@ -236,7 +236,7 @@ def test_without_a_header_spaces_in_a_cell_are_not_the_delimiter(tmp_path):
     text = "".join(f'pics/{row}.png,"[{row}, 1, 0]",0.5,0\n' for row in range(3))
     (episode,) = read(tmp_path, text, observations=2, actions=3)[1]
     assert episode.observations.tolist() == [[0, 1, 0], [1, 1, 0], [2, 1, 0]]
-    with pytest.raises(PeerPLError, match=r"row 1 has 'pics/0\.png' under '1'"):
+    with pytest.raises(PeerPLError, match=r"row 1, it lists the image pics/0\.png"):
         read(tmp_path, text, observations=1, actions=2)
 
 

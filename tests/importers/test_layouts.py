@@ -137,12 +137,12 @@ def test_a_file_for_each_episode_with_cameras_beside_its_vectors(tmp_path, cart)
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/README.txt").write_text("notes")
     for index, (seen, actions, rewards) in enumerate(cart.episodes):
-        table = {"observations/qpos": seen[:-1, :2], "observations/qvel": seen[:-1, 2:], "action": actions}
+        table = {"observations/pos": seen[:-1, :2], "observations/vel": seen[:-1, 2:], "action": actions}
         table |= {"reward": rewards, "observations/images/top": np.zeros((len(actions), 40, 40, 3), np.uint8)}
         write(tmp_path / f"logs/episode_{index}.hdf5", table, "h5")
     facts, episodes = imported(tmp_path / "logs", tmp_path)
     cart.check(episodes)
-    assert [part["key"] for part in facts["env_spec"]["observation_space"]["parts"]] == ["qpos", "qvel"]
+    assert [part["key"] for part in facts["env_spec"]["observation_space"]["parts"]] == ["pos", "vel"]
     assert "files not read: README.txt" in facts["decisions"]
     assert str(tmp_path).encode() not in (tmp_path / "imported.h5").read_bytes()
 

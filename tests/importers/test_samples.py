@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+import av
+import numpy as np
 import pytest
 
 import peerpl
@@ -40,6 +42,43 @@ def test_counts_and_returns(tmp_path, name, named):
         tmp_path / "imported.h5", tmp_path / "p", peerpl.BCConfig(steps=2, batch_size=4), runtime=QUIET
     )
     assert peerpl.inspect(policy)["training"]["demos"]["steps"] == expected[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "total"),
+    [
+        ("pusht/pusht_cchi_v7_replay.zarr", (206, 25_650, None), None),
+        ("lerobot/pusht-v3-video", (4, 579, None), 286_518),
+        ("lerobot/pusht-v3-images", (2, 316, 124.03), 157_042),
+        ("lerobot/robot_sim.PickNPlace", (5, 2096, 1), None),
+    ],
+)
+def test_peoples_and_robots_datasets(tmp_path, name, counts, total):
+    facts, episodes = imported(SAMPLES / name, tmp_path)
+    assert (facts["episodes"], facts["steps"], facts["mean_return"]) == pytest.approx(counts, abs=0.005)
+    assert total in (None, sum(episode.actions.sum() for episode in episodes))
+    assert (facts["env_spec"]["action_space"]["type"], facts["env_spec"]["teleoperated"]) == ("box", True)
+
+
+@pytest.mark.parametrize("name", ["pusht-v3-video", "robot_sim.PickNPlace"])
+def test_every_frame_is_that_of_its_video_decoded_from_the_start(tmp_path, name):
+    episodes = imported(source := SAMPLES / "lerobot" / name, tmp_path)[1]
+    for camera in episodes[0].space.cameras:
+        ours = (frame for episode in episodes for frame in camera.frames(episode.observations))
+        videos = map(av.open, sorted(source.glob(f"videos/**/{camera.key}/**/*.mp4")))
+        theirs = (frame.to_ndarray(format="rgb24") for video in videos for frame in video.decode(video=0))
+        assert all(np.array_equal(one, other) for one, other in zip(ours, theirs, strict=True))
+
+
+def test_video_frames_are_nearest_to_the_lossless_images_of_the_same_actions(tmp_path):
+    video, images = (
+        imported(SAMPLES / f"lerobot/pusht-v3-{kind}", tmp_path)[1] for kind in ("video", "images")
+    )
+    for lossy, exact in zip(video, images, strict=False):
+        np.testing.assert_equal(lossy.actions, exact.actions)
+        ours, theirs = (one.parts["observation.images.top"].astype(float) for one in (lossy, exact))
+        errors = [np.abs(ours[1:-1] - np.roll(theirs, shift, 0)[1:-1]).mean() for shift in (-1, 0, 1)]
+        assert errors[1] < min(1, errors[0], errors[2])
 
 
 CART, SWING = {"env": "CartPole-v1"}, {"env": "Pendulum-v1"}

@@ -33,7 +33,8 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
     """Turn SOURCE into a demonstration file, and say what was decided.
 
     A SOURCE is a log (CSV, JSON lines, Parquet, NumPy or HDF5), a folder or a pattern of them, or a dataset
-    of Minari, d3rlpy, D4RL, robomimic, imitation or Stable-Baselines 2.
+    of LeRobot, Diffusion Policy, ALOHA, ManiSkill, robomimic, Minari, d3rlpy, D4RL, imitation or
+    Stable-Baselines 2.
     """
     config, runtime = build(ImportConfig, flags, [out])
     from peerpl.importers.importing import import_demos

@@ -19,6 +19,7 @@ class _Recorded:
     obs: Any
     ending: Ending | None = None
     name: str | None = None
+    demonstrator: str | None = None
 
     @property
     def observations(self) -> Array | dict[str, Array]:
@@ -48,7 +49,7 @@ def _trajectory(episode: Episode, space: ObservationSpace) -> types.Trajectory:
     rewards = episode.rewards
     trajectory = Trajectory(**fields) if rewards is None else TrajectoryWithRew(**fields, rews=rewards)
     # Not fields, so that a copy which `dataclasses.replace` cuts short does not claim the same ending.
-    vars(trajectory).update(ending=episode.ending, name=episode.name)
+    vars(trajectory).update(ending=episode.ending, name=episode.name, demonstrator=episode.demonstrator)
     return trajectory
 
 

@@ -1,6 +1,6 @@
 """Formats that say where each episode lies and have a named array for each of its parts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def observed(
     frames: Callable[[str], tuple[range, Callable[[range], Iterator[Array]]]],
     where: str,
     context: Context,
-) -> Mapping[str, Any]:
+) -> dict[str, Any]:
     """A RawEpisode's `observations` and `cameras`, from a reader for each kind of name."""
     seen: Observations = {key: vector(name) for key, name in chosen.vectors.items()}
     cameras = {key: film(key, *frames(name), where, context) for key, name in chosen.cameras.items()}

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -83,23 +83,29 @@ def read_batches(batches: Iterable[Any], name: str, context: Context) -> Iterato
         first += len(batch)
 
 
-def read_parquet(path: Path, context: Context) -> Iterator[Block]:
+@contextmanager
+def open_parquet(path: Path) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
     with path.open("rb") as stream:
-        stream.seek(-4, 2)
-        if stream.read() != b"PAR1":
+        stream.seek(max(0, path.stat().st_size - 4))
+        if stream.read() != b"PAR1" or stream.tell() <= 4:
             raise PeerPLError(
                 "it is a Parquet file without its footer, as an interrupted recording leaves it"
             )
         with ParquetFile(stream, buffer_size=2**20, pre_buffer=False) as file:
-            if not (about := file.metadata).num_rows:
-                return
-            group = about.row_group(0)
-            values = sum(group.column(index).num_values for index in range(group.num_columns))
-            row_values = max(values, group.total_byte_size // 8) // max(1, group.num_rows)
-            rows = max(_LEAST_ROWS, 4 * BLOCK_VALUES // max(1, row_values))
-            yield from read_batches(file.iter_batches(rows, use_threads=False), "Parquet", context)
+            yield file
+
+
+def read_parquet(path: Path, context: Context) -> Iterator[Block]:
+    with open_parquet(path) as file:
+        if not (about := file.metadata).num_rows:
+            return
+        group = about.row_group(0)
+        values = sum(group.column(index).num_values for index in range(group.num_columns))
+        row_values = max(values, group.total_byte_size // 8) // max(1, group.num_rows)
+        rows = max(_LEAST_ROWS, 4 * BLOCK_VALUES // max(1, row_values))
+        yield from read_batches(file.iter_batches(rows, use_threads=False), "Parquet", context)
 
 
 def read_arrow_file(path: Path, context: Context) -> Iterator[Block]:

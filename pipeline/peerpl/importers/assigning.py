@@ -8,6 +8,7 @@ from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import keys_named
 from peerpl.envs.spaces import DictSpace
 from peerpl.errors import PeerPLError
+from peerpl.importers.blocks import Block
 from peerpl.importers.roles import (
     ROLES,
     Roles,
@@ -19,7 +20,8 @@ from peerpl.importers.roles import (
     spellings,
     unused,
 )
-from peerpl.importers.source import Context, flag
+from peerpl.importers.source import Context, flag, numbers_in
+from peerpl.importers.table_cameras import move_cameras
 
 _ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
 _NEVER_SEEN = re.compile(
@@ -76,7 +78,7 @@ class _Assignment:
         families = [family for family in families if self.size(family)] or families
         together = [name for family in families for name in family]
         if env := self.context.env:
-            size = math.prod((env.action_space if role == "actions" else env.observation_space).shape)
+            size = math.prod(env.action_space.shape) if role == "actions" else numbers_in(env)
             fitting = [option for option in (*families, together) if self.size(option) == size]
             return fitting if len(fitting) == 1 else families
         # obs_gripper beside obs_0 is one more coordinate, and obs_time may not be.
@@ -158,15 +160,16 @@ class _Assignment:
             self.roles.pop("next_observations", None)
 
 
-def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str, has_axes: bool) -> Roles:
+def assign(names: Sequence[str], shape: RowShape, block: Block, context: Context) -> Roles:
     """The user's choices first, then the environment's keys, and then the usual names among the rest."""
+    noun = "key" if block.numbers is None else "column"
     task = _Assignment(names, shape, context, noun)
-    roles, chosen, space = task.roles, task.chosen, context.env and context.env.observation_space
+    roles, chosen, space = task.roles, task.chosen, context.keyed_vectors
     for role in ROLES:
-        if role == "terminated" and isinstance(space, DictSpace) and "observations" not in chosen:
+        if role == "terminated" and space and "observations" not in chosen:
             task.by_key(space)
         # An array of that name may as well have an entry for each episode.
-        if role not in chosen and role not in roles and not (role == "demonstrator" and has_axes):
+        if role not in chosen and role not in roles and not (role == "demonstrator" and block.has_axes):
             task.by_name(role)
     seen = roles.get("observations", [])
     are_vectors = any(shape(name) for name in seen)
@@ -179,21 +182,24 @@ def assign(names: Sequence[str], shape: RowShape, context: Context, noun: str, h
         raise PeerPLError(
             f"no {noun} looks like actions; name it with --actions. There are: {listing(names)}"
         )
-    if chosen.get("observations") == "none":
-        raise PeerPLError("--observations cannot be none")
-    if "observations" not in chosen:
+    move_cameras(roles, names, block.columns.__getitem__, context)
+    seen = roles.get("observations", [])
+    has_only_cameras = not seen and "cameras" in roles
+    if "observations" in chosen and not seen and not has_only_cameras:
+        raise PeerPLError("--observations cannot be none without --cameras")
+    if "observations" not in chosen and not has_only_cameras:
         if seen and "next_observations" not in roles:
             _refuse_before_and_after(names, seen, are_vectors)
         is_lone = len(seen) == 1 and shape(seen[0]) == () and not seen[0][-1].isdecimal()
-        if not seen or (is_lone and not isinstance(space, DictSpace)):
+        if not seen or (is_lone and not space):
             task.by_what_is_left()
-    if "next_observations" not in chosen:
+    if "next_observations" not in chosen and not has_only_cameras:
         task.pair_up()
     # Without its partner, `terminals` is often set at time limits too.
     is_alone = "terminated" not in chosen and not roles.keys() & {"truncated", "done"}
     if roles.get("terminated") == ["terminals"] and is_alone:
         roles["done"] = roles.pop("terminated")
     for role, columns in roles.items():
-        if len(columns) > 1 and ROLES[role].kind != "vector":
+        if len(columns) > 1 and role in ROLES and ROLES[role].kind != "vector":
             raise PeerPLError(f"{flag(role)} takes one {noun}, not {listing(columns)}")
     return roles

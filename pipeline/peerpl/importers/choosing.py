@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import DictSpace
 from peerpl.errors import PeerPLError
 from peerpl.importers.roles import listing, pick
@@ -12,6 +11,7 @@ from peerpl.importers.source import Context
 
 # What LeRobot calls the keys of its own simulators.
 _SYNONYMS = {"observation.state": "agent_pos", "observation.image": "pixels"}
+_SEEN_GROUP = re.compile("^(obs|observations?)/")
 
 
 class Offer(NamedTuple):
@@ -32,10 +32,10 @@ class Chosen(NamedTuple):
         return {role: names for role, names in found.items() if names}
 
 
-def is_colour(name: str, shape: tuple[int, ...]) -> bool:
-    """Whether rows of this shape are an ordinary camera's. Depth and labels are read only when asked for."""
+def is_colour(name: str, shape: tuple[int, ...] | None) -> bool:
+    """Whether images are an ordinary camera's, and not depth or labels. Compressed ones have no shape."""
     is_other = re.search("depth|segment|mask|normal|position", name.lower())
-    return len(shape) == 3 and 3 in (shape[0], shape[2]) and is_image_sized(shape) and not is_other
+    return not is_other and (shape is None or (len(shape) == 3 and 3 in (shape[0], shape[2])))
 
 
 def _last_word(name: str) -> str:
@@ -46,8 +46,11 @@ def _picked(wanted: str, names: Sequence[str], setting: str) -> list[str]:
     """A part of a long name will do: `top` for observation.images.top."""
 
     def whole(item: str) -> str:
-        fitting = [name for name in names if item.strip() in re.split("[./]", name)]
-        return fitting[0] if item.strip() not in names and len(fitting) == 1 else item
+        if (item := item.strip()) in names:
+            return item
+        item = _SEEN_GROUP.sub("", item)
+        fitting = [name for name in names if item in (_SEEN_GROUP.sub("", name), *re.split("[./]", name))]
+        return fitting[0] if len(fitting) == 1 else item
 
     return [] if wanted == "none" else pick(",".join(map(whole, wanted.split(","))), names, setting)
 
@@ -69,7 +72,7 @@ def camera_keys(names: Sequence[str], context: Context) -> dict[str, str]:
     found = _matched(
         names, [camera.key for camera in context.env.cameras] if context.env else (), any_name=True
     )
-    return {found.get(name) or re.sub("^(obs|observations?)/", "", name): name for name in names}
+    return {found.get(name) or _SEEN_GROUP.sub("", name): name for name in names}
 
 
 def chosen_cameras(offer: Offer, named: Sequence[str] | None, context: Context) -> list[str]:

@@ -21,8 +21,9 @@ _MOST_SOURCES = 32  # past which they are a pattern that the shell expanded, and
 def most_named(codes: Any, names: Sequence[str], where: str, context: Context) -> str | None:
     """Whoever has most of an episode's rows, given a code for each."""
     counts = np.bincount(codes[codes != BLANK])
-    if np.count_nonzero(counts) > 1 and not context.has_warned("demonstrators"):
-        context.warn(f"several demonstrators share {where}; such an episode goes to the one with most steps")
+    if np.count_nonzero(counts) > 1:
+        warning = f"several demonstrators share {where}; such an episode goes to the one with most steps"
+        context.warn_once("several demonstrators", warning)
     return names[int(counts.argmax())] if counts.size else None
 
 

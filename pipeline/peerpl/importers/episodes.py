@@ -14,6 +14,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.boundaries import Splitter
 from peerpl.importers.columns import NO_ROWS, values_at
 from peerpl.importers.demonstrators import most_named
+from peerpl.importers.frames import Film, rows_of
 from peerpl.importers.labels import BLANK
 from peerpl.importers.overlaps import partial_copies
 from peerpl.importers.resets import are_false_steps, follow_the_reset
@@ -69,7 +70,9 @@ class Episodes:
         self._endings = self._find_endings(limited)
         self.stops = self.stops - self.closed
         self._has_closing_row = self.closed.copy()
-        self._uses_next = "next_observations" in table.columns and not self._shift and not table.extra.any()
+        self._uses_next = "next_observations" in table.columns and not (
+            self._shift or table.extra.any() or table.cameras
+        )
         self._skip_resets()
         self._check_order()
         self._seen_starts, self._finals = self._observation_rows()
@@ -155,11 +158,18 @@ class Episodes:
         return starts, self.closed | each | ((extra[piece] == 1) & (earlier == counts[piece] - 1))
 
     def _observations(self, first: int, steps: int, has_final: bool) -> Observations:
+        if "observations" in self._table.cameras.values():
+            return {}
         seen = self._table.columns["observations"][first : first + steps + has_final]
         if self._uses_next and not has_final:
             final = self._table.columns["next_observations"][first + steps - 1 : first + steps]
             seen = np.concatenate([seen, final.reshape(1, *seen.shape[1:])])
         return self._split(seen)
+
+    def _cameras(self, rows: range) -> dict[str, Film]:
+        columns, lenses = self._table.columns, self._context.lenses
+        cameras = self._table.cameras.items()
+        return {key: Film(lenses[key].part, rows, partial(rows_of, columns[role])) for key, role in cameras}
 
     def _rewards(self, start: int, stop: int, has_closing_row: bool) -> Array | None:
         if (column := self._table.columns.get("rewards")) is None:
@@ -192,6 +202,7 @@ class Episodes:
             start, stop, first, has_final, has_closing_row, ending = facts[at].tolist()
             yield RawEpisode(
                 observations=self._observations(first, stop - start, has_final),
+                cameras=self._cameras(range(first, first + stop - start + has_final)),
                 actions=self._table.columns["actions"][start:stop],
                 rewards=self._rewards(start, stop, has_closing_row),
                 ending=_ENDINGS[ending],

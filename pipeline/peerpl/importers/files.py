@@ -25,6 +25,7 @@ _LOGS = {
     ".hdf5",
 }
 _MAYBE_LOGS = {".json", ".txt", ".dat", ".log"}  # more often notes and settings, beside any of those
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _DATASET_MARKS = ("state.json", "metadata.json", "main_data.hdf5", "data")
 _POINTER = b"version https://git-lfs"
 
@@ -56,9 +57,13 @@ def is_zarr(folder: Path) -> bool:
     return folder.suffix == ".zarr" or (folder / "meta" / "episode_ends").is_dir()
 
 
+def is_lerobot(folder: Path) -> bool:
+    return (folder / "meta" / "info.json").is_file() or (folder / "meta_data" / "info.json").is_file()
+
+
 def is_dataset(folder: Path) -> bool:
     """Whether the folder is one library's dataset, and not a collection of logs."""
-    if is_zarr(folder):
+    if is_zarr(folder) or is_lerobot(folder):
         return True
     if not any((folder / name).exists() for name in _DATASET_MARKS):
         return False
@@ -96,7 +101,8 @@ def logs_in(paths: Sequence[Path], context: Context) -> list[Path]:
                 f"({', '.join(sorted(_LOGS))})"
             )
         logs |= dict.fromkeys(own)
-        if others := [one.relative_to(path).as_posix() for one in found if one not in logs]:
+        unread = (one for one in found if one not in logs and one.suffix.lower() not in IMAGE_SUFFIXES)
+        if others := [one.relative_to(path).as_posix() for one in unread]:
             context.decide(f"files not read: {listing(others)}")
     if len(logs) > MAX_EPISODES:
         raise PeerPLError(f"it has {len(logs):,} files; the limit is {MAX_EPISODES:,}")

@@ -18,6 +18,12 @@ def _filmed(key: str, frames: Array, episode: RawEpisode, context: Context) -> F
     return film(key, range(len(frames)), partial(rows_of, frames), where, context)
 
 
+def as_plain_image(episode: RawEpisode) -> RawEpisode:
+    """With the frames of its only camera, in memory, as its observations."""
+    (only,) = episode.cameras.values()
+    return replace(episode, observations=np.array(list(only)), cameras={})
+
+
 def with_films(episode: RawEpisode, context: Context) -> RawEpisode:
     """With each image as a film, and at least an empty vector. A lone image may stay a plain one."""
     seen, env, cameras = episode.observations, context.env, dict(episode.cameras)
@@ -31,10 +37,12 @@ def with_films(episode: RawEpisode, context: Context) -> RawEpisode:
             frames = np.array(list(_filmed("observations", frames, episode, context)))
         return replace(episode, observations=frames)
     cameras |= {key: _filmed(key, frames, episode, context) for key, frames in images.items()}
-    vectors = {key or STATE: values for key, values in parts.items() if key not in images}
+    keyed = context.keyed_vectors
+    state = keyed.parts[0].key if keyed and not keyed.parts[1:] else STATE
+    vectors = {key or state: values for key, values in parts.items() if key not in images}
     first = next(iter(cameras.values()))
     if not vectors and len(cameras) == 1 and env and env.image_shape:
-        return replace(episode, observations=np.array(list(first)), cameras={})
+        return as_plain_image(replace(episode, cameras=cameras))
     return replace(
         episode, observations=vectors or {STATE: np.empty((len(first), 0), np.float32)}, cameras=cameras
     )

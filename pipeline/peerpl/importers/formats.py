@@ -1,6 +1,6 @@
 """Telling the formats apart by their content. A new format is a module, and a line here.
 
-Readers are imported when they are needed, as Arrow, Pillow and CleverCSV are slow to load.
+Readers are imported when they are needed, as Arrow and CleverCSV are slow to load.
 """
 
 import itertools
@@ -11,14 +11,16 @@ from pathlib import Path
 import h5py
 
 from peerpl.errors import PeerPLError
+from peerpl.importers.aloha import is_aloha, read_aloha
 from peerpl.importers.blocks import Block
 from peerpl.importers.csv_table import CsvReader
 from peerpl.importers.d3rlpy import is_d3rlpy, read_d3rlpy
-from peerpl.importers.files import is_zarr, short_names
+from peerpl.importers.files import is_lerobot, is_zarr, short_names
 from peerpl.importers.hdf5 import open_file, open_hdf5
 from peerpl.importers.hdf5_tables import read_hdf5_table
 from peerpl.importers.joining import joined, labelled
 from peerpl.importers.json_table import read_json
+from peerpl.importers.maniskill import is_maniskill, read_maniskill
 from peerpl.importers.npz import read_npy_files, read_npz
 from peerpl.importers.robomimic import is_robomimic, read_robomimic
 from peerpl.importers.source import Context, Source
@@ -47,6 +49,10 @@ def _head(path: Path) -> bytes:
 def _read_dataset(folder: Path, context: Context) -> Source:
     if is_zarr(folder):
         return read_zarr(folder, [], context)
+    if is_lerobot(folder):
+        from peerpl.importers.lerobot import read_lerobot
+
+        return read_lerobot(folder, context)
     from peerpl.importers.imitation import read_imitation
     from peerpl.importers.minari import data_folder, read_minari
 
@@ -57,7 +63,9 @@ def _read_hdf5(path: Path, context: Context, held: ExitStack, lasting: bool) -> 
     file = held.enter_context(open_file(path))
     if DEMOS_FORMAT in str(file.attrs.get("format")):
         raise PeerPLError("it is already a demonstration file of PeerPL's")
-    readers = [(is_robomimic, read_robomimic), (is_d3rlpy, read_d3rlpy)]
+    if is_aloha(file):
+        return read_aloha(file, context)
+    readers = [(is_robomimic, read_robomimic), (is_maniskill, read_maniskill), (is_d3rlpy, read_d3rlpy)]
     if "episode_0" in file or "episode_1" in file or path.stem == "main_data":
         from peerpl.importers.minari import is_minari_hdf5, read_minari_hdf5
 

@@ -27,6 +27,13 @@ def dataset(group: h5py.Group, name: str) -> h5py.Dataset:
     return held(member(group, name, h5py.Dataset))
 
 
+def dataset_at(group: h5py.Group, path: str) -> h5py.Dataset:
+    *folders, name = path.lstrip("/").split("/")
+    for folder in folders:
+        group = member(group, folder, h5py.Group)
+    return dataset(group, name)
+
+
 def read(group: h5py.Group, name: str) -> Array:
     values: Array = dataset(group, name)[()]
     return values

@@ -12,10 +12,11 @@ def labelled(source: Source, file: str) -> Source:
     """With its file's name in those of its episodes and their steps."""
 
     def label(episode: RawEpisode) -> RawEpisode:
+        def place(step: int) -> str:  # a file of one episode has named itself
+            return f"{episode.place(step).removesuffix(' of ' + file.rpartition('/')[2])} of {file}"
+
         name = None if episode.name is None else f"{file}/{episode.name}".removesuffix("/")
-        return replace(
-            episode, name=name, file=file, origin=file, place=lambda step: f"{episode.place(step)} of {file}"
-        )
+        return replace(episode, name=name, file=file, origin=file, place=place)
 
     return replace(source, episodes=lambda: map(label, source.episodes()))
 

@@ -35,6 +35,10 @@ class Lanes:
     filled: Array | None = None
     ends: Array | None = None
 
+    @property
+    def is_transposed(self) -> bool:
+        return self.layout == "steps-envs" and self.count > 1
+
     def locate(self, row: int, length: int) -> tuple[int, int]:
         """The lane and the step of a row as it is stored, if each lane has `length`."""
         return divmod(row, self.count)[::-1] if self.layout == "steps-envs" else divmod(row, length)

@@ -11,7 +11,7 @@ from peerpl.envs.names import MAX_NAME_LENGTH, Names, parts_named
 from peerpl.envs.spaces import Array, DictSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.importers.roles import listing, plain
+from peerpl.importers.roles import Roles, listing, plain
 from peerpl.importers.source import Context, Observations, numbers_in
 from peerpl.importers.words import action_names
 
@@ -97,20 +97,18 @@ def _by_keys(entries: Entries, parent: str) -> Layout:
     return Layout([], {key: (slice(*edges[at : at + 2]), entries[at][1]) for at, key in enumerate(keys)})
 
 
-def observation_layout(entries: Entries, action: str, has_keys: bool, context: Context) -> Layout:
-    """`has_keys` is false for CSV, whose columns always make one vector."""
-    space = context.env and context.env.observation_space
-    if isinstance(space, DictSpace) and (named := _by_environment(entries, space, context)):
+def observation_layout(entries: Entries, roles: Roles, has_keys: bool, context: Context) -> Layout:
+    """`has_keys` is false for CSV, whose columns make one vector unless there are cameras beside them."""
+    space, action, columns = context.keyed_vectors, roles["actions"][0], [name for name, _ in entries]
+    if not entries:
+        return Layout([], {})
+    if space and (named := _by_environment(entries, space, context)):
         return named
-    if has_keys and _is_dictionary(entries, action):
+    has_own_names = not columns[1:] or (len(columns) <= MAX_KEYS // 2 and not are_numbered(columns))
+    if (has_keys and _is_dictionary(entries, action)) or ("cameras" in roles and has_own_names and not space):
         return _by_keys(entries, _parent(action))
     names = names_of(entries)
-    if (
-        isinstance(space, DictSpace)
-        and space.parts[1:]
-        and names
-        and not (are_numbered(names) or context.config.observations)
-    ):
+    if space and space.parts[1:] and names and not (are_numbered(names) or context.config.observations):
         raise PeerPLError(
             f"none of {listing(names)} is named after a key of {space}; "
             "list them in the order of those keys with --observations"

@@ -5,17 +5,27 @@ cannot say why an episode ended, and are not read.
 """
 
 import json
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import h5py
 import numpy as np
 
 from peerpl.demos.layout import member
-from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.hdf5 import dataset, leaves, numbered, read
-from peerpl.importers.roles import listing, pick, report
-from peerpl.importers.source import Context, RawEpisode, Source, steps_of
+from peerpl.importers.arrays import ARRAY_SETTINGS
+from peerpl.importers.cells import text_of
+from peerpl.importers.filming import as_plain_image
+from peerpl.importers.hdf5 import numbered, read
+from peerpl.importers.hdf5_episodes import GroupLayout, GroupReader
+from peerpl.importers.roles import listing, pick
+from peerpl.importers.source import Context, RawEpisode, Source
+
+_LAYOUT = GroupLayout(seen="obs", after="next_obs", cameras=False)
+_SPLIT = re.compile(r"(.*_)?(train|valid|val|test|percent)")
+
+Masks = dict[str, set[str]]
 
 
 def is_robomimic(file: h5py.File) -> bool:
@@ -26,92 +36,81 @@ def is_robomimic(file: h5py.File) -> bool:
     return "env_args" in file["data"].attrs or bool(numbered(file["data"], "demo_"))
 
 
-def _chosen_demos(file: h5py.File, context: Context) -> list[str]:
-    names, subset = numbered(file["data"], "demo_"), context.config.subset
-    masks = list(member(file, "mask", h5py.Group)) if "mask" in file else []
-    if subset is None:
+def _masks(file: h5py.File) -> Masks:
+    names = member(file, "mask", h5py.Group) if "mask" in file else ()
+    return {mask: set(map(text_of, np.ravel(read(file["mask"], mask)))) for mask in names}
+
+
+def _chosen_demos(names: list[str], masks: Masks, context: Context) -> list[str]:
+    if (subset := context.config.subset) is None:
         if masks:
-            context.decide(f"subset: all demonstrations; --subset picks one of {listing(masks)}")
+            context.decide(f"subset: all demonstrations; --subset picks one of {listing(list(masks))}")
         return names
     if subset not in masks:
-        raise PeerPLError(f"it has no subset '{subset}'. Its subsets are: {listing(masks) or 'none'}")
-    listed = {name.decode() for name in read(file["mask"], subset)}
-    if missing := sorted(listed - set(names)):
+        raise PeerPLError(f"it has no subset '{subset}'. Its subsets are: {listing(list(masks)) or 'none'}")
+    if missing := sorted(masks[subset] - set(names)):
         raise PeerPLError(f"its subset '{subset}' lists {missing[0]}, which it does not hold")
-    context.decide(f"subset: {subset}, {len(listed):,} of {len(names):,} demonstrations")
-    return [name for name in names if name in listed]
+    context.decide(f"subset: {subset}, {len(masks[subset]):,} of {len(names):,} demonstrations")
+    return [name for name in names if name in masks[subset]]
 
 
-def _at(group: h5py.Group, path: str) -> h5py.Dataset:
-    *folders, name = path.split("/")
-    for folder in folders:
-        group = member(group, folder, h5py.Group)
-    return dataset(group, name)
+def _operators(names: list[str], masks: Masks, context: Context) -> dict[str, str]:
+    """The mask that names each demonstration's operator.
 
-
-def _action_keys(demo: h5py.Group, context: Context) -> list[str]:
-    offered = [key for key in leaves(demo) if not key.startswith(("obs/", "next_obs/"))]
-    if context.config.actions:
-        return pick(context.config.actions, offered, "actions")
-    if "actions" not in offered:
-        raise PeerPLError(f"it has no 'actions'; name their keys with --actions. It has: {listing(offered)}")
-    if others := [key for key in offered if key.startswith("action") and key != "actions"]:
-        context.decide(f"other actions, which --actions picks: {listing(others)}")
-    return ["actions"]
+    By default those are the masks with `operator` in their names, or all that are no splits, if they have
+    each demonstration once.
+    """
+    wanted = context.config.demonstrator
+    people = [mask for mask in masks if not _SPLIT.fullmatch(mask)]
+    operators = [mask for mask in people if "operator" in mask]
+    if wanted and wanted != "operator":  # a pattern would also match the splits of each mask
+        operators = pick(wanted, people if "*" in wanted else list(masks), "demonstrator")
+    found: dict[str, str] = {}
+    for mask in operators or people:
+        for name in sorted(masks[mask]):
+            if found.setdefault(name, mask) != mask:
+                if wanted:
+                    raise PeerPLError(
+                        f"{name} is in both {found[name]} and {mask}; name masks that share none"
+                    )
+                return {}
+    return found if operators or (people[1:] and set(names) <= set(found)) else {}
 
 
 def read_robomimic(file: h5py.File, context: Context) -> Source:
-    data, names = file["data"], _chosen_demos(file, context)
-    if not names:
+    data, masks, wanted = file["data"], _masks(file), context.config.demonstrator
+    if not (names := _chosen_demos(numbered(data, "demo_"), masks, context)):
         raise PeerPLError("it is a robomimic file that holds no demonstrations")
     first = member(data, names[0], h5py.Group)
     if "obs" not in first:
         raise PeerPLError(
             "it holds simulator states only; extract observations with robomimic's dataset_states_to_obs"
         )
-    offered = leaves(member(first, "obs", h5py.Group))
-    vectors = [key for key, leaf in offered.items() if leaf.ndim <= 2]
-    wanted = context.config.observations
-    keys = pick(wanted, list(offered), "observations") if wanted else vectors or list(offered)
-    action_keys = _action_keys(first, context)
-    report(list(offered), {"observations": keys, "actions": action_keys}, context)
-
-    def observations(demo: h5py.Group) -> dict[str, Array]:
-        seen = {key: _at(demo, f"obs/{key}")[()] for key in keys}
-        after = leaves(member(demo, "next_obs", h5py.Group)) if "next_obs" in demo else {}
-        if all(key in after for key in keys):
-            return {key: np.concatenate([seen[key], _at(demo, f"next_obs/{key}")[-1:]]) for key in keys}
-        return seen
-
-    def actions(demo: h5py.Group) -> Array:
-        parts: list[Array] = [_at(demo, key)[()] for key in action_keys]
-        if len({len(part) for part in parts}) > 1:
-            raise PeerPLError(f"{listing(action_keys)} differ in length in {demo.name.lstrip('/')}")
-        return np.column_stack(parts) if len(parts) > 1 else parts[0]
+    by_masks = masks and wanted not in ("none", "source", *first, *first.attrs)
+    operators = _operators(names, masks, context) if by_masks else {}
+    own = replace(context, config=context.config.replace(demonstrator=None)) if by_masks else context
+    reader = GroupReader(first, _LAYOUT, own)
 
     def episodes() -> Iterator[RawEpisode]:
         for name in names:
-            demo = member(data, name, h5py.Group)
-            yield RawEpisode(
-                observations=observations(demo),
-                actions=actions(demo),
-                rewards=read(demo, "rewards") if "rewards" in demo else None,
-                name=name,
-                place=steps_of(name),
-            )
+            episode = reader.read(member(data, name, h5py.Group), name)
+            if len(episode.cameras) == 1 and not reader.chosen.vectors and not context.env:
+                episode = as_plain_image(episode)
+            yield replace(episode, demonstrator=episode.demonstrator or operators.get(name))
 
-    env_args = json.loads(data.attrs.get("env_args", "{}"))
+    env_args, actions = json.loads(data.attrs.get("env_args", "{}")), reader.roles["actions"]
     kwargs = {key: value for key, value in (env_args.get("env_kwargs") or {}).items() if key != "render_mode"}
     unplayable = None
     # The arguments set up the controller for `actions`, which would misread any other form of them.
-    if "actions" in first and action_keys != ["actions"]:
-        unplayable = f"its environment was set up for the key 'actions', not for {listing(action_keys)}"
+    if "actions" in first and actions != ["actions"]:
+        unplayable = f"its environment was set up for the key 'actions', not for {listing(actions)}"
     return Source(
         format="robomimic",
         episodes=episodes,
-        settings=("observations", "actions", "subset"),
+        settings=(*ARRAY_SETTINGS, "subset"),
         env=env_args.get("env_name"),
         env_kwargs=kwargs,
         unplayable=unplayable,
         continuous=True,
+        fps=fps if isinstance(fps := kwargs.get("control_freq"), int | float) and fps > 0 else None,
     )

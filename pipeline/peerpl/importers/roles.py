@@ -50,7 +50,6 @@ ROLES = {
     ),
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
     "demonstrator": Role("label", "demonstrator", "operator"),
-    "cameras": Role("vector", "(?!)"),
     "observations": Role("vector", _SEEN, "s"),
 }
 _ABOUT_ACTIONS = re.compile(
@@ -188,14 +187,16 @@ def asked_for(role: str, names: Sequence[str], config: ImportConfig) -> str | No
     return "none" if role == "demonstrator" and wanted == "source" and wanted not in names else wanted
 
 
-def one_of_each(names: Sequence[str], context: Context) -> Roles:
-    """The actions, and any rewards and demonstrator, of a format whose other roles are fixed."""
+def one_of_each(names: Sequence[str], context: Context, actions: Sequence[str] = ()) -> Roles:
+    """The actions, and any rewards and demonstrator, of a format whose other roles are fixed.
+
+    `actions` are the format's own, if it has any.
+    """
     roles, spelled = {}, {name: plain(name) for name in names}
     for role in ("actions", "rewards", "demonstrator"):
         wanted = asked_for(role, names, context.config)
-        if wanted != "none" and (
-            found := pick(wanted, names, role) if wanted else next(iter(families_of(role, spelled)), [])
-        ):
+        usual = list(actions) if actions and role == "actions" else next(iter(families_of(role, spelled)), [])
+        if wanted != "none" and (found := pick(wanted, names, role) if wanted else usual):
             roles[role] = found
             if found[1:] and role != "actions":
                 raise PeerPLError(f"{flag(role)} takes one key, not {listing(found)}")

@@ -138,20 +138,16 @@ class Context:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def has_warned(self, about: str) -> bool:
-        """For a warning that names only the first of many cases."""
-        return any(about in warning for warning in self.warnings)
+    def warn_once(self, words: str, warning: str) -> None:
+        """Name only the first of many cases, whose warnings all have these words."""
+        if not any(words in earlier for earlier in self.warnings):
+            self.warn(warning)
 
     def check_settings(self, source: Source) -> None:
         """A setting that the format has no use for is refused, not ignored."""
         for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial"):
-            always = ("none", "source") if name == "demonstrator" else ()
-            if name not in source.settings and getattr(self.config, name) not in (
-                None,
-                False,
-                "auto",
-                *always,
-            ):
+            harmless = (None, False, "auto", *(("none", "source") if name == "demonstrator" else ()))
+            if name not in source.settings and getattr(self.config, name) not in harmless:
                 raise PeerPLError(f"{flag(name)} does not apply to the format {source.format}")
 
 

@@ -40,6 +40,7 @@ class Table:
         listed: where episodes end, if the file lists that.
         labels: for a role such as the episode id, the names that its numbers stand for.
         homes: the pieces as they were read. The column `home` has the one for each row, and its number there.
+        cameras: the column of each, whose rows are those of the observations.
         cut_only_at: for a format with exact episodes, the role of the end flag to trust, or `any`.
         is_d4rl: whether its only end flag is `terminals`, which may or may not be set at time limits.
     """
@@ -52,6 +53,7 @@ class Table:
     listed: Array | None = None
     labels: dict[str, list[str]]
     homes: list[Piece]
+    cameras: dict[str, str]
     cut_only_at: str | None = None
     is_d4rl: bool = False
 

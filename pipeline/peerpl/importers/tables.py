@@ -22,7 +22,7 @@ from peerpl.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Sour
 from peerpl.importers.words import Words
 
 _MOST_REPORTS = 8  # headers whose roles are printed
-_VECTORS = ("observations", "next_observations", "actions")
+_VECTORS = ("observations", "next_observations", "actions", "cameras")
 
 
 class Tables:
@@ -51,13 +51,13 @@ class Tables:
 
     def _assign(self, block: Block, names: tuple[str, ...]) -> Roles:
         shape = cache(lambda name: row_shape(block.columns[name]))
-        roles = assign(
-            names, shape, self._context, "key" if block.numbers is None else "column", block.has_axes
-        )
+        roles = assign(names, shape, block, self._context)
         if twice := [name for own in roles.values() for name in own if name in block.twice]:
             raise PeerPLError(f"two columns are named '{twice[0]}'; rename one")
         if block.delimiter is None:
-            check_keys([(name, shape(name) or ()) for name in roles["observations"]], roles["actions"][0])
+            check_keys(
+                [(name, shape(name) or ()) for name in roles.get("observations", ())], roles["actions"][0]
+            )
         if len(self._roles) < _MOST_REPORTS:
             report(names, roles, self._context)
         return {role: self._aligned(role, own) if role in _VECTORS else own for role, own in roles.items()}
@@ -91,7 +91,7 @@ class Tables:
     def _source(self, gathering: Gathering, cut_only_at: str | None) -> Source:
         context, roles = self._context, gathering.roles
         has_keys = "CSV" not in self._formats
-        layout = observation_layout(gathering.entries("observations"), roles["actions"][0], has_keys, context)
+        layout = observation_layout(gathering.entries("observations"), roles, has_keys, context)
         table = gathering.table(cut_only_at)
         after, now = table.columns.get("next_observations"), table.columns["observations"]
         if after is not None and width(after) != width(now):

@@ -118,6 +118,8 @@ def read_zarr(path: Path, members: list[str], context: Context) -> Source:
     buffer, config = _Buffer(path, members, context), context.config
     shapes = {key: array.shape[1:] for key, array in buffer.arrays.items() if array.shape}
     for key, fault in buffer.faults.items():
+        if any(usual(role, [key], config) for role in ("actions", "observations")):
+            raise PeerPLError(fault)
         context.warn(f"data/{key} is not read: {fault}")
     roles = one_of_each(list(shapes), context)
     left = [key for key in shapes if not any(key in own for own in roles.values())]

@@ -1,0 +1,200 @@
+"""LeRobot's datasets of versions 2.0, 2.1 and 3.0, read without the library."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from peerpl.envs.cameras import is_image_sized
+from peerpl.envs.names import MAX_NAME_LENGTH, Names
+from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
+from peerpl.importers.arrays import ARRAY_SETTINGS, observed, stacked
+from peerpl.importers.choosing import Chosen, Offer, choose, is_colour
+from peerpl.importers.demonstrators import main_demonstrator, most_named
+from peerpl.importers.lerobot_metadata import Metadata, not_whole
+from peerpl.importers.lerobot_rows import Rows, holds_numbers, schema_of
+from peerpl.importers.lerobot_videos import Recordings, recordings
+from peerpl.importers.roles import listing, one_of_each, report
+from peerpl.importers.source import Context, RawEpisode, Source, steps_of
+from peerpl.importers.video import Video
+from peerpl.runtime.extras import require_extra
+
+_BOOKKEEPING = ("episode_index", "frame_index", "index", "timestamp", "task_index", "next.success")
+
+
+def _chosen(meta: Metadata, schema: Any, videos: dict[str, Recordings], context: Context) -> Chosen:
+    vectors = [field.name for field in schema if holds_numbers(field.type)]
+    seen = [key for key in vectors if key.startswith("observation") or key in ("state", "states")]
+    images = [
+        field.name for field in schema if pyarrow.types.is_struct(field.type) and "bytes" in field.type.names
+    ]
+    colours = [
+        key
+        for key in (*images, *videos)
+        if is_colour(key, None) and "'video.is_depth_map': True" not in str(meta.features.get(key))
+    ]
+    absent = [key for key, own in videos.items() if not own.files]
+    chosen = choose(
+        Offer(vectors, [key for key in seen if not is_image_sized(meta.shape(key))]),
+        Offer([*images, *videos], [key for key in colours if key not in absent]),
+        context,
+    )
+    if asked := [key for key in chosen.cameras.values() if key in absent]:
+        raise PeerPLError(f"meta/info.json declares the camera '{asked[0]}', and videos/ has no files for it")
+    config = context.config
+    if not (config.cameras or config.observations or context.env):
+        for key in (
+            key for key in meta.features if key not in schema.names and key in (*absent, *_seen(meta))
+        ):
+            context.warn(f"meta/info.json declares '{key}', and no file holds it, so it is not read")
+    return chosen
+
+
+def _seen(meta: Metadata) -> list[str]:
+    """The declared observations that would be columns."""
+    return [
+        key
+        for key, own in meta.features.items()
+        if key.startswith("observation") and own.get("dtype") != "video"
+    ]
+
+
+class _Dataset:
+    def __init__(self, folder: Path, context: Context) -> None:
+        self.meta, self._context = (meta := Metadata(folder, context)), context
+        schema, videos = schema_of(meta), recordings(meta, context)
+        if "episode_index" not in schema.names:
+            raise PeerPLError("its Parquet files have no column episode_index")
+        self.chosen = _chosen(meta, schema, videos, context)
+        listed = [key for key in next(iter(meta.episodes.values()), ()) if key not in schema.names]
+        self.roles = one_of_each([*schema.names, *(key for key in listed if "/" not in key)], context)
+        self._person = self.roles.get("demonstrator", [""])[0]
+        offered = [key for key in (*schema.names, *videos) if key not in _BOOKKEEPING]
+        report(offered, self.chosen.roles() | self.roles, context)
+        cameras = self.chosen.cameras.values()
+        self._videos = {key: videos[key] for key in cameras if key not in schema.names}
+        if self._videos:
+            require_extra("lerobot", "av")
+        measured = [*self.chosen.vectors.values(), *self.roles["actions"], *self.roles.get("rewards", ())]
+        self.rows = Rows(
+            meta,
+            numbers=[*measured, *(key for key in _BOOKKEEPING if key in schema.names)],
+            images=[key for key in cameras if key in schema.names],
+            person=self._person if self._person in schema.names else None,
+            context=context,
+        )
+        self._frames: dict[int, dict[str, tuple[Video, Array]]] = {}
+        self._find_episodes()
+        for key in measured if self._frames else ():
+            meta.check_shape(key, self.rows.columns[key].shape[1:])
+
+    def _find_episodes(self) -> None:
+        """Every fault shows here, before a frame is decoded."""
+        meta, context, first, tasks = self.meta, self._context, 0, set()
+        for index in sorted({*meta.episodes, *self.rows.episodes}):
+            try:
+                if index not in self.rows.episodes:
+                    raise PeerPLError(
+                        f"meta/episodes lists episode {index}, and no file in data/ has its rows"
+                    )
+                rows = self.rows.rows_of(index)
+                self._check_entry(index, first, first := first + len(rows))
+                times = self._column("timestamp", rows, np.arange(len(rows)) / meta.fps)
+                self._frames[index] = {key: own.find(index, times) for key, own in self._videos.items()}
+                tasks.update(self._column("task_index", rows, np.zeros(1)).tolist())
+            except PeerPLError as error:
+                not_whole(str(error), context)
+        meta.check_totals(len(self.rows.episodes), first)
+        if len(tasks) > 1 and "task_index" not in self.chosen.vectors.values():
+            texts = meta.tasks()
+            context.warn(
+                f"it has {len(tasks):,} tasks, and a policy is not told which to do, unless --observations "
+                f"adds task_index: {listing([texts.get(task, str(task)) for task in sorted(tasks)][:3])}"
+            )
+
+    def _check_entry(self, index: int, first: int, last: int) -> None:
+        if (entry := self.meta.episodes.get(index)) is None:
+            self._context.warn_once(
+                "does not list", f"meta/episodes does not list episode {index}, which is read"
+            )
+            return
+        start, stop = entry.get("dataset_from_index", first), entry.get("dataset_to_index", last)
+        if (length := entry.get("length", last - first)) != last - first:
+            fault = (
+                f"meta/episodes gives episode {index} the length {length}, and its rows are {last - first:,}"
+            )
+        elif stop - start != length or (start != first and not self._context.left_out):
+            fault = f"meta/episodes has episode {index} in rows {start} to {stop}, not {first} to {last}"
+        else:
+            return
+        self._context.warn_once("by episode_index", f"{fault}; rows are grouped by episode_index")
+
+    def _column(self, key: str, rows: Array, otherwise: Array) -> Array:
+        return self.rows.read(key, rows).ravel() if key in self.rows.columns else otherwise
+
+    def _demonstrator(self, index: int, rows: Array, where: str) -> str | None:
+        if self._person in self.rows.columns:
+            return most_named(
+                self.rows.read(self._person, rows), self.rows.people.names, where, self._context
+            )
+        return main_demonstrator([self.meta.episodes.get(index, {}).get(self._person)], where, self._context)
+
+    def _episode(self, index: int) -> RawEpisode:
+        rows, where, actions = self.rows.rows_of(index), f"episode {index}", self.roles["actions"]
+
+        def frames(key: str) -> tuple[range, Callable[[range], Iterator[Array]]]:
+            def read(steps: range) -> Iterator[Array]:
+                if key not in self._videos:
+                    return self.rows.frames(key, rows[steps])
+                video, numbers = self._frames[index][key]
+                return video.frames(numbers[steps])
+
+            return range(len(rows)), read
+
+        def vector(key: str) -> Array:
+            values = self.rows.read(key, rows)
+            return values[:, None] if values.ndim == 1 else values  # LeRobot declares these as (1,)
+
+        return RawEpisode(
+            **observed(self.chosen, vector, frames, where, self._context),
+            actions=stacked([self.rows.read(key, rows) for key in actions], actions, where),
+            rewards=self.rows.read(self.roles["rewards"][0], rows) if "rewards" in self.roles else None,
+            ending="terminated" if self._column("next.success", rows[-1:], np.zeros(1)).any() else None,
+            name=f"episode_{index}",
+            demonstrator=self._demonstrator(index, rows, where),
+            episode_index=index,
+            place=steps_of(where),
+        )
+
+    def episodes(self) -> Iterator[RawEpisode]:
+        for index in self._frames:
+            yield self._episode(index)
+            for key, name in self.chosen.cameras.items():
+                part = self._context.lenses[key].part
+                self.meta.check_shape(name, part.resized_from or part.shape)
+
+    def names(self, keys: list[str]) -> tuple[str, ...]:
+        """Of the entries of these features, if they tell all of them apart."""
+        sizes = {key: math.prod(self.rows.columns[key].shape[1:]) for key in keys if key in self.rows.columns}
+        names = [name[:MAX_NAME_LENGTH] for key, size in sizes.items() for name in self.meta.names(key, size)]
+        return tuple(names) if len(set(names)) == sum(sizes.values()) > 1 else ()
+
+
+def read_lerobot(folder: Path, context: Context) -> Source:
+    dataset = _Dataset(folder, context)
+    actions, columns = dataset.roles["actions"], dataset.rows.columns
+    return Source(
+        format=f"LeRobot {dataset.meta.version}",
+        episodes=dataset.episodes,
+        settings=(*ARRAY_SETTINGS, "partial"),
+        continuous=all(key in columns and columns[key].dtype.kind == "f" for key in actions) or None,
+        names=Names(
+            observations=dataset.names(list(dataset.chosen.vectors.values())), actions=dataset.names(actions)
+        ),
+        teleoperated=True,
+        fps=dataset.meta.fps,
+    )
