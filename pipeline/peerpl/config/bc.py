@@ -99,11 +99,11 @@ class CloneSettings(PolicySettings):
         """A copy with the network and its training filled in, for a file of this many steps."""
         is_continuous = isinstance(env.action_space, BoxSpace)
         usual: dict[str, Any] = {"activation": "silu" if is_continuous else "tanh"}
-        is_human = self.preset == "human"
-        usual["history"] = 2 if is_human and not env.atari else 1
+        is_human, config = self.preset == "human", self.with_encoder(env)
+        usual["history"] = 2 if is_human and not env.has_images else 1
         usual["chunk"] = None if is_human and is_continuous else 1
-        if is_human or self.is_flow:
-            usual |= thorough_defaults(env, file_steps // self.batch_size, is_flow=self.is_flow)
+        if is_human or self.is_flow or config.encoder not in (None, "nature-cnn"):
+            usual |= thorough_defaults(config, file_steps // self.batch_size, is_flow=self.is_flow)
         elif not env.has_images:
             numbers = math.prod(env.observation_space.shape) + math.prod(env.action_space.shape)
             width = 64 if numbers <= 16 else 128 if numbers <= 64 else 256
@@ -114,7 +114,7 @@ class CloneSettings(PolicySettings):
                 (1e-2 if is_continuous else 3e-3) * 64 / max((64, *(self.hidden or usual["hidden"])))
             )
         missing = {name: value for name, value in usual.items() if getattr(self, name) is None}
-        return self.replace(**missing).resolved(env)
+        return config.replace(**missing).resolved(env)
 
 
 class BCConfig(CloneSettings, XiSchedule):
@@ -213,8 +213,9 @@ class BCConfig(CloneSettings, XiSchedule):
         config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
         config = config if self.selects_xi else config._with_head(env)
         config = super(BCConfig, config).for_data(env, file_steps)
-        if "simulator" in METHODS[self.method].needs and (config.history, config.chunk) != (1, 1):
-            raise PeerPLError(f"{self.method} takes no history, no chunks and no preset")
+        is_plain = config.history == config.chunk == 1 and config.encoder in (None, "nature-cnn")
+        if "simulator" in METHODS[self.method].needs and not is_plain:
+            raise PeerPLError(f"{self.method} takes no history, chunks, cameras or pretrained encoder")
         return config
 
     def _with_head(self, env: EnvSpec) -> Self:

@@ -71,6 +71,7 @@ class Sampler:
         with_next: whether to add the observation after each step.
         history: above 1, observations have an axis of so many that lead up to the step, oldest first.
         chunk: above 1, columns have an axis of so many rows, from the step on.
+        features: a row for each step, which stands in for its observation.
     """
 
     def __init__(
@@ -82,8 +83,9 @@ class Sampler:
         with_next: bool = False,
         history: int = 1,
         chunk: int = 1,
+        features: Array | None = None,
     ) -> None:
-        self._history, self._chunk = history, chunk
+        self._history, self._chunk, self._features = history, chunk, features
         self._store, self._columns, self._device = store, columns, device
         self._views = {"observations": False, **({"next_observations": True} if with_next else {})}
 
@@ -98,6 +100,8 @@ class Sampler:
 
     def _fetch(self, steps: Array) -> tuple[Array, Array]:
         steps = window(self._store, steps, 1 - self._history, 1) if self._history > 1 else steps
+        if self._features is not None:
+            return self._features, steps[None]
         return self._store.fetch(np.stack([self._store.places(steps, after=a) for a in self._views.values()]))
 
     def batch(self, steps: Array) -> Batch:
@@ -107,9 +111,10 @@ class Sampler:
     def batches(self, members: Sequence[Draws], size: int, first: int, last: int) -> Iterator[Batch]:
         """Batches `first` to `last - 1`."""
         env, per_batch = self._store.env, len(members) * size * len(self._views) * self._history
-        block = max(1, min(_BLOCK_STEPS // self._chunk, _BLOCK_BYTES // env.observation_bytes) // per_batch)
+        row_bytes = env.observation_bytes if self._features is None else self._features[0].nbytes
+        block = max(1, min(_BLOCK_STEPS // self._chunk, _BLOCK_BYTES // row_bytes) // per_batch)
         stretch = block
-        if not self._store.is_resident:
+        if not self._store.is_resident and self._features is None:
             stretch = self._store.budget // (
                 per_batch * (env.frame_stack or 1) * (env.stored_bytes + _INDEX_BYTES)
             )

@@ -3,7 +3,7 @@
 import logging
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,8 +12,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from peerpl.envs.spaces import DictSpace, DiscreteSpace
+from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
 from peerpl.exports.portable import portable
+from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network
@@ -31,15 +32,29 @@ class _Acting(nn.Module):
         # Runtimes lack many operations on small integers, and float32 would round a value such as a time.
         self._float = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
 
-    def _observations(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        if isinstance(self._space, DictSpace):
-            sizes = (math.prod(part.shape) for part in self._space.parts)
-            pieces = [x.to(self._float).reshape(-1, n) for x, n in zip(inputs, sizes, strict=True)]
-            return torch.cat(pieces, dim=1)
-        return inputs[0] if isinstance(self._space, DiscreteSpace) else inputs[0].to(self._float)
+    def _row(self, inputs: Sequence[Tensor], parts: Sequence[BoxSpace]) -> Tensor:
+        pieces = (
+            x.to(self._float).reshape(-1, math.prod(one.shape)) for x, one in zip(inputs, parts, strict=True)
+        )
+        return torch.cat(list(pieces), dim=1)
+
+    def _encoded(self, inputs: tuple[Tensor, ...]) -> Tensor:
+        space, encoder = self._space, self.network.encoder
+        if not isinstance(space, DictSpace):
+            return encoder.forward(
+                inputs[0] if isinstance(space, DiscreteSpace) else inputs[0].to(self._float)
+            )
+        if not isinstance(encoder, CameraEncoder):
+            return encoder.forward(self._row(inputs, space.parts))
+        by_key, frames = {part.key: x for part, x in zip(space.parts, inputs, strict=True)}, []
+        for camera in space.cameras:
+            own = by_key[camera.key].float()
+            frames.append((own.movedim(-3, -1) if camera.channels_first else own).reshape(-1, *camera.shape))
+        state = [by_key[part.key] for part in space.vectors]
+        return encoder.encode(self._row(state, space.vectors) if state else None, frames)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        head, outputs = self.network.head, self.network(self._observations(inputs))
+        head, outputs = self.network.head, self.network.after_encoder(self._encoded(inputs))
         values = head.plan(outputs) if self._greedy else head.random_plan(outputs)
         chunks = values.to(getattr(torch, head.space.dtype)).reshape(-1, head.chunk, *head.space.shape)
         results = [chunks[:, 0], *([chunks] if head.chunk > 1 else [])]

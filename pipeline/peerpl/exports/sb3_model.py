@@ -125,6 +125,8 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
 
 def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     header, network = load_checkpoint(checkpoint)
+    if header.architecture.has_cameras:
+        raise PeerPLError("SB3 has no such encoder of cameras; export this policy to ONNX")
     saved, observations = _observations(header.env)
     _check_holds(header, network.head, saved, soft)
     env, weights, greedy = header.env, sb3_weights(network), header.mode == "greedy" and not soft

@@ -1,9 +1,10 @@
 """Cloning a file with a population: its members' data, their networks, and their curves."""
 
-import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -18,10 +19,14 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
+from peerpl.offline.features import prepare
 from peerpl.offline.fitting import chunk_for, clipped_actions, with_scales
 from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
+from peerpl.offline.validation import Validation, divergence
 from peerpl.offline.weighers import draws_for
+from peerpl.policies.backbones import describe
+from peerpl.policies.cameras import frames_of, shift_
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import (
     Architecture,
@@ -33,15 +38,14 @@ from peerpl.policies.header import (
 )
 from peerpl.policies.init import Init
 from peerpl.policies.networks import Network, new_network
+from peerpl.policies.pretrained import PretrainedEncoder
 from peerpl.policies.stacked import Population
 from peerpl.runtime.compute import computing
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 from peerpl.runtime.settings import Runtime
 
-_VALIDATION_STEPS, _VALIDATION_BYTES, _VALIDATION_PIECE_BYTES = 2048, 2**24, 2**22
-# The peer term stops pushing at a probability of 1e-8, or 18 nats, so no sound run comes near this.
-_DIVERGED = 1000.0
+_VALIDATION_STEPS, _VALIDATION_BYTES = 2048, 2**24
 
 
 class Member(NamedTuple):
@@ -64,8 +68,12 @@ def members_for(
 def architecture_of(store: Store, config: BCConfig) -> Architecture:
     """`config` must be resolved."""
     fitted: dict[str, object] = {"head": config.head, "activation": config.activation}
+    if config.pretrained:
+        fitted.update(encoder="pretrained", backbone=describe(config.pretrained))
+    elif config.encoder:
+        fitted["encoder"] = config.encoder
     if config.standardise and (scale := store.scale):
-        dtype: str = store.env.observation_space.dtype
+        dtype: str = "float32" if store.env.cameras else store.env.observation_space.dtype
         fitted["standardisation"] = Standardisation.of(scale.mean, scale.std, dtype, fences=scale.fences)
     if HEADS[config.head].targets != "labels":
         actions, dtype = ordinary_actions(store), store.env.action_space.dtype
@@ -105,22 +113,30 @@ class _Cloning:
     """A population in training, and all that happens between its gradient steps."""
 
     def __init__(
-        self, store: Store, members: Sequence[Member], networks: list[Network], marks: Sequence[int]
+        self,
+        store: Store,
+        members: Sequence[Member],
+        networks: list[Network],
+        marks: Sequence[int],
+        features: Array | None,
     ) -> None:
         self._store, self._members, config = store, members, members[0].config
         self.population, device = Population(networks), networks[0].device
-        head, self._history = self.population.head, networks[0].architecture.history
+        head, history = self.population.head, networks[0].architecture.history
+        if features is not None:  # the backbone is left out of training
+            self.population.encoder = cast(PretrainedEncoder, self.population.encoder).readout
         self.population.encoder.in_bfloat16 = head.in_bfloat16 = config.precision == "bf16"
         targets = head.targets(clipped_actions(store))
-        self.sampler = Sampler(store, {"targets": targets}, device, history=self._history, chunk=head.chunk)
+        self.sampler = Sampler(
+            store, {"targets": targets}, device, history=history, chunk=head.chunk, features=features
+        )
         self._noise, self._first_seed = torch.Generator(), draw_seed(generator(config.seed, Stream.ACTING))
         self._losses = Losses(
             [one.config for one in members], [one.draws for one in members], head, targets, device
         )
-        # Members are validated on rows of one length, each cut back to its own steps afterwards.
-        longest = max(len(one.validation_steps) for one in members)
-        rows = np.stack([np.resize(one.validation_steps, longest) for one in members])
-        self._validation = self.sampler.batch(rows) if longest else None
+        self._validation = Validation(
+            self.population, self._losses, self.sampler, [one.validation_steps for one in members]
+        )
         self.kept = {
             f"{step}:{name}": torch.zeros_like(weight)
             for step in marks[:-1]
@@ -130,6 +146,9 @@ class _Cloning:
 
     def objective(self, batch: Batch, step: int) -> Parts:
         self._noise.manual_seed(self._first_seed + 1 + step)  # so that a resumed run draws the same
+        if shift := self._members[0].config.shift:
+            for frames in frames_of(self._store.env, batch["observations"][0]):
+                shift_(frames, shift, self._noise)
         outputs = self.population(batch["observations"])
         return self._losses(*self.population.head.pairs(outputs, batch["targets"], self._noise), step)
 
@@ -140,7 +159,7 @@ class _Cloning:
         if not is_point:
             return True
         for curve, member, figures in zip(
-            trainer.curves, self._members, self._validate(trainer.step - 1), strict=True
+            trainer.curves, self._members, self._validation.figures(trainer.step - 1), strict=True
         ):
             curve[-1] = {
                 "step": trainer.step,
@@ -148,34 +167,7 @@ class _Cloning:
                 **curve[-1],
                 **figures,
             }
-        return not all(self._divergence(curve) for curve in trainer.curves)
-
-    @torch.inference_mode()
-    def _validate(self, step: int) -> list[CurvePoint]:
-        points: list[CurvePoint] = [{} for _ in self._members]
-        if self._validation is None:
-            return points
-        size = max(1, _VALIDATION_PIECE_BYTES // (self._history * self._store.env.observation_bytes))
-        outputs = torch.cat(
-            [self.population(piece) for piece in self._validation["observations"].split(size, 1)], 1
-        )
-        for row, (point, member) in enumerate(zip(points, self._members, strict=True)):
-            if count := len(member.validation_steps):
-                head, rows = self.population.head, (slice(row, row + 1), slice(count))
-                noise = self._noise.manual_seed(self._first_seed)
-                (own,), (targets,) = head.pairs(outputs[rows], self._validation["targets"][rows], noise)
-                figures = self._losses.of_member(row, own, targets, step) | head.assess(own, targets)
-                point.update({f"val_{name}": value.item() for name, value in figures.items()})
-        return points
-
-    def _divergence(self, curve: list[CurvePoint]) -> DivergedError | None:
-        for point in curve:
-            step, error = int(point["step"] or 0), point.get("cross_entropy", point["loss"]) or 0
-            if not all(math.isfinite(value or 0) for value in point.values()):
-                return DivergedError.at(step, "the loss is NaN or infinite")
-            if error > _DIVERGED * self.population.head.dimensions:
-                return DivergedError.at(step, f"the error has grown to {error:.3g}")
-        return None
+        return not all(divergence(curve, self.population.head.dimensions) for curve in trainer.curves)
 
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         self.population.encoder.in_bfloat16 = self.population.head.in_bfloat16 = False
@@ -189,11 +181,12 @@ class _Cloning:
         for step in reversed(self._marks):
             if step != self._marks[-1]:
                 self.population.load_state_dict(
-                    {name: self.kept[f"{step}:{name}"] for name, _ in self.population.named_parameters()}
+                    {name: self.kept[f"{step}:{name}"] for name, _ in self.population.named_parameters()},
+                    strict=False,
                 )
             by_mark.append((step, [self.population.member(row) for row in range(len(curves))]))
         return [
-            self._divergence(curve)
+            divergence(curve, self.population.head.dimensions)
             or [
                 Checkpoint(
                     header_of(store, networks[row], member.config, step, curve, digests[member.draws]),
@@ -232,7 +225,7 @@ def clone(
     """
     config = members[0].config
     architecture = init.architecture if init else architecture_of(store, config)
-    with computing(runtime, store.env) as compute:
+    with computing(runtime, store.env) as compute, ExitStack() as stack:
         networks = [
             new_network(env or store.env, architecture, one.config.seed).to(compute.device) for one in members
         ]
@@ -240,7 +233,11 @@ def clone(
             if init:
                 init.copy_to(network)
             network.set_view(view_mask)
-        cloning = _Cloning(store, members, networks, config.marks(checkpoints))
+        features = None
+        if isinstance(encoder := networks[0].encoder, PretrainedEncoder):
+            scratch = folder or Path(stack.enter_context(TemporaryDirectory()))
+            features = prepare(encoder, store, config, scratch, runtime, is_new=init is None)
+        cloning = _Cloning(store, members, networks, config.marks(checkpoints), features)
         trainer = Trainer(
             cloning.population,
             cloning.objective,

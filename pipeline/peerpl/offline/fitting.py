@@ -8,8 +8,7 @@ from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, BoxSpace
-from peerpl.offline.predicting import observations_at
-from peerpl.policies.encoders import encoder_for
+from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.header import Architecture, ChunkScale
 
 _SAMPLE_STEPS, _SAMPLE_VALUES = 8192, 2**22
@@ -48,9 +47,10 @@ def chunk_for(store: Store) -> int:
 
 def _vectors(store: Store, architecture: Architecture, steps: Array) -> Array:
     """The features that no weight decides."""
-    encoder = encoder_for(store.env, architecture)
-    pieces = [encoder.vectors(torch.from_numpy(piece)) for piece in observations_at(store, steps)]
-    return torch.cat(pieces).double().numpy()
+    if not architecture.vector_inputs(env := store.env):
+        return np.zeros((len(steps), 0))
+    numbers = store.states(steps) if env.state_size else store.observations(steps)
+    return FlatEncoder(env, architecture).forward(torch.tensor(numbers)).double().numpy()
 
 
 def _change_scale(store: Store, architecture: Architecture) -> tuple[float, ...]:

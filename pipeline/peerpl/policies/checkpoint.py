@@ -33,7 +33,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     header, arrays = read_checkpoint(path)
     with torch.random.fork_rng(devices=[]):
         network = Network(header.env, header.architecture)
-    expected = {name: tuple(weight.shape) for name, weight in network.named_parameters()}
+    expected = {name: tuple(weight.shape) for name, weight in weights_of(network).items()}
     found = {name: array.shape for name, array in arrays.items()}
     for name in sorted(expected.keys() | found.keys()):
         if expected.get(name) != found.get(name):

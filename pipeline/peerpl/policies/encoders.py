@@ -1,15 +1,28 @@
 """From observations as the environment gives them to a row of features for each."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from peerpl.envs.spaces import DiscreteSpace, is_bytes
+from peerpl.envs.spaces import BoxSpace, DiscreteSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
+from peerpl.runtime.calls import load
 
 _LARGEST_CHANGE = 5.0
+_ENCODERS = {
+    "flat": "peerpl.policies.encoders:FlatEncoder",
+    "nature-cnn": "peerpl.policies.encoders:NatureEncoder",
+    "keypoints": "peerpl.policies.cameras:KeypointEncoder",
+    "pretrained": "peerpl.policies.pretrained:PretrainedEncoder",
+}
+
+
+def computing_in(bfloat16: bool, inputs: Tensor) -> AbstractContextManager[object]:
+    return torch.autocast(inputs.device.type, torch.bfloat16) if bfloat16 else nullcontext()
 
 
 class Encoder(nn.Module):
@@ -27,21 +40,22 @@ class Encoder(nn.Module):
         self.features_dim, self.in_bfloat16 = features, False
         self.register_buffer("hidden", None, persistent=False)
 
-    def vectors(self, observations: Tensor) -> Tensor:
-        """The first columns of its output, which are the observation's own numbers, scaled."""
-        return observations.new_zeros((len(observations), 0), dtype=torch.float32)
+    def forward(self, observations: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 class FlatEncoder(Encoder):
-    """A Box flattened, or a Discrete as a one-hot vector. It is standardised first, and then masked."""
+    """A Box or a state flattened, or a Discrete as a one-hot vector. It is standardised, and then masked."""
 
     mean: Tensor | None
     std: Tensor | None
     ends: Tensor | None
 
     def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
-        super().__init__(architecture.flat_inputs(env))
-        self._space, self._is_bytes = env.observation_space, is_bytes(env.observation_space)
+        super().__init__(architecture.vector_inputs(env))
+        state = BoxSpace(shape=(env.state_size or 1,), dtype="float32")
+        self._space = state if env.cameras else env.observation_space
+        self._is_bytes = is_bytes(self._space)
         scaling = architecture.standardisation
         # In float32, times near 1.7e9 are 128 seconds apart, so the mean comes off before that rounding.
         precision = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
@@ -52,9 +66,6 @@ class FlatEncoder(Encoder):
         self.register_buffer("std", torch.tensor(scaling.std) if scaling else None, persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.vectors(observations)
-
-    def vectors(self, observations: Tensor) -> Tensor:
         if isinstance(self._space, DiscreteSpace):
             flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
         else:
@@ -87,10 +98,8 @@ class NatureEncoder(Encoder):
         self.linear = nn.Sequential(nn.Linear(inputs, NATURE_FEATURES), nn.ReLU(inplace=True))
 
     def forward(self, observations: Tensor) -> Tensor:
-        if not self.in_bfloat16:
-            return self._features(observations, torch.float32)
-        with torch.autocast(observations.device.type, torch.bfloat16):
-            return self._features(observations, torch.bfloat16).float()
+        with computing_in(self.in_bfloat16, observations):
+            return self._features(observations, torch.bfloat16 if self.in_bfloat16 else torch.float32).float()
 
     def _features(self, observations: Tensor, precision: torch.dtype) -> Tensor:
         if self.hidden is not None:
@@ -137,4 +146,5 @@ class History(nn.Module):
 
 
 def encoder_for(env: EnvSpec, architecture: Architecture) -> Encoder:
-    return (FlatEncoder if architecture.encoder == "flat" else NatureEncoder)(env, architecture)
+    encoder: Encoder = load(_ENCODERS[architecture.encoder])(env, architecture)
+    return encoder

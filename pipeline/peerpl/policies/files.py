@@ -42,7 +42,7 @@ def _checked_header(path: Path, stored: dict[str, Any]) -> Header:
         raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
     columns = architecture.chunk_scale.columns if architecture.chunk_scale else ()
     fits = len(architecture.change_scale) in (0, inputs) and max(columns, default=0) < max(inputs, 1)
-    if not fits or architecture.replan > architecture.chunk:
+    if not fits:
         raise PeerPLError(f"{path} is invalid: its history or its chunks do not fit its network")
     return header
 

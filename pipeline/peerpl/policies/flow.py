@@ -2,7 +2,6 @@
 
 import functools
 import math
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch.nn import functional
 from peerpl.envs.spaces import ActionSpace
 from peerpl.errors import PeerPLError
 from peerpl.objectives.flow import integrate, straight_path
+from peerpl.policies.encoders import computing_in
 from peerpl.policies.header import Architecture
 from peerpl.policies.heads import ContinuousHead
 
@@ -67,7 +67,7 @@ class FlowHead(ContinuousHead):
 
     def _velocity(self, condition: Tensor, points: Tensor, times: Tensor) -> Tensor:
         stream = condition + self.entry(torch.cat([points, (times * self.frequencies).cos()], dim=-1))
-        with torch.autocast(stream.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+        with computing_in(self.in_bfloat16, stream):
             stream = self.blocks(stream)
         velocity: Tensor = self.exit(stream)
         return velocity

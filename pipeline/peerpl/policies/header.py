@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from peerpl.config.bc import one_of
 from peerpl.config.methods import HEADS
@@ -18,6 +18,7 @@ from peerpl.envs.views import ViewMask
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Exploration
 from peerpl.objectives.robust_scale import Fences
+from peerpl.policies.shapes import CAMERA_FEATURES, KEYPOINTS, Backbone, frame_shapes
 from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.records import Layers, Positive, Record
 from peerpl.version import __version__
@@ -93,7 +94,7 @@ class Architecture(Record):
     gives `chunk` actions, of which `replan` are played. A flow head has the `hidden` layers as its own.
     """
 
-    encoder: Literal["flat", "nature-cnn"]
+    encoder: Literal["flat", "nature-cnn", "keypoints", "pretrained"]
     hidden: Layers
     activation: Literal["tanh", "relu", "silu"] = "tanh"
     critic: bool = False
@@ -107,6 +108,15 @@ class Architecture(Record):
     chunk: Chunk = 1
     replan: Chunk = 1
     chunk_scale: ChunkScale | None = None
+    backbone: Backbone | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.encoder == "pretrained") != bool(self.backbone):
+            raise ValueError("a pretrained encoder has a backbone, and no other has")
+        if self.replan > self.chunk:
+            raise ValueError("replan is longer than the chunk")
+        return self
 
     @property
     def is_flow(self) -> bool:
@@ -121,20 +131,34 @@ class Architecture(Record):
     def has_memory(self) -> bool:
         return self.history > 1 or self.chunk > 1
 
+    @property
+    def has_cameras(self) -> bool:
+        return self.encoder in ("keypoints", "pretrained")
+
     def coding(self, env: EnvSpec) -> ActionCoding:
         return ActionCoding(env.action_space, self.bins)
 
     def vector_inputs(self, env: EnvSpec) -> int:
-        """How many of the features are the observation's own numbers."""
-        return self.flat_inputs(env) if self.encoder == "flat" else 0
+        """How many of the features, which come first, are the observation's own numbers."""
+        space = env.observation_space
+        if self.encoder != "flat" or env.cameras:
+            return env.state_size
+        return space.n if isinstance(space, DiscreteSpace) else math.prod(space.shape)
+
+    def features(self, env: EnvSpec) -> int:
+        """The width of the encoder's output."""
+        if not self.has_cameras:
+            return self.vector_inputs(env) if self.encoder == "flat" else NATURE_FEATURES
+        return env.state_size + len(frame_shapes(env)) * (CAMERA_FEATURES if self.backbone else 3 * KEYPOINTS)
 
     def flat_inputs(self, env: EnvSpec) -> int:
-        """The width of the first fully connected layer's input."""
-        space = env.observation_space
+        """The width of the first fully connected layer's input, without cameras."""
         if self.encoder == "flat":
-            return space.n if isinstance(space, DiscreteSpace) else math.prod(space.shape)
+            return self.vector_inputs(env)
         if env.image_shape is None:
-            raise PeerPLError(f"a CNN needs image observations, but {env.name} has {space}")
+            raise PeerPLError(
+                f"the Nature CNN needs image observations alone, but {env.name} has {env.observation_space}"
+            )
         _, *sides = env.image_shape
         for _, kernel, stride in NATURE_CONVOLUTIONS:
             sides = [(side - kernel) // stride + 1 for side in sides]
@@ -142,20 +166,22 @@ class Architecture(Record):
 
     def least_parameters(self, env: EnvSpec) -> int:
         """The actor's weights in the layers whose size a file or a user chooses."""
-        inputs = self.flat_inputs(env)
-        encoder, features = (
-            (0, inputs) if self.encoder == "flat" else (inputs * NATURE_FEATURES, NATURE_FEATURES)
-        )
+        encoder = self.flat_inputs(env) * NATURE_FEATURES if self.encoder == "nature-cnn" else 0
+        if self.backbone:
+            encoder = (
+                self.backbone.parameters + len(frame_shapes(env)) * self.backbone.pooled * CAMERA_FEATURES
+            )
         is_open = isinstance(env.action_space, BoxSpace) and self.bins is None
         outputs = math.prod(env.action_space.shape) if is_open else sum(self.coding(env).sizes)
-        features, outputs = self.history * features, self.chunk * outputs
+        features, outputs = self.history * self.features(env), self.chunk * outputs
         if self.is_flow:
             return encoder + sum(self.hidden[:1]) * (features + 2 * outputs + 2 * sum(self.hidden))
         return encoder + sum(a * b for a, b in itertools.pairwise((features, *self.hidden, outputs)))
 
 
 def architecture_for(env: EnvSpec, hidden: tuple[int, ...], **others: Any) -> Architecture:
-    architecture = Architecture(encoder="nature-cnn" if env.has_images else "flat", hidden=hidden, **others)
+    usual = "keypoints" if env.cameras else "nature-cnn" if env.has_images else "flat"
+    architecture = Architecture(**{"encoder": usual, "hidden": hidden, **others})
     if (count := architecture.least_parameters(env)) > MAX_PARAMETERS:
         raise PeerPLError(f"the network would have {count:,} weights; the limit is {MAX_PARAMETERS:,}")
     return architecture

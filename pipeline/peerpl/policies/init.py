@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Architecture
+from peerpl.policies.header import Architecture, Header
 from peerpl.policies.networks import Network, set_weights, weights_of
 from peerpl.runtime.inputs import sha256, unchanged
 
@@ -21,7 +20,7 @@ class Init:
     network: Network
     path: Path
     sha256: str
-    learnt: Array | None
+    header: Header
 
     @classmethod
     def load(cls, path: Path, hidden: tuple[int, ...] | None, *, online: bool = True) -> "Init":
@@ -31,11 +30,11 @@ class Init:
         architecture = header.architecture
         if architecture.exploration is not None:
             raise PeerPLError(f"{path} holds action values; --init takes an expert or a PeerBC policy")
-        if online and (architecture.has_memory or architecture.encoder not in ("flat", "nature-cnn")):
-            raise PeerPLError(f"{path} has history, chunks or a camera's encoder; only train-bc trains those")
+        if online and (architecture.has_memory or architecture.is_flow or architecture.has_cameras):
+            raise PeerPLError(f"only train-bc trains history, chunks, a flow head or cameras, as in {path}")
         if hidden not in (None, architecture.hidden):
             raise PeerPLError(f"hidden cannot differ from that of --init, {list(architecture.hidden)}")
-        return cls(header.env, architecture, network, path, digest, header.learnt_digests())
+        return cls(header.env, architecture, network, path, digest, header)
 
     def copy_to(self, network: Network) -> None:
         set_weights(network, weights_of(self.network))

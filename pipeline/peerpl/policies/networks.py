@@ -50,7 +50,10 @@ class Network(nn.Module):
         return next(self.actor.parameters()).device
 
     def forward(self, observations: Tensor) -> Tensor:
-        features = self.history(self.encoder(observations))
+        return self.after_encoder(self.encoder(observations))
+
+    def after_encoder(self, encoded: Tensor) -> Tensor:
+        features = self.history(encoded)
         return self.head.joined(self.actor(features), features)
 
     def set_view(self, mask: ViewMask | None) -> None:
@@ -69,7 +72,9 @@ def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
         last = [network.head.exit, *(block.get_submodule("down") for block in network.head.blocks)]
     flow = [*network.actor, *network.head.modules()] if architecture.is_flow else []
     with torch.no_grad():
-        for layer in (one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)):
+        for name, layer in network.named_modules():
+            if not isinstance(layer, nn.Conv2d | nn.Linear) or name.startswith("encoder.backbone."):
+                continue
             weight, bias = layer.weight, layer.get_parameter("bias")
             if architecture.activation == "silu" and (architecture.encoder == "flat" or layer in flow):
                 # Biases spread the units' bends over the inputs, which fitting a sharp switch needs.
@@ -80,6 +85,9 @@ def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
                 gain = 0.01 if layer in last else math.sqrt(2)
                 weight.copy_(nn.init.orthogonal_(torch.empty(weight.shape), gain, generator))
                 bias.zero_()
+        if env.cameras and env.state_size:  # a few numbers start with as much say as all the cameras
+            first = linear_layers(network.actor)[0].weight
+            first[:, : env.state_size] *= math.sqrt(first.shape[1] / env.state_size)
     return network
 
 
@@ -88,12 +96,13 @@ def linear_layers(layers: nn.Sequential) -> list[nn.Linear]:
 
 
 def weights_of(network: nn.Module) -> dict[str, Tensor]:
-    return {name: weight.detach().cpu().contiguous() for name, weight in network.named_parameters()}
+    """With any statistics that a pretrained encoder keeps."""
+    weights = network.state_dict().items()
+    return {name: weight.cpu().contiguous() for name, weight in weights if weight.is_floating_point()}
 
 
 def set_weights(network: nn.Module, weights: dict[str, Tensor]) -> None:
     """Those that both have."""
-    with torch.no_grad():
-        for name, parameter in network.named_parameters():
-            if name in weights:
-                parameter.copy_(weights[name])
+    for name, own in network.state_dict().items():
+        if name in weights:
+            own.copy_(weights[name])

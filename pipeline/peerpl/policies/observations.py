@@ -25,7 +25,7 @@ def _by_name(record: Any, env: EnvSpec) -> Array:
     """The values may be those of one observation, or columns of them. Other names are ignored."""
     space, names = env.observation_space, env.names.observations
     missing = [name for name in names if name not in record]
-    if names and not missing:
+    if names and not missing and not env.cameras:
         columns = [np.asarray(record[name]) for name in names]
         if isinstance(space, DictSpace):  # a key of one number may keep its own axis
             single = {part.key for part in space.parts if part.shape == (1,)}
@@ -49,11 +49,14 @@ def _by_name(record: Any, env: EnvSpec) -> Array:
 def as_batch(observation: Observation, env: EnvSpec) -> tuple[Array, bool]:
     """A checked batch, and whether that was a single observation."""
     space = env.observation_space
+    is_row = isinstance(observation, np.ndarray) and observation.dtype == np.uint8
     try:
         if _is_record(observation, env):
             observation = _by_name(observation, env)
         elif isinstance(observation, list | tuple) and observation and _is_record(observation[0], env):
             observation = np.stack([_by_name(record, env) for record in observation])
+        elif env.cameras and not is_row:
+            raise PeerPLError(f"an observation of {env.name} is a dictionary: {space}")
         array = np.array(observation, order="C")
         array = array if array.dtype.kind in "biuf" else array.astype(float)
     except (TypeError, ValueError) as error:
@@ -65,7 +68,7 @@ def as_batch(observation: Observation, env: EnvSpec) -> tuple[Array, bool]:
         raise PeerPLError(f"an observation of {env.name} has the shape {space.shape}, not {array.shape}")
     batch = array[None] if single else array
     if fault := fault_in(batch, space):
-        columns = zip(env.names.observations, batch.reshape(len(batch), -1).T, strict=False)
+        columns = zip(env.names.observations, env.state(batch).T, strict=False)
         name = next((f"'s '{name}'" for name, column in columns if fault_in(column)), "")
         raise PeerPLError(f"the observation{name} holds {fault}")
     return batch, single

@@ -43,6 +43,8 @@ def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
     if config.xi == "auto" or "simulator" in METHODS[config.method].needs:
         raise PeerPLError("--init trains one clone offline, so it takes neither --xi auto nor sqil")
     kept = {name: getattr(init.architecture, name) for name in _KEPT}
+    if init.architecture.encoder != "flat":
+        kept["encoder"] = init.header.training.config.get("encoder") or init.architecture.encoder
     for name, value in kept.items():
         if getattr(config, name) not in (None, value):
             raise PeerPLError(f"{name} cannot differ from that of --init, {value}")
@@ -56,7 +58,7 @@ def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
 
 def crediting(init: Init, header: Header) -> Header:
     """The header of a fine-tuned policy, which has also learnt from all that `init` did."""
-    digests = [one for one in (init.learnt, header.learnt_digests()) if one is not None]
+    digests = [one for one in (init.header.learnt_digests(), header.learnt_digests()) if one is not None]
     training = header.training.model_copy(update={"init_sha256": init.sha256})
     learnt_from = header.learnt_from and packed_digests(np.concatenate(digests))
     return header.model_copy(update={"training": training, "learnt_from": learnt_from})

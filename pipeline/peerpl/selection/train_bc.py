@@ -85,7 +85,10 @@ def write_clone(
             config.for_data(reader.env, reader.steps),
             [demos, *([start.path] if start else [])],
         )
-        size = training_bytes(architecture_for(reader.env, resolved.hidden).least_parameters(reader.env))
+        small = {} if resolved.encoder in (None, "nature-cnn") else {"encoder": "keypoints"}
+        size = training_bytes(
+            architecture_for(reader.env, resolved.hidden, **small).least_parameters(reader.env)
+        )
         stack.enter_context(
             claim([(out, "checkpoint"), (log, "learning curve")], inputs, force=runtime.force, size=size)
         )
