@@ -5,6 +5,7 @@ import scipy.stats
 from PIL import Image
 
 import peerpl
+import toy_envs
 from builders import QUIET, write_policy
 from peerpl import EvaluateConfig
 
@@ -31,6 +32,20 @@ def test_an_episode_can_score_its_highest_reward(tmp_path):
     total, best = (evaluate(policy, max_steps=3, score=score).sampled for score in ("sum", "max"))
     assert best.returns == [min(one, 1) for one in total.returns]
     assert 0 < best.mean < min(1, total.mean)
+
+
+def test_success_at_any_step_counts_if_the_environment_reports_it(tmp_path, monkeypatch):
+    policy, step = write_policy(tmp_path / "p", "Match-v0", [0.5, 0.5, 0]), toy_envs.Match.step
+    with pytest.raises(peerpl.PeerPLError, match="never gave is_success"):
+        evaluate(policy, score="success")
+
+    def reporting(env, action):
+        result = step(env, action)
+        return *result[:4], {"is_success": np.bool_(result[1])}
+
+    monkeypatch.setattr(toy_envs.Match, "step", reporting)
+    success, best = (evaluate(policy, max_steps=3, score=score).sampled for score in ("success", "max"))
+    assert success.returns == best.returns
 
 
 def test_an_episode_depends_on_the_seed_and_its_number_alone(expert):

@@ -103,8 +103,8 @@ def test_a_frozen_backbone_sees_each_step_once_and_is_kept_whole(filmed, backbon
     assert change.abs().max().item() == pytest.approx(3e-5, rel=0.01)  # Adam's first step is the rate
 
     for settings, fault in [
-        ({"num_hidden_layers": 10**9}, "at most 200 layers"),
-        ({"mlp_ratio": 10**8}, "do not give"),
+        ({"num_hidden_layers": 201}, "at most 200 layers"),
+        ({"mlp_ratio": 1000}, "do not give"),
     ]:
 
         def edit(header, _, settings=settings):

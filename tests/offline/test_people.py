@@ -12,7 +12,7 @@ from peerpl.offline.predicting import greedy_actions
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 
-SMALL = {"hidden": (16,), "steps": 20, "batch_size": 16, "precision": "fp32", "history": 2, "chunk": 4}
+SMALL = {"hidden": (16,), "steps": 20, "batch_size": 16, "precision": "fp32", "history": 2, "chunk": 8}
 
 
 def file_of(path, episodes):
@@ -70,9 +70,9 @@ def test_history_shows_a_speed_and_a_chunk_holds_the_steps_in_order(tmp_path):
     np.testing.assert_allclose(found, [lines[0][1][10], lines[1][1][10]], atol=0.04)
 
 
-@pytest.mark.parametrize(("kept", "chunk"), [(0.0, 1), (0.75, 3), (0.999, 33)])
+@pytest.mark.parametrize(("kept", "chunk"), [(0.0, 1), (0.8, 3), (0.999, 33)])
 def test_the_preset_takes_its_chunk_and_its_anchors_from_the_data(tmp_path, kept, chunk):
-    """Actions whose correlation falls to `kept` at each step, and is a half after log(0.5) / log(kept)."""
+    """Actions whose correlation after n steps is kept ** n. A chunk is at most a sixth of an episode."""
     noise = np.random.default_rng(0).normal(size=(200, 20, 3))
     for step in range(1, 200):
         noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
@@ -82,9 +82,19 @@ def test_the_preset_takes_its_chunk_and_its_anchors_from_the_data(tmp_path, kept
         peerpl.train_bc(file_of(tmp_path / "d", episodes), tmp_path / "p", config, runtime=QUIET)
     )
     own = found["architecture"]
-    assert (own["head"], own["history"], own["chunk"], own["replan"]) == ("flow", 2, chunk, chunk // 2 or 1)
+    assert (own["head"], own["history"], own["chunk"], own["replan"]) == ("flow", 2, chunk, chunk // 4 or 1)
     assert own["chunk_scale"]["columns"][0] == 1
     assert own["chunk_scale"]["slopes"] == pytest.approx([1, 0], abs=0.02)
+
+
+def test_only_a_coordinate_that_wraps_is_taken_for_an_angle(tmp_path):
+    steps = np.arange(1000)
+    degrees, switch = steps * 3.1 % 360, steps // 50 % 2
+    seen = np.column_stack([switch, degrees, np.sin(steps / 9), np.random.default_rng(0).random(1000)])
+    path = train(file_of(tmp_path / "d", [(seen, seen[:, 2:])]), tmp_path / "p", history=2, steps=1)
+    assert load_checkpoint(path).header.architecture.periods == {
+        1: pytest.approx(360 / degrees.std(), rel=0.01)
+    }
 
 
 @pytest.mark.parametrize("head", ["flow", "point", "bins"])

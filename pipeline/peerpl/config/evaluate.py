@@ -6,8 +6,10 @@ from pydantic import Field
 
 from peerpl.config.play import Episodes, PlaySettings
 
-Score = Literal["sum", "max"]
-SCORE_HELP = "What an episode scores: the sum of its rewards, or the highest."
+Score = Literal["sum", "max", "success"]
+SCORE_HELP = (
+    "What an episode scores: its rewards' sum, the highest of them, or 1 if its info reports success."
+)
 
 
 class EvaluateConfig(PlaySettings):

@@ -12,7 +12,7 @@ from peerpl.runtime.settings import Precision
 History = Annotated[Integer, Field(ge=1, le=32)]
 Chunk = Annotated[Integer, Field(ge=1, le=256)]
 _SHIFT = 0.04
-_EPOCHS, _FLOW_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 30, 150, 2000, 30_000
+_EPOCHS, _FLOW_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 30, 60, 3000, 30_000
 
 
 class PolicySettings(Precision):
@@ -29,7 +29,7 @@ class PolicySettings(Precision):
     chunk: Chunk | None = unset(
         "Actions that it predicts at once: 1, or with the preset as many as stay correlated in the file."
     )
-    replan: Chunk | None = unset("Actions of a chunk that are played before the next; by default half.")
+    replan: Chunk | None = unset("Actions of a chunk that are played before the next; by default a quarter.")
     encoder: Annotated[str, Field(min_length=1, max_length=4096)] | None = unset(
         "Of images: a pretrained model on Hugging Face, such as facebook/dinov2-small, or its folder; or "
         "keypoints (the default for cameras, and with the preset), or nature-cnn."
@@ -70,11 +70,11 @@ class PolicySettings(Precision):
 
 
 def thorough_defaults(config: PolicySettings, steps_per_epoch: int, *, is_flow: bool) -> dict[str, Any]:
-    """A flow head sees other noise each time that it meets a step, so it needs many more epochs."""
-    epochs = _FLOW_EPOCHS if is_flow else _EPOCHS
+    """A flow head sees other noise each time that it meets a step, so it needs more epochs. So do shifts."""
+    epochs = (_FLOW_EPOCHS if is_flow else _EPOCHS) * (2 if config.shift else 1)
     return {
         "hidden": (256,) * (4 if is_flow else 2),
         "steps": min(max(epochs * steps_per_epoch, _LEAST_STEPS), _MOST_STEPS),
-        "lr": 1e-4 if config.pretrained and not config.freeze else 1e-3,
+        "lr": 1e-4 if config.pretrained and not config.freeze else 2e-3,
         "lr_schedule": "cosine",
     }

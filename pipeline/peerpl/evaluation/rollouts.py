@@ -63,6 +63,7 @@ class Rollout:
         self._cap = rules.max_steps or simulator.step_limit or DEFAULT_STEP_CAP
         self.rng = generator(seed, rules.stream, index)
         self.ending: Ending | None = None
+        self.succeeded: bool | None = None  # at any step, if the environment says
         self.rewards: list[float] = []
         self.entropy = self.top_probability = 0.0
         self.digest = hashlib.sha256()
@@ -82,6 +83,8 @@ class Rollout:
         if self._notes_observations:
             self._note()
         self.rewards.append(reward)
+        if (succeeded := self.simulator.succeeded) is not None:
+            self.succeeded = self.succeeded or succeeded
         if terminated:
             self.ending = "terminated"
         elif truncated or len(self.rewards) >= self._cap:

@@ -1,12 +1,13 @@
 """Playing the episodes of an evaluation, and summing them up."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.evaluate import EvaluateConfig, Score
+from peerpl.config.evaluate import EvaluateConfig
+from peerpl.errors import PeerPLError
 from peerpl.evaluation.rollouts import Rollout, Rules, Simulators, lanes_for
 from peerpl.evaluation.scores import ModeScores
 from peerpl.evaluation.statistics import interval
@@ -26,8 +27,25 @@ def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Ru
     )
 
 
-def _score(rollout: Rollout, score: Score) -> float:
-    return max(rollout.rewards) if score == "max" else math.fsum(rollout.rewards)
+def _scored(
+    simulators: Simulators,
+    actors: Sequence[Actor],
+    seeds: Sequence[int],
+    config: EvaluateConfig,
+    rules: Rules,
+) -> Iterator[tuple[Rollout, float]]:
+    """An environment may say nothing of success until it happens, so only silence throughout is a fault."""
+    is_reported = False
+    for rollout in simulators.play(actors, seeds, range(config.episodes), rules):
+        if config.score == "success":
+            is_reported |= rollout.succeeded is not None
+            yield rollout, float(bool(rollout.succeeded))
+        else:
+            yield rollout, max(rollout.rewards) if config.score == "max" else math.fsum(rollout.rewards)
+    if config.score == "success" and not is_reported:
+        raise PeerPLError(
+            f"{simulators.env.name} never gave is_success or success in its info; try --score max"
+        )
 
 
 def returns_of(
@@ -35,8 +53,8 @@ def returns_of(
 ) -> list[list[float]]:
     """Each actor's scores, on the episodes of its own seed."""
     returns = [[0.0] * config.episodes for _ in actors]
-    for rollout in simulators.play(actors, seeds, range(config.episodes), rules_of(config, mode)):
-        returns[rollout.member][rollout.index] = _score(rollout, config.score)
+    for rollout, score in _scored(simulators, actors, seeds, config, rules_of(config, mode)):
+        returns[rollout.member][rollout.index] = score
     return returns
 
 
@@ -49,8 +67,8 @@ def scores_of(
 ) -> list[ModeScores]:
     outcomes: list[list[Outcome]] = [[] for _ in actors]
     rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
-    for rollout in simulators.play(actors, seeds, range(config.episodes), rules):
-        outcomes[rollout.member].append(Outcome.of(rollout, config.score))
+    for rollout, score in _scored(simulators, actors, seeds, config, rules):
+        outcomes[rollout.member].append(Outcome.of(rollout, score))
         on_episode()
     return [
         _summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts)
@@ -70,10 +88,10 @@ class Outcome(NamedTuple):
     top_probability: float
 
     @classmethod
-    def of(cls, rollout: Rollout, score: Score) -> "Outcome":
+    def of(cls, rollout: Rollout, score: float) -> "Outcome":
         return cls(
             rollout.index,
-            _score(rollout, score),
+            score,
             len(rollout.rewards),
             rollout.ending == "truncated",
             rollout.digest.digest(),

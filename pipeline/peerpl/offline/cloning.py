@@ -82,7 +82,7 @@ def architecture_of(store: Store, config: BCConfig) -> Architecture:
     elif config.bins:
         fitted["bins"] = bins_for(store, config.bins)
     chunk = config.chunk or max(chunk_for(store), config.replan or 1)
-    fitted.update(history=config.history, chunk=chunk, replan=config.replan or max(1, chunk // 2))
+    fitted.update(history=config.history, chunk=chunk, replan=config.replan or max(1, chunk // 4))
     return with_scales(store, architecture_for(store.env, config.hidden, **fitted))
 
 

@@ -12,7 +12,7 @@ from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.header import Architecture, ChunkScale
 
 _SAMPLE_STEPS, _SAMPLE_VALUES = 8192, 2**22
-_LONGEST_CHUNK, _LEAST_CORRELATION, _CHUNKS_PER_EPISODE = 64, 0.5, 6
+_LONGEST_CHUNK, _LEAST_CORRELATION, _CHUNKS_PER_EPISODE = 64, 0.6, 6
 _LEAST_EXPLAINED = 0.8  # of an action's variance, by the coordinate that it is measured from
 
 
@@ -28,7 +28,7 @@ def clipped_actions(store: Store) -> Array:
 
 
 def chunk_for(store: Store) -> int:
-    """As many steps as the actions take to lose half of their correlation with the first.
+    """As many steps as the actions take for their correlation with the first to fall below 0.6.
 
     That suits any rate of control, and gives single steps where the demonstrator reacts at each.
     """
@@ -53,13 +53,23 @@ def _vectors(store: Store, architecture: Architecture, steps: Array) -> Array:
     return FlatEncoder(env, architecture).forward(torch.tensor(numbers)).double().numpy()
 
 
-def _change_scale(store: Store, architecture: Architecture) -> tuple[float, ...]:
-    """The size of each coordinate's change in a step, without the rare jumps of an angle that wraps."""
+def _motion(store: Store, architecture: Architecture) -> dict[str, object]:
+    """The size of each coordinate's change in a step, and the periods of those that wrap around.
+
+    Such a coordinate leaps from one end of its range to the other, and otherwise moves little.
+    """
     steps = _sample(store, architecture.vector_inputs(store.env))
     now, before = (_vectors(store, architecture, one) for one in (steps, window(store, steps, -1, 0)[:, 0]))
-    change = np.abs(now - before)
+    change, span = np.abs(now - before), np.ptp(now, axis=0)
+    leaps, strides = ((change > share * span).sum(axis=0) for share in (0.8, 0.3))
+    is_switch = (np.abs(now - now.min(axis=0) - span / 2) > 0.499 * span).mean(axis=0) > 0.5
+    wraps = (leaps >= 2) & (leaps > 0.8 * strides) & ~is_switch
+    change = np.where(wraps, np.minimum(change, span - change), change)
     size = np.sqrt(np.square(change.clip(max=np.quantile(change, 0.98, axis=0))).mean(axis=0))
-    return tuple(np.where(size > 1e-4, size, 1).tolist())
+    return {
+        "change_scale": tuple(np.where(size > 1e-4, size, 1).tolist()),
+        "periods": {column: float(span[column]) for column in np.flatnonzero(wraps).tolist()},
+    }
 
 
 def _chunk_scale(store: Store, architecture: Architecture) -> ChunkScale:
@@ -89,8 +99,8 @@ def _chunk_scale(store: Store, architecture: Architecture) -> ChunkScale:
 
 def with_scales(store: Store, architecture: Architecture) -> Architecture:
     scales: dict[str, object] = {}
-    if architecture.history > 1 and architecture.standardisation:
-        scales["change_scale"] = _change_scale(store, architecture)
+    if (architecture.history > 1 or architecture.is_flow) and architecture.standardisation:
+        scales |= _motion(store, architecture)
     if architecture.is_flow:
         scales["chunk_scale"] = _chunk_scale(store, architecture)
     return architecture.model_copy(update=scales)

@@ -40,15 +40,16 @@ def _transformers(what: str) -> Iterator[Any]:
 def _own_settings(kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """Those that shape the model. Others can name a path, or a kernel to download."""
     names = inspect.signature(kind.config_class.__init__).parameters.keys() - {"self", "kwargs"}
-    return {name: value for name, value in settings.items() if name in names}
+    own = {name: value for name, value in settings.items() if name in names}
+    # Before a configuration is made, as that already lists the layers.
+    if sum(map(abs, [own.get("num_hidden_layers", 0), *(own.get("depths") or ())])) > _MOST_LAYERS:
+        raise PeerPLError(f"a backbone may have at most {_MOST_LAYERS} layers")
+    return own
 
 
 def _new(transformers: Any, family: str, settings: dict[str, Any]) -> nn.Module:
     kind = getattr(transformers, FAMILIES[family].model)
     config = kind.config_class(**_own_settings(kind, settings), attn_implementation="eager")
-    depths = getattr(config, "depths", None) or [config.num_hidden_layers]
-    if sum(map(abs, depths)) > _MOST_LAYERS:
-        raise PeerPLError(f"a backbone may have at most {_MOST_LAYERS} layers")
     model: nn.Module = kind(config, **FAMILIES[family].made_with)
     return model.eval()  # batch normalisation keeps its statistics, even in training
 

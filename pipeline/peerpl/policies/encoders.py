@@ -124,25 +124,39 @@ class NatureEncoder(Encoder):
 class History(nn.Module):
     """From the features of each of a step's observations to the latest's, and their change at each step.
 
-    A change is small beside the features, and is what shows motion, so it is scaled up, within limits.
+    A change is small beside the features, and is what shows motion, so it is scaled up, within limits. An
+    angle also comes as its sine and cosine, which do not jump where it wraps.
     """
 
     scale: Tensor
+    angles: Tensor
+    radians: Tensor
 
     def __init__(self, features: int, architecture: Architecture) -> None:
         super().__init__()
-        self._shape, self.features_dim = (architecture.history, features), architecture.history * features
-        known = architecture.change_scale
-        self.register_buffer(
-            "scale", torch.tensor([*known, *[1.0] * (features - len(known))]), persistent=False
+        known, periods = architecture.change_scale, architecture.periods
+        self._shape, self.features_dim = (
+            (architecture.history, features),
+            architecture.history * features + 2 * len(periods),
         )
+        constants = {
+            "scale": torch.tensor([*known, *[1.0] * (features - len(known))]),
+            "angles": torch.tensor(list(periods), dtype=torch.int64),
+            "radians": 2 * torch.pi / torch.tensor(list(periods.values())),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, values, persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self._shape[0] == 1:
+        if self.features_dim == self._shape[1]:
             return features
         *earlier, latest = steps = features.reshape(-1, *self._shape).unbind(1)
-        changes = [(after - before) / self.scale for before, after in zip(earlier, steps[1:], strict=True)]
-        return torch.cat([latest, *(one.clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE) for one in changes)], dim=1)
+        changes = ((after - before) / self.scale for before, after in zip(earlier, steps[1:], strict=True))
+        parts = [latest, *(one.clamp(-_LARGEST_CHANGE, _LARGEST_CHANGE) for one in changes)]
+        if len(self.angles):
+            angles = latest.index_select(1, self.angles) * self.radians
+            parts += [2**0.5 * angles.sin(), 2**0.5 * angles.cos()]
+        return torch.cat(parts, dim=1)
 
 
 def encoder_for(env: EnvSpec, architecture: Architecture) -> Encoder:

@@ -41,7 +41,9 @@ def _checked_header(path: Path, stored: dict[str, Any]) -> Header:
     if scaling and not len(scaling.mean) == len(scaling.std) == inputs > max(scaling.limits, default=0):
         raise PeerPLError(f"{path} is invalid: its standardisation does not fit its observations")
     columns = architecture.chunk_scale.columns if architecture.chunk_scale else ()
-    fits = len(architecture.change_scale) in (0, inputs) and max(columns, default=0) < max(inputs, 1)
+    fits = len(architecture.change_scale) in (0, inputs) and max([0, *columns, *architecture.periods]) < max(
+        inputs, 1
+    )
     if not fits:
         raise PeerPLError(f"{path} is invalid: its history or its chunks do not fit its network")
     return header

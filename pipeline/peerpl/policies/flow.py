@@ -68,8 +68,8 @@ class FlowHead(ContinuousHead):
     def _velocity(self, condition: Tensor, points: Tensor, times: Tensor) -> Tensor:
         stream = condition + self.entry(torch.cat([points, (times * self.frequencies).cos()], dim=-1))
         with computing_in(self.in_bfloat16, stream):
-            stream = self.blocks(stream)
-        velocity: Tensor = self.exit(stream)
+            stream = self.blocks(stream.bfloat16() if self.in_bfloat16 else stream)
+        velocity: Tensor = self.exit(stream.float())
         return velocity
 
     def pairs(self, outputs: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

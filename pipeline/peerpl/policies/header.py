@@ -91,7 +91,8 @@ class Architecture(Record):
 
     With `exploration`, the actor's outputs are action values, and are sampled from as they were in training.
     It sees `history` observations, as the latest one's features and their changes over `change_scale`, and
-    gives `chunk` actions, of which `replan` are played. A flow head has the `hidden` layers as its own.
+    the sine and cosine of each feature that wraps around with one of the `periods`. It gives `chunk` actions,
+    of which `replan` are played. A flow head has the `hidden` layers as its own.
     """
 
     encoder: Literal["flat", "nature-cnn", "keypoints", "pretrained"]
@@ -105,6 +106,7 @@ class Architecture(Record):
     action_scale: Standardisation | None = None
     history: History = 1
     change_scale: tuple[Positive, ...] = ()
+    periods: dict[NonNegativeInt, Positive] = {}
     chunk: Chunk = 1
     replan: Chunk = 1
     chunk_scale: ChunkScale | None = None
