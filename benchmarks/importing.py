@@ -1,12 +1,13 @@
-"""Time and peak memory of `peerpl import` at two sizes, each in a fresh process. Needs Linux."""
+"""CPU time and peak memory of `peerpl import` at two sizes, each in a fresh process. Needs Linux."""
 
 import argparse
+import io
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 LENGTH = 50  # short episodes are the hard case
@@ -16,6 +17,67 @@ SOURCES = (
     "d3rlpy.h5", "minari.h5", "groups.h5", "flat.npz", "episodes-steps.npz", "steps-envs.npz", "npy",
     "flat.csv", "interleaved.csv", "wide.csv", "files", "steps.jsonl", "steps.parquet",
 )  # fmt: skip
+
+
+# These have a camera, and so fewer steps. All make one episode, which is the hard case for them.
+ROBOTS = ("lerobot-video", "lerobot-images", "buffer.zarr", "aloha.hdf5", "paths")
+FRAMES_PER_1000_STEPS, FRAME = 5, (240, 320, 3)
+
+
+def write_robot(path: Path, steps: int) -> None:
+    import av
+    import h5py
+    import numpy as np
+    import pyarrow.parquet
+    import zarr
+    from PIL import Image
+
+    rng, name = np.random.default_rng(0), path.name
+    state, actions = rng.normal(size=(2, steps, 6)).astype("f4")
+    scene = np.asarray(Image.fromarray(rng.integers(256, size=(12, 16, 3), dtype="u1")).resize(FRAME[1::-1]))
+    frames = (np.roll(scene, step, axis=1) for step in range(steps))
+
+    def jpeg(frame: np.ndarray) -> bytes:
+        Image.fromarray(frame).save(file := io.BytesIO(), "JPEG")
+        return file.getvalue()
+
+    def write(file: str, content: bytes = b"") -> Path:
+        (path / file).parent.mkdir(parents=True, exist_ok=True)
+        (path / file).write_bytes(content)
+        return path / file
+
+    if name == "aloha.hdf5":
+        with h5py.File(path, "w") as file:
+            file.update({"observations/qpos": state, "action": actions})
+            top = file.create_dataset("observations/images/top", (steps, *FRAME), "u1", chunks=(1, *FRAME))
+            for step, frame in enumerate(frames):
+                top[step] = frame
+    elif name == "buffer.zarr":
+        root = zarr.open_group(path, mode="w", zarr_format=2)
+        for key, own in {"data/state": state, "data/action": actions, "meta/episode_ends": [steps]}.items():
+            root.create_array(key, data=np.array(own))
+        top = root.create_array("data/img", shape=(steps, *FRAME), dtype="u1", chunks=(25, *FRAME))
+        for start in range(0, steps, 25):
+            top[start : start + 25] = np.array(list(itertools.islice(frames, 25)))
+    elif name == "paths":
+        files = [write(f"{step}.jpg", jpeg(frame)).name for step, frame in enumerate(frames)]
+        lines = (f"{file},{action}" for file, action in zip(files, actions[:, 0], strict=True))
+        write("log.csv", "\n".join(["image,action", *lines]).encode())
+    else:
+        table = {"observation.state": list(state), "action": list(actions), "episode_index": [0] * steps}
+        info = {"codebase_version": "v2.1", "fps": 30, "features": {"top": {"dtype": name[8:13]}}}
+        write("meta/info.json", json.dumps(info).encode())
+        write("meta/episodes.jsonl", b'{"episode_index": 0}')
+        if name == "lerobot-images":
+            table["top"] = [{"bytes": jpeg(frame)} for frame in frames]
+        else:
+            with av.open(write("videos/chunk-000/top/episode_000000.mp4"), "w") as container:
+                stream = container.add_stream("libx264", 30, {"preset": "ultrafast"})
+                stream.height, stream.width = FRAME[:2]
+                for frame in itertools.chain(map(av.VideoFrame.from_ndarray, frames), [None]):
+                    container.mux(stream.encode(frame))
+        rows = write("data/chunk-000/episode_000000.parquet")
+        pyarrow.parquet.write_table(pyarrow.table(table), rows)
 
 
 def write_source(path: Path, steps: int) -> None:
@@ -74,41 +136,45 @@ def write_source(path: Path, steps: int) -> None:
 
 
 def measure(name: str, steps: int) -> tuple[float, float]:
-    """Seconds and MB."""
+    """CPU seconds and MB."""
+    steps = steps * FRAMES_PER_1000_STEPS // 1000 if name in ROBOTS else steps
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, name), Path(folder, "out")
         # In another process, as a child's peak memory starts from its parent's.
         subprocess.run([sys.executable, __file__, "--steps", str(steps), "--write", source], check=True)
         command = [sys.executable, "-m", "peerpl_cli", "import", source, "--out", out, "--json", "--quiet"]
-        start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             found = json.loads(process.stdout.read())["steps"]
             usage = os.wait4(process.pid, 0)[2]
         if found != (WIDE_ROWS if name == "wide.csv" else steps):
             sys.exit(f"{name} gave {found:,} steps")
-        return time.perf_counter() - start, usage.ru_maxrss / 1000
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=f"Some of: {', '.join(SOURCES)}")
+    parser.add_argument(
+        "sources", nargs="*", metavar="SOURCE", help=f"Some of: {', '.join(SOURCES + ROBOTS)}"
+    )
     parser.add_argument(
         "--steps", type=int, default=1_000_000, help="The larger size; try 50000 for a quick run."
     )
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.write:
-        write_source(arguments.write, arguments.steps)
+        (write_robot if arguments.write.name in ROBOTS else write_source)(arguments.write, arguments.steps)
         return
-    if arguments.steps % 5000 or not set(arguments.sources) <= set(SOURCES):
+    if arguments.steps % 5000 or not set(arguments.sources) <= {*SOURCES, *ROBOTS}:
         parser.error("--steps is a multiple of 5,000, and each source one of those listed")
     sizes = (arguments.steps // 10, arguments.steps)
     print(f"| Source | {sizes[0]:,} steps | {sizes[1]:,} steps | Time | Memory |\n|---|--:|--:|--:|--:|")
-    for name in arguments.sources or SOURCES:
+    for name in arguments.sources or SOURCES + ROBOTS:
         small, large = (measure(name, steps) for steps in sizes)
         cells = [f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in (small, large)]
         ratios = [f"{b / a:.2f}x" for a, b in zip(small, large, strict=True)]
-        print(f"| {' | '.join([name, *cells, *ratios])} |", flush=True)
+        frames = " and ".join(f"{steps * FRAMES_PER_1000_STEPS // 1000:,}" for steps in sizes)
+        label = f"{name}, {frames} frames" if name in ROBOTS else name
+        print(f"| {' | '.join([label, *cells, *ratios])} |", flush=True)
 
 
 if __name__ == "__main__":

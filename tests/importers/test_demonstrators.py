@@ -20,8 +20,10 @@ def frame(**columns):
 
 
 def csv(path):
-    """The name stands only on each episode's first row."""
-    frame(episode=np.arange(12) // 4, who=[name for one in PEOPLE for name in (one, "", "", "")]).to_csv(path)
+    """As people type it."""
+    frame(
+        episode=np.arange(12) // 4, who=[name for one in PEOPLE for name in (one, "", one.upper(), "")]
+    ).to_csv(path)
 
 
 def npz(path):

@@ -70,15 +70,18 @@ def test_every_frame_is_that_of_its_video_decoded_from_the_start(tmp_path, name)
         assert all(np.array_equal(one, other) for one, other in zip(ours, theirs, strict=True))
 
 
-def test_video_frames_are_nearest_to_the_lossless_images_of_the_same_actions(tmp_path):
-    video, images = (
-        imported(SAMPLES / f"lerobot/pusht-v3-{kind}", tmp_path)[1] for kind in ("video", "images")
-    )
-    for lossy, exact in zip(video, images, strict=False):
-        np.testing.assert_equal(lossy.actions, exact.actions)
-        ours, theirs = (one.parts["observation.images.top"].astype(float) for one in (lossy, exact))
-        errors = [np.abs(ours[1:-1] - np.roll(theirs, shift, 0)[1:-1]).mean() for shift in (-1, 0, 1)]
-        assert errors[1] < min(1, errors[0], errors[2])
+@pytest.mark.parametrize("kind", ["video", "images"])
+def test_each_frame_shows_the_pusher_where_the_state_of_its_step_has_it(tmp_path, kind):
+    for episode in imported(SAMPLES / f"lerobot/pusht-v3-{kind}", tmp_path)[1]:
+        frames, state = (
+            episode.parts["observation.images.top"].astype(int),
+            episode.parts["observation.state"],
+        )
+        blue = frames[..., 2] - frames[..., 0] > 90
+        shows = blue.any(axis=(1, 2))  # unless the block hides it
+        seen = np.array([np.argwhere(one).mean(axis=0)[::-1] + 0.5 for one in blue[shows]]) * 512 / 96
+        errors = [np.abs(seen - np.roll(state, shift, 0)[shows])[1:-1].mean() for shift in (-1, 0, 1)]
+        assert errors[1] < min(512 / 96 / 2, errors[0], errors[2])
 
 
 CART, SWING = {"env": "CartPole-v1"}, {"env": "Pendulum-v1"}

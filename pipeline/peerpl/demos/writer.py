@@ -13,7 +13,7 @@ from pathlib import Path
 import h5py
 
 from peerpl.demos.episode import Episode
-from peerpl.demos.groups import text, write_episode
+from peerpl.demos.group_writer import text, write_episode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_STEPS, Executed, group_name, limit_metadata_cache
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError

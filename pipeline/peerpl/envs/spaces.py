@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -170,15 +171,15 @@ class DictSpace(Record):
         _check_size(self.shape[0])
         return self
 
-    @property
+    @cached_property
     def vectors(self) -> tuple[Part, ...]:
         return tuple(part for part in self.parts if not is_image_sized(part.shape))
 
-    @property
+    @cached_property
     def state_size(self) -> int:
         return sum(math.prod(part.shape) for part in self.vectors)
 
-    @property
+    @cached_property
     def cameras(self) -> tuple[Camera, ...]:
         found: list[Camera] = []
         for part in self.parts:

@@ -10,7 +10,7 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.cells import CellError, Numbers, is_number, text_of
 from peerpl.importers.columns import Column, as_matrix
-from peerpl.importers.labels import BLANK, Labels
+from peerpl.importers.labels import BLANK, Labels, folded
 from peerpl.importers.roles import ROLES
 from peerpl.importers.source import flag
 from peerpl.importers.words import Words
@@ -44,7 +44,7 @@ class Converter:
 
     def __init__(self, role: str, numbers: Numbers, words: Words | None) -> None:
         self._role, self._kind, self._numbers, self._words = role, ROLES[role].kind, numbers, words
-        self.labels = Labels()
+        self.labels = Labels(folded if role == "demonstrator" else str)
         self.shape: tuple[int, ...] | None = None if self._kind == "vector" else ()
         self.is_empty = True
 

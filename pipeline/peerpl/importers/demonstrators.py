@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from peerpl.errors import PeerPLError
-from peerpl.importers.labels import BLANK, Labels
+from peerpl.importers.labels import BLANK, Labels, folded
 from peerpl.importers.roles import in_order, listing
 from peerpl.importers.source import Context, RawEpisode, Source
 from peerpl.importers.survey import Survey
@@ -24,12 +24,13 @@ def most_named(codes: Any, names: Sequence[str], where: str, context: Context) -
     if np.count_nonzero(counts) > 1:
         warning = f"several demonstrators share {where}; such an episode goes to the one with most steps"
         context.warn_once("several demonstrators", warning)
-    return names[int(counts.argmax())] if counts.size else None
+    name = names[int(counts.argmax())] if counts.size else None
+    return name and context.people.setdefault(folded(name), name)
 
 
 def main_demonstrator(cells: Any, where: str, context: Context) -> str | None:
     """From a name or a number, for the whole episode or for each of its steps."""
-    labels = Labels()
+    labels = Labels(folded)
     return most_named(labels.codes(np.ravel(cells)), labels.names, where, context)
 
 

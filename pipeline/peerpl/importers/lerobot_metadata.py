@@ -67,7 +67,7 @@ class Metadata:
             )
         self.features: dict[str, Entry] = self.info.get("features") or {}
         if not isinstance(fps := self.info.get("fps"), int | float) or not 0 < fps < math.inf:
-            raise PeerPLError(f"meta/info.json has the fps {fps!s:.20}, which should be above 0")
+            raise PeerPLError(f"meta/info.json has the fps {fps!r:.20}, which should be a number above 0")
         self.fps = float(fps)
         self.is_shared = self.version == "3.0"
         self.episodes = {int(entry["episode_index"]): entry for entry in self._records("episodes")}

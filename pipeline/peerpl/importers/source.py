@@ -104,6 +104,7 @@ class Context:
         file: the one that is being read, if there are several.
         folder: the one that it lies in.
         lenses: for each camera.
+        people: the first spelling of each demonstrator's name.
         left_out: how many rows or episodes of each kind are not imported.
     """
 
@@ -116,6 +117,7 @@ class Context:
     file: str = ""
     folder: Path | None = None
     lenses: dict[str, Lens] = field(default_factory=dict)
+    people: dict[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
     decisions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
