@@ -130,8 +130,9 @@ def write_demos(
     episodes: Iterable[Episode],
     env: EnvSpec,
     provenance: Mapping[str, object],
+    executed: Executed = "actions",
 ) -> None:
     """Write a demonstration file in one go, from episodes that could be had again."""
-    with _new_file(out, _header(env, provenance, "actions")) as (file, next_group):
+    with _new_file(out, _header(env, provenance, executed)) as (file, next_group):
         for episode in episodes:
             write_episode(file, next_group(len(episode)), episode, env)

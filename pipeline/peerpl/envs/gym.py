@@ -1,9 +1,13 @@
 """Environments from Gymnasium's registry."""
 
+import importlib
 import math
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium
@@ -27,10 +31,18 @@ def _failure(env_id: str, doing: str, error: Exception) -> PeerPLError:
     return kind(f"{env_id} failed to {doing}: {type(error).__name__}: {error}")
 
 
+def register_extra(env_id: str) -> None:
+    """PushT is one of PeerPL's extras, so it needs no --import."""
+    if env_id.startswith("gym_pusht/") and find_spec("gym_pusht"):
+        with redirect_stdout(sys.stderr):  # pygame greets
+            importlib.import_module("gym_pusht")
+
+
 def make_env(
     env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()
 ) -> gymnasium.Env[Any, Any]:
     restore_numpy_float_alias()
+    register_extra(env_id)
     kwargs = with_secrets(dict(kwargs), env_id)
     try:
         with warnings.catch_warnings():

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import get_env_id
 
 from peerpl.envs.atari import STICKY, AtariSimulator, atari_ids, atari_spec
-from peerpl.envs.gym import GymSimulator, gym_spec
+from peerpl.envs.gym import GymSimulator, gym_spec, register_extra
 from peerpl.envs.names import parts_named
 from peerpl.envs.random_mdp import register
 from peerpl.envs.simulator import Simulator
@@ -21,6 +21,7 @@ from peerpl.errors import NotInstalledError, PeerPLError, UnplayableError, did_y
 def full_id(name: str) -> str:
     """The id that `name` stands for. Without a version, that is the latest."""
     register()
+    register_extra(name)
     if name in atari_ids():
         return atari_ids()[name].id
     if (legacy := re.fullmatch(r"(\w+)-v[04]", name)) and legacy[1] in atari_ids():

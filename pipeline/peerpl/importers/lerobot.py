@@ -124,7 +124,7 @@ class _Dataset:
             return
         start, stop = entry.get("dataset_from_index", first), entry.get("dataset_to_index", last)
         if (length := entry.get("length", last - first)) != last - first:
-            fault = f"meta/episodes gives episode {index} the length {length!r}, and its rows are {last - first:,}"
+            fault = f"meta/episodes gives episode {index} the length {length!r}, not {last - first:,}"
         elif stop - start != length or (start != first and not self._context.left_out):
             fault = f"meta/episodes has episode {index} in rows {start} to {stop}, not {first} to {last}"
         else:
