@@ -7,6 +7,7 @@ import pytest
 
 import peerpl
 from builders import FORMATS
+from robot_data import shown
 
 EXPECTED = json.loads((FORMATS / "expected.json").read_text())
 
@@ -45,6 +46,14 @@ def test_checkpoints_act_as_they_did(name):
         assert policy.predict(seen, deterministic=True)[0].tolist() == pytest.approx(
             expected["action"], abs=1e-6
         )
+
+
+def test_cameras_and_demonstrators_open_with_the_rest():
+    with peerpl.open_demos(FORMATS / "cameras-v3.h5") as demos:
+        assert shown(list(demos)) == [[0, 1], [2, 3, 4]]
+        assert [(one.demonstrator, one.episode_index) for one in demos] == [("a", 0), ("b", 1)]
+        assert (demos.env.teleoperated, demos.env.fps) == (True, 10)
+        assert demos.env.observation_space.parts[1].resized_from == (48, 64, 3)
 
 
 def test_names_open_with_the_rest():

@@ -89,7 +89,7 @@ def chosen_cameras(offer: Offer, named: Sequence[str] | None, context: Context) 
         found = list(keyed or offer.usual or offer.names) if env.has_images else []
     if env and len(found) > (most := len(env.cameras) or int(env.has_images)):
         raise PeerPLError(
-            f"{env.name} observes {env.observation_space}, which has no place for all of {listing(found)}; "
+            f"{env.name} observes {env.observation_space}, which has no place for {' and '.join(found)}; "
             + ("choose with --cameras" if most else "--env-kwargs may give it images")
         )
     return found

@@ -24,6 +24,7 @@ TABLE_SETTINGS = (
     "parallel_envs", "padding", "autoreset", "cameras", "demonstrator",
 )  # fmt: skip
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding")
+_FITTING_ANY = {"demonstrator": ("none", "source"), "cameras": ("none",)}
 
 
 def flag(setting: str) -> str:
@@ -148,7 +149,7 @@ class Context:
     def check_settings(self, source: Source) -> None:
         """A setting that the format has no use for is refused, not ignored."""
         for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial"):
-            harmless = (None, False, "auto", *(("none", "source") if name == "demonstrator" else ()))
+            harmless = (None, False, "auto", *_FITTING_ANY.get(name, ()))
             if name not in source.settings and getattr(self.config, name) not in harmless:
                 raise PeerPLError(f"{flag(name)} does not apply to the format {source.format}")
 

@@ -39,11 +39,10 @@ class _Buffer:
 
         self._path, self._context, self._root = path, context, zarr_root(members) or ""
         self._store = ZipStore(path, mode="r") if members else LocalStore(path, read_only=True)
-        if members:
-            context.resources.callback(self._close)
+        self.ends = self.open("meta/episode_ends")
+        context.resources.callback(self._store.close)
         files = members or [found.relative_to(path).as_posix() for found in path.glob("data/*/*zarr*")]
         pattern = re.compile(rf"{re.escape(self._root)}data/([^/]+)/(?:\.zarray|zarr\.json)")
-        self._opened = False
         self.arrays: dict[str, Any] = {}
         self.faults: dict[str, str] = {}
         for key in in_order({match[1] for name in files if (match := pattern.fullmatch(name))}):
@@ -52,14 +51,9 @@ class _Buffer:
             except PeerPLError as error:
                 self.faults[key] = str(error)
 
-    def _close(self) -> None:
-        if self._opened:
-            self._store.close()
-
     def open(self, key: str) -> Any:
         import zarr
 
-        self._opened = True
         try:
             array = zarr.open_array(self._store, path=f"{self._root}{key}", mode="r")
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
@@ -103,8 +97,8 @@ class _Ahead:
 
 
 def _edges(buffer: _Buffer, keys: list[str]) -> list[int]:
-    buffer.check("meta/episode_ends", listed := buffer.open("meta/episode_ends"), may_be_zero=True)
-    edges = np.append(0, np.asarray(listed[:], np.int64))
+    buffer.check("meta/episode_ends", buffer.ends, may_be_zero=True)
+    edges = np.append(0, np.asarray(buffer.ends[:], np.int64))
     if (np.diff(edges) < 0).any():
         raise PeerPLError(f"meta/episode_ends falls at episode {int(np.argmax(np.diff(edges) < 0))}")
     for key in keys:
@@ -147,8 +141,11 @@ def read_zarr(path: Path, members: list[str], context: Context) -> Source:
         actions, rewards, people = (
             list(map(read, roles.get(role, ()))) for role in ("actions", "rewards", "demonstrator")
         )
+        parts = observed(chosen, read, lambda key: (rows, columns[key].rows), where, context)
+        if len(chosen.vectors) == 1 and not chosen.cameras and not context.keyed_vectors:
+            (parts["observations"],) = parts["observations"].values()  # as a table has it
         return RawEpisode(
-            **observed(chosen, read, lambda key: (rows, columns[key].rows), where, context),
+            **parts,
             actions=stacked(actions, roles["actions"], where),
             rewards=rewards[0] if rewards else None,
             demonstrator=main_demonstrator(people[0], where, context) if people else None,
