@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow
 
 from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import MAX_NAME_LENGTH, Names
@@ -16,7 +15,7 @@ from peerpl.importers.arrays import ARRAY_SETTINGS, observed, stacked
 from peerpl.importers.choosing import Chosen, Offer, choose, is_colour
 from peerpl.importers.demonstrators import main_demonstrator, most_named
 from peerpl.importers.lerobot_metadata import Metadata, not_whole
-from peerpl.importers.lerobot_rows import Rows, holds_numbers, schema_of
+from peerpl.importers.lerobot_rows import Rows, holds_images, holds_numbers, schema_of
 from peerpl.importers.lerobot_videos import Recordings, recordings
 from peerpl.importers.roles import listing, one_of_each, report
 from peerpl.importers.source import Context, RawEpisode, Source, steps_of
@@ -26,12 +25,11 @@ from peerpl.runtime.extras import require_extra
 _BOOKKEEPING = ("episode_index", "frame_index", "index", "timestamp", "task_index", "next.success")
 
 
-def _chosen(meta: Metadata, schema: Any, videos: dict[str, Recordings], context: Context) -> Chosen:
+def _chosen(
+    meta: Metadata, schema: Any, images: list[str], videos: dict[str, Recordings], context: Context
+) -> Chosen:
     vectors = [field.name for field in schema if holds_numbers(field.type)]
     seen = [key for key in vectors if key.startswith("observation") or key in ("state", "states")]
-    images = [
-        field.name for field in schema if pyarrow.types.is_struct(field.type) and "bytes" in field.type.names
-    ]
     colours = [
         key
         for key in (*images, *videos)
@@ -66,24 +64,26 @@ def _seen(meta: Metadata) -> list[str]:
 class _Dataset:
     def __init__(self, folder: Path, context: Context) -> None:
         self.meta, self._context = (meta := Metadata(folder, context)), context
-        schema, videos = schema_of(meta), recordings(meta, context)
+        schema = schema_of(meta)
+        images = [field.name for field in schema if holds_images(field.type)]
+        videos = {key: own for key, own in recordings(meta, context).items() if key not in images}
         if "episode_index" not in schema.names:
             raise PeerPLError("its Parquet files have no column episode_index")
-        self.chosen = _chosen(meta, schema, videos, context)
+        self.chosen = _chosen(meta, schema, images, videos, context)
         listed = [key for key in next(iter(meta.episodes.values()), ()) if key not in schema.names]
         self.roles = one_of_each([*schema.names, *(key for key in listed if "/" not in key)], context)
         self._person = self.roles.get("demonstrator", [""])[0]
         offered = [key for key in (*schema.names, *videos) if key not in _BOOKKEEPING]
         report(offered, self.chosen.roles() | self.roles, context)
         cameras = self.chosen.cameras.values()
-        self._videos = {key: videos[key] for key in cameras if key not in schema.names}
+        self._videos = {key: videos[key] for key in cameras if key in videos}
         if self._videos:
             require_extra("lerobot", "av")
         measured = [*self.chosen.vectors.values(), *self.roles["actions"], *self.roles.get("rewards", ())]
         self.rows = Rows(
             meta,
             numbers=[*measured, *(key for key in _BOOKKEEPING if key in schema.names)],
-            images=[key for key in cameras if key in schema.names],
+            images=[key for key in cameras if key in images],
             person=self._person if self._person in schema.names else None,
             context=context,
         )

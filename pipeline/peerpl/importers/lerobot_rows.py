@@ -44,6 +44,10 @@ def schema_of(meta: Metadata) -> Any:
     raise PeerPLError(faults[:2][-1])
 
 
+def holds_images(kind: Any) -> bool:
+    return bool(pyarrow.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
+
+
 def holds_numbers(kind: Any) -> bool:
     kind = getattr(kind, "storage_type", kind)
     if hasattr(kind, "value_type"):
