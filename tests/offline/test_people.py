@@ -1,11 +1,13 @@
 """History, chunks and the flow head, from training to play."""
 
+import re
+
+import gymnasium
 import numpy as np
-import onnxruntime
 import pytest
 
 import peerpl
-from builders import QUIET, edited_checkpoint, scripted_demos, stopping_at, store_of
+from builders import QUIET, REPO, edited_checkpoint, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, ImportConfig, PeerPLError
 from peerpl.demos.reader import DemosReader
 from peerpl.offline.predicting import greedy_actions
@@ -44,9 +46,11 @@ def flow(swings):
     return train(swings, swings.with_name("flow"), head="flow", **SMALL)
 
 
-def test_a_flow_head_keeps_to_one_of_two_ways_in_their_proportion(tmp_path):
+@pytest.mark.parametrize("joints", [1, 30])
+def test_a_flow_head_keeps_to_one_of_two_ways_in_their_proportion(tmp_path, joints):
+    """With many joints, a chunk has more numbers than the network is wide."""
     rng = np.random.default_rng(0)
-    ways = [(rng.normal(size=(8, 1)), np.full((8, 1), 0.5 if n % 4 else -0.5)) for n in range(80)]
+    ways = [(rng.normal(size=(8, 1)), np.full((8, joints), 0.5 if n % 4 else -0.5)) for n in range(80)]
     settings = {"hidden": (32, 32), "steps": 400, "lr": 0.01, "batch_size": 64, "precision": "fp32"}
     path = train(file_of(tmp_path / "d", ways), tmp_path / "p", head="flow", chunk=4, replan=4, **settings)
     policy = peerpl.load_policy(path, seed=0)
@@ -131,15 +135,17 @@ def test_a_resumed_flow_head_has_the_same_bytes(swings, flow, tmp_path):
     assert train(swings, tmp_path / "p", head="flow", **SMALL).read_bytes() == flow.read_bytes()
 
 
-def test_onnx_gives_the_chunk_and_sb3_refuses(flow, tmp_path):
-    seen = np.random.default_rng(0).normal(size=(2, 5, 3)).astype("float32")
+def test_the_manuals_onnx_loop_plays_as_predict_does_and_sb3_refuses(flow, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     greedy = edited_checkpoint(flow, tmp_path / "p", lambda header, _: header.update(mode="greedy"))
-    session = onnxruntime.InferenceSession(peerpl.export(greedy, tmp_path / "p.onnx", to="onnx"))
-    action, chunk = session.run(["action", "chunk"], {"observation": seen.swapaxes(0, 1)})
-    expected = played(peerpl.load_policy(greedy), seen[[0, 0, 1, 1]])[2:]
-    np.testing.assert_allclose(chunk[:, :2], expected.swapaxes(0, 1), atol=1e-4)
-    assert np.array_equal(action, chunk[:, 0])
-    assert session.get_modelmeta().custom_metadata_map["peerpl_replan"] == "2"
+    peerpl.export(greedy, "policy.onnx", to="onnx")
+    names = {"env": gymnasium.make("Pendulum-v1", max_episode_steps=9)}
+    exec(re.findall(r"```python\n(.*?)```", (REPO / "docs/exporting.md").read_text(), re.DOTALL)[0], names)
+    policy, seen, state = peerpl.load_policy(greedy), names["env"].reset(seed=0)[0], None
+    for step in range(9):
+        action, state = policy.predict(seen, state, step == 0)
+        seen = names["env"].step(action)[0]
+    np.testing.assert_allclose(names["observation"], seen, atol=1e-5)
     with pytest.raises(PeerPLError, match="no history and no chunks; export this policy to ONNX"):
         peerpl.export(flow, tmp_path / "p.zip", to="sb3")
 

@@ -12,6 +12,11 @@ def straight_path(noise: Tensor, data: Tensor, times: Tensor) -> tuple[Tensor, T
     return noise + times * velocity, velocity
 
 
+def velocity_towards(ends: Tensor, points: Tensor, times: Tensor) -> Tensor:
+    """Of the straight paths that are at `points` now, and at `ends` at time 1."""
+    return (ends - points) / (1 - times)
+
+
 def integrate(velocity: Callable[[Tensor, Tensor], Tensor], noise: Tensor, steps: int) -> Tensor:
     """Euler's method from time 0 to 1. `velocity` takes (..., n) points and their (..., 1) times."""
     points = noise

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from peerpl.envs.spaces import ActionSpace
 from peerpl.errors import PeerPLError
-from peerpl.objectives.flow import integrate, straight_path
+from peerpl.objectives.flow import integrate, straight_path, velocity_towards
 from peerpl.policies.encoders import computing_in
 from peerpl.policies.header import Architecture
 from peerpl.policies.heads import ContinuousHead
@@ -53,6 +53,9 @@ class FlowHead(ContinuousHead):
         self.keep("spread", torch.tensor(scale.std).view(self.chunk, -1))
         self.keep("frequencies", math.pi * torch.arange(1, _TIME_FREQUENCIES + 1))
         self.width = architecture.hidden[0]
+        # A velocity holds all of the noise, which cannot pass through layers that are narrower than it.
+        # The end of the path can, as real chunks are smooth. So for a large chunk the network gives that.
+        self._gives_end = 2 * self._size > self.width
         self.entry = nn.Linear(self._size + _TIME_FREQUENCIES, self.width)
         self.blocks = nn.Sequential(*(_Block(self.width, inner) for inner in architecture.hidden))
         self.exit = nn.Linear(self.width, self._size)
@@ -69,8 +72,8 @@ class FlowHead(ContinuousHead):
         stream = condition + self.entry(torch.cat([points, (times * self.frequencies).cos()], dim=-1))
         with computing_in(self.in_bfloat16, stream):
             stream = self.blocks(stream.bfloat16() if self.in_bfloat16 else stream)
-        velocity: Tensor = self.exit(stream.float())
-        return velocity
+        found: Tensor = self.exit(stream.float())
+        return velocity_towards(found, points, times) if self._gives_end else found
 
     def pairs(self, outputs: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         condition, origin = self._parts(outputs)
@@ -78,6 +81,8 @@ class FlowHead(ContinuousHead):
         shape = (*outputs.shape[:-1], _PATHS)
         noise = torch.randn((*shape, self._size), generator=generator).to(outputs.device)
         times = torch.rand((*shape, 1), generator=generator).to(outputs.device)
+        if self._gives_end:  # that velocity grows without limit after the last step of Euler's method
+            times = times * (1 - 1 / _EULER_STEPS)
         points, wanted = straight_path(noise, chunks, times)
         found, rows = (
             self._velocity(condition.unsqueeze(-2), points, times),
