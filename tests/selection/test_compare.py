@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 import shutil
@@ -8,9 +9,12 @@ import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, imported, matching, scripted_demos, stopping_at
+from builders import QUIET, imported, matching, scripted_demos, stopping_at, write_demos
 from peerpl import CompareConfig, PeerPLError
+from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
+from peerpl.envs.spaces import DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.over_seeds import contrast, summarise
 from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
@@ -18,12 +22,14 @@ from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_text
 from peerpl.selection.candidates import candidates_for
-from peerpl.selection.compare import Choice, winner
+from peerpl.selection.halving import Choice, winner
+from peerpl.selection.scorers import Agreement
 
 SMALL = CompareConfig(
     steps=120,
     lr=0.02,
     hidden=(),
+    methods=("peer", "gce"),
     xis=(1,),
     seeds=3,
     selection_seeds=1,
@@ -33,8 +39,10 @@ SMALL = CompareConfig(
 )
 
 
-def candidates(env="CartPole-v1", **settings):
-    return candidates_for(CompareConfig(**settings), resolve(env, {}), 1000, set())[0]
+def candidates(env="CartPole-v1", has=(), **settings):
+    return candidates_for(CompareConfig(**settings).for_file(spec := resolve(env, {})), spec, 1000, set(has))[
+        0
+    ]
 
 
 def test_statistics_against_hand_computed_values():
@@ -105,8 +113,9 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
     assert page.index("A clear gain over greedy BC.") < page.index("<table")
     assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
 
-    assert {name.rpartition("=")[2] for name in done[:5]} == {"1000"}
-    assert {name.rpartition("=")[2] for name in done[5:]} == {"0", "1", "2"}
+    assert done[0] == "model scorer"
+    assert {name.rpartition("=")[2] for name in done[1:4]} == {"1000"}
+    assert {name.rpartition("=")[2] for name in done[4:]} == {"0", "1", "2"}
     assert "has its own report.html" in peerpl.report(tmp_path)
     done.clear()
     assert peerpl.compare(biased, tmp_path, SMALL, runtime=QUIET) == metrics
@@ -128,14 +137,58 @@ def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
     assert not any(warns(*pair) for pair in [(16, 20), (-120, -100), (0, 0), (1, None)])
 
 
-def test_only_rollouts_find_the_good_episodes_among_mostly_bad_ones(tmp_path, done):
+def test_the_usual_methods_follow_the_file():
+    def families(*arguments, **settings):
+        return list(dict.fromkeys(one.family for one in candidates(*arguments, **settings)))
+
+    assert families() == ["bc", "peer", "gce"]
+    assert families("Pendulum-v1", ["rewards"])[3:] == ["top-bc", "top-peer", "advantage-bc", "ratio"]
+    assert {one.config.head for one in candidates("Pendulum-v1", ["rewards"], preset="human")} == {"flow"}
+    assert [one.config.history for one in candidates("Pendulum-v1", methods=["human"])] == [1, 1, 2]
+
+
+def test_only_the_promising_get_more_seeds_and_each_part_has_its_gain(tmp_path, done):
     steps = iter(range(1200))
     demos = scripted_demos(
         tmp_path / "d", "Match-v0", lambda seen: seen - 6 if next(steps) < 360 else (seen - 4) % 3 - 1, 60
     )
-    metrics = peerpl.compare(demos, tmp_path / "out", SMALL.replace(validation=0.4), runtime=QUIET)
+    config = SMALL.replace(methods=["gce", "top"], xis=(1, 2, 3), selection_seeds=2, seeds=2, steps=60)
+    metrics = peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)
     assert (metrics["selected"]["name"], metrics["selected"]["mean"]) == ("BC on the top 25%", 20)
-    assert metrics["offline_choice"]["regret"] == 20
+    assert metrics["weights"]["top"]["gain"] == 20 - metrics["finalists"]["bc"]["sampled"]["mean"]
+    assert metrics["offline_choice"]["regret"] == 0
+    tried = metrics["seeds_tried"]
+    assert (tried["BC"], tried["BC on the top 25%"], tried["GCE q=1"]) == (2, 2, 1)
+
+
+def test_an_offline_choice_that_is_reported_behind_bc_is_not_shipped(biased, tmp_path, done, monkeypatch):
+    def scores(_, actors, trials, mode, *, reported):
+        return [float((trial.name == "BC") == reported) for trial in trials]
+
+    monkeypatch.setattr(Agreement, "score", scores)
+    config = SMALL.replace(scorer="agreement", methods=["peer"], steps=2)
+    metrics = peerpl.compare(biased, tmp_path, config, runtime=QUIET)
+    assert (metrics["selected"]["name"], metrics["overruled"]) == ("BC", "PeerBC xi=1")
+    assert peerpl.inspect(tmp_path / "best.safetensors")["training"]["config"]["xi"] == 0
+
+
+def test_agreement_is_with_the_better_demonstrator(tmp_path, done):
+    """Ann is right. Three others are wrong for most of the time, and together they outvote her."""
+    rng, episodes = np.random.default_rng(0), []
+    for name in ["ann", "bob", "cy", "di"] * 10:
+        seen = rng.integers(3, size=30)
+        actions = np.where(rng.random(30) < 0.8 * (name != "ann"), (seen + 1) % 3, seen)
+        episodes.append(
+            Episode(stored=seen, actions=actions, rewards=1.0 * (actions == seen), demonstrator=name)
+        )
+    three = DiscreteSpace(n=3)
+    demos = write_demos(
+        tmp_path / "d", EnvSpec(id=None, observation_space=three, action_space=three), episodes
+    )
+    config = SMALL.replace(scorer="agreement", methods=["demonstrator"], steps=60)
+    metrics = peerpl.compare(demos, tmp_path, config, runtime=QUIET)
+    assert metrics["selected"]["name"] == "BC weighted by demonstrator"
+    assert metrics["selected"]["mean"] == pytest.approx(2 / 3, abs=0.05)
 
 
 def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, done):
@@ -153,7 +206,7 @@ def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, don
 
 def test_without_an_environment_selection_is_a_stated_heuristic(biased, tmp_path, done):
     with peerpl.open_demos(biased) as file:
-        imported(file, tmp_path)
+        imported([dataclasses.replace(episode, rewards=None) for episode in file], tmp_path)
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", SMALL, runtime=QUIET)
     assert (metrics["selection"], metrics["selected"]["name"]) == ("agreement", "PeerBC xi=1")
     assert metrics["selected"]["mean"] == pytest.approx(0.3 * 2 / 3, abs=0.07)
@@ -171,7 +224,7 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
 
 
 def test_an_interrupted_population_resumes_to_the_same_bytes(demos, tmp_path, done):
-    config = SMALL.replace(steps=10, seeds=1, methods=["peer", "gce"])
+    config = SMALL.replace(steps=10, seeds=1)
     with stopping_at(7), pytest.raises(KeyboardInterrupt):
         peerpl.compare(demos, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
     assert any(tmp_path.glob("a/trials/.*.resume-*/snapshot*"))
@@ -190,8 +243,8 @@ def test_a_named_environment_that_is_missing_is_an_error(biased, tmp_path, done,
         peerpl.compare(biased, tmp_path / "out", SMALL, runtime=QUIET)
     assert not (tmp_path / "out").exists()
     assert (
-        peerpl.compare(biased, tmp_path, SMALL.replace(offline=True), runtime=QUIET)["selection"]
-        == "agreement"
+        peerpl.compare(biased, tmp_path, SMALL.replace(offline=True, steps=2), runtime=QUIET)["selection"]
+        == "model"
     )
 
 
@@ -223,7 +276,8 @@ def test_a_bandits_log_is_compared_offline_and_two_episodes_are_refused_at_once(
 
 def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_path, done, monkeypatch):
     demos, other = Path(shutil.copy(biased, tmp_path)), matching(tmp_path / "other.h5")
-    expected = peerpl.compare(demos, tmp_path / "fresh", SMALL, runtime=QUIET)
+    config = SMALL.replace(steps=10)
+    expected = peerpl.compare(demos, tmp_path / "fresh", config, runtime=QUIET)
     work = LocalPool.work
 
     def replacing(pool, waiting):
@@ -235,6 +289,6 @@ def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_pa
     with monkeypatch.context() as patch:
         patch.setattr(LocalPool, "work", replacing)
         with pytest.raises(PeerPLError, match="changed while it was in use"):
-            peerpl.compare(demos, tmp_path / "out", SMALL, runtime=QUIET)
+            peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)
     shutil.copy(biased, demos)
-    assert peerpl.compare(demos, tmp_path / "out", SMALL, runtime=QUIET) == expected
+    assert peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET) == expected

@@ -33,7 +33,8 @@ class Boldness(Scorer):
     def score(self, actors, trials, mode, *, reported):
         steps = np.arange(200) + 200 * reported
         return [
-            one.head.mode(outputs_at(one.network, self.setting.store, steps)).mean().item() for one in actors
+            one.head.mode(outputs_at(one.network, self.setting.on.store, steps)).mean().item()
+            for one in actors
         ]
 
 

@@ -1,35 +1,48 @@
 """Settings of a comparison, and of each of the trials that it is made of."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from peerpl.config.bc import BCConfig, CloneSettings, one_of
-from peerpl.config.evaluate import EvaluateConfig
-from peerpl.config.methods import HEADS, LOSSES, METHODS, SCORERS, WEIGHERS
+from peerpl.config.evaluate import SCORE_HELP, EvaluateConfig, Score
+from peerpl.config.methods import HEADS, LOSSES, METHODS, RATIO, SCORERS, WEIGHERS
 from peerpl.config.play import Episodes
+from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import XIS, Xi
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Settings, by_kind
+from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Settings, by_kind, unset
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]
 TRIAL_NAME = "trial.json"
+HUMAN = "human"
+_GRID = Field(min_length=1, max_length=50)
+_USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
+_WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
 
 
 class CompareConfig(CloneSettings):
     """Settings of `compare`."""
 
-    methods: tuple[Annotated[str, one_of(METHODS, WEIGHERS, LOSSES, HEADS)], ...] | None = Field(
+    methods: (
+        tuple[Annotated[str, one_of(METHODS, WEIGHERS, {RATIO: 0, HUMAN: 0}, LOSSES, HEADS)], ...] | None
+    ) = Field(
         None,
-        description="Those to try beside bc: peer, gce, top (on the best episodes), squared, or sqil, which "
-        "takes far longer. By default peer,gce,top, as far as the file allows.",
+        description="Those to try beside bc: peer, gce, top (on the best episodes), advantage, ratio (the "
+        "peer term as weights), demonstrator, human (that preset), flow, squared, or sqil, which takes far "
+        "longer. By default the first six, as far as the file allows.",
     )
-    seeds: Seeds = Field(5, description="Training seeds behind each reported figure.")
-    selection_seeds: Seeds = Field(2, description="Other training seeds, on which every candidate is tried.")
-    xis: Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], Field(min_length=1, max_length=50)] = Field(
-        XIS, description="PeerBC's grid. GCE gets as many values of q, evenly spaced up to 1."
+    seeds: Resolved[Seeds] = unset("Training seeds behind each reported figure: 5, or 3 with the preset.")
+    selection_seeds: Resolved[Seeds] = unset(
+        "Other training seeds: 4, or 2 with the preset. After each, the best third of the candidates go on."
+    )
+    xis: Resolved[Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], _GRID]] = unset(
+        "The peer term's grid: 0.5,0.75,1, or 0.75 with the preset. GCE gets as many values of q, up to 1."
+    )
+    betas: Resolved[Annotated[tuple[Annotated[Number, Field(gt=0, le=100)], ...], _GRID]] = unset(
+        "The advantage's grid: 1,3,10, or 3 with the preset."
     )
     top: Annotated[Number, Field(gt=0, lt=1)] = Field(
         0.25, description="The share of episodes that top keeps."
@@ -40,8 +53,11 @@ class CompareConfig(CloneSettings):
     )
     offline: bool = Field(False, description="Play nothing, even if the file names an environment.")
     scorer: Annotated[str, one_of(SCORERS)] | None = Field(
-        None, description="By default rollouts, or agreement with held-out actions where nothing is played."
+        None,
+        description="By default rollouts. Where nothing is played, model (returns in learned models) if "
+        "there are rewards, and otherwise agreement with held-out actions.",
     )
+    score: Score = Field("sum", description=SCORE_HELP)
     episodes: Episodes = Field(20, description="Reported episodes, for each seed and action mode.")
     selection_episodes: Episodes = Field(10, description="Episodes that score a checkpoint for selection.")
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")
@@ -50,6 +66,28 @@ class CompareConfig(CloneSettings):
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")
 
+    def for_file(self, env: EnvSpec) -> Self:
+        """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""
+        preset = self.preset or (HUMAN if env.teleoperated else None)
+        usual = _WITH_PRESET if preset == HUMAN else _USUAL
+        return self.replace(
+            preset=preset, **{name: getattr(self, name) or one for name, one in usual.items()}
+        )
+
+
+class FitConfig(Settings):
+    """Something that is learned once for all the trials: the weights of `trains`, or what `for_scorer` needs.
+
+    Attributes:
+        trains: resolved settings, by the candidates' names.
+        scorer: the comparison's own, which decides how the episodes are split.
+    """
+
+    trains: dict[str, BCConfig]
+    split_seed: int
+    scorer: str
+    for_scorer: str | None = None
+
 
 class TrialConfig(Settings):
     """One run of one candidate.
@@ -57,7 +95,9 @@ class TrialConfig(Settings):
     Attributes:
         train: resolved settings.
         split_seed: splits the episodes, in one way for all the trials of a comparison.
-        scorers: each picks a checkpoint in each of its modes. The first alone gives reported figures.
+        name: the candidate's, under which its weights are found.
+        scorer: gives the reported figures.
+        picks: the scorers that pick a checkpoint, and the modes in which they do.
         selection: the episodes that they pick on, if they play.
         reported: likewise for the reported figures; None on a selection seed.
         part: which of how many reported seeds this is.
@@ -67,13 +107,15 @@ class TrialConfig(Settings):
     train: BCConfig
     split_seed: int
     checkpoints: int
-    scorers: tuple[str, ...]
+    name: str
+    scorer: str
+    picks: dict[str, tuple[Literal["greedy", "sampled"], ...]]
     selection: EvaluateConfig
     reported: EvaluateConfig | None = None
     part: tuple[int, int] = (0, 1)
     is_selected: bool = False
 
     def files(self) -> dict[str, OutputKind]:
-        modes = SCORERS[self.scorers[0]].modes if self.is_selected else ()
+        modes = SCORERS[self.scorer].modes if self.is_selected else ()
         checkpoints: dict[str, OutputKind] = {f"{mode}.safetensors": "checkpoint" for mode in modes}
         return {**checkpoints, TRIAL_NAME: "trial"}

@@ -34,21 +34,32 @@ class HeadEntry(NamedTuple):
 
 
 class WeigherEntry(NamedTuple):
-    """A class as in `offline.weighers`. A label may hold the run's settings, in braces."""
+    """A class as in `offline.weighers`. A label may hold the run's settings, in braces.
+
+    Attributes:
+        grid: the settings that `compare` tries, if there is more to that than naming it in `weights`.
+        with_peer: whether `compare` also tries it under PeerBC's loss.
+    """
 
     label: str
     code: str
     needs: tuple[Need, ...] = ()
+    grid: Callable[[Any], list[Values]] | None = None
+    with_peer: bool = False
 
 
 class ScorerEntry(NamedTuple):
-    """A class as in `selection.scorers`. The label names what its figures are, and `note` their limits."""
+    """A class as in `selection.scorers`. The label names what its figures are, and `note` their limits.
+
+    One that `learns` does so once for a comparison, from the training steps.
+    """
 
     label: str
     code: str
     needs: tuple[Need, ...] = ()
     modes: tuple[Literal["greedy", "sampled"], ...] = ("greedy",)
     note: str = ""
+    learns: bool = False
 
 
 class Method(NamedTuple):
@@ -79,7 +90,12 @@ def _as_many_qs(config: Any) -> list[Values]:
     return [{"q": round(number / count, 2)} for number in range(1, count + 1)]
 
 
+def _betas(config: Any) -> list[Values]:
+    return [{"weights": ("advantage",), "beta": beta} for beta in sorted(set(config.betas))]
+
+
 BASELINE, PEER = "bc", "peer"
+RATIO = "ratio"  # what `compare` calls the weigher peer, whose name there is that of PeerBC's loss
 METHODS = {
     BASELINE: Method("BC", {"xi": 0.0}),
     PEER: Method("PeerBC xi={xi:g}", grid=_xis, control=BASELINE),
@@ -93,7 +109,6 @@ METHODS = {
         defaults={"steps": (25_000, 250_000), "lr": (1e-3, 1e-4), "lr_schedule": ("constant", "constant")},
     ),
 }
-USUAL_METHODS = (BASELINE, PEER, "gce", "top")
 LOSSES = {
     "cross-entropy": LossEntry("", "peerpl.objectives.peer_loss:peer_loss", "labels"),
     "gce": LossEntry("", "peerpl.objectives.peer_loss:generalised_cross_entropy", "labels"),
@@ -107,11 +122,21 @@ HEADS = {
     "flow": HeadEntry("with a flow head", "peerpl.policies.flow:FlowHead", "velocities", "flow-matching"),
 }
 WEIGHERS = {
-    "top": WeigherEntry("on the top {top:.0%}", "peerpl.offline.weighers:TopEpisodes", ("rewards",)),
-    "advantage": WeigherEntry(
-        "weighted by advantage, beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",)
+    "top": WeigherEntry(
+        "on the top {top:.0%}",
+        "peerpl.offline.weighers:TopEpisodes",
+        ("rewards",),
+        lambda config: [{"top": config.top}],
+        with_peer=True,
     ),
-    PEER: WeigherEntry("by the peer ratio", "peerpl.offline.ratio:PeerRatios"),
+    "advantage": WeigherEntry(
+        "by advantage beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",), _betas
+    ),
+    PEER: WeigherEntry(
+        "as weights",
+        "peerpl.offline.ratio:PeerRatios",
+        grid=lambda config: [{"weights": (PEER,), "method": PEER, **xi} for xi in _xis(config)],
+    ),
     "demonstrator": WeigherEntry(
         "weighted by demonstrator", "peerpl.offline.demonstrators:BetterDemonstrators"
     ),
@@ -120,12 +145,21 @@ SCORERS = {
     "rollouts": ScorerEntry(
         "return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")
     ),
+    "model": ScorerEntry(
+        "estimated return",
+        "peerpl.selection.model_returns:ModelReturns",
+        ("rewards",),
+        note="No episode was played. Scores are estimates, from models that were learned from the file. They "
+        "are low for a policy that goes where the file is thin. Try the shortlist before you rely on it.",
+        learns=True,
+    ),
     "agreement": ScorerEntry(
         "held-out agreement",
         "peerpl.selection.scorers:Agreement",
         ("held-out episodes",),
         note="No episode was played. Scores are agreement with held-out actions minus chance agreement, "
         "a heuristic: it favours the most faithful clone, which need not be the best policy.",
+        learns=True,
     ),
 }
 
@@ -146,6 +180,7 @@ def is_baseline(settings: Values) -> bool:
     """Whether a run is plain BC, with whichever of the usual heads and losses."""
     usual = settings.get("head") in (None, "bins", "point")
     usual &= settings.get("loss") in (None, "cross-entropy", "l1", "squared")
+    usual &= settings.get("history") in (None, 1) and settings.get("chunk") in (None, 1)
     return usual and method_of(settings) == BASELINE and not weighers_of(settings)
 
 
@@ -165,6 +200,7 @@ def label_of(settings: Values) -> str:
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
+        "(preset human)" if settings.get("preset") == "human" else "",
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
     ]

@@ -38,7 +38,7 @@ def selected_row(
     as make a 95% interval.
     """
     means = [float(np.mean(row)) for row in rivals]
-    errors = stdtrit(len(baseline) - 1, 0.975) if clearly else 1
+    errors = stdtrit(max(1, len(rivals) * (len(baseline) - 1)), 0.975) if clearly else 1
     if not means or max(means) - np.mean(baseline) <= errors * standard_error([baseline, *rivals]):
         return None
     return means.index(max(means))

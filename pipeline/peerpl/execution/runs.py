@@ -36,7 +36,7 @@ class Code(NamedTuple):
 class Input(NamedTuple):
     """A step's input, by the name of the argument that takes it, and a key for its content.
 
-    The key of one that `exists` already is its SHA-256.
+    The key of one that `exists` already is its SHA-256. Any further paths were made from it by other runs.
     """
 
     paths: dict[str, Path]
@@ -69,9 +69,9 @@ class Step(Record):
     modules: Digests
 
     def check_as_planned(self) -> None:
-        for path in self.inputs.values():
-            if self.input_sha256 not in (None, _digest(path, stamp(path))):
-                raise changed(path)
+        path = next(iter(self.inputs.values()), None)
+        if path and self.input_sha256 not in (None, _digest(path, stamp(path))):
+            raise changed(path)
         if name := first_difference(self.modules):
             raise changed(f"the module {name}")
 

@@ -9,27 +9,16 @@ from torch import Tensor
 
 from peerpl.config.bc import BCConfig
 from peerpl.demos.sampler import Batch, Sampler
-from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.advantages import advantage_weights, expectile_loss
+from peerpl.offline.endings import endings_of
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
 
 GAMMA, TAU = 0.99, 0.7
-_LR, _LENGTH, _TARGET_RATE = 3e-3, 4, 0.03
-
-
-def endings(store: Store) -> tuple[Array, Array]:
-    """For each step, whether it terminated its episode, and whether what followed it is known.
-
-    Any other last step was cut off. Its future goes on from the final observation, if that was recorded.
-    """
-    terminal, known = np.zeros(len(store.rewards), bool), np.ones(len(store.rewards), bool)
-    last = store.starts + store.lengths - 1
-    terminal[last], known[last] = store.terminated, store.terminated | store.has_final
-    return terminal, known
+_LR, _LENGTH, _TARGET_RATE = 8e-3, 4, 0.07
 
 
 class Critic:
@@ -43,7 +32,10 @@ class Critic:
         store, self._on = on.store, on
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
-        terminal, known = endings(store)
+        terminal, has_next = endings_of(store)
+        known = (
+            terminal | has_next
+        )  # a step that was cut off goes on from its final observation, if it has one
         self._mean, self._scale = _scale_of_returns(on)
         # Values are learned less their mean, so the reward of a step pays for that shift.
         discounts = GAMMA * ~terminal

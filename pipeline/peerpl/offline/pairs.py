@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from peerpl.config.bc import BCConfig
+from peerpl.config.bc import BCConfig, CloneSettings
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
@@ -23,8 +23,8 @@ from peerpl.policies.stacked import Layer, StackedLayers
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.settings import Runtime
 
-_BATCH, _MOST_STEPS = 256, 20_000
-_IMAGE_BATCH, _IMAGE_LR = 64, 3e-4
+_BATCH, _MOST_STEPS = 128, 20_000
+_IMAGE_BATCH, _IMAGE_LR, _IMAGE_COST = 64, 3e-4, 4
 _ONE_ACTION = DiscreteSpace(n=1)
 _PIECE_STEPS, _PIECE_BYTES = 4096, 2**23
 
@@ -49,7 +49,16 @@ class Fitting(NamedTuple):
 
     @classmethod
     def of(cls, store: Store, steps: Array, config: BCConfig, runtime: Runtime) -> "Fitting":
-        return cls(store, steps, None, runtime, config.steps, config.precision == "bf16")
+        usual = CloneSettings().for_data(store.env, store.reader.steps).steps  # a flow head takes far more
+        in_bfloat16 = store.env.has_images and config.precision == "bf16"
+        return cls(
+            store,
+            steps,
+            None,
+            runtime,
+            min(config.steps, usual) if config.is_flow else config.steps,
+            in_bfloat16,
+        )
 
 
 class ActionInputs(nn.Module):
@@ -135,7 +144,7 @@ def fit(
 ) -> None:
     """Minimise the members' `losses` on shared batches, for `length` times as many steps as a clone takes."""
     images = on.store.env.has_images
-    steps = on.clone_steps if images else min(math.ceil(length * on.clone_steps), _MOST_STEPS)
+    steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
 
     def objective(batch: Batch, _: int) -> Parts:
         return [{"loss": losses({name: one[0] for name, one in batch.items()}).sum()[None]}]

@@ -1,13 +1,17 @@
 """A comparison in words, tables and a plot."""
 
-from peerpl.config.methods import BASELINE, SCORERS
+from typing import NamedTuple
+
+from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
 from peerpl.evaluation.statistics import Interval
 from peerpl.reports.comparison import Comparison, Entrant
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
+from peerpl.runtime.records import given
 
 READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
+_COLUMNS = {"model": "Estimate"}
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
     "imported, check that its observations and rewards have the environment's order and units."
@@ -39,11 +43,34 @@ def _demonstrated(found: Comparison) -> float | None:
 
 
 def _is_greedy_bc(one: Entrant, found: Comparison) -> bool:
-    return (one.name, one.mode) == (found.greedy_bc.name, "greedy")
+    return (one.name, one.mode) == (found.greedy_bc.name, found.greedy_bc.mode)
+
+
+class _Part(NamedTuple):
+    """What one family gained over the candidate that lacks only this."""
+
+    name: str
+    family: str
+    control: str
+    contrast: Contrast
+
+
+def _parts(found: Comparison) -> list[_Part]:
+    plain = found.finalists.get(BASELINE, found.greedy_bc).name
+    parts = [
+        _Part(f"Weighting by {'return' if name == 'top' else name}", f"{name}-{BASELINE}", plain, contrast)
+        for name, contrast in found.weights.items()
+    ]
+    for family, contrast in found.peer_term.items():
+        control = found.finalists[given(found.finalists[family].control)].name
+        parts.append(
+            _Part(f"The peer term{' as weights' if family == RATIO else ''}", family, control, contrast)
+        )
+    return parts
 
 
 def verdicts(found: Comparison) -> list[str]:
-    """First whether anything beat greedy BC, then how much of it the peer term earned."""
+    """First whether anything beat greedy BC, then what each part earned."""
     selected, measure = found.selected, SCORERS[found.selection].label
     against = selected.against_greedy_bc
     relation = "against" if against.reading == "loss" else "over"
@@ -59,12 +86,16 @@ def verdicts(found: Comparison) -> list[str]:
         lines = [
             f"{opening} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
         ]
-    for family, contrast in found.peer_term.items():
-        if (weigher := family.rpartition("-")[0]) in ("", selected.family.rpartition("-")[0]):
-            control = found.finalists[f"{weigher}-{BASELINE}".lstrip("-")].name
-            lines.append(
-                f"The peer term earned {_gain(contrast)} against {control}: {READINGS[contrast.reading]}."
-            )
+    if found.overruled:
+        lines.append(f"{found.overruled} led in selection, but fell behind BC on the reported seeds.")
+    lines += [
+        f"{part.name} earned {_gain(part.contrast)} against {part.control}: "
+        f"{READINGS[part.contrast.reading]}."
+        for part in _parts(found)
+        if part.family in (PEER, RATIO, f"advantage-{BASELINE}", selected.family, selected.control)
+    ]
+    if len(found.shortlist) > 1:
+        lines.append(f"The shortlist, to try when you can: {'; '.join(found.shortlist)}.")
     if (demonstrated := _demonstrated(found)) is not None:
         lines.append(f"The demonstrations average {_number(demonstrated)}.")
     return lines
@@ -94,7 +125,13 @@ def _finalists(found: Comparison) -> list[list[str]]:
         return [f"{one.name}, {one.mode}", _number(one.mean), _with_interval(one.iqm, one.iqm_ci95), *gain]
 
     return [
-        ["Method, actions", "Mean", "Interquartile mean", "Gain over greedy BC", "P(better)"],
+        [
+            "Method, actions",
+            "Mean estimate" if found.selection == "model" else "Mean",
+            "Interquartile mean",
+            "Gain over greedy BC",
+            "P(better)",
+        ],
         row(found.greedy_bc, None),
         *(
             row(one, one.against_greedy_bc)
@@ -124,10 +161,23 @@ def _policy(found: Comparison) -> list[str]:
         lines[0] += f" It scores {_number(best.reported_return)} on the reported episodes."
     if other := found.offline_choice:
         lines.append(
-            f"Without rollouts, held-out agreement would have chosen {other.name}, which scores "
+            f"Without rollouts, the choice would have been {other.name}, which scores "
             f"{_number(other.mean)}: a regret of {_with_interval(other.regret, other.regret_ci95, '+')}."
         )
     return lines
+
+
+def _earnings(found: Comparison) -> list[Chapter]:
+    rows = [
+        [one.name, one.control, _gain(one.contrast), READINGS[one.contrast.reading]] for one in _parts(found)
+    ]
+    text = (
+        f"The gain in {SCORERS[found.selection].label} of each part's best setting over the best without it, "
+        "in whichever action mode suits that. All seeds share one set of weights, so the intervals leave out "
+        "the luck of a critic or a classifier."
+    )
+    table = [["Part", "Against", "Gain", "Reading"], *rows]
+    return [Chapter("What each part earned", [text], table, in_text=False)] if rows else []
 
 
 def compare_document(found: Comparison) -> Document:
@@ -147,17 +197,18 @@ def compare_document(found: Comparison) -> Document:
             _finalists(found),
             lambda: _plot(found),
         ),
+        *_earnings(found),
         Chapter("The policy", _policy(found)),
         Chapter(
             "Selection",
             [
-                f"Each candidate's {picked}, averaged over {config.selection_seeds} other seeds. "
-                "The best of these flatter."
+                f"Each candidate's {picked}, averaged over the other seeds that it was tried on. Only the "
+                "promising go on to the next seed, and the best of these figures flatter."
             ],
             [
-                ["Candidate", *map(str.capitalize, columns)],
+                ["Candidate", "Seeds", *(_COLUMNS.get(one, one.capitalize()) for one in columns)],
                 *(
-                    [name, *(_number(one.get(key)) for key in columns)]
+                    [name, str(found.seeds_tried.get(name, "-")), *(_number(one.get(key)) for key in columns)]
                     for name, one in found.candidates.items()
                 ),
             ],

@@ -22,6 +22,7 @@ class Finalist(Entrant):
     sampled: Summary | None = None
     greedy: Summary | None = None
     against_greedy_bc: Contrast
+    control: str | None = None  # the family that is the same but for the peer term
 
 
 class OfflineChoice(Entrant):
@@ -55,12 +56,16 @@ class Comparison(Record):
     demonstrations: Demonstrated
     selection: str
     selected: Finalist
+    overruled: str | None
     best: Best
     greedy_bc: Entrant
     peer_term: dict[str, Contrast]
+    weights: dict[str, Contrast]
     finalists: dict[str, Finalist]
+    shortlist: list[str]
     offline_choice: OfflineChoice | None
     candidates: dict[str, dict[str, float]]
+    seeds_tried: dict[str, int]
     ranked: bool
     few_starts: bool
     left_out: list[str]

@@ -11,7 +11,7 @@ from typing import Literal
 OutputKind = Literal[
     "demonstration file", "checkpoint", "learning curve", "scores", "video", "ONNX export", "SB3 export",
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
-    "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial",
+    "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
@@ -88,6 +88,7 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "cotrain metrics": _has_keys("env", "method", "steps", "a", "b"),
     "tie-breaking table": _rows_have("correct", "tie", "incorrect", "baseline"),
     "study index": _has_keys("stage", "runs"),
+    "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
     "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),
 }
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from peerpl.config.bc import BCConfig, CloneSettings
-from peerpl.config.compare import CompareConfig
+from peerpl.config.compare import HUMAN, CompareConfig
 from peerpl.config.methods import (
     BASELINE,
     HEADS,
     LOSSES,
     METHODS,
-    USUAL_METHODS,
+    PEER,
+    RATIO,
     WEIGHERS,
     Need,
     Values,
@@ -19,6 +20,7 @@ from peerpl.config.methods import (
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.records import given
 
 _LACKS: dict[Need, str] = {
     "rewards": "needs returns that differ between the episodes",
@@ -40,8 +42,22 @@ class Candidate(NamedTuple):
 
 def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
     """BC's own grid. The peer term needs bins, and must not be credited with what they earn by themselves."""
-    is_open = isinstance(env.action_space, BoxSpace) and not (config.head or config.loss or config.bins)
+    is_open = isinstance(env.action_space, BoxSpace) and not (
+        config.head or config.loss or config.bins or config.preset == HUMAN
+    )
     return [{}, {"head": "bins"}] if is_open else [{}]
+
+
+def usual_methods(config: CompareConfig, env: EnvSpec, *, has_names: bool) -> list[str]:
+    """Those that are worth trying on such a file, if it has what they need."""
+    is_continuous = isinstance(env.action_space, BoxSpace)
+    return [
+        *([] if config.preset == HUMAN and is_continuous else [PEER, "gce"]),  # they would undo its flow head
+        "top",
+        *([] if env.has_images else ["advantage"]),  # a critic of images costs as much as several clones
+        *([RATIO] if is_continuous else []),  # for a discrete action it has the same minimiser as the loss
+        *(["demonstrator"] if has_names or env.teleoperated else []),
+    ]
 
 
 def _variants(
@@ -51,21 +67,32 @@ def _variants(
     if name in METHODS:
         for settings in plain_heads(config, env) if name == BASELINE else METHODS[name].grid(config):
             yield name, {"method": name, **settings}, METHODS[name].control
-    elif name in WEIGHERS:  # with BC, and with the methods that are measured against it
-        own = {name: getattr(config, name)} if name in BCConfig.model_fields else {"weights": (name,)}
-        for method in (one for one in names if one in METHODS and BASELINE in (one, METHODS[one].control)):
-            for family, settings, control in _variants(method, names, config, env):
-                yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
+    elif name == RATIO:
+        yield from ((name, settings, BASELINE) for settings in given(WEIGHERS[PEER].grid)(config))
+    elif name in WEIGHERS:
+        weigher = WEIGHERS[name]
+        for own in weigher.grid(config) if weigher.grid else [{"weights": (name,)}]:
+            yield f"{name}-{BASELINE}", {"method": BASELINE, **own}, None
+            if weigher.with_peer and PEER in names:
+                # With bins too, for continuous actions, so that the peer term is not credited with those.
+                for family in (BASELINE, PEER):
+                    for _, settings, control in _variants(family, names, config, env):
+                        yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
     else:
-        yield name, {"method": BASELINE, "head" if name in HEADS else "loss": name}, None
+        key = "preset" if name == HUMAN else "head" if name in HEADS else "loss"
+        yield name, {"method": BASELINE, key: name}, None
 
 
 def candidates_for(
-    config: CompareConfig, env: EnvSpec, file_steps: int, has: set[Need]
+    config: CompareConfig, env: EnvSpec, file_steps: int, has: set[Need], *, has_names: bool = False
 ) -> tuple[list[Candidate], list[str]]:
     """Simplest first, as the earlier wins a tie; and why any of the usual methods is left out."""
-    asked = {BASELINE, *(USUAL_METHODS if config.methods is None else config.methods)}
-    names = [name for name in dict.fromkeys([*METHODS, *LOSSES, *HEADS, *WEIGHERS]) if name in asked]
+    asked = {
+        BASELINE,
+        *(usual_methods(config, env, has_names=has_names) if config.methods is None else config.methods),
+    }
+    known = dict.fromkeys([*METHODS, *LOSSES, *HEADS, HUMAN, *WEIGHERS, RATIO])
+    names = [name for name in known if name in asked]
     shared = {name: getattr(config, name) for name in CloneSettings.model_fields}
     found: dict[str, Candidate] = {}
     left_out = []

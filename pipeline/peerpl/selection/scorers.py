@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from peerpl.config.compare import TrialConfig
 from peerpl.demos.action_scales import bins_for
 from peerpl.demos.splits import Split
-from peerpl.demos.store import Store
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.objectives.agreement import agreement_above_chance
-from peerpl.offline.predicting import outputs_at, sample_of
+from peerpl.offline.demonstrators import better_demonstrators
+from peerpl.offline.pairs import Fitting
+from peerpl.offline.predicting import greedy_actions, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
 
@@ -22,16 +25,22 @@ _BINS = 21  # in which continuous actions agree, whatever the head
 
 
 class Setting(NamedTuple):
-    """What a scorer has to go by. `env` is where episodes are played, if any can be."""
+    """What a scorer has to go by. `env` is where episodes are played, and `fitted` what its `fit` gave."""
 
-    store: Store
+    on: Fitting
     split: Split
     env: EnvSpec | None
     threads: int
+    fitted: dict[str, Array]
 
 
 class Scorer:
     """Scores the members of a population, whose trials differ only in their seeds and their methods."""
+
+    @staticmethod
+    def fit(on: Fitting) -> dict[str, Array]:
+        """What it learns from the training steps, if its entry says that it does."""
+        return {}
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -72,13 +81,23 @@ class Agreement(Scorer):
     """How much more often than by chance the greedy action is the held-out one.
 
     Each reported seed has its own part of the reporting steps, as it has its own starts in a simulator, so
-    that intervals over seeds cover the luck of the episodes too.
+    that intervals over seeds cover the luck of the episodes too. Where some demonstrators are clearly better,
+    only their episodes count.
     """
 
+    @staticmethod
+    def fit(on: Fitting) -> dict[str, Array]:
+        better = better_demonstrators(on.store, on.steps, on.runtime)
+        return {"counts": np.array([name in better for name in on.store.demonstrators])}
+
     def __init__(self, setting: Setting) -> None:
-        self._store, store, split = setting.store, setting.store, setting.split
+        self._store = store = setting.on.store
         self._coding = ActionCoding(store.env.action_space, bins_for(store, _BINS))
-        self._selection, self._reporting = store.steps_of(split.held_out), store.steps_of(split.reporting)
+        counts = setting.fitted["counts"]
+        self._selection, self._reporting = (
+            store.steps_of(part[counts[part]] if counts[part].any() else part)
+            for part in (setting.split.held_out, setting.split.reporting)
+        )
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
@@ -90,8 +109,8 @@ class Agreement(Scorer):
         ]
 
     def _agreement(self, actor: Actor, steps: Array, number: int, parts: int) -> float:
-        steps, head = sample_of(self._store, steps, actor.head.width), actor.head
-        chosen = head.as_actions(head.mode(outputs_at(actor.network, self._store, steps)))
+        steps = sample_of(self._store, steps, actor.head.width)
+        chosen = greedy_actions(actor, self._store, steps)
         ours, theirs = (
             self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
         )

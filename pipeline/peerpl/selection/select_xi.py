@@ -1,7 +1,7 @@
 """Choosing the xi and the mode of a clone. Greedy BC stays unless a rival is clearly better."""
 
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Literal, NamedTuple, cast
@@ -9,22 +9,22 @@ from typing import Literal, NamedTuple, cast
 from peerpl.auditing.cross_validation import xi_without_rollouts
 from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.config.methods import label_of
+from peerpl.config.methods import PEER, label_of
 from peerpl.demos.splits import split_file
 from peerpl.demos.store import Store
 from peerpl.envs.registry import environment_for
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import DivergedError, PeerPLError, UnplayableError
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.evaluation.statistics import selected_row
 from peerpl.objectives.schedules import XIS
-from peerpl.offline.cloning import clone, last_checkpoint, members_for
+from peerpl.offline.cloning import Member, clone, last_checkpoint, members_for
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode
 from peerpl.runtime.compute import computing
-from peerpl.runtime.files import writing
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import plain_heads
 
@@ -50,29 +50,34 @@ class Selected(NamedTuple):
         return f"Selected xi = {self.xi:g} ({method}), with {self.mode} actions, {how[self.selection]}."
 
 
-def _takes_peer_term(config: BCConfig, store: Store) -> bool:
-    try:
-        config.at_xi(1).for_data(store.env, store.reader.steps)
-    except PeerPLError:
-        if config.xi == "auto":
-            raise
-        return False
-    return True
+def _peer_forms(config: BCConfig, store: Store) -> list[BCConfig]:
+    """The peer term in the loss, and for continuous actions as weights, as far as the settings allow."""
+    forms, allowed = [config], []
+    if isinstance(store.env.action_space, BoxSpace) and PEER not in config.weights and not config.bins:
+        with suppress(PeerPLError):  # a schedule needs the loss
+            forms += [] if config.head == "bins" else [config.replace(weights=(*config.weights, PEER))]
+    for form in forms:
+        try:
+            form.at_xi(1).for_data(store.env, store.reader.steps)
+            allowed.append(form)
+        except PeerPLError:
+            if config.xi == "auto" and form is forms[-1] and not allowed:
+                raise
+    return allowed
 
 
 def _populations(
     store: Store, configs: list[BCConfig], runtime: Runtime, folder: Path
 ) -> list[list[Checkpoint]]:
     """The first clone is needed. Any other that diverges is no candidate."""
-    alike: dict[object, list[BCConfig]] = defaultdict(list)
-    for config in (config.for_data(store.env, store.reader.steps) for config in configs):
-        most = (config.population(store.env) or (None, 1))[1]
-        alike[config.head if most >= len(configs) else (config.head, config.xi)].append(config)
+    configs = [config.for_data(store.env, store.reader.steps) for config in configs]
     split, populations = split_file(store, configs[0].validation, configs[0].seed), []
-    for number, group in enumerate(alike.values()):
-        with writing(folder):
-            (own := folder / str(number)).mkdir(exist_ok=True)
-        runs = clone(store, members_for(store, group, split, runtime), runtime, own)
+    alike: dict[object, list[Member]] = defaultdict(list)
+    for member in members_for(store, configs, split, runtime, folder):
+        config, most = member.config, (member.config.population(store.env) or (None, 1))[1]
+        alike[config.head if most >= len(configs) else (config.head, config.xi)].append(member)
+    for number, members in enumerate(alike.values()):
+        runs = clone(store, members, runtime, folder / str(number))
         if not number:
             last_checkpoint(runs[0])
         populations.append([run[-1] for run in runs if not isinstance(run, DivergedError)])
@@ -113,15 +118,19 @@ def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, r
 
 def clone_and_select(store: Store, config: BCConfig, runtime: Runtime, folder: Path) -> Selected:
     """Gives the very clone that `train-bc` with the selected xi and head would."""
-    has_peer_term, plain = _takes_peer_term(config, store), config.at_xi(0)
+    forms, plain = _peer_forms(config, store), config.at_xi(0)
+
+    def only(xi: float) -> Checkpoint:
+        return _populations(store, [forms[0].at_xi(xi) if xi else plain], runtime, folder)[0][0]
+
     if store.env.has_images and config.xi is None:
-        xi = usual_xi(store.env) if has_peer_term else 0.0
-        return Selected(_populations(store, [config.at_xi(xi)], runtime, folder)[0][0], "greedy", "default")
+        kept = only(usual_xi(store.env) if forms else 0.0)
+        return Selected(kept, kept.header.mode, "default")
     try:
         env = environment_for(store.env, None, {}, sticky=False, what=str(store.reader.path))
     except UnplayableError:
-        xi = xi_without_rollouts(store, config, runtime) if has_peer_term else 0.0
-        return Selected(_populations(store, [config.at_xi(xi)], runtime, folder)[0][0], "greedy", "offline")
+        kept = only(xi_without_rollouts(store, config, runtime) if forms else 0.0)
+        return Selected(kept, kept.header.mode, "offline")
     configs = [plain.replace(**settings) for settings in plain_heads(config, store.env)]
-    configs += [config.at_xi(xi) for xi in XIS if has_peer_term]
+    configs += [form.at_xi(xi) for form in forms for xi in XIS]
     return _by_rollouts(_populations(store, configs, runtime, folder), env, config.seed, runtime)

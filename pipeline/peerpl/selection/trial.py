@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
+from peerpl.config.bc import BCConfig
 from peerpl.config.compare import TRIAL_NAME, TrialConfig
 from peerpl.config.methods import METHODS, SCORERS
-from peerpl.demos.splits import split_file
 from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.offline.cloning import members_for
+from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.policies.header import Mode
@@ -19,6 +20,7 @@ from peerpl.runtime.files import write_json, writing
 from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
+from peerpl.selection.fitted import read_fitted, split_for, weighted
 from peerpl.selection.scorers import Scorer, Setting
 from peerpl.selection.trial_results import Pick, TrialResult
 
@@ -44,74 +46,78 @@ class _Judge:
             self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
         return {member: self._known[key] for member, key in keys.items()}
 
-    def picks(self, scorer: str, mode: Mode) -> list[Pick]:
-        """Of equal checkpoints, the one that was trained longest."""
-        members = range(len(self._trials))
+    def picks(self, scorer: str, mode: Mode) -> dict[int, Pick]:
+        """For the members that ask for it. Of equal checkpoints, the one that was trained longest."""
+        trials = {m: one for m, one in enumerate(self._trials) if mode in one.picks.get(scorer, ())}
         numbers = range(len(self._runs[0]))
-        primary = self._trials[0].scorers[0]
-        choosing = [
-            m for m, one in enumerate(self._trials) if len(numbers) > 1 or one.is_selected or not one.reported
-        ]
+        choosing = [m for m, one in trials.items() if len(numbers) > 1 or one.is_selected or not one.reported]
         scores = [self._scores(scorer, mode, False, dict.fromkeys(choosing, number)) for number in numbers]
-        best = {m: max(reversed(numbers), key=[one.get(m, 0) for one in scores].__getitem__) for m in members}
+        best = {m: max(reversed(numbers), key=[one.get(m, 0) for one in scores].__getitem__) for m in trials}
+        # A scorer that does not tell the modes apart leaves a policy in its head's usual one.
+        acts = mode if len(SCORERS[scorer].modes) > 1 else self._runs[0][0].header.mode
+        primary = self._trials[0].scorer
         reported = self._scores(
-            primary, mode, True, {m: best[m] for m in members if self._trials[m].reported}
+            primary,
+            acts if acts in SCORERS[primary].modes else mode,
+            True,
+            {m: best[m] for m in trials if trials[m].reported},
         )
-        return [
-            Pick(
+        return {
+            m: Pick(
                 step=self._runs[m][n].header.training.steps,
+                mode=acts,
                 selection=scores[n].get(m),
                 reported=reported.get(m),
             )
             for m, n in best.items()
-        ]
+        }
 
 
 def _write(call: Call[TrialConfig], run: list[Checkpoint], result: TrialResult) -> None:
     with writing(call.out):
         call.out.mkdir(parents=True, exist_ok=True)
-    for mode, pick in result.picks[call.config.scorers[0]].items() if call.config.is_selected else ():
+    for mode, pick in result.picks[call.config.scorer].items() if call.config.is_selected else ():
         header, network = next(one for one in run if one.header.training.steps == pick.step)
-        save_checkpoint(call.out / f"{mode}.safetensors", header.model_copy(update={"mode": mode}), network)
+        save_checkpoint(
+            call.out / f"{mode}.safetensors", header.model_copy(update={"mode": pick.mode}), network
+        )
     write_json(call.out / TRIAL_NAME, result.model_dump(mode="json"))
 
 
 def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> list[PeerPLError | None]:
     """Write each trial's `files` in its folder, or give its error. The comparison holds those folders."""
     first, trials = calls[0].config, [call.config for call in calls]
-    needs, play, method = SCORERS[first.scorers[0]].needs, first.selection, METHODS[first.train.method]
+    play, method = first.selection, METHODS[first.train.method]
     with ExitStack() as stack:
         store = stack.enter_context(open_store(calls[0].inputs["demos"], runtime))
-        env = (
-            environment_for(store.env, play.env, play.env_kwargs, play.sticky)
-            if "simulator" in needs
-            else None
-        )
-        split = split_file(
-            store, first.train.validation, first.split_seed, reporting="held-out episodes" in needs
-        )
+        plays = "simulator" in SCORERS[first.scorer].needs
+        env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if plays else None
+        split = split_for(store, first.scorer, first.train.validation, first.split_seed)
+        on = Fitting.of(store, store.steps_of(split.train), first.train, runtime)
         key = work_key([trial.with_secrets() for trial in trials], store.reader.sha256)
         folder = stack.enter_context(resume_folder(calls[0].out, key))
-        members = members_for(store, [trial.train for trial in trials], split, runtime)
+        plain = members_for(
+            store, [BCConfig(xi=0, seed=trial.train.seed) for trial in trials], split, runtime
+        )
+        members = [weighted(member, call) for member, call in zip(plain, calls, strict=True)]
         where = {"env": env} if "simulator" in method.needs else {}
         runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
         sound = [
             (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)
         ]
-        setting = Setting(store, split, env, stack.enter_context(computing(runtime, store.env)).threads)
-        usable = [
-            name
-            for name in first.scorers
-            if split.held_out.size or "held-out episodes" not in SCORERS[name].needs
-        ]
-        scorers = {name: stack.enter_context(closing(load(SCORERS[name].code)(setting))) for name in usable}
+        threads, scorers = stack.enter_context(computing(runtime, store.env)).threads, {}
+        fitted = {name: path for call in calls for name, path in call.inputs.items()}
+        for name in dict.fromkeys(name for call, _ in sound for name in call.config.picks):
+            if split.held_out.size or "held-out episodes" not in SCORERS[name].needs:
+                setting = Setting(on, split, env, threads, read_fitted(fitted.get(name)))
+                scorers[name] = stack.enter_context(closing(load(SCORERS[name].code)(setting)))
         judge = _Judge([call.config for call, _ in sound], [run for _, run in sound], scorers)
-        picks = {
-            name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in usable if sound
-        }
+        picks = {name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in scorers}
         for member, (call, run) in enumerate(sound):
             own = {
-                name: {mode: one[member] for mode, one in by_mode.items()} for name, by_mode in picks.items()
+                name: {mode: one[member] for mode, one in by_mode.items() if member in one}
+                for name, by_mode in picks.items()
+                if name in call.config.picks
             }
             _write(call, run, TrialResult(picks=own))
     return [run if isinstance(run, DivergedError) else None for run in runs]

@@ -5,9 +5,10 @@ from peerpl.runtime.records import Record
 
 
 class Pick(Record):
-    """The checkpoint that a scorer picked in one mode, with its selection score and its reported one."""
+    """The checkpoint that a scorer picked in one mode, how it is to act, and its two scores."""
 
     step: int
+    mode: Mode
     selection: float | None = None
     reported: float | None = None
 

@@ -1,24 +1,30 @@
 """Planning a comparison's trials, and reading what they measured."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, CompareConfig, TrialConfig
+from peerpl.config.bc import BCConfig
+from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, CompareConfig, FitConfig, TrialConfig
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.methods import SCORERS, weighers_of
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError
 from peerpl.execution.runner import Runner
-from peerpl.execution.runs import Code, Input, Run, in_populations, plan_step
+from peerpl.execution.runs import Code, Input, Run, Step, in_populations, plan_step
+from peerpl.policies.header import Mode
 from peerpl.runtime.privacy import without_folders
 from peerpl.runtime.records import parse
 from peerpl.selection.candidates import Candidate
 from peerpl.selection.trial_results import TrialResult
 
-_CODE = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.trial:trials_together")
+_TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.trial:trials_together")
+_FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.fitted:fit")
+Picks = dict[str, tuple[Mode, ...]]  # by scorer
 
 
 class Trial(NamedTuple):
@@ -29,60 +35,89 @@ class Trial(NamedTuple):
 
 @dataclass
 class Trials:
-    """Runs trials in `folder`, skipping those that it already holds. `failures` has the errors by trial."""
+    """Runs trials in `folder`, skipping those that it already holds. `failures` has the errors by run."""
 
     reader: DemosReader
-    scorers: tuple[str, ...]
+    scorer: str
     folder: Path
     config: CompareConfig
     runner: Runner
     modules: Digests
     failures: dict[str, str] = field(default_factory=dict)
+    _fitted: dict[str, Step] = field(default_factory=dict)  # by the name of a candidate or a scorer
 
     def _play(self, episodes: int, seed: int, *, for_selection: bool) -> EvaluateConfig:
-        where = {name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky")}
+        where = {
+            name: getattr(self.config, name) for name in ("env", "env_kwargs", "max_steps", "sticky", "score")
+        }
         return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection).resolved(
             self.reader.env
         )
 
-    def _run_of(self, candidate: Candidate, number: int, selected: Candidate | None) -> Run:
+    def _perform(self, runs: Sequence[Run], label: str) -> None:
+        places = [self.folder, self.reader.path]
+        ended = self.runner.run(runs, label)
+        self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
+
+    def prepare(self, candidates: Sequence[Candidate], scorers: Sequence[str]) -> set[str]:
+        """Learn the weights and models that the trials share. Gives the names left without theirs."""
+        common = {"split_seed": self.config.seed, "scorer": self.scorer}
+        by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
+        for one in candidates:
+            for weigher in weighers_of(dict(one.config))[:1]:
+                by_weigher[weigher][one.name] = one.config
+        work = {f"{name} weights": FitConfig(trains=trains, **common) for name, trains in by_weigher.items()}
+        for name in (name for name in scorers if SCORERS[name].learns):
+            work[f"{name} scorer"] = FitConfig(trains={name: candidates[0].config}, for_scorer=name, **common)
+        source, runs = Input({"demos": self.reader.path}, self.reader.sha256), []
+        for name, settings in work.items():
+            out = self.folder / f"{_plain(name)}.safetensors"
+            step = plan_step(_FIT, source, settings, out, {out: "fitted arrays"}, {})
+            self._fitted.update(dict.fromkeys(settings.trains, step))
+            runs.append(Run(name=name, steps=[step]))
+        self._perform(runs, "preparing")
+        return {name for run in self.failures for name in work[run].trains}
+
+    def _run_of(self, candidate: Candidate, picks: Picks, number: int, kept: Collection[str] | None) -> Run:
         """Reported runs share their selection episodes, so that the best of them can be picked."""
-        config, is_reported = self.config, selected is not None
+        config, is_reported = self.config, kept is not None
         seed = (config.seed + number + (0 if is_reported else MAX_SEEDS)) % 2**32
         settings = TrialConfig(
             train=candidate.config.replace(seed=seed),
             split_seed=config.seed,
             checkpoints=config.checkpoints,
-            scorers=self.scorers,
+            name=candidate.name,
+            scorer=self.scorer,
+            picks=picks,
             selection=self._play(
                 config.selection_episodes, config.seed if is_reported else seed, for_selection=True
             ),
             reported=self._play(config.episodes, seed, for_selection=False) if is_reported else None,
             part=(number, config.seeds) if is_reported else (0, 1),
-            is_selected=candidate is selected,
+            is_selected=candidate.name in (kept or ()),
         )
-        name = re.sub(r"[^\w=.+-]+", "_", f"{candidate.name} seed={seed}")
-        out, source = self.folder / name, Input({"demos": self.reader.path}, self.reader.sha256)
+        needed = {"weights": candidate.name, **{scorer: scorer for scorer in picks}}
+        fitted = {role: self._fitted[name].out for role, name in needed.items() if name in self._fitted}
+        out = self.folder / (name := _plain(f"{candidate.name} seed={seed}"))
+        source = Input({"demos": self.reader.path, **fitted}, self.reader.sha256)
         files = {out / file: kind for file, kind in settings.files().items()}
-        return Run(name=name, steps=[plan_step(_CODE, source, settings, out, files, self.modules)])
+        return Run(name=name, steps=[plan_step(_TRIAL, source, settings, out, files, self.modules)])
 
     def run(
-        self, candidates: Sequence[Candidate], selected: Candidate | None = None
+        self,
+        wanted: Sequence[tuple[Candidate, Picks]],
+        numbers: Sequence[int],
+        kept: Collection[str] | None = None,
     ) -> dict[str, list[Trial]]:
-        """On the selection seeds, or once a candidate is `selected`, on the reported ones.
+        """On these selection seeds, or if it is known whose policies are to be `kept`, on the reported ones.
 
         By the candidates' names. One that failed on any seed is left out, not judged by the rest.
         """
-        count = self.config.seeds if selected else self.config.selection_seeds
-        runs = {
-            one.name: [self._run_of(one, number, selected) for number in range(count)] for one in candidates
-        }
+        runs = {one.name: [self._run_of(one, picks, n, kept) for n in numbers] for one, picks in wanted}
         planned = [
-            (run, one.config.population(self.reader.env)) for one in candidates for run in runs[one.name]
+            (run, one.config.population(self.reader.env)) for one, _ in wanted for run in runs[one.name]
         ]
-        ended = self.runner.run(in_populations(planned), "reporting" if selected else "selecting")
-        places = [self.folder, self.reader.path]
-        self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
+        self._perform(in_populations(planned), "selecting" if kept is None else "reporting")
         return {
             name: list(map(_finished, own))
             for name, own in runs.items()
@@ -94,6 +129,10 @@ class Trials:
         return PeerPLError(
             f"{len(self.failures)} trials failed, and the same command retries them. {name}: {error}"
         )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w=.+-]+", "_", name)
 
 
 def _finished(run: Run) -> Trial:

@@ -1,0 +1,131 @@
+"""An ensemble of learned models of the environment, which knows where it cannot be trusted."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from peerpl.demos.sampler import Batch, Sampler
+from peerpl.demos.splits import spread
+from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.objectives.robust_scale import observation_fences
+from peerpl.offline.endings import endings_of
+from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
+from peerpl.runtime.compute import computing
+
+MEMBERS = 4
+_LR, _LENGTH, _SAMPLE_VALUES = 1e-2, 2, 2**21
+# The data counts as thin where the members disagree this many times more than on nearly all of it.
+_NEARLY_ALL, _DOUBT = 0.995, 5.0
+_FARTHEST = 10  # standard deviations of a change, past which it is a glitch or a wrap, and pulls no harder
+
+
+class Prediction(NamedTuple):
+    """By row: the next observation, the reward, the chance that it ends, and whether the data is thin."""
+
+    observations: Array
+    rewards: Array
+    endings: Array
+    lost: Array
+
+
+class Dynamics:
+    """Each member predicts the reward, the termination and the next observation, with its spread.
+
+    For a Discrete observation, the last is a choice among the states. For any other it is a change.
+    """
+
+    def __init__(self, on: Fitting) -> None:
+        store, self._on = on.store, on
+        self._space = space = store.env.observation_space
+        self._states = space.n if isinstance(space, DiscreteSpace) else 0
+        size = math.prod(space.shape)
+        self._networks = PairNetworks(on, MEMBERS, 2 + (self._states or 2 * size))
+        sample = spread(on.steps, max(64, _SAMPLE_VALUES // size))
+        now, after = (store.observations(sample, after=one).reshape(len(sample), -1) for one in (False, True))
+        seen = np.concatenate([now, after]).astype(np.float64)
+        changes = after.astype(np.float64) - now
+        changes = changes.std(axis=0, where=~observation_fences(changes).wild(changes))
+        self._change_scale = torch.from_numpy(np.where(changes, changes, 1e-9))[:, None]
+        self._ends = seen.min(axis=0), seen.max(axis=0)
+        self._is_whole = (seen == seen.round()).all(axis=0)
+        self._reward_scale = float(store.rewards[sample].mean()), float(store.rewards[sample].std()) or 1e-9
+        self._limit = math.inf
+
+    def _outputs(self, observations: Tensor, actions: Tensor) -> Tensor:
+        inputs = self._networks.encoder(observations), self._networks.actions(actions)
+        outputs: Tensor = self._networks(*(one.expand(MEMBERS, -1, -1) for one in inputs))
+        return outputs
+
+    def _losses(self, batch: Batch) -> Tensor:
+        outputs = self._outputs(batch["observations"], batch["actions"])
+        rewards, terminal, has_next = batch["figures"].T
+        now, after = batch["observations"], batch["next_observations"]
+        if isinstance(self._space, DiscreteSpace):
+            states = (after.long() - self._space.start).expand(MEMBERS, -1)
+            moving = functional.cross_entropy(outputs[:, 2:], states, reduction="none")
+        else:
+            changes = ((after.double() - now).reshape(len(now), -1).T / self._change_scale).float()
+            means, log_spreads = outputs[:, 2:].chunk(2, dim=1)
+            errors = means - changes.clamp(-_FARTHEST, _FARTHEST)
+            # The spread learns apart from the mean, which would otherwise neglect whatever is hard.
+            surprise = (errors.detach().abs() + 1e-4) * (-log_spreads).exp() + log_spreads
+            moving = (errors.square() + 0.01 * surprise).sum(dim=1)
+        ending = functional.softplus(outputs[:, 1]) - terminal * outputs[:, 1]
+        losses: Tensor = (outputs[:, 0] - rewards).square() + ending + has_next * moving
+        return losses.mean(dim=-1)
+
+    def _disagreement(self, outputs: Tensor) -> Tensor:
+        moves = outputs[:, 2:].softmax(dim=1) if self._states else outputs[:, 2:].chunk(2, dim=1)[0]
+        return (moves - moves.mean(dim=0)).square().mean(dim=0).sum(dim=0).sqrt()
+
+    def learn(self) -> dict[str, Array]:
+        """What `restore` takes."""
+        on, store = self._on, self._on.store
+        mean, scale = self._reward_scale
+        figures = np.stack([(store.rewards - mean) / scale, *endings_of(store)], axis=1).astype(np.float32)
+        with computing(on.runtime.replace(device="cpu"), store.env) as compute:
+            sampler = Sampler(
+                store, {**columns_of(store), "figures": figures}, compute.device, with_next=True
+            )
+            fit(on, self._networks, sampler, self._losses, label="models", lr=_LR, length=_LENGTH)
+            doubts = at_every_step(
+                on,
+                sampler,
+                lambda batch: self._disagreement(self._outputs(batch["observations"], batch["actions"])),
+            )
+        weights = {name: one.detach().numpy() for name, one in self._networks.named_parameters()}
+        return {**weights, "disagreement": np.quantile(doubts, [_NEARLY_ALL])}
+
+    def restore(self, learnt: dict[str, Array]) -> None:
+        with torch.no_grad():
+            for name, parameter in self._networks.named_parameters():
+                parameter.copy_(torch.tensor(learnt[name]))
+        self._limit = _DOUBT * float(learnt["disagreement"][0])
+
+    @torch.inference_mode()
+    def step(self, observations: Array, actions: Array, members: Array, draws: Array) -> Prediction:
+        """Each row by its own member. `draws` are (rows, numbers in an observation), uniform in (0, 1)."""
+        rows = len(observations)
+        outputs = self._outputs(torch.from_numpy(observations), torch.from_numpy(actions.reshape(rows, -1)))
+        lost = (self._disagreement(outputs) > self._limit).numpy()
+        own = outputs[members, :, np.arange(rows)]
+        if isinstance(self._space, DiscreteSpace):
+            passed = own[:, 2:].softmax(dim=1).cumsum(dim=1)[:, :-1].numpy() < draws
+            after = passed.sum(axis=1) + self._space.start
+        else:
+            means, log_spreads = own[:, 2:].chunk(2, dim=1)
+            noise = torch.special.ndtri(torch.from_numpy(draws)) * math.sqrt(math.pi / 2)
+            changes = (means + log_spreads.clamp(max=2).exp() * noise) * self._change_scale.T
+            after = observations.reshape(rows, -1) + changes.numpy()
+            after = np.where(self._is_whole, after.round(), after).clip(*self._ends)
+        mean, scale = self._reward_scale
+        return Prediction(
+            after.astype(observations.dtype).reshape(observations.shape),
+            own[:, 0].numpy() * scale + mean,
+            own[:, 1].sigmoid().numpy(),
+            lost,
+        )

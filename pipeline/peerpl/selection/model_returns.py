@@ -1,0 +1,92 @@
+"""Scoring policies without a simulator, by playing them in learned models."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from peerpl.config.compare import TrialConfig
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.offline.dynamics import MEMBERS, Dynamics
+from peerpl.offline.endings import terminated_episodes
+from peerpl.offline.pairs import Fitting
+from peerpl.policies.actor import Actor, outputs_of
+from peerpl.policies.header import Mode
+from peerpl.policies.memory import Memory, act
+from peerpl.policies.networks import Network
+from peerpl.policies.stacked import Population
+from peerpl.runtime.seeds import Stream, generator
+from peerpl.selection.scorers import Scorer, Setting
+
+_EPISODES, _USUAL_HORIZON, _LONGEST_HORIZON = 24, 500, 1000
+_OVER = 0.01  # the chance that an episode still runs, below which it counts as ended
+
+
+def horizon_of(store: Store) -> int:
+    """How long an episode may last: as long as any in the file, and longer if none was ever cut off."""
+    longest, has_limit = int(store.lengths.max()), not terminated_episodes(store)[:-1].all()
+    return min(longest if has_limit else max(longest, _USUAL_HORIZON), _LONGEST_HORIZON)
+
+
+def worst_rate(store: Store) -> float:
+    """The reward for each step of the file's worst episode, or of having ended, if that can be worse."""
+    rate = float((np.array(store.returns) / store.lengths).min())
+    return min(rate, 0) if terminated_episodes(store).any() else rate
+
+
+def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array], Array]:
+    """From (actors, episodes, ...) observations to their actions, in each actor's own mode."""
+    first = actors[0]
+    networks = [one.network for one in actors if isinstance(one.network, Network)]
+    if networks[0].architecture.is_stackable and not networks[0].architecture.has_memory:
+        population = Population(networks)
+        return lambda seen: first.head.as_actions(
+            first.head.mode(outputs_of(population, seen, first.network.device))
+        )
+    memories = [Memory.blank(actor, _EPISODES) for actor in actors]
+    rngs = [
+        generator(seed, Stream.ACTING) if actor.mode == "sampled" else None
+        for actor, seed in zip(actors, seeds, strict=True)
+    ]
+    return lambda seen: np.concatenate(list(map(act, actors, memories, seen, rngs)))
+
+
+class ModelReturns(Scorer):
+    """The mean return from the file's own starts. Where a model loses track, the rest pays the worst rate.
+
+    Half of the models and half of the starts select, and the other halves are reported.
+    """
+
+    @staticmethod
+    def fit(on: Fitting) -> dict[str, Array]:
+        return Dynamics(on).learn()
+
+    def __init__(self, setting: Setting) -> None:
+        self._store = store = setting.on.store
+        self._dynamics = Dynamics(setting.on)
+        self._dynamics.restore(setting.fitted)
+        self._horizon, self._worst = horizon_of(store), worst_rate(store)
+
+    def score(
+        self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
+    ) -> list[float]:
+        seeds = [trial.train.seed for trial in trials]
+        rngs = {seed: generator(seed, Stream.EVALUATE if reported else Stream.SELECT) for seed in seeds}
+        starts = self._store.starts[int(reported) % len(self._store.starts) :: 2]
+        drawn = {seed: np.resize(rng.permutation(starts), _EPISODES) for seed, rng in rngs.items()}
+        seen = self._store.observations(np.concatenate([drawn[seed] for seed in seeds]))
+        members = np.arange(len(seen)) % (MEMBERS // 2) * 2 + reported
+        acting, (returns, running) = _acting(actors, seeds), np.zeros((2, len(seen)))
+        running += 1
+        for left in range(self._horizon, 0, -1):
+            drawn = {seed: rng.uniform(1e-9, 1, (_EPISODES, seen[0].size)) for seed, rng in rngs.items()}
+            actions = acting(seen.reshape(len(actors), _EPISODES, *seen.shape[1:]))
+            seen, rewards, endings, lost = self._dynamics.step(
+                seen, actions, members, np.concatenate([drawn[seed] for seed in seeds])
+            )
+            returns += running * np.where(lost, left * self._worst, rewards)
+            running *= (1 - endings) * ~lost
+            running[running < _OVER] = 0
+            if not running.any():
+                break
+        return [float(one) for one in returns.reshape(len(actors), -1).mean(axis=1)]

@@ -1,0 +1,54 @@
+"""Choosing without a simulator, from a file with rewards."""
+
+import numpy as np
+import pytest
+
+import peerpl
+from builders import QUIET, imported, scripted_demos, store_of
+from peerpl.offline.dynamics import Dynamics
+from peerpl.offline.pairs import Fitting
+from peerpl.runtime.compute import torch_threads
+from peerpl.selection.model_returns import horizon_of, worst_rate
+
+SMALL = peerpl.CompareConfig(steps=120, lr=0.02, hidden=(), seeds=2, selection_seeds=2, offline=True)
+
+
+def test_models_find_the_good_policy_among_mostly_bad_episodes(tmp_path, done):
+    steps = iter(range(1200))
+    demos = scripted_demos(
+        tmp_path / "d", "Match-v0", lambda seen: seen - 6 if next(steps) < 360 else (seen - 4) % 3 - 1, 60
+    )
+    metrics = peerpl.compare(demos, tmp_path, SMALL.replace(methods=["advantage"], betas=[3]), runtime=QUIET)
+    assert metrics["selection"] == "model"
+    assert metrics["shortlist"] == ["BC by advantage beta=3", "BC"]
+    assert [metrics[one]["mean"] for one in ("selected", "greedy_bc")] == pytest.approx([20, 0], abs=1)
+    assert metrics["verdict"].startswith("A clear gain over greedy BC in estimated return.")
+    assert "Weighting by advantage earned +" in metrics["verdict"]
+    assert metrics["best"]["return"] is None
+    assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
+
+
+def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tmp_path):
+    """A point is pushed the way that it already lies, and costs its distance from 0. Past 1, it ends."""
+    rng, episodes = np.random.default_rng(0), []
+    for start in rng.uniform(-0.5, 0.5, 100):
+        pushes = np.sign(start) * rng.uniform(0.1, 0.2, 12)
+        places = start + np.cumsum([0, *pushes])
+        steps = int(np.argmax(abs(places) > 1))
+        ends = np.arange(steps) == steps - 1
+        columns = places[: steps + 1, None], pushes[:steps, None], -abs(places[:steps]), ends
+        episodes.append(
+            dict(zip(("observations", "actions", "rewards", "terminations"), columns, strict=True))
+        )
+    imported(episodes, tmp_path)
+    with peerpl.open_demos(tmp_path / "imported.h5") as reader, torch_threads(1):
+        store = store_of(reader)
+        on = Fitting(store, np.arange(reader.steps), None, QUIET, clone_steps=250)
+        (models := Dynamics(on)).restore(Dynamics(on).learn())
+        seen, pushes = np.array([[[0.3], [0.97], [0.9]], [[0.15], [0.18], [-0.2]]], store.actions.dtype)
+        found = models.step(seen, pushes, np.arange(3), np.full((3, 1), 0.5))
+    assert found.lost.tolist() == [False, False, True]
+    assert (found.observations[0, 0], found.rewards[0]) == pytest.approx((0.45, -0.3), abs=0.03)
+    assert found.endings[:2] == pytest.approx([0, 1], abs=0.1)
+    assert horizon_of(store) == 500
+    assert worst_rate(store) == pytest.approx(min(one["rewards"].mean() for one in episodes))
