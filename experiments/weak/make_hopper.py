@@ -40,8 +40,8 @@ def episodes(randomness: float) -> Iterator[dict]:
             observations.append(observation)
             rewards.append(reward)
         steps += len(actions)
-        terminals = (np.arange(len(actions)) == len(actions) - 1) & ends[0]
-        yield {"observations": observations, "actions": actions, "rewards": rewards, "terminals": terminals}
+        ending = "terminated" if ends[0] else "truncated"
+        yield {"observations": observations, "actions": actions, "rewards": rewards, "ending": ending}
 
 
 for name, expert, randomness in (("undertrained", "weak", 0), ("random", "good", task["random"])):

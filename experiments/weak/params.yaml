@@ -22,14 +22,14 @@ tasks:
 # Its two experts stop at these returns. The good one has a share of its executed actions drawn at random.
 hopper:
   env: Hopper-v4
-  ppo: {n_steps: 512, batch_size: 256, learning_rate: 0.0006, policy_kwargs: {log_std_init: -0.7}}
+  ppo: {n_steps: 256}  # for each of 8 environments, so that all is as by default
   weak: 700
-  good: 2800
+  good: 2500
   random: 0.3
   steps: 60000
 
 recording:
-  seed: 0
+  seed: 100
   episodes: 100
   symmetric: 0.4
   noisy_rewards: 0.3
@@ -40,6 +40,14 @@ demonstrators: [undertrained, symmetric, biased, mixed]
 # peerpl compare, with its defaults
 compare:
   seeds: 5
+
+# The rival, with its defaults. torch goes first, so that both sides use the same build.
+d3rlpy:
+  requirements: [torch==2.13.0, d3rlpy==2.8.1]
+  algorithms:
+    pendulum: [IQL]
+    cartpole: [DiscreteBCQ, DiscreteCQL]
+    acrobot: [DiscreteBCQ, DiscreteCQL]
 
 # Theorem A3: N steps drawn from the good CartPole expert, whose actions are flipped at these two rates
 bound:

@@ -1,0 +1,45 @@
+"""Train one of d3rlpy's algorithms with its defaults, and play it: python d3rlpy_run.py FILE ENV ALGORITHM.
+
+This runs in d3rlpy's own environment, so it reads the file with plain h5py, and prints its result as JSON.
+"""
+
+import json
+import sys
+import time
+
+import d3rlpy
+import gymnasium
+import h5py
+import numpy as np
+import torch
+
+STEPS, EPISODES = 10_000, 100
+path, env_id, name = sys.argv[1:]
+torch.set_num_threads(1)
+d3rlpy.seed(0)
+with h5py.File(path) as file:
+    groups = [file[key] for key in file if key.startswith("episode_")]
+    actions, rewards = (np.concatenate([one[key] for one in groups]) for key in ("actions", "rewards"))
+    observations = np.concatenate([one["observations"][: len(one["actions"])] for one in groups])
+    terminals, timeouts = np.zeros((2, len(actions)))
+    for one, end in zip(groups, np.cumsum([len(one["actions"]) for one in groups]), strict=True):
+        (terminals if one["terminations"][-1] else timeouts)[end - 1] = 1
+env = gymnasium.make(env_id)
+# Its continuous policies act between -1 and 1, so its manual asks for this scaler.
+scaled = {"action_scaler": d3rlpy.preprocessing.MinMaxActionScaler()} if env.action_space.shape else {}
+algorithm = getattr(d3rlpy.algos, f"{name}Config")(**scaled).create()
+start = time.process_time()
+algorithm.fit(
+    d3rlpy.dataset.MDPDataset(observations, actions, rewards, terminals, timeouts),
+    n_steps=STEPS,
+    n_steps_per_epoch=STEPS,
+    show_progress=False,
+    logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+)
+seconds, returns = time.process_time() - start, np.zeros(EPISODES)
+for episode in range(EPISODES):
+    observation, ends = env.reset(seed=episode)[0], ()
+    while not any(ends):
+        observation, reward, *ends, _ = env.step(algorithm.predict(observation[None])[0])
+        returns[episode] += reward
+print(json.dumps({"returns": returns.tolist(), "cpu_seconds": seconds}))
