@@ -30,11 +30,7 @@ def _chosen(
 ) -> Chosen:
     vectors = [field.name for field in schema if holds_numbers(field.type)]
     seen = [key for key in vectors if key.startswith("observation") or key in ("state", "states")]
-    colours = [
-        key
-        for key in (*images, *videos)
-        if is_colour(key, None) and "'video.is_depth_map': True" not in str(meta.features.get(key))
-    ]
+    colours = [key for key in (*images, *videos) if is_colour(key, None) and not meta.is_depth(key)]
     absent = [key for key, own in videos.items() if not own.files]
     chosen = choose(
         Offer(vectors, [key for key in seen if not is_image_sized(meta.shape(key))]),
@@ -43,22 +39,11 @@ def _chosen(
     )
     if asked := [key for key in chosen.cameras.values() if key in absent]:
         raise PeerPLError(f"meta/info.json declares the camera '{asked[0]}', and videos/ has no files for it")
-    config = context.config
-    if not (config.cameras or config.observations or context.env):
-        for key in (
-            key for key in meta.features if key not in schema.names and key in (*absent, *_seen(meta))
-        ):
+    if not (context.config.cameras or context.config.observations or context.env):
+        declared = (key for key in meta.features if key.startswith("observation") and key not in videos)
+        for key in (*absent, *(key for key in declared if key not in schema.names)):
             context.warn(f"meta/info.json declares '{key}', and no file holds it, so it is not read")
     return chosen
-
-
-def _seen(meta: Metadata) -> list[str]:
-    """The declared observations that would be columns."""
-    return [
-        key
-        for key, own in meta.features.items()
-        if key.startswith("observation") and own.get("dtype") != "video"
-    ]
 
 
 class _Dataset:
@@ -102,7 +87,8 @@ class _Dataset:
                         f"meta/episodes lists episode {index}, and no file in data/ has its rows"
                     )
                 rows = self.rows.rows_of(index)
-                self._check_entry(index, first, first := first + len(rows))
+                self._check_entry(index, first, first + len(rows))
+                first += len(rows)
                 times = self._column("timestamp", rows, np.arange(len(rows)) / meta.fps)
                 self._frames[index] = {key: own.find(index, times) for key, own in self._videos.items()}
                 tasks.update(self._column("task_index", rows, np.zeros(1)).tolist())

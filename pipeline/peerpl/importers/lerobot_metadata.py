@@ -102,6 +102,10 @@ class Metadata:
     def shape(self, key: str) -> tuple[int, ...]:
         return tuple(self.features.get(key, {}).get("shape") or ())
 
+    def is_depth(self, key: str) -> bool:
+        feature = self.features.get(key, {})
+        return bool((feature.get("info") or feature.get("video_info") or {}).get("video.is_depth_map"))
+
     def names(self, key: str, size: int) -> list[str]:
         """Of a feature's entries, or nothing if they do not fit. Older datasets have {"motors": [...]}."""
         names = self.features.get(key, {}).get("names") or []
