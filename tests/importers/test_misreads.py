@@ -297,3 +297,21 @@ def test_missing_values_are_counted_and_can_be_dropped(tmp_path):
     assert facts["left_out"] == {"rows with a missing value": 2}
     facts, episodes = from_csv(tmp_path, text, drop_missing="episodes")
     assert ([episode.name for episode in episodes], list(facts["left_out"].values())) == (["b"], [2])
+
+
+@pytest.mark.parametrize(
+    ("flags", "ending"),
+    [
+        ({"terminals": [0, 1], "timeouts": [0, 0]}, "terminated"),
+        ({"terminals": [0, 0], "timeouts": [0, 1]}, "truncated"),
+        ({"termination": [False, True]}, "terminated"),
+        ({"terminated": True}, "terminated"),
+        ({"terminal": [0, 2]}, "truncated"),
+        ({"dones": [0, 1], "truncation": [0, 0]}, "terminated"),
+        ({"terminals": [0, 1]}, None),
+        ({"terminal": True}, None),
+    ],
+)
+def test_an_episode_from_python_ends_as_a_table_with_its_flags_would(tmp_path, flags, ending):
+    episode = {"observations": [[0.5], [1.5]], "actions": [0, 1], **flags}
+    assert imported([episode], tmp_path)[1][0].ending == ending

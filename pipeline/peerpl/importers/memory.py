@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.demos.episode import Episode
+from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.blanks import without_blank_final
 from peerpl.importers.blocks import Block, cells_of, check_width, columns_of, repeated
 from peerpl.importers.demonstrators import main_demonstrator
 from peerpl.importers.keyed import keyed_blocks
-from peerpl.importers.roles import asked_for, keys_of
+from peerpl.importers.roles import asked_for, keys_of, usual
 from peerpl.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 from peerpl.importers.tables import table_source
 
@@ -41,9 +41,33 @@ def _field(episode: Any, *names: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
+def _flagged_ending(episode: Any, context: Context) -> Ending | None:
+    """From the last step's flags, under the names that a table has for them."""
+    names = tuple(
+        name
+        for name in (episode if isinstance(episode, Mapping) else dir(episode))
+        if isinstance(name, str) and name[:1].isalpha()
+    )
+    # imitation's lone `terminal` is true wherever an episode ended.
+    names = tuple(name for name in names if name != "terminal" or np.ndim(_field(episode, name)))
+    found = {role: usual(role, names, context.config) for role in ("terminated", "truncated", "done")}
+    last = {
+        role: np.ravel(flags)[-1:]
+        for role, own in found.items()
+        if (flags := _field(episode, *own)) is not None
+    }
+    if found["terminated"] == ["terminals"] and len(last) == 1:  # often set at time limits too
+        return None
+    terminated, truncated, done = (last.get(role, np.zeros(0)).sum() for role in found)
+    if done and len(last) == 2 and not (terminated or truncated):  # which leaves the third
+        return "truncated" if "terminated" in last else "terminated"
+    return ending_of(terminated == 1, truncated or terminated == 2)
+
+
 def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
+    by_keys = episode.parts if isinstance(episode, Episode) else None
     observations, actions = (
-        _field(episode, "parts", "observations", "obs"),
+        by_keys or _field(episode, "observations", "obs"),
         _field(episode, "actions", "acts"),
     )
     if observations is None or actions is None:
@@ -51,10 +75,7 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
     parts, rewards = _arrays(observations), _field(episode, "rewards", "rews")
     if np.ndim(actions) and all(part.shape[:1] == (len(actions) + 1,) for part in parts.values()):
         parts = without_blank_final(parts)
-    flags = (
-        _field(episode, *names) for names in (("terminations", "terminated"), ("truncations", "truncated"))
-    )
-    ending = _field(episode, "ending") or ending_of(*(np.ravel(values)[-1:].any() for values in flags))
+    ending = _field(episode, "ending") or _flagged_ending(episode, context)
     if ending not in (None, "terminated", "truncated"):
         raise PeerPLError(f"the ending of episode {index} should be terminated, truncated or None")
     wanted = asked_for("demonstrator", (), context.config) or "demonstrator"
