@@ -1,6 +1,7 @@
 """The runs that a comparison tries, made from the methods that it is given."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from peerpl.config.bc import BCConfig, CloneSettings
@@ -71,13 +72,10 @@ def _variants(
         yield from ((name, settings, BASELINE) for settings in given(WEIGHERS[PEER].grid)(config))
     elif name in WEIGHERS:
         weigher = WEIGHERS[name]
-        for own in weigher.grid(config) if weigher.grid else [{"weights": (name,)}]:
-            yield f"{name}-{BASELINE}", {"method": BASELINE, **own}, None
-            if weigher.with_peer and PEER in names:
-                # With bins too, for continuous actions, so that the peer term is not credited with those.
-                for family in (BASELINE, PEER):
-                    for _, settings, control in _variants(family, names, config, env):
-                        yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
+        methods = [BASELINE, *([PEER] if weigher.with_peer and PEER in names else [])]
+        for method, own in product(methods, weigher.grid(config) if weigher.grid else [{"weights": (name,)}]):
+            for family, settings, control in _variants(method, names, config, env):
+                yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
     else:
         key = "preset" if name == HUMAN else "head" if name in HEADS else "loss"
         yield name, {"method": BASELINE, key: name}, None
