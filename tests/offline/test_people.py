@@ -137,6 +137,7 @@ def test_a_resumed_flow_head_has_the_same_bytes(swings, flow, tmp_path):
 
 def test_the_manuals_onnx_loop_plays_as_predict_does_and_sb3_refuses(flow, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("peerpl.policies.flow._EULER_STEPS", 2)  # each is traced
     greedy = edited_checkpoint(flow, tmp_path / "p", lambda header, _: header.update(mode="greedy"))
     peerpl.export(greedy, "policy.onnx", to="onnx")
     names = {"env": gymnasium.make("Pendulum-v1", max_episode_steps=9)}

@@ -30,7 +30,7 @@ Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 3, 1500, 20_000
-_BETA = 3.0
+_BETA, _PAPERS_XI = 3.0, 0.5
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
 
 
@@ -45,13 +45,13 @@ def one_of(*tables: Mapping[str, object]) -> AfterValidator:
 
 def usual_xi(env: EnvSpec) -> float:
     """Where none is selected. The paper's value is known to help on Atari, and can harm elsewhere."""
-    return 0.5 if env.atari else 0.0
+    return _PAPERS_XI if env.atari else 0.0
 
 
 def _is_one_clone(values: Mapping[str, Any]) -> bool:
-    """Whether a run without a xi is plain BC, as its clones cost too much to try several unasked."""
+    """Whether a run without a xi selects none, as its clones cost too much to try several unasked."""
     is_costly = values.get("preset") == "human" or values.get("head") == "flow"
-    return is_costly and not values.get("xi_final") and PEER not in str(values.get("weights"))
+    return is_costly and not values.get("xi_final")
 
 
 class CloneSettings(PolicySettings):
@@ -149,7 +149,7 @@ class BCConfig(CloneSettings, XiSchedule):
         if isinstance(values, dict) and "advantage" in str(values.get("weights")):
             usual["beta"] = _BETA
         if isinstance(values, dict) and _is_one_clone(values):
-            usual["xi"] = 0.0
+            usual["xi"] = _PAPERS_XI if PEER in str(values.get("weights")) else 0.0
         return (
             {**values, **{name: one for name, one in usual.items() if values.get(name) is None}}
             if usual
