@@ -49,5 +49,3 @@ for name, expert, randomness in (("undertrained", "weak", 0), ("random", "good",
     with torch.random.fork_rng():  # so that the recording's seed leaves the experts as they are
         torch.manual_seed(recording["seed"])
         peerpl.import_demos(episodes(randomness), out / f"{name}.h5", peerpl.ImportConfig(env=task["env"]))
-    model.save(out / f"{expert}.zip")
-    envs.save(str(out / f"{expert}.pkl"))

@@ -39,7 +39,11 @@ demonstrators: [undertrained, symmetric, biased, mixed]
 
 # peerpl compare, with its defaults
 compare:
-  seeds: 5
+  seed: 100
+
+# The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.
+peer_reward:
+  xis: [0.2, 1]
 
 # The rival, with its defaults. torch goes first, so that both sides use the same build.
 d3rlpy:
