@@ -1,4 +1,4 @@
-# The weak-demonstration benchmark: `compare` on three tasks and four kinds of demonstrator.
+# The weak-demonstration benchmark: `compare` on four tasks and several kinds of demonstrator, beside d3rlpy.
 stages:
   demos:
     foreach: ${tasks}
@@ -10,24 +10,53 @@ stages:
       deps: [make_demos.py, ../code.txt]
       outs:
         - out/demos/${key}
+  hopper:
+    cmd: ../run make_hopper.py
+    params: [hopper, recording.seed]
+    deps: [make_hopper.py, ../code.txt]
+    outs:
+      - out/demos/hopper
   compare:
     matrix:
       task: [cartpole, acrobot, pendulum]
-      kind: ${demonstrators}
+      kind: [undertrained, symmetric, biased, mixed, noisy_rewards]
     cmd: >-
-      ../run -m peerpl_cli compare out/demos/${item.task}/${item.kind}.h5 --config params.yaml
-      --section compare --out out/compare/${item.task}-${item.kind}
+      ../run timed.py out/cpu-${item.task}-${item.kind}.txt -m peerpl_cli compare
+      out/demos/${item.task}/${item.kind}.h5 --config params.yaml --section compare
+      --out out/compare/${item.task}-${item.kind}
     params: [compare]
     deps:
       - out/demos/${item.task}/${item.kind}.h5
       - ../code.txt
     outs:
-      - out/compare/${item.task}-${item.kind}:
+      - out/compare/${item.task}-${item.kind}
+  compare_hopper:
+    foreach: [undertrained, random]
+    do:
+      cmd: >-
+        ../run timed.py out/cpu-hopper-${item}.txt -m peerpl_cli compare out/demos/hopper/${item}.h5
+        --config params.yaml --section compare --out out/compare/hopper-${item}
+      params: [compare]
+      deps: [out/demos/hopper, ../code.txt]
+      outs:
+        - out/compare/hopper-${item}
+  peer_reward:
+    cmd: ../run peer_reward.py
+    params: [compare, peer_reward]
+    deps: [peer_reward.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum, ../code.txt]
+    outs:
+      - out/peer_reward:
           persist: true
+  d3rlpy:
+    cmd: ../run d3rlpy_all.py
+    params: [d3rlpy, demonstrators]
+    deps: [d3rlpy_all.py, d3rlpy_run.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum]
+    outs:
+      - out/d3rlpy
   summary:
     cmd: ../run summarise.py
     params: [tasks, demonstrators]
-    deps: [summarise.py, ../summaries.py, out/compare]
+    deps: [summarise.py, ../summaries.py, out/compare, out/peer_reward, out/d3rlpy]
     metrics:
       - metrics.json:
           cache: false

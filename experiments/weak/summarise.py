@@ -1,57 +1,109 @@
-"""Gather the comparisons, and check them against the benchmark's two targets."""
+"""Gather the comparisons, and set them beside d3rlpy's runs and the choice without a simulator."""
 
 import json
 from pathlib import Path
 
+import gymnasium
 import numpy as np
+from scipy import stats
 
+import peerpl
+from peerpl.compat import restore_numpy_float_alias
 from peerpl.config.yaml_files import read_settings
+from peerpl.evaluation.over_seeds import contrast
 from summaries import finish, panels
 
 params = read_settings(Path("params.yaml"))
 tasks, kinds = list(params["tasks"]), params["demonstrators"]
+BRIEF = ("name", "mode", "mean", "ci95")
+
+
+def read(path: str) -> dict:
+    return json.loads(Path("out", path).read_text())
 
 
 def rounded(value: object) -> object:
     return json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 2))
 
 
-def gain(contrast: dict) -> dict:
-    return {key: contrast[key] for key in ("gain", "ci95", "reading", "probability_of_improvement")}
+def gain(found: dict) -> dict:
+    return {key: found[key] for key in ("gain", "ci95", "reading")}
 
 
-def setting(found: dict) -> dict:
-    brief = ("name", "mode", "mean", "ci95", "iqm", "iqm_ci95")
+def between(ours: dict, theirs: dict) -> dict:
+    return gain(dict(contrast(ours["per_seed"], theirs["per_seed"])))
+
+
+def setting(name: str) -> dict:
+    found = read(f"compare/{name}/metrics.json")
     return {
         "demonstrator": found["demonstrations"]["mean_return"],
         "steps": found["demonstrations"]["steps"],
-        "greedy_bc": {key: found["greedy_bc"][key] for key in brief[2:]},
-        "selected": {key: found["selected"][key] for key in brief},
+        "cpu_seconds": sum(map(float, Path(f"out/cpu-{name}.txt").read_text().split())),
+        "greedy_bc": {key: found["greedy_bc"][key] for key in BRIEF},
+        "selected": {key: found["selected"][key] for key in (*BRIEF, "per_seed")},
         "against_greedy_bc": gain(found["selected"]["against_greedy_bc"]),
-        "peer_term": gain(found["peer_term"]["peer"]),
-        "finalists": {
-            family: {key: one[key] for key in brief[:4]} for family, one in found["finalists"].items()
+        "earned": {part: gain(one) for part, one in (found["peer_term"] | found["weights"]).items()},
+        "finalists": {family: {key: one[key] for key in BRIEF} for family, one in found["finalists"].items()},
+        "offline": {
+            **{key: found["offline_choice"][key] for key in BRIEF},
+            "against_greedy_bc": between(found["offline_choice"], found["greedy_bc"]),
         },
-        "offline": {key: found["offline_choice"][key] for key in ("name", "mean", "regret", "regret_ci95")},
     }
 
 
-settings = {
-    f"{task}-{kind}": setting(json.loads(Path(f"out/compare/{task}-{kind}/metrics.json").read_text()))
-    for task in tasks
-    for kind in kinds
+def task_range(task: str) -> float:
+    """From a random policy to the good expert."""
+    env, total, episodes = gymnasium.make(params["tasks"][task]["ppo"]["env"]), 0.0, 100
+    env.action_space.seed(0)
+    for seed in range(episodes):
+        ends, _ = (), env.reset(seed=seed)
+        while not any(ends):
+            _, reward, *ends, _ = env.step(env.action_space.sample())
+            total += float(reward)
+    good = peerpl.evaluate(f"out/demos/{task}/good.safetensors", peerpl.EvaluateConfig(episodes=episodes))
+    return good.greedy.mean - total / episodes
+
+
+def rival(task: str, kind: str) -> dict:
+    """The better of d3rlpy's algorithms. Welch's test compares our seeds with its episodes."""
+    runs = {name: read(f"d3rlpy/{task}-{kind}-{name}.json") for name in params["d3rlpy"]["algorithms"][task]}
+    name = max(runs, key=lambda name: np.mean(runs[name]["returns"]))
+    ours, theirs = settings[f"{task}-{kind}"]["selected"]["per_seed"], runs[name]["returns"]
+    lead = np.mean(ours) - np.mean(theirs)
+    is_clear = lead != 0 and stats.ttest_ind(ours, theirs, equal_var=False).pvalue < 0.05
+    return {
+        "name": name,
+        "mean": np.mean(theirs),
+        "cpu_seconds": sum(one["cpu_seconds"] for one in runs.values()),
+        "we_are": "level" if not is_clear else "ahead" if lead > 0 else "behind",
+    }
+
+
+def peer_reward(task: str, xi: float) -> dict:
+    folders = f"peer_reward/{task}-{xi:g}", f"compare/{task}-noisy_rewards"
+    return between(*(read(f"{one}/metrics.json")["finalists"]["advantage-bc"] for one in folders))
+
+
+restore_numpy_float_alias()
+twelve = [(task, kind) for task in tasks for kind in kinds]
+others = [*((task, "noisy_rewards") for task in tasks), ("hopper", "undertrained"), ("hopper", "random")]
+settings = {f"{task}-{kind}": setting(f"{task}-{kind}") for task, kind in twelve + others}
+ranges = {task: task_range(task) for task in tasks}
+classic = [settings[f"{task}-{kind}"] | {"range": ranges[task]} for task, kind in twelve]
+rivals = {f"{task}-{kind}": rival(task, kind) for task, kind in twelve}
+gains = {
+    choice: sum((one[choice]["mean"] - one["greedy_bc"]["mean"]) / one["range"] for one in classic)
+    for choice in ("offline", "selected")
 }
-everything = settings.values()
 totals = {
-    "settings": len(settings),
-    "below_greedy_bcs_interval": sum(
-        one["selected"]["mean"] < one["greedy_bc"]["ci95"][0] for one in everything
-    ),
-    "clearly_worse_than_greedy_bc": sum(one["against_greedy_bc"]["reading"] == "loss" for one in everything),
-    "clearly_better_than_greedy_bc": sum(one["against_greedy_bc"]["reading"] == "gain" for one in everything),
-    "above_the_demonstrator": sum(one["selected"]["mean"] > one["demonstrator"] for one in everything),
-    "peer_term_clear_gain": sum(one["peer_term"]["reading"] == "gain" for one in everything),
-    "offline_clear_regret": sum(one["offline"]["regret_ci95"][0] > 0 for one in everything),
+    "above_the_demonstrator": sum(one["selected"]["mean"] > one["demonstrator"] for one in classic),
+    "clearly_above_greedy_bc": sum(one["against_greedy_bc"]["reading"] == "gain" for one in classic),
+    "clearly_below_greedy_bc": sum(one["against_greedy_bc"]["reading"] == "loss" for one in classic),
+    "offline_share": gains["offline"] / gains["selected"],
+    "offline_clearly_below": sum(one["offline"]["against_greedy_bc"]["reading"] == "loss" for one in classic),
+    "level_with_or_ahead_of_d3rlpy": sum(one["we_are"] != "behind" for one in rivals.values()),
+    "less_cpu_than_d3rlpy": sum(settings[k]["cpu_seconds"] < one["cpu_seconds"] for k, one in rivals.items()),
 }
 
 figure, axes = panels(1, len(tasks), sharey=False)
@@ -63,16 +115,18 @@ for panel, task in zip(axes[0], tasks, strict=True):
     )
     series = {
         "Greedy BC": [one["greedy_bc"] for one in row],
-        "GCE": [one["finalists"]["gce"] for one in row],
         "PeerBC": [one["finalists"]["peer"] for one in row],
-        "Selected by compare": [one["selected"] for one in row],
+        "d3rlpy": [rivals[f"{task}-{kind}"] for kind in kinds],
+        "compare, with no simulator": [one["offline"] for one in row],
+        "compare": [one["selected"] for one in row],
     }
-    for offset, (label, points) in zip((-0.27, -0.09, 0.09, 0.27), series.items(), strict=True):
-        errors = [point["ci95"][1] - point["mean"] for point in points]
-        panel.errorbar(
-            places + offset, [point["mean"] for point in points], errors, fmt="o", ms=4, label=label
-        )
+    for offset, (label, points) in zip(np.linspace(-0.3, 0.3, len(series)), series.items(), strict=True):
+        means = [point["mean"] for point in points]
+        errors = [point["ci95"][1] - point["mean"] if "ci95" in point else 0 for point in points]
+        panel.errorbar(places + offset, means, errors, fmt="o", ms=4, label=label)
     panel.set_xticks(places, [kind.replace("under", "under-\n") for kind in kinds])
     panel.set_title(params["tasks"][task]["ppo"]["env"])
 axes[0, 0].set_ylabel("Return")
-finish(rounded({"totals": totals, "settings": settings}), figure)
+peers = {f"{task}-{xi:g}": peer_reward(task, xi) for task in tasks for xi in params["peer_reward"]["xis"]}
+found = {"totals": totals, "ranges": ranges, "settings": settings, "d3rlpy": rivals, "peer_reward": peers}
+finish(rounded(found), figure)
