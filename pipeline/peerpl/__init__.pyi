@@ -1,8 +1,10 @@
 from .auditing.audit import audit as audit
+from .auditing.curate import curate as curate
 from .config.audit import AuditConfig as AuditConfig
 from .config.bc import BCConfig as BCConfig
 from .config.compare import CompareConfig as CompareConfig
 from .config.cotrain import CotrainConfig as CotrainConfig
+from .config.curate import CurateConfig as CurateConfig
 from .config.evaluate import EvaluateConfig as EvaluateConfig
 from .config.importing import ImportConfig as ImportConfig
 from .config.ppo import ExpertConfig as ExpertConfig
@@ -17,6 +19,7 @@ from .evaluation.record import record as record
 from .exports.export import export as export
 from .exports.trajectories import to_trajectories as to_trajectories
 from .importers.importing import import_demos as import_demos
+from .offline.held_out import evaluate_on_demos as evaluate_on_demos
 from .offline.imitation_loss import PeerLossCalculator as PeerLossCalculator
 from .online.cotrain import cotrain as cotrain
 from .online.expert import train_expert as train_expert

@@ -15,6 +15,13 @@ from peerpl.reports.document import as_text
 QUICK = peerpl.AuditConfig(folds=2, steps=500)
 
 
+@pytest.fixture(autouse=True)
+def _hasty_ranking(monkeypatch):
+    """It has tests of its own."""
+    monkeypatch.setattr("peerpl.offline.ranking.judges._MOST_STEPS", 1)
+    monkeypatch.setattr("peerpl.offline.ranking.judges._MOST_VECTORS", 500)
+
+
 @pytest.mark.parametrize(
     ("noise", "confusion"),
     [({"noise": 0.4}, [[0.6, 0.4], [0.4, 0.6]]), ({"noise_rates": [0, 0.55]}, [[0.45, 0.55], [0, 1]])],

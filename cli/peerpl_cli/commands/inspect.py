@@ -72,7 +72,9 @@ def _demos_lines(facts: dict[str, Any]) -> dict[str, Any]:
 def _checkpoint_lines(facts: dict[str, Any]) -> dict[str, Any]:
     training, network = facts["training"], dict(facts["architecture"])
     network["bins"] = network["bins"] and network["bins"]["count"]
-    del network["action_scale"]
+    for fitted in ("action_scale", "change_scale", "chunk_scale", "periods"):
+        del network[fitted]
+    network["backbone"] = network["backbone"] and training["config"].get("encoder")
     network["standardised"] = network.pop("standardisation") and True
     return {
         "network": f"{_pairs(network)}, {facts['parameters']:,} parameters",

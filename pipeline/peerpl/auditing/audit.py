@@ -1,12 +1,15 @@
 """`inspect --audit`: how weak a demonstration file is."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peerpl.auditing.cross_validation import Labels, cross_validate, neighbour_labels
+from peerpl.auditing.ranking import rankings
 from peerpl.auditing.suspects import suspect_episodes, suspect_steps
+from peerpl.auditing.thumbnails import thumbnails
 from peerpl.config.audit import AuditConfig
 from peerpl.config.bc import BCConfig
 from peerpl.demos.reader import DemosReader
@@ -16,6 +19,7 @@ from peerpl.errors import PeerPLError
 from peerpl.objectives.evidence import doubt_about
 from peerpl.objectives.label_floors import LEAST_INFLATION
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
+from peerpl.offline.demonstrators import ranking_of
 from peerpl.reports.audit_document import audit_document
 from peerpl.reports.audit_findings import AuditFindings, Dimension, Spread
 from peerpl.reports.document import Document, as_html
@@ -105,6 +109,7 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
     intended = np.stack(columns, axis=1)
     differs = (predictions.labels != intended).mean(axis=1)
     return AuditFindings(
+        **dict(rankings(store, ranking_of(store, np.arange(store.reader.steps, dtype=np.int32), runtime))),
         returns=None if store.returns is None else _spread(np.array(store.returns)),
         lengths=_spread(store.lengths),
         predicted_steps=len(predictions.steps),
@@ -130,7 +135,7 @@ def write_audit(
             raise PeerPLError(f"{demos} has {reader.steps} steps, and an audit needs at least {LEAST_STEPS}")
         store = read_store(reader, runtime)
         found = _findings(store, config.resolved(store.env), runtime)
-        document = audit_document(found, store.env.name, store.returns, store.lengths.tolist())
+        document = audit_document(found, store.env.name, partial(thumbnails, store))
         if out is not None:
             write_bytes(Path(out), as_html(document))
         return {**describe_demos(store), "audit": found.model_dump(mode="json")}, document

@@ -10,13 +10,14 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes, low_returns
+from peerpl.offline.ranking.idling import Idle, idle_steps
 from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.people import People, rank_people
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
 
 WEAK_WEIGHT = 0.02  # not 0, so that weak episodes still teach where no other goes
-REASONS = ("worse demonstrator", "low return", *CHECKS)
+REASONS = ("worse demonstrator", "low return", "never moves", *CHECKS)
 
 
 class Ranking(NamedTuple):
@@ -26,6 +27,7 @@ class Ranking(NamedTuple):
         faults: (REASONS, episodes), whether each holds.
         checked: how far their actions stand out, if there are enough episodes to tell.
         people: the demonstrators, if the file names enough.
+        idle: by their numbers, the episodes with idle steps, which count in no judgement.
     """
 
     episodes: Array
@@ -33,10 +35,23 @@ class Ranking(NamedTuple):
     faults: Array
     checked: Checked | None
     people: People | None
+    idle: dict[int, Idle]
 
     @property
     def is_weak(self) -> Array:
         return np.asarray(self.faults.any(0))
+
+    @property
+    def reasons(self) -> list[str | None]:
+        """The first that holds for each. One fault often fails several checks."""
+        return [REASONS[own.argmax()] if own.any() else None for own in self.faults.T]
+
+    @property
+    def deviations(self) -> Array:
+        """The largest for each, or NaN."""
+        return (
+            np.fmax.reduce(self.checked.deviations) if self.checked else np.full(len(self.episodes), np.nan)
+        )
 
     @property
     def weights(self) -> Array:
@@ -45,8 +60,8 @@ class Ranking(NamedTuple):
     @property
     def order(self) -> Array:
         """Best first: the sound before the weak, then by return, then by how little they stand out."""
-        keys = [np.fmax.reduce(self.checked.deviations)] if self.checked else []
-        return np.lexsort([*keys, *([] if self.returns is None else [-self.returns]), self.is_weak])
+        returns = np.zeros(len(self.episodes)) if self.returns is None else self.returns
+        return np.lexsort([self.deviations, -returns, self.faults[0], self.is_weak])
 
 
 def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
@@ -56,7 +71,11 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
     faults = np.zeros((len(REASONS), len(episodes)), bool)
     # One thread, so that every machine and command finds the same. The networks are tiny.
     with computing(runtime.replace(device="cpu", threads=1), store.env):
-        judges = Judges(store, steps, quiet=runtime.quiet)
+        idle = idle_steps(store, steps)
+        still = [store.starts[episode] + own.steps(store.lengths[episode]) for episode, own in idle.items()]
+        judges = Judges(
+            store, steps[~np.isin(steps, np.concatenate([steps[:0], *still]))], quiet=runtime.quiet
+        )
         if people := rank_people(
             judges, episodes.searchsorted(store.episodes_of(judges.steps)), names, returns
         ):
@@ -64,12 +83,16 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
             faults[0] = [name in worse for name in names]
         if returns is not None:
             faults[1] = low_returns(store, episodes, returns)
-        checked = check_episodes(store, judges, episodes, trusted := ~(faults[0] | faults[1]))
+        frozen = [episode for episode, own in idle.items() if own.throughout]
+        if len(frozen) < len(episodes) / 2:  # or else standing still is the job
+            faults[2] = np.isin(episodes, frozen)
+        trusted = np.asarray(~faults.any(0))
+        checked = check_episodes(store, judges, episodes, trusted)
     if checked:
         # An expert among novices stands out too, and its return shows that.
         earns_more = np.zeros_like(trusted) if returns is None else returns > np.median(returns[trusted])
-        faults[2:] = checked.fails & ~earns_more
-    return Ranking(episodes, returns, faults, checked, people)
+        faults[3:] = checked.fails & ~earns_more
+    return Ranking(episodes, returns, faults, checked, people, idle)
 
 
 _KNOWN: WeakKeyDictionary[Store, tuple[Array, Ranking]] = WeakKeyDictionary()

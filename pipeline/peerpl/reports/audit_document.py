@@ -1,14 +1,17 @@
 """An audit's findings in words, tables and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from peerpl.errors import printable
 from peerpl.reports.audit_findings import AuditFindings, Dimension, SuspectEpisode, SuspectStep
-from peerpl.reports.document import Chapter, Document, Plot
+from peerpl.reports.document import Chapter, Document, Picture, Plot
 from peerpl.reports.figures import panels, styled, svg
+from peerpl.reports.ranking_chapters import episode_chapters, people_chapters, ranking_verdicts
+from peerpl.reports.ranking_plots import side_by_side
+from peerpl.reports.rankings import RankedEpisode
 from peerpl.runtime.records import given
 
 _MOST_DIMENSIONS_DRAWN = 6
@@ -166,9 +169,11 @@ def _by_episode(
 
 
 def audit_document(
-    found: AuditFindings, env: str, returns: Sequence[float] | None, lengths: Sequence[int]
+    found: AuditFindings, env: str, pictures: Callable[[Sequence[RankedEpisode]], list[Picture]]
 ) -> Document:
-    """`returns` and `lengths` are those of each episode of the file."""
+    """`pictures` gives the thumbnails of some episodes, if the file has images."""
+    returns = [one.total_reward for one in found.episodes if one.total_reward is not None]
+    lengths = [one.steps for one in found.episodes]
     spreads = [
         [name, *map(_number, dict(spread).values())]
         for name, spread in (("Returns", found.returns), ("Lengths", found.lengths))
@@ -183,6 +188,8 @@ def audit_document(
             [["", "Mean", "S.d.", "Least", "25%", "Median", "75%", "Most"], *spreads],
             lambda: _histograms(returns, lengths),
         ),
+        *people_chapters(found.demonstrators, lambda: side_by_side(found)),
+        *episode_chapters(found, found.config.suspects, pictures),
         Chapter(
             "Actions and estimated noise",
             [
@@ -194,7 +201,7 @@ def audit_document(
             lambda: _action_plots(found.dimensions),
         ),
         Chapter(
-            "Most suspect episodes",
+            "Episodes with the most suspect labels",
             [
                 f"Over the whole file, {found.disagreement:.1%} of the labels disagree with the likely "
                 f"action.{whose}"
@@ -208,4 +215,5 @@ def audit_document(
         ),
         Chapter("Assumptions", found.assumptions),
     ]
-    return Document("PeerPL audit", [_verdict(found), *_skews(found.dimensions)], found.warnings, chapters)
+    verdicts = [_verdict(found), *_skews(found.dimensions), *ranking_verdicts(found)]
+    return Document("PeerPL audit", verdicts, found.warnings, chapters)

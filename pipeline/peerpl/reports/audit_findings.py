@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.audit import AuditConfig
+from peerpl.reports.rankings import Rankings
 from peerpl.runtime.records import Record
 
 
@@ -56,7 +57,7 @@ class SuspectStep(Record):
     probability: float
 
 
-class AuditFindings(Record):
+class AuditFindings(Rankings):
     returns: Spread | None
     lengths: Spread
     predicted_steps: int

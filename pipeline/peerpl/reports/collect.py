@@ -33,6 +33,7 @@ class FoundPolicy:
     selection: bool
     curve: Curve = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
+    path: Path | None = None
 
 
 @dataclass
@@ -142,6 +143,7 @@ def _add(findings: Findings, path: Path, selection: bool) -> bool:
         with unchanged([path]):
             header, digest = read_header(path), sha256(path)
         found = FoundPolicy(digest, header.env.name, header.training, selection)
-        findings.policies.setdefault(digest, found).curve = header.curve
+        found = findings.policies.setdefault(digest, found)
+        found.curve, found.path = header.curve, path
     findings.files.append(path)
     return True

@@ -22,10 +22,16 @@ _WIDTH = 110
 class Plot(NamedTuple):
     caption: str
     svg: bytes
+    is_small: bool = False
+
+
+class Picture(NamedTuple):
+    caption: str
+    jpeg: bytes
 
 
 class Chapter(NamedTuple):
-    """The table's first row holds its headings. Plots are drawn only for the page."""
+    """The table's first row holds its headings. Plots and pictures are drawn only for the page."""
 
     heading: str
     paragraphs: Sequence[str] = ()
@@ -33,6 +39,7 @@ class Chapter(NamedTuple):
     plots: Callable[[], list[Plot]] = list
     verdicts: Sequence[str] = ()
     in_text: bool = True
+    pictures: Callable[[], list[Picture]] = list
 
 
 class Document(NamedTuple):

@@ -22,7 +22,7 @@ _STYLE = {
     "grid.alpha": 0.25,
     "legend.frameon": False,
 }
-_MOST_IN_LEGEND = 12
+_MOST_IN_LEGEND, _MOST_IN_A_ROW = 12, 4
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,8 +46,12 @@ def svg(figure: Figure) -> bytes:
 
 
 def panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    return figure, list(figure.subplots(1, count, sharey=sharey, squeeze=False)[0])
+    rows = -(-count // _MOST_IN_A_ROW)
+    figure = Figure(figsize=(10, 0.8 + 2.6 * rows), layout="constrained")
+    axes = list(figure.subplots(rows, -(-count // rows), sharey=sharey, squeeze=False).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
 
 
 def legend(figure: Figure) -> None:

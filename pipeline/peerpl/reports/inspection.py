@@ -54,7 +54,7 @@ def describe_demos(store: Store) -> dict[str, Any]:
 
 def _describe_checkpoint(path: Path) -> dict[str, Any]:
     header, weights = read_checkpoint(path)
-    described = header.model_dump(mode="json")
+    described = header.model_dump(mode="json", exclude={"learnt_from"})
     return {
         "kind": "checkpoint",
         **described,

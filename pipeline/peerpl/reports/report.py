@@ -4,12 +4,24 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from peerpl.reports.collect import collect
+from peerpl.errors import PeerPLError
+from peerpl.reports.collect import Findings, collect
 from peerpl.reports.document import as_html, as_text
 from peerpl.reports.sections import build_sections
 from peerpl.reports.tables import as_metrics, as_records, report_document
+from peerpl.reports.tensorboard import write_events
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.outputs import Outputs, claim
+
+
+def _write_runs(folder: Path, findings: Findings) -> None:
+    """Each is named as its checkpoint is, below the folder that all of them share."""
+    curves = {one.path.resolve(): one.curve for one in findings.policies.values() if one.path and one.curve}
+    if not curves:
+        raise PeerPLError("found no checkpoint with learning curves for TensorBoard")
+    shared = os.path.commonpath([path.parent for path in curves])
+    for path, curve in curves.items():
+        write_events(folder / str(path.relative_to(shared)).removesuffix(".safetensors"), curve)
 
 
 def report(
@@ -18,6 +30,7 @@ def report(
     *,
     metrics: StrPath | None = None,
     records: StrPath | None = None,
+    tensorboard: StrPath | None = None,
     force: bool = False,
 ) -> str:
     """Compare the checkpoints, scores and demonstrations under `paths`. Returns the tables as text.
@@ -27,6 +40,7 @@ def report(
         out: the HTML page to write.
         metrics: a JSON file for the headline figures.
         records: a JSON file for every row's figures, as a flat list.
+        tensorboard: a folder for TensorBoard, which gets a run with each checkpoint's learning curves.
         force: replace whatever files are at those paths.
     """
     findings = collect([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
@@ -46,4 +60,6 @@ def report(
             write_json(Path(metrics), as_metrics(sections))
         if records is not None:
             write_json(Path(records), as_records(sections))
+        if tensorboard is not None:
+            _write_runs(Path(tensorboard), findings)
     return as_text(document)

@@ -50,6 +50,11 @@ class Row:
         return float(xi) if isinstance(xi, int | float) else None
 
     @property
+    def decimals(self) -> int:
+        """Of its scores. The highest reward and success mostly lie between 0 and 1."""
+        return 3 if self.settings.get("evaluate.score") else 1
+
+    @property
     def is_plain_bc(self) -> bool:
         return self.settings["stage"] == "train-bc" and is_baseline(self.settings)
 
@@ -137,6 +142,7 @@ def _without_unused(settings: dict[str, Any], training: Training) -> dict[str, A
 
 
 def _measure(config: Mapping[str, Any]) -> dict[str, Any]:
+    config = {**config, "score": None if config.get("score") == "sum" else config.get("score")}
     return {f"evaluate.{key}": value or None for key, value in config.items() if key not in _SAME_MEASURE}
 
 

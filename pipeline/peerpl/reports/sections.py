@@ -33,14 +33,15 @@ class Gain:
         opening = f"With {self.mode} actions, the selection seeds choose {self.chosen.label}"
         if self.chosen is self.baseline:
             return f"{opening}."
-        gain = f"{self.gain.mean:+.1f} against BC" + (
+        form = f"+.{self.chosen.decimals}f"
+        gain = f"{self.gain.mean:{form}} against BC" + (
             f", {self.ratio:.1f} times its return" if self.ratio else ""
         )
         if self.gain.ci95 is None:
             return f"{opening}: {gain}, from one seed, which gives no interval."
         low, high = self.gain.ci95
         reading = "a clear gain" if low > 0 else "a clear loss" if high < 0 else "no clear gain"
-        return f"{opening}: {reading} ({gain}; 95% interval {low:+.1f} to {high:+.1f})."
+        return f"{opening}: {reading} ({gain}; 95% interval {low:{form}} to {high:{form}})."
 
 
 @dataclass
@@ -111,7 +112,8 @@ def _demos_section(findings: Findings, digest: str, policies: list[FoundPolicy])
         description=_describe(found.env if found else policies[0].env, summary, mode, config),
         learners=build_rows(policies),
     )
-    if summary.mean_return is not None:
+    are_returns = not any(row.settings.get("evaluate.score") for row in section.learners)
+    if summary.mean_return is not None and are_returns:
         section.recorded[mode] = Estimate(summary.mean_return, None)
     source = findings.policies.get(str(summary.provenance.get("policy_sha256")))
     if source and source.scores:

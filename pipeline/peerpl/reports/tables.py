@@ -15,11 +15,11 @@ LEGEND = (
 )
 
 
-def _return_cell(estimate: Estimate | None) -> str:
+def _return_cell(estimate: Estimate | None, decimals: int = 1) -> str:
     if estimate is None:
         return "-"
-    return f"{estimate.mean:.1f}" + (
-        f" +/- {(estimate.ci95[1] - estimate.ci95[0]) / 2:.1f}" if estimate.ci95 else ""
+    return f"{estimate.mean:.{decimals}f}" + (
+        f" +/- {(estimate.ci95[1] - estimate.ci95[0]) / 2:.{decimals}f}" if estimate.ci95 else ""
     )
 
 
@@ -30,7 +30,7 @@ def _cells(label: str, row: Row) -> list[str]:
     return [
         label,
         str(len(row.per_seed("sampled"))),
-        *(_return_cell(row.estimate(mode)) for mode in MODES),
+        *(_return_cell(row.estimate(mode), row.decimals) for mode in MODES),
         *("-" if x is None else f"{x:.3f}" for x in map(row.sampled_figure, ("entropy", "top_probability"))),
         f"{sum(one.capped for one in scores)}/{sum(len(one.returns) for one in scores)}",
     ]

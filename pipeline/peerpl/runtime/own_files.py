@@ -12,6 +12,7 @@ OutputKind = Literal[
     "demonstration file", "checkpoint", "learning curve", "scores", "video", "ONNX export", "SB3 export",
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
     "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
+    "curation list", "held-out scores",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
@@ -87,6 +88,8 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "train-rl metrics": _has_keys("algo", "reward", "r_avg", "n_epi"),
     "cotrain metrics": _has_keys("env", "method", "steps", "a", "b"),
     "tie-breaking table": _rows_have("correct", "tie", "incorrect", "baseline"),
+    "curation list": _has_keys("dropped", "trimmed", "kept_episodes"),
+    "held-out scores": _has_keys("by_episode", "by_dimension"),
     "study index": _has_keys("stage", "runs"),
     "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
     "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),

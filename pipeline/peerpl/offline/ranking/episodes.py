@@ -16,11 +16,11 @@ from peerpl.offline.ranking.sketches import sketches_at
 from peerpl.runtime.seeds import Stream, generator
 
 LEAST_EPISODES = 8
-CHECKS = ("unusual actions", "actions out of step with the motion", "jerky actions", "unfinished")
+CHECKS = ("jerky actions", "unfinished", "unusual actions", "actions out of step with the motion")
 _FOLDS = 3
 # Added to an error, so that twice next to nothing is no fault.
 _CONTINUOUS_FLOOR, _DISCRETE_FLOOR, _PROGRESS_FLOOR = 0.02, 0.05, 0.05
-_FAMILIAR = 0.9  # the share of the sound steps that lie near enough to others to be judged
+_LEAST_LEARNT_RATIO = 1.25
 _ENDING = 0.9  # of the way through an episode
 _LEAST_RATIO, _LEAST_SPREAD, _STANDARD_ERRORS = 1.5, 0.05, 3
 _RANGE_MARGIN, _RETURN_MARGIN = 0.25, 0.05
@@ -89,28 +89,31 @@ def check_episodes(store: Store, judges: Judges, episodes: Array, trusted: Array
         return None
     lengths, within = store.lengths[episodes], judges.steps - store.starts[episodes][rows]
     folds = folds_of(lengths, store.digests[episodes], _FOLDS, generator(0, Stream.SPLIT))
-    folds, progress = folds[(lengths.cumsum() - lengths)[rows] + within], (within + 1) / lengths[rows]
-    errors, every = np.full((len(CHECKS), len(rows)), np.nan), np.arange(len(rows))
+    folds, every = folds[(lengths.cumsum() - lengths)[rows] + within], np.arange(len(rows))
+    progress = (every + 1 - rows.searchsorted(rows)) / np.bincount(rows)[rows]
+    errors = np.full((len(CHECKS), len(rows)), np.nan)
     checked, sound, floor = None, trusted, _DISCRETE_FLOOR
     if (jerks := judges.jerks()) is not None:
-        errors[2], floor = jerks, _CONTINUOUS_FLOOR
+        errors[0], floor = jerks, _CONTINUOUS_FLOOR
+    floors, is_excused = (floor, _PROGRESS_FLOOR, floor, floor), np.zeros((len(CHECKS), len(episodes)), bool)
     for _ in range(2):
         taught = [sound[rows] & (folds != fold) for fold in range(_FOLDS)]
         if not all(one.any() for one in taught):
             break
-        regrets = judges.errors(taught * 2, [False] * _FOLDS + [True] * _FOLDS).regrets
-        errors[:2] = regrets.reshape(2, _FOLDS, -1)[:, folds, every]
-        # Where no other episode goes, an error is the clone's own, and the episode is worth the most.
-        distances = np.stack([judges.distances(one) for one in taught])[folds, every]
-        errors[:2, distances > np.quantile(distances[sound[rows]], _FAMILIAR)] = np.nan
+        regrets = judges.errors(taught * 2, [False] * _FOLDS + [True] * _FOLDS).regrets.reshape(2, _FOLDS, -1)
+        errors[2:] = regrets[:, folds, every]
+        if checked is None:
+            # One that clones can learn along with the rest only goes where few others do, and is worth most.
+            learnt = [_check(one, rows, trusted, floor)[0] for one in regrets[:, (folds + 1) % _FOLDS, every]]
+            is_excused[2:] = np.array(learnt) < _LEAST_LEARNT_RATIO
         # People mostly finish the job. Elsewhere most episodes may fail, and a success would stand out.
         if store.env.teleoperated:
-            errors[3] = np.where(
+            errors[1] = np.where(
                 progress > _ENDING, judges.progress_errors(taught, progress)[folds, every], np.nan
             )
-        floors = floor, floor, floor, _PROGRESS_FLOOR
         found = [_check(one, rows, trusted, own) for one, own in zip(errors, floors, strict=True)]
-        checked = Checked(*map(np.array, zip(*found, strict=True)))
+        ratios, deviations, fails = map(np.array, zip(*found, strict=True))
+        checked = Checked(ratios, deviations, fails & ~is_excused)
         if (sound := trusted & ~checked.fails.any(0)).sum() == trusted.sum():
             break
     return checked

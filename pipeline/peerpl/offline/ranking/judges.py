@@ -22,7 +22,7 @@ from peerpl.runtime.progress import Progress
 _MOST_VECTORS, _MOST_IMAGES, _MOST_VALUES = 60_000, 20_000, 2**24
 _WIDTH, _BATCH, _LR = 64, 128, 1e-2
 _LEAST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 200, 1000, 4
-_PIECE_VALUES, _MOST_KNOWN = 2**22, 1024
+_PIECE_VALUES = 2**22
 _WILD_MOTION = 0.005  # this share at each end is clipped, since an angle that wraps seems to jump
 
 
@@ -81,13 +81,6 @@ class Judges:
             return None
         second = self._targets - 2 * self._actions(self._earlier(1)) + self._actions(self._earlier(2))
         return second.abs().mean(1).numpy()
-
-    def distances(self, mask: Array) -> Array:
-        """From each row's observation to the nearest of a sample of those in `mask`."""
-        seen = self._inputs[:, : self._inputs.shape[1] // 2]
-        known = seen[spread(np.flatnonzero(mask), _MOST_KNOWN)]
-        pieces = seen.split(_PIECE_VALUES // _MOST_KNOWN)
-        return torch.cat([torch.cdist(piece, known).amin(1) for piece in pieces]).numpy()
 
     def errors(self, taught: Sequence[Array], sees_motion: Sequence[bool]) -> Errors:
         """At every row, of a judge for each mask of the rows to learn from.

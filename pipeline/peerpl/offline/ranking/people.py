@@ -32,9 +32,9 @@ class People(NamedTuple):
 
 
 def _by_agreement(judges: Judges, episodes: Array, groups: Array) -> Standings:
-    """The sum of three errors: the others' clones on them, their clone on the others, and on themselves.
+    """The errors of every clone on a demonstrator's episodes, and of their clone on the others' episodes.
 
-    The last alone puts a demonstrator first who is consistently wrong, and the second one who is noisy.
+    Self-consistency alone would favour one who is consistently wrong. It counts as one opinion of several.
 
     Args:
         judges: the sample.
@@ -55,8 +55,8 @@ def _by_agreement(judges: Judges, episodes: Array, groups: Array) -> Standings:
         for kind in errors
     )
     every, is_own = np.arange(len(groups)), groups == np.arange(count)[:, None]
-    by_others = regrets.mean(1).mean(0, where=~is_own)
-    parts = np.where(is_own, by_others + regrets[groups, halves, every], misses.mean(1) / (count - 1))
+    by_all = regrets.mean(1).sum(0, where=~is_own) + regrets[groups, halves, every]
+    parts = np.where(is_own, by_all, misses.mean(1)) / (count - 1)
     return standings(parts, groups)
 
 

@@ -1,0 +1,192 @@
+"""`evaluate --demos`: how near a policy's actions come to demonstrations that it has not learnt from."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from peerpl.demos.sampler import window
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store, open_store
+from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
+from peerpl.evaluation.statistics import Interval, interval
+from peerpl.offline.predicting import greedy_actions
+from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.policies.header import Header
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath, write_json
+from peerpl.runtime.inputs import sha256, unchanged
+from peerpl.runtime.outputs import claim
+from peerpl.runtime.records import Record
+from peerpl.runtime.settings import Runtime
+
+_MOST_VECTORS, _MOST_IMAGES = 200_000, 20_000
+
+
+class Figures(Record):
+    """Of the policy, of the best constant action, and of repeating the demonstrator's last action."""
+
+    policy: float
+    constant: float
+    repeat: float
+
+
+class EpisodeFigures(Figures):
+    episode: int
+    name: str | None
+    demonstrator: str | None
+    steps: int
+
+
+class DimensionFigures(Figures):
+    dimension: int
+    name: str | None
+
+
+class HeldOut(Figures):
+    """docs/curating.md describes each key."""
+
+    kind: Literal["held-out scores"] = "held-out scores"
+    measure: Literal["error", "agreement"]
+    episodes: int
+    steps: int
+    trained_on: int
+    gain_ci95: dict[str, Interval | None]
+    by_episode: list[EpisodeFigures]
+    by_dimension: list[DimensionFigures]
+    notes: list[str]
+    policy_sha256: str
+    demos_sha256: str
+
+
+def _check_fits(trained_for: EnvSpec, store: Store, policy: Path) -> None:
+    """A file's inferred spaces may lack actions that the policy has, and its names may show another order."""
+    path, env = store.reader.path, store.env
+    try:
+        trained_for.check_fits(env, str(policy))
+    except PeerPLError:
+        if not env.inferred:
+            raise
+        env.check_fits(trained_for, str(path))
+    for kind in ("observations", "actions", "choices"):
+        for ours, theirs in zip(getattr(trained_for.names, kind), getattr(env.names, kind), strict=False):
+            if ours != theirs:
+                raise PeerPLError(
+                    f"among its {kind}, {path} has '{theirs}' where {policy} has '{ours}'; import it with "
+                    "the same names in the same order"
+                )
+
+
+def untrimmed_digests(provenance: dict[str, Any]) -> dict[int, int]:
+    """For each episode that `curate` trimmed, the digest that it had before."""
+    curation = provenance.get("curation")
+    return {int(episode): digest for episode, digest in curation["untrimmed"].items()} if curation else {}
+
+
+def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, list[str]]:
+    """The episodes that are neither a training episode nor a trimmed form of one, and any doubt of that."""
+    every, learnt, source = np.arange(len(store.lengths)), header.learnt_digests(), header.training.demos
+    if source is None:
+        return every, []
+    if learnt is None:
+        if source.sha256 == store.reader.sha256:
+            raise PeerPLError(
+                f"{policy} learnt from {store.reader.path}, and does not say from which episodes"
+            )
+        return every, ["The policy does not say which episodes it learnt from, so copies of them may count."]
+    learnt = np.append(learnt, np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype))
+    is_seen = np.isin(store.digests, learnt)
+    before = untrimmed_digests(store.reader.provenance)
+    is_seen[list(before)] |= np.isin(list(before.values()), learnt)
+    if is_seen.all():
+        raise PeerPLError(
+            f"{policy} learnt from every episode of {store.reader.path}; give another file, or train with "
+            "--validation above 0"
+        )
+    return every[~is_seen], []
+
+
+def _commonest(labels: Array) -> Array:
+    values, counts = np.unique(labels, return_counts=True)
+    return np.asarray(values[counts.argmax()])
+
+
+def _measured(actor: Actor, store: Store, steps: Array) -> Array:
+    """(3, steps, dimensions), in the order of `Figures`. An episode's first step repeats the constant."""
+    actions = store.actions.reshape(len(store.actions), -1)
+    shown, earlier = actions[steps].astype(np.float64), window(store, steps, -1, 0)
+    is_continuous = isinstance(store.env.action_space, BoxSpace)
+    constant = np.median(shown, axis=0) if is_continuous else np.apply_along_axis(_commonest, 0, shown)
+    chosen = np.broadcast_arrays(
+        greedy_actions(actor, store, steps).reshape(shown.shape),
+        constant,
+        np.where(earlier == steps[:, None], constant, actions[earlier[:, 0]]),
+    )
+    return np.asarray(np.abs(chosen - shown) if is_continuous else chosen == shown, np.float64)
+
+
+def _figures(means: Array) -> dict[str, Any]:
+    return dict(zip(Figures.model_fields, means.tolist(), strict=True))
+
+
+def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtime: Runtime) -> HeldOut:
+    with unchanged([policy := Path(policy)]):
+        checkpoint, digest = load_checkpoint(policy), sha256(policy)
+    with (
+        claim([(out, "held-out scores")], [policy, demos], force=runtime.force),
+        open_store(demos, runtime) as store,
+    ):
+        _check_fits(checkpoint.header.env, store, policy)
+        unseen, notes = _unseen(checkpoint.header, store, policy)
+        steps = spread(store.steps_of(unseen), _MOST_IMAGES if store.env.has_images else _MOST_VECTORS)
+        with computing(runtime, store.env) as compute:
+            measured = _measured(Actor.of(checkpoint).to(compute.device), store, steps)
+        episodes, firsts, counts = np.unique(store.episodes_of(steps), return_index=True, return_counts=True)
+        by_episode = np.add.reduceat(measured.mean(2), firsts, axis=1) / counts
+        is_error, names = isinstance(store.env.action_space, BoxSpace), store.env.names.actions
+        gains = (by_episode[1:] - by_episode[0]) * (1 if is_error else -1)
+        scores = HeldOut(
+            **_figures(measured.mean((1, 2))),
+            measure="error" if is_error else "agreement",
+            episodes=len(episodes),
+            steps=len(steps),
+            trained_on=len(store.lengths) - len(unseen),
+            gain_ci95={"constant": interval(gains[0]), "repeat": interval(gains[1])},
+            by_episode=[
+                EpisodeFigures(
+                    **_figures(own),
+                    episode=episode,
+                    name=store.reader.name_of(episode),
+                    demonstrator=store.demonstrators[episode],
+                    steps=count,
+                )
+                for episode, count, own in zip(episodes.tolist(), counts.tolist(), by_episode.T, strict=True)
+            ],
+            by_dimension=[
+                DimensionFigures(**_figures(own), dimension=number, name=names[number] if names else None)
+                for number, own in enumerate(measured.mean(1).T)
+            ],
+            notes=notes,
+            policy_sha256=digest,
+            demos_sha256=store.reader.sha256,
+        )
+        if out is not None:
+            write_json(Path(out), scores.model_dump(mode="json"))
+    return scores
+
+
+def evaluate_on_demos(
+    policy: StrPath, demos: StrPath, *, out: StrPath | None = None, runtime: Runtime | None = None
+) -> dict[str, Any]:
+    """Compare a checkpoint's greedy actions with a file's, without a simulator. Returns JSON data.
+
+    Args:
+        policy: the checkpoint.
+        demos: a demonstration file. Episodes that the policy learnt from are left out.
+        out: where to write that data too.
+        runtime: how to run.
+    """
+    return held_out_scores(policy, demos, out, runtime or Runtime()).model_dump(mode="json")

@@ -1,0 +1,111 @@
+"""Idle starts and ends: steps at which neither the observation nor the action changes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from peerpl.demos.episode import Episode
+from peerpl.demos.sampler import window
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.offline.ranking.sketches import sketches_at
+
+_SAMPLE = 4096
+_STILL = 0.5  # of the mean change in one step
+_LEAST_IDLE = 5
+_KEPT_ON_ARRIVAL = 2  # so that a clone still learns to stop
+_FIRST_LOOK = 16
+
+
+class Idle(NamedTuple):
+    """How many steps to cut at each end. `throughout` episodes have nothing else, and none are cut."""
+
+    start: int = 0
+    end: int = 0
+    throughout: bool = False
+
+    def cut(self, length: int) -> Array:
+        """Of an episode of this length. The very last step stays, with the ending that it led to."""
+        return np.asarray(np.r_[: self.start, length - 1 - self.end : length - 1])
+
+    def steps(self, length: int) -> Array:
+        """Those that are cut, and the idle ones that stay."""
+        return np.asarray(np.r_[: self.start, length - (self.end and self.end + _KEPT_ON_ARRIVAL) : length])
+
+
+class _Stillness:
+    """What counts as no change, among some steps of a file."""
+
+    def __init__(self, store: Store, steps: Array) -> None:
+        self._store, self._actions = store, store.actions.reshape(len(store.actions), -1)
+        steps = spread(steps, _SAMPLE)
+        spreads = self._actions[steps].std(0, dtype=np.float64)
+        self._scale = np.where(spreads, spreads, 1)
+        self.tolerances = _STILL * self.changes(steps, window(store, steps, -1, 0).ravel()).mean(0)
+        if not isinstance(store.env.action_space, BoxSpace):
+            self.tolerances[1] = 0
+
+    def changes(self, steps: Array, others: Array) -> Array:
+        """(n, 2): how far the observations are apart, and the actions. `others` may be one for all."""
+        seen = sketches_at(self._store, steps) - sketches_at(self._store, others)
+        done = self._actions[steps] / self._scale - self._actions[others] / self._scale
+        return np.stack([np.linalg.norm(seen, axis=1), np.linalg.norm(done, axis=1)], axis=1)
+
+    def run(self, steps: Array, *, exactly: bool = False) -> int:
+        """How many of `steps`, from the first on, are like the first. Few more than that are read."""
+        done = 0
+        while done < len(steps):
+            piece = steps[done : done + min(max(done, _FIRST_LOOK), _SAMPLE)]
+            if (moved := (self.changes(piece, steps[:1]) > (0 if exactly else self.tolerances)).any(1)).any():
+                return done + int(moved.argmax())
+            done += len(piece)
+        return done
+
+    def may_idle(self, episodes: Array) -> Array:
+        """A quick look at many episodes, which rules most of them out."""
+        first, reach = self._store.starts[episodes], _LEAST_IDLE - 1
+        last = first + self._store.lengths[episodes] - 1
+        gaps = np.stack([self.changes(first, first + reach), self.changes(last, last - reach)])
+        return np.asarray(episodes[(gaps <= self.tolerances).all(2).any(0)])
+
+
+def idle_steps(store: Store, steps: Array) -> dict[int, Idle]:
+    """Of those episodes of `steps` that have any."""
+    stillness, episodes, found = _Stillness(store, steps), np.unique(store.episodes_of(steps)), {}
+    # Where an observation is a stack of stored frames, a cut would change those after it.
+    if store.env.frame_stack or not stillness.tolerances[0]:
+        return {}
+    longest = store.lengths == store.lengths[episodes].max()
+    # Until a time limit or the environment ends an episode, holding still may be the task.
+    must_hold = store.terminated | (longest & (longest[episodes].mean() >= 0.5))
+    episodes = episodes[store.lengths[episodes] >= _LEAST_IDLE]
+    for first in range(0, len(episodes), _SAMPLE):
+        for episode in stillness.may_idle(episodes[first : first + _SAMPLE]).tolist():
+            own = store.starts[episode] + np.arange(store.lengths[episode])
+            if (start := stillness.run(own)) == len(own):
+                found[episode] = Idle(throughout=True)
+                continue
+            end = stillness.run(own[start:][::-1], exactly=must_hold[episode])
+            found[episode] = Idle(
+                start - 1 if start >= _LEAST_IDLE else 0,
+                end - _KEPT_ON_ARRIVAL - 1 if end >= _LEAST_IDLE else 0,
+            )
+    return {episode: idle for episode, idle in found.items() if any(idle)}
+
+
+def trimmed(episode: Episode, idle: Idle) -> Episode:
+    if not (idle.start or idle.end):
+        return episode
+
+    def without(column: Array) -> Array:
+        return np.delete(column, idle.cut(len(episode)), axis=0)
+
+    return replace(
+        episode,
+        stored=without(episode.stored),
+        actions=without(episode.actions),
+        rewards=None if episode.rewards is None else without(episode.rewards),
+        clean_actions=None if episode.clean_actions is None else without(episode.clean_actions),
+    )

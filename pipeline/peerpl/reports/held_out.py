@@ -1,0 +1,55 @@
+"""Held-out scores in words and tables."""
+
+from peerpl.offline.held_out import Figures, HeldOut
+from peerpl.reports.document import Chapter, Document, as_text
+
+_MOST_EPISODES = 20
+_HEADINGS = ["Policy", "Constant", "Repeat"]
+_RIVALS = {"constant": "the best constant action", "repeat": "repeating the last action"}
+_MEASURES = {
+    "error": "Mean absolute error, in the actions' own units",
+    "agreement": "Agreement with the demonstrated action",
+}
+
+
+def _verdict(scores: HeldOut, rival: str) -> str:
+    low, high = scores.gain_ci95[rival] or (0, 0)
+    reading = (
+        "clearly better than" if low > 0 else "clearly worse than" if high < 0 else "not clearly apart from"
+    )
+    return f"{reading} {_RIVALS[rival]}"
+
+
+def held_out_text(scores: HeldOut) -> str:
+    def cells(figures: Figures) -> list[str]:
+        form = ".4g" if scores.measure == "error" else ".1%"
+        return [format(getattr(figures, name), form) for name in Figures.model_fields]
+
+    policy, constant, repeat = cells(scores)
+    left_out = f" The {scores.trained_on:,} that it learnt from are left out." if scores.trained_on else ""
+    verdicts = [
+        f"{_MEASURES[scores.measure]}: {policy}. That is {_verdict(scores, 'constant')} ({constant}), and "
+        f"{_verdict(scores, 'repeat')} ({repeat}).",
+        f"Held-out episodes: {scores.episodes:,}, with {scores.steps:,} steps.{left_out}",
+    ]
+    worst = sorted(scores.by_episode, key=lambda one: one.policy, reverse=scores.measure == "error")
+    episodes = [
+        [
+            " ".join(filter(None, [str(one.episode), one.name, one.demonstrator])),
+            f"{one.steps:,}",
+            *cells(one),
+        ]
+        for one in worst[:_MOST_EPISODES]
+    ]
+    dimensions = [[one.name or str(one.dimension), *cells(one)] for one in scores.by_dimension]
+    chapters = [
+        Chapter(
+            "By action dimension", table=[["Dimension", *_HEADINGS], *dimensions], in_text=len(dimensions) > 1
+        ),
+        Chapter("By episode, worst first", table=[["Episode", "Steps", *_HEADINGS], *episodes]),
+    ]
+    legend = (
+        "No episode was played, so this is no score on the task. Where actions are smooth, repeating the "
+        "last one is hard to beat, although it achieves nothing."
+    )
+    return as_text(Document("PeerPL held-out scores", verdicts, scores.notes, chapters, legend))

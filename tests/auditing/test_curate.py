@@ -1,0 +1,85 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import peerpl
+from builders import QUIET
+from crews import crew, spoiled
+from peerpl.demos.episode import Episode
+from peerpl.demos.store import open_store
+from peerpl.demos.writer import write_demos
+from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spec import EnvSpec
+from peerpl.offline.ranking.idling import Idle, idle_steps, trimmed
+
+LINE = BoxSpace(shape=(1,), dtype="float32")
+
+
+def episodes_of(path):
+    with peerpl.open_demos(path) as demos:
+        return list(demos)
+
+
+def test_weak_episodes_and_idle_steps_go_and_the_rest_is_as_it_was(tmp_path, cli):
+    source = spoiled(tmp_path / "d.h5", idle=10, camera=True)
+    before, outcome = source.read_bytes(), cli("curate", source, "--out", tmp_path / "better.h5")
+    assert '--operation.episode_indices "[103, 107, 111]"' in outcome.out
+    listed = json.loads((tmp_path / "better.curation.json").read_text())
+    reasons = {one["episode"]: one["reason"] for one in listed["dropped"]}
+    assert (reasons[3], reasons[11], sorted(reasons)) == ("jerky actions", "unfinished", [3, 7, 11])
+    assert [(one["episode"], one["idle_start"], one["idle_end"]) for one in listed["trimmed"]] == [(5, 10, 8)]
+    kept, original = episodes_of(tmp_path / "better.h5"), episodes_of(source)
+    assert sum(map(len, kept)) == listed["kept_steps"]
+    for episode in kept:
+        same, steps = original[episode.episode_index - 100], np.s_[:]
+        if episode.episode_index == 105:
+            steps = np.r_[10:41, 49]
+        np.testing.assert_array_equal(episode.stored, same.stored[steps])
+        np.testing.assert_array_equal(episode.actions, same.actions[steps])
+    assert "is also an input" in cli("curate --force", source, "--out", source).err
+    assert source.read_bytes() == before
+
+
+def test_a_share_can_be_kept_and_a_recordings_true_actions_stay(tmp_path):
+    steps = np.float32(np.arange(6)[:, None])
+    played = [
+        Episode(stored=steps, actions=steps, clean_actions=-steps, rewards=np.full(6, total / 6))
+        for total in (6, 24, 12, 18)
+    ]
+    env = EnvSpec(id=None, observation_space=LINE, action_space=LINE)
+    write_demos(tmp_path / "d", played, env, {}, "clean_actions")
+    done = peerpl.curate(tmp_path / "d", tmp_path / "e", peerpl.CurateConfig(keep=0.5), runtime=QUIET)
+    assert ([one["return"] for one in done["dropped"]], done["episode_indices"]) == ([6, 12], None)
+    with open_store(tmp_path / "e", QUIET) as store:
+        assert store.returns == [24, 18]
+        np.testing.assert_array_equal(store.executed, -store.actions)
+
+
+@pytest.mark.parametrize(("ending", "end"), [(None, 5), ("terminated", 0)])
+def test_holding_nearly_still_is_idle_unless_it_may_be_the_task(tmp_path, ending, end):
+    path = np.float32(np.r_[np.arange(10), 10 + 0.01 * np.arange(9)][:, None])
+    held = Episode(stored=path, actions=path[:-1], rewards=np.arange(18.0), ending=ending)
+    others = [Episode(stored=path[:n], actions=path[:n]) for n in (8, 9)]
+    frozen = replace(others[0], stored=0 * path[:8], actions=0 * path[:8])
+    env = EnvSpec(id=None, observation_space=LINE, action_space=LINE)
+    write_demos(tmp_path / "d", [held, *others, frozen], env, {})
+    with open_store(tmp_path / "d", QUIET) as store:
+        found = idle_steps(store, np.arange(store.reader.steps))
+    assert found == {3: Idle(throughout=True)} | ({0: Idle(0, end)} if end else {})
+    cut = trimmed(held, Idle(0, end))
+    assert (len(cut), len(cut.stored), cut.rewards[-1], cut.stored[-1]) == (18 - end, 19 - end, 17, path[-1])
+
+
+def test_the_audit_ranks_demonstrators_and_shows_them_side_by_side(tmp_path, cli):
+    demos = crew(tmp_path / "d", ["noisy <b>", "good"])
+    found = json.loads(cli("inspect --audit --json --folds 2 --steps 5 --out", tmp_path / "a", demos).out)[
+        "audit"
+    ]
+    best, worse = found["demonstrators"]
+    assert (best["name"], best["weight"], worse["standing"]) == ("good", 1, "clearly worse")
+    assert worse["confidence"] > 0.99
+    assert [one["demonstrator"] for one in found["episodes"]] == ["good"] * 8 + ["noisy <b>"] * 8
+    page = (tmp_path / "a").read_text()
+    assert ("noisy <b>" in page, "noisy &lt;b&gt;" in page, page.count('class="small"')) == (False, True, 2)
