@@ -16,6 +16,9 @@ class EvaluateConfig(PlaySettings):
     """Settings of `evaluate`."""
 
     episodes: Episodes = Field(20, description="Episodes in each action mode.")
+    mode: Literal["sampled", "greedy", "own"] | None = Field(
+        None, description="Play in this action mode only. A policy's own is the one that it is served in."
+    )
     score: Score = Field("sum", description=SCORE_HELP)
     for_selection: bool = Field(
         False, description="Play starts that no other evaluation meets, to choose among policies on them."

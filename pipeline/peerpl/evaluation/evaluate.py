@@ -9,11 +9,14 @@ from pathlib import Path
 
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.envs.user_modules import import_modules
-from peerpl.evaluation.players import Player, load_player
+from peerpl.errors import PeerPLError
+from peerpl.evaluation.against import Entry, set_against
+from peerpl.evaluation.players import Player, load_player, load_rival
 from peerpl.evaluation.rollouts import Simulators
-from peerpl.evaluation.scores import Scores
-from peerpl.evaluation.scoring import rules_of, scores_of
+from peerpl.evaluation.scores import MODES, Against, Scores
+from peerpl.evaluation.scoring import Played, play, rules_of, scores_of
 from peerpl.evaluation.video import check_video, write_video
+from peerpl.policies.header import Mode
 from peerpl.policies.networks import Network
 from peerpl.runtime.calls import Call
 from peerpl.runtime.compute import computing
@@ -23,11 +26,14 @@ from peerpl.runtime.progress import Progress
 from peerpl.runtime.settings import Runtime
 
 
-def _play(players: Sequence[Player], config: EvaluateConfig, runtime: Runtime) -> list[Scores]:
-    """Several must be able to play in lock step."""
+def _play(
+    players: Sequence[Player], modes: Sequence[Mode], config: EvaluateConfig, runtime: Runtime
+) -> list[dict[Mode, Played]]:
+    """Several must be able to play in lock step. One that never samples plays once for both modes."""
     env, actors, done = players[0].env, [player.actor for player in players], itertools.count(1)
-    config, is_random = config.resolved(env), actors[0].head.is_random
-    total = (2 if is_random else 1) * len(actors) * config.episodes
+    acts: dict[Mode, Mode] = {mode: mode if actors[0].head.is_random else "greedy" for mode in modes}
+    distinct = sorted(set(acts.values()))
+    total = len(distinct) * len(actors) * config.episodes
     with (
         computing(runtime, env) as (device, threads),
         closing(Simulators(env, threads, for_selection=config.for_selection)) as simulators,
@@ -35,24 +41,37 @@ def _play(players: Sequence[Player], config: EvaluateConfig, runtime: Runtime) -
     ):
         for actor in actors:
             actor.to(device)
-        greedy = sampled = scores_of(
-            simulators, actors, config, "greedy", lambda: progress.update(next(done))
-        )
-        if is_random:
-            sampled = scores_of(simulators, actors, config, "sampled", lambda: progress.update(next(done)))
-    return [
-        Scores(
-            env=env.name,
-            env_kwargs=env.kwargs,
-            mode=player.actor.mode,
-            sampled=own_sampled,
-            greedy=own_greedy,
-            config=config.model_dump(mode="json"),
-            policy_sha256=next(iter(player.files.values())),
-            training=player.actor.training,
-        )
-        for player, own_sampled, own_greedy in zip(players, sampled, greedy, strict=True)
-    ]
+        played = {
+            mode: play(simulators, actors, config.resolved(env), mode, lambda: progress.update(next(done)))
+            for mode in distinct
+        }
+    return [{mode: played[acts[mode]][number] for mode in modes} for number in range(len(players))]
+
+
+def _modes(player: Player, config: EvaluateConfig) -> Sequence[Mode]:
+    return [player.mode(config.mode)] if config.mode else MODES
+
+
+def _scores(
+    player: Player, played: dict[Mode, Played], config: EvaluateConfig, against: Against | None = None
+) -> Scores:
+    return Scores(
+        env=player.env.name,
+        env_kwargs=player.env.kwargs,
+        mode=player.actor.mode,
+        sampled=scores_of(played["sampled"]) if "sampled" in played else None,
+        greedy=scores_of(played["greedy"]) if "greedy" in played else None,
+        against=against,
+        config=config.resolved(player.env).model_dump(mode="json"),
+        policy_sha256=player.sha256,
+        training=player.actor.training,
+    )
+
+
+def entry_of(player: Player, config: EvaluateConfig, runtime: Runtime) -> Entry:
+    """Play it in its own mode, unless the settings name another."""
+    mode = player.mode(config.mode)
+    return Entry(player, mode, _play([player], [mode], config, runtime)[0][mode])
 
 
 def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime) -> None:
@@ -70,9 +89,11 @@ def evaluate(
     policy: StrPath,
     config: EvaluateConfig | None = None,
     *,
+    against: StrPath | None = None,
     out: StrPath | None = None,
     video: StrPath | None = None,
     vecnormalize: StrPath | None = None,
+    against_vecnormalize: StrPath | None = None,
     runtime: Runtime | None = None,
 ) -> Scores:
     """Score a policy with sampled and with greedy actions.
@@ -80,20 +101,29 @@ def evaluate(
     Args:
         policy: a checkpoint, or a stable-baselines3 PPO, A2C or DQN zip.
         config: how many episodes to play, and where.
+        against: another policy, which plays the same starts. The gain over it is in the scores' `against`.
         out: where to write the scores as JSON.
         video: a .gif or .mp4 to film the first greedy episode to.
         vecnormalize: for a zip, its VecNormalize file or "none". By default, the one beside it.
+        against_vecnormalize: the same for `against`.
         runtime: how to run.
     """
     runtime, config = runtime or Runtime(), config or EvaluateConfig()
     import_modules(runtime.modules())
     player = load_player(Path(policy), config, vecnormalize, runtime)
+    if against is None and against_vecnormalize is not None:
+        raise PeerPLError("--against-vecnormalize needs --against")
+    rival = None if against is None else load_rival(Path(against), player.env, against_vecnormalize, runtime)
+    inputs = [*player.files, *(rival.files if rival else ())]
     if video is not None:
         check_video(Path(video))
-    with claim([(out, "scores"), (video, "video")], player.files, force=runtime.force):
+    with claim([(out, "scores"), (video, "video")], inputs, force=runtime.force):
         if video is not None:
             _film(player, config, Path(video), runtime)
-        (scores,) = _play([player], config, runtime)
+        (played,), mode = _play([player], _modes(player, config), config, runtime), player.mode(config.mode)
+        entry = Entry(player, mode, played[mode])
+        found = set_against(entry, entry_of(rival, config, runtime)) if rival else None
+        scores = _scores(player, played, config, found)
         if out is not None:
             write_json(Path(out), scores.model_dump(mode="json"))
     return scores
@@ -107,10 +137,12 @@ def evaluate_together(calls: Sequence[Call[EvaluateConfig]], runtime: Runtime) -
         player = load_player(call.inputs["policy"], call.config, None, runtime)
         network, key = player.actor.network, str(call.out)
         if isinstance(network, Network) and network.architecture.is_stackable:
-            key = repr((network.architecture, network.view_mask, network.env, player.env, call.config))
+            modes = _modes(player, call.config)
+            key = repr((network.architecture, network.view_mask, network.env, player.env, call.config, modes))
         alike[key].append((call, player))
     for group in alike.values():
-        scored = _play([player for _, player in group], group[0][0].config, runtime)
-        for (call, _), scores in zip(group, scored, strict=True):
-            write_json(call.out, scores.model_dump(mode="json"))
+        players, config = [player for _, player in group], group[0][0].config
+        played = _play(players, _modes(players[0], config), config, runtime)
+        for (call, player), own in zip(group, played, strict=True):
+            write_json(call.out, _scores(player, own, config).model_dump(mode="json"))
     return [None] * len(calls)

@@ -1,13 +1,12 @@
 """Statistics over a few training seeds, after Agarwal et al. (2021)."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import numpy as np
 from scipy import stats
 
 from peerpl.envs.spaces import Array
-from peerpl.evaluation.statistics import Interval, interval
+from peerpl.evaluation.statistics import Interval, Reading, interval, reading_of
 from peerpl.runtime.records import Record
 
 
@@ -32,7 +31,7 @@ class Contrast(Record):
     bootstrap_ci95: Interval | None
     probability_of_improvement: float
     probability_ci95: Interval | None
-    reading: Literal["gain", "loss", "unclear"]
+    reading: Reading
 
 
 def _bootstrap(statistic: Callable[..., Array], *samples: Sequence[float]) -> Interval | None:
@@ -74,5 +73,5 @@ def contrast(ours: Sequence[float], theirs: Sequence[float]) -> Contrast:
         bootstrap_ci95=_bootstrap(np.mean, gains),
         probability_of_improvement=float(_chance_of_improvement(np.array(ours), np.array(theirs))),
         probability_ci95=_bootstrap(_chance_of_improvement, ours, theirs),
-        reading="gain" if ends and ends[0] > 0 else "loss" if ends and ends[1] < 0 else "unclear",
+        reading=reading_of(ends),
     )

@@ -71,6 +71,7 @@ class Rollout:
         self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
         self.observation = simulator.reset(draw_seed(self.rng))
         self._note()
+        self.start = self.digest.digest()
 
     def _note(self) -> None:
         stored = (self.observation[-1] if self._env.frame_stack else self.observation).tobytes()

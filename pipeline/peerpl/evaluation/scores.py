@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from peerpl.evaluation.statistics import Interval, Reading
 from peerpl.policies.header import Mode, Training
 from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.records import Record
 
-MODES = ("sampled", "greedy")
+MODES: tuple[Mode, ...] = ("sampled", "greedy")
 
 
 class ModeScores(Record):
@@ -33,15 +34,45 @@ class ModeScores(Record):
     top_probability: float | None
 
 
+class Side(ModeScores):
+    """One of two policies that met the same starts. `name` is its file's, without the folder."""
+
+    name: str
+    sha256: str
+    mode: Mode
+
+
+class Against(Record):
+    """A policy against a baseline, episode by episode.
+
+    Attributes:
+        gain: the mean of the policy's score minus the baseline's.
+        ci95: its 95% interval; None with too few episodes.
+        reading: gain or loss if the interval lies to one side of 0.
+        same_starts: false if the environment gave the two different first observations from one seed.
+    """
+
+    gain: float
+    ci95: Interval | None
+    reading: Reading
+    same_starts: bool
+    policy: Side
+    baseline: Side
+
+
 class Scores(Record):
-    """What `evaluate` returns, and writes as JSON. `mode` is the one that the policy acts in by default."""
+    """What `evaluate` returns, and writes as JSON. `mode` is the one that the policy acts in by default.
+
+    `sampled` or `greedy` is None if only the other was asked for.
+    """
 
     kind: Literal["scores"] = "scores"
     env: str
     env_kwargs: Discreet = {}
     mode: Mode = "sampled"
-    sampled: ModeScores
-    greedy: ModeScores
+    sampled: ModeScores | None
+    greedy: ModeScores | None
+    against: Against | None = None
     config: Discreet
     policy_sha256: str
     training: Training

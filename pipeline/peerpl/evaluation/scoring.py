@@ -58,24 +58,6 @@ def returns_of(
     return returns
 
 
-def scores_of(
-    simulators: Simulators,
-    actors: Sequence[Actor],
-    config: EvaluateConfig,
-    mode: Mode,
-    on_episode: Callable[[], None],
-) -> list[ModeScores]:
-    outcomes: list[list[Outcome]] = [[] for _ in actors]
-    rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
-    for rollout, score in _scored(simulators, actors, seeds, config, rules):
-        outcomes[rollout.member].append(Outcome.of(rollout, score))
-        on_episode()
-    return [
-        _summarise(sorted(own), repeats=mode == "greedy" and simulators.env.has_few_starts)
-        for own in outcomes
-    ]
-
-
 class Outcome(NamedTuple):
     """What is kept of an episode. The entropy and top probability are sums over its steps."""
 
@@ -83,6 +65,7 @@ class Outcome(NamedTuple):
     total: float
     length: int
     capped: bool
+    start: bytes
     digest: bytes
     entropy: float
     top_probability: float
@@ -94,14 +77,38 @@ class Outcome(NamedTuple):
             score,
             len(rollout.rewards),
             rollout.ending == "truncated",
+            rollout.start,
             rollout.digest.digest(),
             rollout.entropy,
             rollout.top_probability,
         )
 
 
-def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
-    """With `repeats`, a replay of one episode is no new evidence, and does not narrow the interval."""
+class Played(NamedTuple):
+    """One policy's episodes in one mode, in order. With `repeats`, starts are few, so some are replays."""
+
+    outcomes: list[Outcome]
+    repeats: bool
+
+
+def play(
+    simulators: Simulators,
+    actors: Sequence[Actor],
+    config: EvaluateConfig,
+    mode: Mode,
+    on_episode: Callable[[], None],
+) -> list[Played]:
+    outcomes: list[list[Outcome]] = [[] for _ in actors]
+    rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
+    for rollout, score in _scored(simulators, actors, seeds, config, rules):
+        outcomes[rollout.member].append(Outcome.of(rollout, score))
+        on_episode()
+    return [Played(sorted(own), mode == "greedy" and simulators.env.has_few_starts) for own in outcomes]
+
+
+def scores_of(played: Played) -> ModeScores:
+    """A replay of one episode is no new evidence, and does not narrow the interval."""
+    outcomes = played.outcomes
     returns = [outcome.total for outcome in outcomes]
     lengths = [outcome.length for outcome in outcomes]
     distinct = {outcome.digest: outcome.total for outcome in outcomes}
@@ -110,7 +117,7 @@ def _summarise(outcomes: list[Outcome], *, repeats: bool) -> ModeScores:
     top_probability = sum(outcome.top_probability for outcome in outcomes) / sum(lengths)
     return ModeScores(
         mean=mean,
-        ci95=interval(list(distinct.values()) if repeats else returns, centre=mean),
+        ci95=interval(list(distinct.values()) if played.repeats else returns, centre=mean),
         returns=returns,
         lengths=lengths,
         capped=sum(outcome.capped for outcome in outcomes),

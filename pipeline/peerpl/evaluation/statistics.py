@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 Interval = tuple[float, float]
+Reading = Literal["gain", "loss", "unclear"]
+# Of two equal policies, one wins n episodes out of n with the chance 1 / 2^n, which is under 5% from here.
+FEWEST_PAIRS = 5
 
 
 def interval(values: Sequence[float], centre: float | None = None) -> Interval | None:
@@ -16,6 +20,16 @@ def interval(values: Sequence[float], centre: float | None = None) -> Interval |
     centre = float(np.mean(values)) if centre is None else centre
     half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(len(values))
     return centre - half, centre + half
+
+
+def reading_of(ends: Interval | None) -> Reading:
+    """What the interval of a gain shows."""
+    return "gain" if ends and ends[0] > 0 else "loss" if ends and ends[1] < 0 else "unclear"
+
+
+def paired_interval(gains: Sequence[float], centre: float | None = None) -> Interval | None:
+    """`interval` for the gains of single episodes. A few that all agree, as wins may, would give no width."""
+    return interval(gains, centre) if len(gains) >= FEWEST_PAIRS else None
 
 
 def standard_error(scores: Sequence[Sequence[float]]) -> float:

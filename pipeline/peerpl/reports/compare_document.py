@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
-from peerpl.evaluation.statistics import Interval
 from peerpl.reports.comparison import Comparison, Entrant
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
+from peerpl.reports.wording import READINGS, number, opening, with_interval
 from peerpl.runtime.records import given
 
-READINGS = {"gain": "a clear gain", "loss": "a clear loss", "unclear": "no clear gain"}
 _COLUMNS = {"model": "Estimate"}
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
@@ -18,19 +17,8 @@ _FAR_BELOW = (
 )
 
 
-def _number(value: float | None, sign: str = "", largest: float = 0) -> str:
-    """Agreements are small and returns are large, so the digits follow the size."""
-    return "-" if value is None else f"{value:{sign}.{3 if 0 < max(abs(value), largest) < 1 else 1}f}"
-
-
-def _with_interval(value: float, ends: Interval | None, sign: str = "") -> str:
-    numbers = [value, *(ends or ())]
-    texts = [_number(number, sign, max(map(abs, numbers))) for number in numbers]
-    return "{} ({} to {})".format(*texts) if ends else texts[0]
-
-
 def _gain(contrast: Contrast) -> str:
-    return _with_interval(contrast.gain, contrast.ci95, "+")
+    return with_interval(contrast.gain, contrast.ci95, "+")
 
 
 def _is_played(found: Comparison) -> bool:
@@ -73,18 +61,16 @@ def verdicts(found: Comparison) -> list[str]:
     """First whether anything beat greedy BC, then what each part earned."""
     selected, measure = found.selected, SCORERS[found.selection].label
     against = selected.against_greedy_bc
-    relation = "against" if against.reading == "loss" else "over"
-    opening = f"{READINGS[against.reading].capitalize()} {relation} greedy BC"
-    opening += "." if measure == "return" else f" in {measure}."
+    first = opening(against.reading, "greedy BC") + ("." if measure == "return" else f" in {measure}.")
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
-        lines = [f"{opening} Greedy BC itself was selected, and scores {_number(selected.mean)}{over_seeds}."]
+        lines = [f"{first} Greedy BC itself was selected, and scores {number(selected.mean)}{over_seeds}."]
     else:
         scores = (
-            f"{_number(selected.mean)} against {_number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
+            f"{number(selected.mean)} against {number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
         )
         lines = [
-            f"{opening} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
+            f"{first} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
         ]
     if found.overruled:
         lines.append(f"{found.overruled} led in selection, but fell behind BC on the reported seeds.")
@@ -97,7 +83,7 @@ def verdicts(found: Comparison) -> list[str]:
     if len(found.shortlist) > 1:
         lines.append(f"The shortlist, to try when you can: {'; '.join(found.shortlist)}.")
     if (demonstrated := _demonstrated(found)) is not None:
-        lines.append(f"The demonstrations average {_number(demonstrated)}.")
+        lines.append(f"The demonstrations average {number(demonstrated)}.")
     return lines
 
 
@@ -105,8 +91,8 @@ def verdicts(found: Comparison) -> list[str]:
 def _plot(found: Comparison) -> list[Plot]:
     figure, (axes,) = panels(1)
     finalists, scorer = list(found.finalists.values()), SCORERS[found.selection]
-    for number, mode in enumerate(scorer.modes):
-        offset, colour = 0.3 * (number - (len(scorer.modes) - 1) / 2), f"C{number}"
+    for place, mode in enumerate(scorer.modes):
+        offset, colour = 0.3 * (place - (len(scorer.modes) - 1) / 2), f"C{place}"
         for row, one in enumerate(getattr(finalist, mode) for finalist in finalists):
             axes.plot(one.per_seed, [row + offset] * len(one.per_seed), "|", color=colour, alpha=0.6)
             axes.plot(one.iqm_ci95 or [], [row + offset] * len(one.iqm_ci95 or []), color=colour)
@@ -122,7 +108,7 @@ def _plot(found: Comparison) -> list[Plot]:
 def _finalists(found: Comparison) -> list[list[str]]:
     def row(one: Entrant, against: Contrast | None) -> list[str]:
         gain = [_gain(against), f"{against.probability_of_improvement:.2f}"] if against else ["-", "-"]
-        return [f"{one.name}, {one.mode}", _number(one.mean), _with_interval(one.iqm, one.iqm_ci95), *gain]
+        return [f"{one.name}, {one.mode}", number(one.mean), with_interval(one.iqm, one.iqm_ci95), *gain]
 
     return [
         [
@@ -158,11 +144,11 @@ def _policy(found: Comparison) -> list[str]:
         f"It plays {best.mode} actions."
     ]
     if best.reported_return is not None:
-        lines[0] += f" It scores {_number(best.reported_return)} on the reported episodes."
+        lines[0] += f" It scores {number(best.reported_return)} on the reported episodes."
     if other := found.offline_choice:
         lines.append(
             f"Without rollouts, the choice would have been {other.name}, which scores "
-            f"{_number(other.mean)}: a regret of {_with_interval(other.regret, other.regret_ci95, '+')}."
+            f"{number(other.mean)}: a regret of {with_interval(other.regret, other.regret_ci95, '+')}."
         )
     return lines
 
@@ -208,7 +194,7 @@ def compare_document(found: Comparison) -> Document:
             [
                 ["Candidate", "Seeds", *(_COLUMNS.get(one, one.capitalize()) for one in columns)],
                 *(
-                    [name, str(found.seeds_tried.get(name, "-")), *(_number(one.get(key)) for key in columns)]
+                    [name, str(found.seeds_tried.get(name, "-")), *(number(one.get(key)) for key in columns)]
                     for name, one in found.candidates.items()
                 ),
             ],

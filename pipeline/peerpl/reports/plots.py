@@ -34,7 +34,7 @@ def plots(section: Section) -> list[Plot]:
 
 
 def _against_xi(section: Section) -> Figure | None:
-    rows = [row for row in section.learners if row.xi is not None and row.estimate("sampled")]
+    rows = [row for row in section.learners if row.xi is not None and any(map(row.estimate, MODES))]
     rows = [row for row in rows if not row.is_rival]
     is_bc = all(row.settings["stage"] == "train-bc" for row in rows)
     if not rows or (not is_bc and len({row.xi for row in rows}) < 2):

@@ -18,7 +18,7 @@ from peerpl.policies.header import Curve, Training
 from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
-_SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection")
+_SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection", "mode")
 _IN_A_METHODS_LABEL = ("q", "top", "weights", "head", "loss")
 
 
@@ -69,7 +69,7 @@ class Row:
         return {
             seed: fmean(values)
             for seed, scores in by_seed.items()
-            if (values := [v for one in scores if (v := getattr(getattr(one, mode), figure)) is not None])
+            if (values := [v for one in _in_mode(scores, mode) if (v := getattr(one, figure)) is not None])
         }
 
     def estimate(self, mode: str) -> Estimate | None:
@@ -82,7 +82,11 @@ class Row:
         return fmean(values) if values else None
 
     def scores(self, mode: str) -> list[ModeScores]:
-        return [getattr(one, mode) for scores in self.reported.values() for one in scores]
+        return [one for scores in self.reported.values() for one in _in_mode(scores, mode)]
+
+
+def _in_mode(scores: Iterable[Scores], mode: str) -> list[ModeScores]:
+    return [own for one in scores if (own := getattr(one, mode))]
 
 
 def _described(policies: Iterable[FoundPolicy]) -> Iterator[tuple[FoundPolicy, dict[str, Any], str]]:

@@ -29,7 +29,7 @@ def _cells(label: str, row: Row) -> list[str]:
         return [label, str(len(row.reported)), "not evaluated", *["-"] * 4]
     return [
         label,
-        str(len(row.per_seed("sampled"))),
+        str(len({seed for mode in MODES for seed in row.per_seed(mode)})),
         *(_return_cell(row.estimate(mode), row.decimals) for mode in MODES),
         *("-" if x is None else f"{x:.3f}" for x in map(row.sampled_figure, ("entropy", "top_probability"))),
         f"{sum(one.capped for one in scores)}/{sum(len(one.returns) for one in scores)}",

@@ -1,0 +1,27 @@
+"""What `evaluate` prints."""
+
+from peerpl.config.evaluate import EvaluateConfig
+from peerpl.errors import printable
+from peerpl.evaluation.scores import MODES, ModeScores, Scores
+from peerpl.reports.decision import decision
+
+_LINE = "{:<8} {:>9} {:>18} {:>8} {:>11} {:>9} {:>7}"
+
+
+def _line(name: str, own: ModeScores, form: str) -> str:
+    interval = " to ".join(format(end, form) for end in own.ci95) if own.ci95 else "-"
+    certainty = ("-" if one is None else f"{one:.3f}" for one in (own.entropy, own.top_probability))
+    return _LINE.format(name, format(own.mean, form), interval, *certainty, own.distinct, own.capped)
+
+
+def scores_text(scores: Scores, config: EvaluateConfig) -> str:
+    played = f"{config.episodes} episodes{'' if config.mode else ' in each mode'}"
+    heading, form = ("Return", ".1f") if config.score == "sum" else (config.score.capitalize(), ".3f")
+    lines = [
+        f"{printable(scores.env)}, {played}. The policy's own mode is {scores.mode}.",
+        _LINE.format("", heading, "95% interval", "Entropy", "Top action", "Distinct", "Capped"),
+        *(_line(mode, own, form) for mode in MODES if (own := getattr(scores, mode))),
+    ]
+    if against := scores.against:
+        lines += [_line("baseline", against.baseline, form), "", *map(printable, decision(against))]
+    return "\n".join(lines)
