@@ -29,14 +29,17 @@ def test_models_find_the_good_policy_among_mostly_bad_episodes(tmp_path, done):
 
 
 def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tmp_path):
-    """A point is pushed the way that it already lies, and costs its distance from 0. Past 1, it ends."""
+    """A point is pushed the way that it already lies, and costs its distance from 0. Past 1, it ends.
+
+    The second number of an observation is a clock.
+    """
     rng, episodes = np.random.default_rng(0), []
     for start in rng.uniform(-0.5, 0.5, 100):
         pushes = np.sign(start) * rng.uniform(0.1, 0.2, 12)
         places = start + np.cumsum([0, *pushes])
         steps = int(np.argmax(abs(places) > 1))
         ends = np.arange(steps) == steps - 1
-        columns = places[: steps + 1, None], pushes[:steps, None], -abs(places[:steps]), ends
+        columns = np.c_[places[: steps + 1], np.arange(steps + 1)], pushes[:steps, None], -abs(places[:steps]), ends
         episodes.append(
             dict(zip(("observations", "actions", "rewards", "terminations"), columns, strict=True))
         )
@@ -45,10 +48,10 @@ def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tm
         store = store_of(reader)
         on = Fitting(store, np.arange(reader.steps), None, QUIET, clone_steps=250)
         (models := Dynamics(on)).restore(Dynamics(on).learn())
-        seen, pushes = np.array([[[0.3], [0.97], [0.9]], [[0.15], [0.18], [-0.2]]], store.actions.dtype)
-        found = models.step(seen, pushes, np.arange(3), np.full((3, 1), 0.5))
+        seen, pushes = np.array([[0.3, 1], [0.97, 4], [0.9, 4]]), np.array([[0.15], [0.18], [-0.2]])
+        found = models.step(seen, pushes, np.arange(3), np.full((3, 2), 0.5))
     assert found.lost.tolist() == [False, False, True]
-    assert (found.observations[0, 0], found.rewards[0]) == pytest.approx((0.45, -0.3), abs=0.03)
+    assert (*found.observations[0], found.rewards[0]) == pytest.approx((0.45, 2, -0.3), abs=0.03)
     assert found.endings[:2] == pytest.approx([0, 1], abs=0.1)
     assert horizon_of(store) == 500
     assert worst_rate(store) == pytest.approx(min(one["rewards"].mean() for one in episodes))

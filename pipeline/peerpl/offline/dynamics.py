@@ -32,6 +32,13 @@ class Prediction(NamedTuple):
     lost: Array
 
 
+def _usual_sizes(changes: Array) -> Array:
+    """Of each column's changes. A clock always changes alike, and a flag so seldom that it looks wild."""
+    ordinary = ~observation_fences(changes).wild(changes)
+    sizes = np.maximum(changes.std(axis=0, where=ordinary), abs(changes.mean(axis=0, where=ordinary)))
+    return np.asarray(np.where(sizes, sizes, np.maximum(changes.std(axis=0), 1e-9)))
+
+
 class Dynamics:
     """Each member predicts the reward, the termination and the next observation, with its spread.
 
@@ -47,9 +54,7 @@ class Dynamics:
         sample = spread(on.steps, max(64, _SAMPLE_VALUES // size))
         now, after = (store.observations(sample, after=one).reshape(len(sample), -1) for one in (False, True))
         seen = np.concatenate([now, after]).astype(np.float64)
-        changes = after.astype(np.float64) - now
-        changes = changes.std(axis=0, where=~observation_fences(changes).wild(changes))
-        self._change_scale = torch.from_numpy(np.where(changes, changes, 1e-9))[:, None]
+        self._change_scale = torch.from_numpy(_usual_sizes(after.astype(np.float64) - now))[:, None]
         self._ends = seen.min(axis=0), seen.max(axis=0)
         self._is_whole = (seen == seen.round()).all(axis=0)
         self._reward_scale = float(store.rewards[sample].mean()), float(store.rewards[sample].std()) or 1e-9
