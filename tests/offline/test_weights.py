@@ -28,7 +28,7 @@ STEPS = [
 TABLE = EnvSpec(id=None, observation_space=DiscreteSpace(n=2), action_space=DiscreteSpace(n=2))
 
 
-def expectile(values, tau=critic.TAU):
+def expectile(values, tau=0.7):
     return brentq(lambda v: np.sum(np.where(values > v, tau, 1 - tau) * (values - v)), -1e3, 1e3)
 
 
@@ -37,7 +37,7 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
     for _ in range(60):
         v = [expectile(row) for row in q]
         for state, action, reward, after, ending in STEPS:
-            q[state, action] = reward + critic.GAMMA * v[after] * (ending == "truncated")
+            q[state, action] = reward + 0.99 * v[after] * (ending == "truncated")
     episodes = [
         Episode(
             stored=np.array([s, after]), actions=np.array([a]), rewards=np.array([r], float), ending=ending
@@ -48,7 +48,7 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
     episodes.append(Episode(stored=np.array([1]), actions=np.array([0]), rewards=np.ones(1)))
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader, torch_threads(1):
         on = Fitting(store_of(reader), np.arange(5), None, QUIET, clone_steps=100)
-        found_q, found_v = critic.Critic(on, torch.device("cpu")).learn()
+        found_q, found_v = critic.Critic(on, 0.99, 0.7, torch.device("cpu")).learn()
     assert q[1, 0] > 3  # it would be 1 if being cut off were an end
     assert found_q[:4] == pytest.approx(q.ravel(), abs=0.05)
     assert found_v[[0, 2]] == pytest.approx(v, abs=0.05)
@@ -96,7 +96,7 @@ def test_a_run_that_is_killed_in_its_critic_resumes_to_the_same_bytes(stuck, tmp
     config = BCConfig(xi=0, weights=["advantage"], steps=5)
     with stopping_at(12), pytest.raises(KeyboardInterrupt):
         peerpl.train_bc(stuck, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
-    assert any(tmp_path.glob(".a.resume-*/weigher-0/snapshot*"))
+    assert any(tmp_path.glob(".a.resume-*/weigher-0/*/snapshot*"))
     a, b = (peerpl.train_bc(stuck, tmp_path / name, config, runtime=QUIET).read_bytes() for name in "ab")
     assert a == b
 

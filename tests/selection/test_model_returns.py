@@ -39,7 +39,12 @@ def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tm
         places = start + np.cumsum([0, *pushes])
         steps = int(np.argmax(abs(places) > 1))
         ends = np.arange(steps) == steps - 1
-        columns = np.c_[places[: steps + 1], np.arange(steps + 1)], pushes[:steps, None], -abs(places[:steps]), ends
+        columns = (
+            np.c_[places[: steps + 1], np.arange(steps + 1)],
+            pushes[:steps, None],
+            -abs(places[:steps]),
+            ends,
+        )
         episodes.append(
             dict(zip(("observations", "actions", "rewards", "terminations"), columns, strict=True))
         )

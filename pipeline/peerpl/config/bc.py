@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from peerpl.config.methods import HEADS, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.config.methods import CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.presets import PolicySettings, thorough_defaults
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
@@ -140,6 +140,13 @@ class BCConfig(CloneSettings, XiSchedule):
     beta: Annotated[Number, Field(gt=0, le=100)] | None = Field(
         None, description="How strongly --weights advantage prefers the better steps; 3 by default."
     )
+    gamma: Annotated[Number, Field(ge=0, lt=1)] | None = Field(
+        None, description="The discount of the advantage's critic; 0.99 by default."
+    )
+    expectile: Annotated[Number, Field(ge=0.5, lt=1)] | None = Field(
+        None,
+        description="How much better than the file that critic expects to act, from 0.5; 0.7 by default.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -147,7 +154,7 @@ class BCConfig(CloneSettings, XiSchedule):
         method = METHODS.get(str(values.get("method"))) if isinstance(values, dict) else None
         usual = dict(method.settings) if method else {}
         if isinstance(values, dict) and "advantage" in str(values.get("weights")):
-            usual["beta"] = _BETA
+            usual |= {"beta": _BETA, **CRITICS[0]}
         if isinstance(values, dict) and _is_one_clone(values):
             usual["xi"] = _PAPERS_XI if PEER in str(values.get("weights")) else 0.0
         return (
@@ -171,8 +178,9 @@ class BCConfig(CloneSettings, XiSchedule):
     def _belongs_to_the_weights(self) -> Self:
         if len(set(self.weights)) < len(self.weights):
             raise ValueError("weights names a weigher twice")
-        if self.beta is not None and "advantage" not in self.weights:
-            raise ValueError("beta belongs to --weights advantage")
+        for name in () if "advantage" in self.weights else ("beta", *CRITICS[0]):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} belongs to --weights advantage")
         if PEER in self.weights and (self.method != PEER or self.xi_schedule != "constant"):
             raise ValueError(f"--weights {PEER} takes the method {PEER}, and one xi for the whole run")
         return self

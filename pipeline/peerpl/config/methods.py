@@ -90,8 +90,17 @@ def _as_many_qs(config: Any) -> list[Values]:
     return [{"q": round(number / count, 2)} for number in range(1, count + 1)]
 
 
+# The second looks less far ahead, and expects better actions. It suits files in which good ones are rare.
+CRITICS = ({"gamma": 0.99, "expectile": 0.7}, {"gamma": 0.97, "expectile": 0.8})
+
+
 def _betas(config: Any) -> list[Values]:
-    return [{"weights": ("advantage",), "beta": beta} for beta in sorted(set(config.betas))]
+    critics = CRITICS[:1] if config.preset == "human" else CRITICS
+    return [
+        {"weights": ("advantage",), **one, "beta": beta}
+        for one in critics
+        for beta in sorted(set(config.betas))
+    ]
 
 
 BASELINE, PEER = "bc", "peer"
@@ -203,5 +212,10 @@ def label_of(settings: Values) -> str:
         "(preset human)" if settings.get("preset") == "human" else "",
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
+        *(
+            f"{name}={settings[name]:g}"
+            for name, usual in CRITICS[0].items()
+            if settings.get(name) not in (None, usual)
+        ),
     ]
     return " ".join(filter(None, parts))

@@ -17,7 +17,6 @@ from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_o
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
 
-GAMMA, TAU = 0.99, 0.7
 _LR, _LENGTH, _TARGET_RATE = 8e-3, 4, 0.07
 
 
@@ -28,7 +27,7 @@ class Critic:
     asked about that the file does not hold.
     """
 
-    def __init__(self, on: Fitting, device: torch.device) -> None:
+    def __init__(self, on: Fitting, gamma: float, expectile: float, device: torch.device) -> None:
         store, self._on = on.store, on
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
@@ -36,9 +35,9 @@ class Critic:
         known = (
             terminal | has_next
         )  # a step that was cut off goes on from its final observation, if it has one
-        self._mean, self._scale = _scale_of_returns(on)
+        self._mean, self._scale = _scale_of_returns(on, gamma)
         # Values are learned less their mean, so the reward of a step pays for that shift.
-        discounts = GAMMA * ~terminal
+        discounts = gamma * ~terminal
         rewards = (store.rewards + (discounts - 1) * self._mean) / self._scale
         figures = np.stack([rewards, discounts, known], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
@@ -46,7 +45,7 @@ class Critic:
         self._targets = copy.deepcopy(self._networks).requires_grad_(False)
         self._pairs = list(self._targets.parameters()), list(self._networks.parameters())
         self._sees_action = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None]
-        self._taus = torch.tensor([0.5, 0.5, TAU], device=device)[:, None]
+        self._taus = torch.tensor([0.5, 0.5, expectile], device=device)[:, None]
 
     def _actions(self, batch: Batch) -> Tensor:
         actions: Tensor = self._networks.actions(batch["actions"]) * self._sees_action
@@ -89,25 +88,28 @@ class Critic:
         return values[:, :2].mean(axis=1), values[:, 2]
 
 
-def _scale_of_returns(on: Fitting) -> tuple[float, float]:
+def _scale_of_returns(on: Fitting, gamma: float) -> tuple[float, float]:
     """The mean and spread of the discounted return from each training step to the end of its episode."""
     store = on.store
-    running = np.append(lfilter([1], [1, -GAMMA], store.rewards[::-1])[::-1], 0)
+    running = np.append(lfilter([1], [1, -gamma], store.rewards[::-1])[::-1], 0)
     ends = (store.starts + store.lengths)[store.episodes_of(on.steps)]
-    returns = running[on.steps] - GAMMA ** (ends - on.steps) * running[ends]
+    returns = running[on.steps] - gamma ** (ends - on.steps) * running[ends]
     return float(returns.mean()), float(returns.std()) or 1.0
 
 
 class Advantages:
-    """
-    Attributes:
-        advantages: Q - V for each of the steps, over its standard deviation, so that a beta suits any task.
-    """
+    """Q - V over its standard deviation, so that a beta suits any task. Members share a critic if they can."""
 
     def __init__(self, on: Fitting) -> None:
+        self._on, self._learnt = on, dict[tuple[float, float], Array]()
+
+    def _learn(self, gamma: float, expectile: float) -> Array:
+        on = self._on._replace(folder=self._on.folder and self._on.folder / f"{gamma}-{expectile}")
         with computing(on.runtime, on.store.env) as compute:
-            advantages = np.subtract(*Critic(on, compute.device).learn())
-        self.advantages = np.asarray(advantages / (advantages.std() or 1), np.float32)
+            advantages = np.subtract(*Critic(on, gamma, expectile, compute.device).learn())
+        return np.asarray(advantages / (advantages.std() or 1), np.float32)
 
     def weights(self, config: BCConfig) -> Array:
-        return advantage_weights(self.advantages, given(config.beta))
+        if (critic := (given(config.gamma), given(config.expectile))) not in self._learnt:
+            self._learnt[critic] = self._learn(*critic)
+        return advantage_weights(self._learnt[critic], given(config.beta))

@@ -48,7 +48,7 @@ class Snapshot:
         # As a tensor, since a header has a limit of size that a long run's curves can pass.
         tensors["values"] = torch.frombuffer(bytearray(json.dumps(values).encode()), dtype=torch.uint8)
         with writing(self.path):
-            self.path.parent.mkdir(exist_ok=True)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(self.path, safetensors.torch.save(tensors))
         self._saved = time.monotonic()
 

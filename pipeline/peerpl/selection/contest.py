@@ -31,7 +31,20 @@ class _Reported(NamedTuple):
     def entrant(self, choice: Choice) -> Entrant:
         candidate = choice.candidate
         settings = candidate.config.model_dump(
-            mode="json", include={"method", "xi", "q", "top", "weights", "beta", "preset", "head", "loss"}
+            mode="json",
+            include={
+                "method",
+                "xi",
+                "q",
+                "top",
+                "weights",
+                "beta",
+                "gamma",
+                "expectile",
+                "preset",
+                "head",
+                "loss",
+            },
         )
         summary = dict(summarise(self.scores(choice)))
         mode = self.trials[candidate.name][0].result.picks[choice.scorer][choice.mode].mode

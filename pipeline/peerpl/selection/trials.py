@@ -65,7 +65,7 @@ class Trials:
         by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
         for one in candidates:
             for weigher in weighers_of(dict(one.config))[:1]:
-                by_weigher[weigher][one.name] = one.config
+                by_weigher[f"{weigher} {one.config.gamma or ''}".strip()][one.name] = one.config
         work = {f"{name} weights": FitConfig(trains=trains, **common) for name, trains in by_weigher.items()}
         for name in (name for name in scorers if SCORERS[name].learns):
             work[f"{name} scorer"] = FitConfig(trains={name: candidates[0].config}, for_scorer=name, **common)
