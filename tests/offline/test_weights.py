@@ -15,6 +15,7 @@ from peerpl.objectives.advantages import advantage_weights
 from peerpl.offline import critic
 from peerpl.offline.endings import terminated_episodes
 from peerpl.offline.pairs import Fitting
+from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import torch_threads
 
 # In state 0, action 0 stops for 3 and action 1 goes on. In state 1, action 0 pays 1 and stays, and action 1
@@ -61,6 +62,24 @@ def test_an_unknown_ending_is_a_cut_at_the_limit_and_at_the_end_of_the_file(tmp_
     episodes = [Episode(stored=np.zeros(length, int), actions=np.zeros(length, int)) for length in lengths]
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
         assert terminated_episodes(store_of(reader)).tolist() == ended
+
+
+@pytest.mark.parametrize(
+    ("paid", "best"),
+    [
+        (lambda steps: np.linspace(0, 1, steps), 20),  # progress
+        (lambda steps: np.ones(steps), 60),  # survival
+        (lambda steps: np.linspace(1, 5 + steps / 100, steps), 60),  # speed, until a fall
+    ],
+)
+def test_the_quick_are_best_only_where_rewards_measure_progress(tmp_path, paid, best):
+    episodes = [
+        Episode(stored=np.zeros(n, int), actions=np.zeros(n, int), rewards=paid(n), ending="terminated")
+        for n in (20, 40, 60)
+    ]
+    with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
+        config = BCConfig(xi=0, top=0.3, steps=1)
+        assert len(draws_for(store_of(reader), np.arange(120), [config], QUIET)[0].steps) == best
 
 
 def test_advantage_weights_are_capped():

@@ -13,6 +13,7 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.advantages import advantage_weights, expectile_loss
 from peerpl.offline.endings import endings_of
+from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
@@ -38,7 +39,7 @@ class Critic:
         self._mean, self._scale = _scale_of_returns(on, gamma)
         # Values are learned less their mean, so the reward of a step pays for that shift.
         discounts = gamma * ~terminal
-        rewards = (store.rewards + (discounts - 1) * self._mean) / self._scale
+        rewards = (ranking_rewards(store) + (discounts - 1) * self._mean) / self._scale
         figures = np.stack([rewards, discounts, known], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
         self._networks = PairNetworks(on, 3).to(device)
@@ -91,14 +92,14 @@ class Critic:
 def _scale_of_returns(on: Fitting, gamma: float) -> tuple[float, float]:
     """The mean and spread of the discounted return from each training step to the end of its episode."""
     store = on.store
-    running = np.append(lfilter([1], [1, -gamma], store.rewards[::-1])[::-1], 0)
+    running = np.append(lfilter([1], [1, -gamma], ranking_rewards(store)[::-1])[::-1], 0)
     ends = (store.starts + store.lengths)[store.episodes_of(on.steps)]
     returns = running[on.steps] - gamma ** (ends - on.steps) * running[ends]
     return float(returns.mean()), float(returns.std()) or 1.0
 
 
 class Advantages:
-    """Q - V over its standard deviation, so that a beta suits any task. Members share a critic if they can."""
+    """Q - V over its standard deviation, so that a beta suits any task. Members share their critics."""
 
     def __init__(self, on: Fitting) -> None:
         self._on, self._learnt = on, dict[tuple[float, float], Array]()

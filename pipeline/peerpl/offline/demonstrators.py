@@ -8,6 +8,7 @@ import numpy as np
 from peerpl.config.bc import BCConfig
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.offline.outcomes import ranking_returns
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes, low_returns
 from peerpl.offline.ranking.idling import Idle, idle_steps
@@ -66,7 +67,7 @@ class Ranking(NamedTuple):
 
 def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
     episodes = np.unique(store.episodes_of(steps))
-    returns = None if store.returns is None else np.array(store.returns)[episodes]
+    returns = None if store.returns is None else ranking_returns(store)[episodes]
     names = [store.demonstrators[episode] for episode in episodes]
     faults = np.zeros((len(REASONS), len(episodes)), bool)
     # One thread, so that every machine and command finds the same. The networks are tiny.

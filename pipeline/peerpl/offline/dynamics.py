@@ -13,6 +13,7 @@ from peerpl.demos.splits import spread
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
 from peerpl.offline.endings import endings_of
+from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
 
@@ -57,7 +58,8 @@ class Dynamics:
         self._change_scale = torch.from_numpy(_usual_sizes(after.astype(np.float64) - now))[:, None]
         self._ends = seen.min(axis=0), seen.max(axis=0)
         self._is_whole = (seen == seen.round()).all(axis=0)
-        self._reward_scale = float(store.rewards[sample].mean()), float(store.rewards[sample].std()) or 1e-9
+        rewards = ranking_rewards(store)[sample]
+        self._reward_scale = float(rewards.mean()), float(rewards.std()) or 1e-9
         self._limit = math.inf
 
     def _outputs(self, observations: Tensor, actions: Tensor) -> Tensor:
@@ -91,7 +93,9 @@ class Dynamics:
         """What `restore` takes."""
         on, store = self._on, self._on.store
         mean, scale = self._reward_scale
-        figures = np.stack([(store.rewards - mean) / scale, *endings_of(store)], axis=1).astype(np.float32)
+        figures = np.stack([(ranking_rewards(store) - mean) / scale, *endings_of(store)], axis=1).astype(
+            np.float32
+        )
         with computing(on.runtime.replace(device="cpu"), store.env) as compute:
             sampler = Sampler(
                 store, {**columns_of(store), "figures": figures}, compute.device, with_next=True

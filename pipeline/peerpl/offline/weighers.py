@@ -17,6 +17,7 @@ from peerpl.demos.sampler import Draws
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
+from peerpl.offline.outcomes import ranking_returns
 from peerpl.offline.pairs import Fitting
 from peerpl.runtime.calls import load
 from peerpl.runtime.settings import Runtime
@@ -39,7 +40,7 @@ class TopEpisodes:
                 f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them"
             )
         episodes, places = np.unique(store.episodes_of(steps), return_inverse=True)
-        returns = np.array(store.returns)[episodes]
+        returns = ranking_returns(store)[episodes]
         self._count, self._places = len(episodes), places
         _, levels, equal = np.unique(-returns, return_inverse=True, return_counts=True)
         self._better, self._equal = (np.cumsum(equal) - equal)[levels], equal[levels]

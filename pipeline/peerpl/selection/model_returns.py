@@ -9,6 +9,7 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.offline.dynamics import MEMBERS, Dynamics
 from peerpl.offline.endings import terminated_episodes
+from peerpl.offline.outcomes import ranking_returns
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode
@@ -30,7 +31,7 @@ def horizon_of(store: Store) -> int:
 
 def worst_rate(store: Store) -> float:
     """The reward for each step of the file's worst episode, or of having ended, if that can be worse."""
-    rate = float((np.array(store.returns) / store.lengths).min())
+    rate = float((ranking_returns(store) / store.lengths).min())
     return min(rate, 0) if terminated_episodes(store).any() else rate
 
 
