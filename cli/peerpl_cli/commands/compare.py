@@ -14,6 +14,7 @@ from peerpl_cli.options import (
     json_option,
     ray_option,
     runtime_options,
+    vecnormalize_option,
     workers_option,
 )
 
@@ -23,22 +24,29 @@ from peerpl_cli.options import (
 @click.option(
     "--out", type=PATH, required=True, help="The folder for the policy, the metrics and the report."
 )
+@click.option(
+    "--baseline",
+    metavar="POLICY",
+    help="What is in service, and is to be beaten: a checkpoint, an SB3 zip, or module:function.",
+)
 @json_option
 @config_options(CompareConfig)
+@vecnormalize_option
 @workers_option
 @ray_option
-@runtime_options("memory_budget", "save_every")
+@runtime_options("memory_budget", "save_every", "trust_pickle")
 def command(
     demos: Path, out: Path, as_json: bool, workers: int | None, ray_address: str | None, **flags: Any
 ) -> None:
-    """Find the best policy that the file DEMOS gives, and say whether it beats greedy BC."""
+    """Find the best policy that the file DEMOS gives, and say whether it beats --baseline and greedy BC."""
+    baseline = {name: flags.pop(name) for name in ("baseline", "vecnormalize")}
     config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
     from peerpl.reports.compare_document import compare_document
     from peerpl.reports.document import as_text
     from peerpl.selection.compare import write_comparison
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        found = write_comparison(demos, out, config, workers, ray_address, runtime)
+        found = write_comparison(demos, out, config, workers, ray_address, runtime, **baseline)
     click.echo(
         to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found))
     )

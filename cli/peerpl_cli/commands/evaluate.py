@@ -20,8 +20,8 @@ from peerpl_cli.options import (
 
 
 @click.command("evaluate")
-@click.argument("policy", type=PATH)
-@click.option("--against", metavar="POLICY", type=PATH, help="Also play this one, on the same starts.")
+@click.argument("policy")
+@click.option("--against", metavar="POLICY", help="Also play this one, on the same starts.")
 @click.option("--require-gain", is_flag=True, help="Exit with 1 unless the gain over --against is clear.")
 @json_option
 @click.option("--out", type=FILE, help="Also write the JSON here, where `report` can find it.")
@@ -34,9 +34,12 @@ from peerpl_cli.options import (
 @click.option("--against-vecnormalize", metavar="FILE", help="The same for --against.")
 @runtime_options("trust_pickle")
 def command(
-    policy: Path, require_gain: bool, as_json: bool, out: Path | None, demos: Path | None, **flags: Any
+    policy: str, require_gain: bool, as_json: bool, out: Path | None, demos: Path | None, **flags: Any
 ) -> None:
-    """Score POLICY, a checkpoint or an SB3 zip, with sampled and with greedy actions, or on --demos."""
+    """Score POLICY with sampled and with greedy actions, or on --demos.
+
+    A POLICY is a checkpoint, an SB3 zip, or your own controller as module:function.
+    """
     of_play = {name: flags.pop(name) for name in ("against", "video", "vecnormalize", "against_vecnormalize")}
     config, runtime = build(EvaluateConfig, flags, [out, of_play["video"]])
     if require_gain and of_play["against"] is None:

@@ -167,6 +167,10 @@ class AtariSimulator:
         self.step_limit = math.ceil(settings.max_num_frames_per_episode / settings.frameskip)
         self.frames_per_second = 60 / settings.frameskip
 
+    @property
+    def as_given(self) -> Array:
+        return self._latest[0]
+
     def reset(self, seed: int) -> Array:
         others = np.random.default_rng(seed)
         while True:  # ALE draws the no-ops itself

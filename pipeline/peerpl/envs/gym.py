@@ -101,6 +101,7 @@ class GymSimulator:
         self._env = make_env(spec.name, kwargs, spec.wrappers)
         self._action: Any = None
         self.succeeded: bool | None = None
+        self.as_given: Any = None
         shape = spec.observation_space.shape
         self._short_vector = shape if len(shape) == 1 and shape[0] <= 64 else None
         self._limits = spec.action_space.limits() if isinstance(spec.action_space, BoxSpace) else None
@@ -152,7 +153,7 @@ class GymSimulator:
         self._env.close()
 
     def _checked(self, observation: Any) -> Array:
-        space = self._spec.observation_space
+        space, self.as_given = self._spec.observation_space, observation
         try:
             if isinstance(space, DictSpace):
                 observation = space.join(observation)

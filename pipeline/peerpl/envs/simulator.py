@@ -27,6 +27,10 @@ class Simulator(Protocol):
     def succeeded(self) -> bool | None:
         """Whether the latest step's info reports success. None if it says nothing of that."""
 
+    @property
+    def as_given(self) -> Any:
+        """The latest observation, just as the environment gave it."""
+
     def reset(self, seed: int) -> Array: ...
 
     def send(self, action: Any) -> None:

@@ -17,7 +17,7 @@ class Entry(NamedTuple):
 
     def side(self) -> Side:
         scores = dict(scores_of(self.played))
-        return Side(**scores, name=self.player.name, sha256=self.player.sha256, mode=self.mode)
+        return Side(**scores, name=self.player.name, sha256=self.player.digests[0], mode=self.mode)
 
 
 def set_against(policy: Entry, baseline: Entry) -> Against:

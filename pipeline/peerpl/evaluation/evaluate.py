@@ -11,11 +11,13 @@ from peerpl.config.evaluate import EvaluateConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.against import Entry, set_against
-from peerpl.evaluation.players import Player, load_player, load_rival
+from peerpl.evaluation.controllers import PolicySource, names_controller
+from peerpl.evaluation.players import Player, load_player
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scores import MODES, Against, Scores
 from peerpl.evaluation.scoring import Played, play, rules_of, scores_of
 from peerpl.evaluation.video import check_video, write_video
+from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
 from peerpl.policies.networks import Network
 from peerpl.runtime.calls import Call
@@ -30,17 +32,16 @@ def _play(
     players: Sequence[Player], modes: Sequence[Mode], config: EvaluateConfig, runtime: Runtime
 ) -> list[dict[Mode, Played]]:
     """Several must be able to play in lock step. One that never samples plays once for both modes."""
-    env, actors, done = players[0].env, [player.actor for player in players], itertools.count(1)
-    acts: dict[Mode, Mode] = {mode: mode if actors[0].head.is_random else "greedy" for mode in modes}
+    env, done = players[0].env, itertools.count(1)
+    acts: dict[Mode, Mode] = {mode: mode if players[0].is_random else "greedy" for mode in modes}
     distinct = sorted(set(acts.values()))
-    total = len(distinct) * len(actors) * config.episodes
+    total = len(distinct) * len(players) * config.episodes
     with (
         computing(runtime, env) as (device, threads),
         closing(Simulators(env, threads, for_selection=config.for_selection)) as simulators,
         Progress("evaluate", total, "episodes", quiet=runtime.quiet) as progress,
     ):
-        for actor in actors:
-            actor.to(device)
+        actors = [player.on(device) for player in players]
         played = {
             mode: play(simulators, actors, config.resolved(env), mode, lambda: progress.update(next(done)))
             for mode in distinct
@@ -63,7 +64,7 @@ def _scores(
         greedy=scores_of(played["greedy"]) if "greedy" in played else None,
         against=against,
         config=config.resolved(player.env).model_dump(mode="json"),
-        policy_sha256=player.sha256,
+        policy_sha256=player.digests[0],
         training=player.actor.training,
     )
 
@@ -80,16 +81,14 @@ def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime)
         computing(runtime, player.env) as (device, threads),
         closing(Simulators(player.env, threads, render=True, for_selection=config.for_selection)) as studio,
     ):
-        write_video(
-            video, studio.film(player.actor.to(device), config.seed, rules), studio[0].frames_per_second
-        )
+        write_video(video, studio.film(player.on(device), config.seed, rules), studio[0].frames_per_second)
 
 
 def evaluate(
-    policy: StrPath,
+    policy: PolicySource,
     config: EvaluateConfig | None = None,
     *,
-    against: StrPath | None = None,
+    against: PolicySource | None = None,
     out: StrPath | None = None,
     video: StrPath | None = None,
     vecnormalize: StrPath | None = None,
@@ -99,7 +98,8 @@ def evaluate(
     """Score a policy with sampled and with greedy actions.
 
     Args:
-        policy: a checkpoint, or a stable-baselines3 PPO, A2C or DQN zip.
+        policy: a checkpoint, a stable-baselines3 PPO, A2C or DQN zip, or a controller: a function from an
+            observation to an action, or its name as the string "module:function".
         config: how many episodes to play, and where.
         against: another policy, which plays the same starts. The gain over it is in the scores' `against`.
         out: where to write the scores as JSON.
@@ -110,10 +110,15 @@ def evaluate(
     """
     runtime, config = runtime or Runtime(), config or EvaluateConfig()
     import_modules(runtime.modules())
-    player = load_player(Path(policy), config, vecnormalize, runtime)
     if against is None and against_vecnormalize is not None:
         raise PeerPLError("--against-vecnormalize needs --against")
-    rival = None if against is None else load_rival(Path(against), player.env, against_vecnormalize, runtime)
+    rival: Player | None
+    if against is not None and names_controller(policy) and not names_controller(against):
+        rival = load_player(against, config, against_vecnormalize, runtime)  # which may name the environment
+        player = load_player(policy, rival.env, vecnormalize, runtime)
+    else:
+        player = load_player(policy, config, vecnormalize, runtime)
+        rival = None if against is None else load_player(against, player.env, against_vecnormalize, runtime)
     inputs = [*player.files, *(rival.files if rival else ())]
     if video is not None:
         check_video(Path(video))
@@ -135,7 +140,7 @@ def evaluate_together(calls: Sequence[Call[EvaluateConfig]], runtime: Runtime) -
     alike: dict[object, list[tuple[Call[EvaluateConfig], Player]]] = defaultdict(list)
     for call in calls:
         player = load_player(call.inputs["policy"], call.config, None, runtime)
-        network, key = player.actor.network, str(call.out)
+        network, key = player.actor.network if isinstance(player.actor, Actor) else None, str(call.out)
         if isinstance(network, Network) and network.architecture.is_stackable:
             modes = _modes(player, call.config)
             key = repr((network.architecture, network.view_mask, network.env, player.env, call.config, modes))

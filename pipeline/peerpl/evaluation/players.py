@@ -1,13 +1,17 @@
-"""From the policy file that a user names to an actor and the environment that it will play in."""
+"""From the policy that a user names to an actor and the environment that it will play in."""
 
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+
 from peerpl.config.play import PlaySettings
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.registry import environment_for, resolve, with_sticky
 from peerpl.envs.spaces import DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.evaluation.controllers import Controller, PolicySource, names_controller
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Mode
@@ -22,32 +26,54 @@ from peerpl.runtime.settings import Runtime
 class Player(NamedTuple):
     """`files` has the SHA-256 of all that was read: the policy, and then any normalisation."""
 
-    actor: Actor
+    actor: Actor | Controller
     env: EnvSpec
     files: dict[Path, str]
 
     @property
     def name(self) -> str:
-        return next(iter(self.files)).name
+        return self.actor.name if isinstance(self.actor, Controller) else next(iter(self.files)).name
 
     @property
-    def sha256(self) -> str:
-        return next(iter(self.files.values()))
+    def digests(self) -> list[str]:
+        return [self.actor.digest] if isinstance(self.actor, Controller) else list(self.files.values())
+
+    @property
+    def coding(self) -> ActionCoding | None:
+        return self.actor.coding if isinstance(self.actor, Controller) else self.actor.head.coding
+
+    @property
+    def is_random(self) -> bool:
+        """Whether its two modes differ."""
+        return isinstance(self.actor, Actor) and self.actor.head.is_random
 
     def mode(self, asked: str | None) -> Mode:
         return "greedy" if asked == "greedy" else "sampled" if asked == "sampled" else self.actor.mode
 
-
-def load_player(policy: Path, config: PlaySettings, vecnormalize: StrPath | None, runtime: Runtime) -> Player:
-    """The user's own environment modules must have been imported."""
-    with unchanged([policy]):
-        return _load(policy, config, vecnormalize, runtime)
+    def on(self, device: torch.device) -> Actor | Controller:
+        return self.actor if isinstance(self.actor, Controller) else self.actor.to(device)
 
 
-def load_rival(policy: Path, env: EnvSpec, vecnormalize: StrPath | None, runtime: Runtime) -> Player:
-    """A policy that is to play in `env`, whatever the environment and the arguments that it was made with."""
-    with unchanged([policy]):
-        return _load(policy, env, vecnormalize, runtime)
+def load_player(
+    policy: PolicySource, where: PlaySettings | EnvSpec, vecnormalize: StrPath | None, runtime: Runtime
+) -> Player:
+    """The user's own environment modules must have been imported.
+
+    Given an EnvSpec, it plays there, whatever the environment and the arguments that it was made with.
+    """
+    if callable(policy) or names_controller(policy):
+        if vecnormalize is not None:
+            raise PeerPLError("--vecnormalize is for stable-baselines3 models, not for a controller")
+        env = where if isinstance(where, EnvSpec) else _named(where, f"{policy} is a controller")
+        return Player(Controller(policy, env), env, {})
+    with unchanged([Path(policy)]):
+        return _load(Path(policy), where, vecnormalize, runtime)
+
+
+def _named(where: PlaySettings, what: str) -> EnvSpec:
+    if not where.env:
+        raise PeerPLError(f"{what}, which does not name its environment; add --env")
+    return resolve(where.env, with_sticky(where.env, where.env_kwargs, where.sticky))
 
 
 def _placed(trained_in: EnvSpec, where: PlaySettings | EnvSpec, policy: Path) -> EnvSpec:
@@ -78,12 +104,8 @@ def _load(
         env = _placed(trained_in, where, policy)
     elif isinstance(where, EnvSpec):
         trained_in = env = resolve(where.name, where.kwargs, where.wrappers)
-    elif where.env:
-        trained_in = env = resolve(where.env, with_sticky(where.env, where.env_kwargs, where.sticky))
     else:
-        raise PeerPLError(
-            f"{policy} is a stable-baselines3 model, which does not name its environment; add --env"
-        )
+        trained_in = env = _named(where, f"{policy} is a stable-baselines3 model")
     if (statistics := _statistics_of(model, vecnormalize)) is None:
         return Player(model.actor(trained_in, None), env, {policy: sha256(policy)})
     with unchanged([statistics]):

@@ -2,13 +2,16 @@
 
 from contextlib import closing
 from pathlib import Path
+from uuid import uuid4
 
 from peerpl.config.record import RecordConfig
 from peerpl.demos.writer import assemble, is_whole_shard, write_shard
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
+from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.players import load_player
-from peerpl.evaluation.rollouts import Rules, Simulators, lanes_for
+from peerpl.evaluation.rollouts import Simulators, lanes_for
+from peerpl.evaluation.running import Rules
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.fingerprint import work_key
@@ -23,7 +26,7 @@ _SMALLEST_EPISODE_BYTES = 4096  # its shard, and its part of the finished file
 
 
 def record(
-    policy: StrPath,
+    policy: PolicySource,
     out: StrPath,
     config: RecordConfig | None = None,
     *,
@@ -33,23 +36,24 @@ def record(
     """Record a policy's episodes to the demonstration file `out`, and return its path.
 
     `policy` and `vecnormalize` are as in `evaluate`. After an interruption, the same call keeps every
-    episode that had ended.
+    episode that had ended, unless `policy` is a function and not its name.
     """
     runtime, config, out = runtime or Runtime(), config or RecordConfig(), Path(out)
     modules = import_modules(runtime.modules())
-    actor, env, inputs = load_player(Path(policy), config, vecnormalize, runtime)
-    greedy = actor.mode == "greedy" if config.greedy is None else config.greedy
+    player = load_player(policy, config, vecnormalize, runtime)
+    env, coding = player.env, player.coding
+    greedy = player.actor.mode == "greedy" if config.greedy is None else config.greedy
     config = config.replace(greedy=greedy).resolved(env)
-    if config.is_noisy and actor.head.coding is None:
+    if config.is_noisy and coding is None:
         raise PeerPLError(
-            f"noise replaces one label by another, and {policy} has continuous actions without bins; "
+            f"noise replaces one label by another, and {player.name} has continuous actions without bins; "
             "a clone gets them with --head bins"
         )
     rules = Rules(
         stream=Stream.RECORD,
         greedy=greedy,
         max_steps=config.max_steps,
-        noise=config.confusions(actor.head.coding.sizes) if actor.head.coding else (),
+        noise=config.confusions(coding.sizes) if coding else (),
         lanes=lanes_for(config.episodes, config.num_envs),
         execute_noise=config.noise_on == "action",
         keep=True,
@@ -57,14 +61,15 @@ def record(
     provenance = {
         "stage": "record",
         "config": config.model_dump(mode="json"),
-        **dict(zip(("policy_sha256", "vecnormalize_sha256"), inputs.values(), strict=False)),
+        **dict(zip(("policy_sha256", "vecnormalize_sha256"), player.digests, strict=False)),
         "peerpl_version": __version__,
     }
 
-    key = work_key(provenance, config.with_secrets(), modules)
+    # Nothing shows whether a function that is handed over is still that of an interrupted call.
+    key = work_key(provenance, config.with_secrets(), modules, callable(policy) and uuid4().hex)
     size = config.episodes * _SMALLEST_EPISODE_BYTES
     with (
-        claim([(out, "demonstration file")], inputs, force=runtime.force, size=size),
+        claim([(out, "demonstration file")], player.files, force=runtime.force, size=size),
         computing(runtime, env) as (device, threads),
         resume_folder(out, key) as folder,
     ):
@@ -76,7 +81,7 @@ def record(
             closing(Simulators(env, threads)) as simulators,
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
-            for rollout in simulators.play([actor.to(device)], [config.seed], missing, rules):
+            for rollout in simulators.play([player.on(device)], [config.seed], missing, rules):
                 write_shard(shards[rollout.index], rollout.episode(), env)
                 done += 1
                 # The shards to come and the finished file, if the episodes so far are typical.

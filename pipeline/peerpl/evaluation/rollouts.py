@@ -1,109 +1,30 @@
 """Playing numbered episodes. What happens in one depends on the seed and its number, not on the others."""
 
-import hashlib
 import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
 
-from peerpl.demos.episode import Ending, Episode
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.atari import games_in_flight
 from peerpl.envs.registry import make_simulator
-from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
+from peerpl.envs.simulator import Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
+from peerpl.evaluation.controllers import Controller
+from peerpl.evaluation.running import Rollout, Rules
 from peerpl.objectives.sampling import sample
 from peerpl.policies.actor import Actor, outputs_of
-from peerpl.policies.heads import Head
 from peerpl.policies.memory import Memory, chunks_of
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
-from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 _MOST_LANES = 160  # for a whole population
 _DRAWS_AT_ONCE = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rules:
-    """How episodes are played.
-
-    Attributes:
-        lanes: the most that one actor plays at once.
-        noise: a confusion matrix for each dimension of the chosen action. It always reaches the label.
-        execute_noise: whether the noisy action is also the one executed.
-        measure: whether to note the policy's certainty, and what each episode saw.
-        keep: whether to keep observations. That also fixes the size of the network's batch, because the
-            size changes how it rounds, and a resumed recording must match an uninterrupted one.
-    """
-
-    stream: Stream
-    greedy: bool
-    max_steps: int | None
-    lanes: int = 1
-    noise: Sequence[Array] = ()
-    execute_noise: bool = False
-    measure: bool = False
-    keep: bool = False
-
-
-class Rollout:
-    """Episode `index` of actor `member`, as it is played. Those that saw the same share a `digest`."""
-
-    def __init__(
-        self, member: int, index: int, seed: int, env: EnvSpec, simulator: Simulator, rules: Rules
-    ) -> None:
-        self.member, self.index, self.simulator = member, index, simulator
-        self._env, self._rules, self._notes_observations = env, rules, rules.keep or rules.measure
-        self._cap = rules.max_steps or simulator.step_limit or DEFAULT_STEP_CAP
-        self.rng = generator(seed, rules.stream, index)
-        self.ending: Ending | None = None
-        self.succeeded: bool | None = None  # at any step, if the environment says
-        self.rewards: list[float] = []
-        self.entropy = self.top_probability = 0.0
-        self.digest = hashlib.sha256()
-        self._stored = bytearray()
-        self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
-        self.observation = simulator.reset(draw_seed(self.rng))
-        self._note()
-        self.start = self.digest.digest()
-
-    def _note(self) -> None:
-        stored = (self.observation[-1] if self._env.frame_stack else self.observation).tobytes()
-        self.digest.update(stored)
-        if self._rules.keep:
-            self._stored += stored
-
-    def observe(self) -> None:
-        self.observation, reward, terminated, truncated = self.simulator.receive()
-        if self._notes_observations:
-            self._note()
-        self.rewards.append(reward)
-        if (succeeded := self.simulator.succeeded) is not None:
-            self.succeeded = self.succeeded or succeeded
-        if terminated:
-            self.ending = "terminated"
-        elif truncated or len(self.rewards) >= self._cap:
-            self.ending = "truncated"
-
-    def episode(self) -> Episode:
-        env = self._env
-        clean, labels = (
-            np.array(column, env.action_space.dtype) for column in zip(*self.actions, strict=True)
-        )
-        return Episode(
-            stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
-            actions=labels,
-            clean_actions=clean if self._rules.noise else None,
-            rewards=np.array(self.rewards),
-            ending=self.ending,
-            frame_stack=env.frame_stack,
-        )
 
 
 def lanes_for(episodes: int, most: int) -> int:
@@ -133,11 +54,11 @@ def _chunks_for(
     return chunks
 
 
-def _corrupted(head: Head, actions: Array, noise: Sequence[Array], draws: Array) -> Array:
-    assert head.coding is not None
-    labels = head.coding.labels(actions).reshape(len(actions), -1)
+def _corrupted(coding: ActionCoding | None, actions: Array, noise: Sequence[Array], draws: Array) -> Array:
+    assert coding is not None
+    labels = coding.labels(actions).reshape(len(actions), -1)
     columns = [sample(matrix[labels[:, d]], draws[:, d]) for d, matrix in enumerate(noise)]
-    return head.coding.actions(np.stack(columns, axis=1))
+    return coding.actions(np.stack(columns, axis=1))
 
 
 class Simulators:
@@ -160,7 +81,7 @@ class Simulators:
             self._made.popitem()[1].close()
 
     def play(
-        self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules
+        self, actors: Sequence[Actor | Controller], seeds: Sequence[int], indices: Sequence[int], rules: Rules
     ) -> Iterator[Rollout]:
         """Each actor plays these episodes of its seed, which are yielded as they end.
 
@@ -168,14 +89,34 @@ class Simulators:
         """
         return itertools.chain.from_iterable(self._rounds(actors, seeds, indices, rules))
 
-    def film(self, actor: Actor, seed: int, rules: Rules) -> Iterator[Array]:
+    def film(self, actor: Actor | Controller, seed: int, rules: Rules) -> Iterator[Array]:
         """The screen after each step of episode 0. The simulators must have been made with `render`."""
         return (self[0].render() for _ in self._rounds([actor], [seed], [0], rules))
 
     def _rounds(
+        self, actors: Sequence[Actor | Controller], seeds: Sequence[int], indices: Sequence[int], rules: Rules
+    ) -> Iterator[list[Rollout]]:
+        """After each step of all that run, the episodes that ended."""
+        if isinstance(actors[0], Controller):
+            return self._in_turn(actors[0], seeds[0], indices, rules)
+        return self._in_lanes(cast(Sequence[Actor], actors), seeds, indices, rules)
+
+    def _in_turn(
+        self, controller: Controller, seed: int, indices: Sequence[int], rules: Rules
+    ) -> Iterator[list[Rollout]]:
+        for index in indices:
+            rollout = Rollout(0, index, seed, self.env, self[0], rules)
+            rollout.entropy = rollout.top_probability = math.nan
+            controller.reset()
+            while not rollout.ending:
+                action = controller.act(self[0].as_given)[None]
+                self._step([rollout], controller.coding, action, rollout.rng.random((1, action.size)), rules)
+                yield [rollout] if rollout.ending else []
+
+    def _in_lanes(
         self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules
     ) -> Iterator[list[Rollout]]:
-        """Step every lane, and yield the episodes that ended. Episode i always takes the same lane."""
+        """Episode i always takes the same lane."""
         each = rules.lanes if len(actors) == 1 else lanes_for(rules.lanes, max(1, _MOST_LANES // len(actors)))
         waiting: list[deque[int]] = [deque() for _ in range(len(actors) * each)]
         for member, index in itertools.product(range(len(actors)), indices):
@@ -214,12 +155,14 @@ class Simulators:
                 for rollout, (entropy, top) in zip(rollouts, figures, strict=True):
                     rollout.entropy += entropy
                     rollout.top_probability += top
-            self._step(rollouts, head, memory.take(lanes), now[lanes, 1], rules)
+            self._step(rollouts, head.coding, memory.take(lanes), now[lanes, 1], rules)
             free = [lane for lane, rollout in running.items() if rollout.ending]
             yield [running.pop(lane) for lane in free]
 
-    def _step(self, rollouts: list[Rollout], head: Head, clean: Array, draws: Array, rules: Rules) -> None:
-        labels = _corrupted(head, clean, rules.noise, draws) if rules.noise else clean
+    def _step(
+        self, rollouts: list[Rollout], coding: ActionCoding | None, clean: Array, draws: Array, rules: Rules
+    ) -> None:
+        labels = _corrupted(coding, clean, rules.noise, draws) if rules.noise else clean
         if rules.keep:
             for rollout, pair in zip(
                 rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True

@@ -8,7 +8,9 @@ import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.errors import PeerPLError
-from peerpl.evaluation.rollouts import Rollout, Rules, Simulators, lanes_for
+from peerpl.evaluation.controllers import Controller
+from peerpl.evaluation.rollouts import Simulators, lanes_for
+from peerpl.evaluation.running import Rollout, Rules
 from peerpl.evaluation.scores import ModeScores
 from peerpl.evaluation.statistics import interval
 from peerpl.policies.actor import Actor
@@ -29,7 +31,7 @@ def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Ru
 
 def _scored(
     simulators: Simulators,
-    actors: Sequence[Actor],
+    actors: Sequence[Actor | Controller],
     seeds: Sequence[int],
     config: EvaluateConfig,
     rules: Rules,
@@ -93,7 +95,7 @@ class Played(NamedTuple):
 
 def play(
     simulators: Simulators,
-    actors: Sequence[Actor],
+    actors: Sequence[Actor | Controller],
     config: EvaluateConfig,
     mode: Mode,
     on_episode: Callable[[], None],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
 from peerpl.reports.comparison import Comparison, Entrant
+from peerpl.reports.decision import decision
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
 from peerpl.reports.wording import READINGS, number, opening, with_interval
@@ -58,7 +59,7 @@ def _parts(found: Comparison) -> list[_Part]:
 
 
 def verdicts(found: Comparison) -> list[str]:
-    """First whether anything beat greedy BC, then what each part earned."""
+    """First whether the policy beats any baseline, then greedy BC, and then what each part earned."""
     selected, measure = found.selected, SCORERS[found.selection].label
     against = selected.against_greedy_bc
     first = opening(against.reading, "greedy BC") + ("." if measure == "return" else f" in {measure}.")
@@ -84,7 +85,7 @@ def verdicts(found: Comparison) -> list[str]:
         lines.append(f"The shortlist, to try when you can: {'; '.join(found.shortlist)}.")
     if (demonstrated := _demonstrated(found)) is not None:
         lines.append(f"The demonstrations average {number(demonstrated)}.")
-    return lines
+    return [*(decision(found.against) if found.against else ()), *lines]
 
 
 @styled

@@ -4,6 +4,7 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.compare import CompareConfig
 from peerpl.evaluation.over_seeds import Contrast, Summary
+from peerpl.evaluation.scores import Against
 from peerpl.evaluation.statistics import Interval
 from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
@@ -54,6 +55,7 @@ class Comparison(Record):
     verdict: str = ""
     env: str | None
     demonstrations: Demonstrated
+    against: Against | None = None
     selection: str
     selected: Finalist
     overruled: str | None

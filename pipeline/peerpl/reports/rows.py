@@ -176,6 +176,8 @@ def _label(row: Row, varying: Sequence[str]) -> str:
         method = printable(label_of(settings))
         shown = [] if settings.get("xi_schedule") == "constant" else ["xi_schedule"]
         varying = [key for key in varying if key not in _IN_A_METHODS_LABEL]
+    elif settings["stage"] == "controller":
+        return printable(str(settings.get("function")))
     else:
         method = "PPO" if settings["stage"] == "train-expert" else printable(settings["stage"])
         shown = ["target_return" if settings.get("target_return") is not None else "steps"]

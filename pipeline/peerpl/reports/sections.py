@@ -13,6 +13,7 @@ from peerpl.reports.rows import Estimate, Row, build_rows
 
 _STAGE_SECTIONS = {
     "train-expert": ("experts", "PPO"),
+    "controller": ("controllers", "Your own code"),
     "train-rl": ("peerrl", "Learning from noisy rewards"),
     "cotrain": ("cotrain", "Co-training"),
 }

@@ -13,6 +13,7 @@ from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.evaluation.controllers import PolicySource
 from peerpl.execution.runner import Runner
 from peerpl.reports.compare_document import compare_document, verdicts
 from peerpl.reports.comparison import Comparison
@@ -25,10 +26,11 @@ from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import candidates_for
 from peerpl.selection.contest import contest
 from peerpl.selection.fitted import split_for
+from peerpl.selection.handover import BEST, against_baseline, play_baseline
 from peerpl.selection.trials import Trials
 
 FILES: dict[str, OutputKind] = {
-    "best.safetensors": "checkpoint",
+    BEST: "checkpoint",
     "report.html": "comparison page",
     "metrics.json": "comparison metrics",
 }
@@ -79,8 +81,12 @@ def write_comparison(
     workers: int | None,
     ray_address: str | None,
     runtime: Runtime,
+    baseline: PolicySource | None = None,
+    vecnormalize: StrPath | None = None,
 ) -> Comparison:
     """`compare`, with a typed result."""
+    if baseline is None and vecnormalize is not None:
+        raise PeerPLError("--vecnormalize needs --baseline")
     modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
     with DemosReader(demos) as reader:
         returns, config = reader.returns(), config.on(runtime).for_file(reader.env)
@@ -98,8 +104,9 @@ def write_comparison(
         config = config.for_data(reader.env, reader.steps)
         if "held-out episodes" in SCORERS[scorer].needs:
             _check_split(read_store(reader, runtime, for_training=False), scorer, config)
+        rival = None if baseline is None else play_baseline(baseline, vecnormalize, env, config, runtime)
         with (
-            claim_folder(out, FILES, [demos], force=runtime.force),
+            claim_folder(out, FILES, [demos, *(rival.player.files if rival else ())], force=runtime.force),
             Runner(runtime, workers, ray_address, most=len(candidates) * config.selection_seeds) as runner,
         ):
             trials = Trials(reader, scorer, out / "trials", config, runner, modules)
@@ -107,6 +114,7 @@ def write_comparison(
             comparison = Comparison(
                 env=(env or reader.env).id,
                 demonstrations=reader.summary(returns).model_dump(exclude={"provenance"}),
+                against=against_baseline(checkpoint, rival, env, config, runtime) if rival and env else None,
                 selection=scorer,
                 **figures,
                 ranked=ranked,
@@ -117,7 +125,7 @@ def write_comparison(
             )
             comparison = comparison.model_copy(update={"verdict": " ".join(verdicts(comparison))})
             check_unchanged()
-            write_bytes(out / "best.safetensors", checkpoint.read_bytes())
+            write_bytes(out / BEST, checkpoint.read_bytes())
             write_bytes(out / "report.html", as_html(compare_document(comparison)))
             write_json(out / "metrics.json", comparison.model_dump(mode="json"))
     return comparison
@@ -128,15 +136,18 @@ def compare(
     out: StrPath,
     config: CompareConfig | None = None,
     *,
+    baseline: PolicySource | None = None,
+    vecnormalize: StrPath | None = None,
     workers: int | None = None,
     ray_address: str | None = None,
     runtime: Runtime | None = None,
 ) -> dict[str, Any]:
     """Write best.safetensors, metrics.json and report.html in the folder `out`, and return the metrics.
 
-    The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`.
+    The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`. `baseline`
+    is the policy in service, which is given with its `vecnormalize` as any policy is to `evaluate`.
     """
     settings, runtime = config or CompareConfig(), runtime or Runtime()
-    return write_comparison(Path(demos), Path(out), settings, workers, ray_address, runtime).model_dump(
-        mode="json"
-    )
+    return write_comparison(
+        Path(demos), Path(out), settings, workers, ray_address, runtime, baseline, vecnormalize
+    ).model_dump(mode="json")

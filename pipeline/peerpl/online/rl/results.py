@@ -9,7 +9,8 @@ import numpy as np
 
 from peerpl.config.rl import RLConfig
 from peerpl.envs.spaces import DiscreteSpace
-from peerpl.evaluation.rollouts import Rules, Simulators
+from peerpl.evaluation.rollouts import Simulators
+from peerpl.evaluation.running import Rules
 from peerpl.online.rl.learner import Episodes
 from peerpl.online.rl.problem import Problem
 from peerpl.policies.actor import Actor, outputs_of
