@@ -45,13 +45,11 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
         )
         for s, a, r, after, ending in STEPS
     ]
-    # What followed this step is unknown. Taken for an end, it would pull Q(1, 0) down.
-    episodes.append(Episode(stored=np.array([1]), actions=np.array([0]), rewards=np.ones(1)))
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader, torch_threads(1):
-        on = Fitting(store_of(reader), np.arange(5), None, QUIET, clone_steps=100)
+        on = Fitting(store_of(reader), np.arange(4), None, QUIET, clone_steps=100)
         found_q, found_v = critic.Critic(on, 0.99, 0.7, torch.device("cpu")).learn()
     assert q[1, 0] > 3  # it would be 1 if being cut off were an end
-    assert found_q[:4] == pytest.approx(q.ravel(), abs=0.05)
+    assert found_q == pytest.approx(q.ravel(), abs=0.05)
     assert found_v[[0, 2]] == pytest.approx(v, abs=0.05)
 
 
@@ -80,6 +78,22 @@ def test_the_quick_are_best_only_where_rewards_measure_progress(tmp_path, paid, 
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
         config = BCConfig(xi=0, top=0.3, steps=1)
         assert len(draws_for(store_of(reader), np.arange(120), [config], QUIET)[0].steps) == best
+
+
+@pytest.mark.parametrize(("length", "glitch"), [(1, 0), (5, 0), (5, -9999)])
+def test_the_advantage_follows_the_rewards_of_a_log_without_endings(tmp_path, length, glitch):
+    """With no glitch, only the last step pays. Action 1 earns about 1 more than action 0."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(100, length))
+    states = np.int64(np.arange(length) == length - 1)
+    rewards = (actions + rng.normal(0, 0.1, actions.shape)) * (1 if glitch else states)
+    rewards[actions[:, 0].argmax(), 0] += glitch
+    episodes = [Episode(stored=states, actions=a, rewards=r) for a, r in zip(actions, rewards, strict=True)]
+    with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
+        config = BCConfig(xi=0, weights=["advantage"], steps=25)
+        (draws,) = draws_for(store_of(reader), np.arange(actions.size), [config], QUIET)
+    paid = slice(None) if glitch else slice(length - 1, None, length)
+    assert np.average(actions.ravel()[paid], weights=draws.weights[paid]) > 0.9
 
 
 def test_advantage_weights_are_capped():

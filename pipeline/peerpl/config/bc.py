@@ -43,9 +43,9 @@ def one_of(*tables: Mapping[str, object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def usual_xi(env: EnvSpec) -> float:
+def usual_xi(env: EnvSpec, weights: tuple[str, ...] = ()) -> float:
     """Where none is selected. The paper's value is known to help on Atari, and can harm elsewhere."""
-    return _PAPERS_XI if env.atari else 0.0
+    return _PAPERS_XI if env.atari or PEER in weights else 0.0
 
 
 def _is_one_clone(values: Mapping[str, Any]) -> bool:

@@ -75,7 +75,7 @@ class Dynamics:
             states = (after.long() - self._space.start).expand(MEMBERS, -1)
             moving = functional.cross_entropy(outputs[:, 2:], states, reduction="none")
         else:
-            changes = ((after.double() - now).reshape(len(now), -1).T / self._change_scale).float()
+            changes = ((after.double() - now.double()).reshape(len(now), -1).T / self._change_scale).float()
             means, log_spreads = outputs[:, 2:].chunk(2, dim=1)
             errors = means - changes.clamp(-_FARTHEST, _FARTHEST)
             # The spread learns apart from the mean, which would otherwise neglect whatever is hard.
@@ -93,9 +93,8 @@ class Dynamics:
         """What `restore` takes."""
         on, store = self._on, self._on.store
         mean, scale = self._reward_scale
-        figures = np.stack([(ranking_rewards(store) - mean) / scale, *endings_of(store)], axis=1).astype(
-            np.float32
-        )
+        rewards = (ranking_rewards(store) - mean) / scale
+        figures = np.stack([rewards, *endings_of(store)], axis=1).astype(np.float32)
         with computing(on.runtime.replace(device="cpu"), store.env) as compute:
             sampler = Sampler(
                 store, {**columns_of(store), "figures": figures}, compute.device, with_next=True

@@ -9,11 +9,15 @@ from peerpl.envs.spaces import Array
 def terminated_episodes(store: Store) -> Array:
     """Where the log does not say, an episode was cut off if it is the file's last or met the step limit.
 
-    That limit is the greatest length, if more than one episode has it.
+    That limit is the greatest length, if more than one episode has it. A file that pays mostly at the last
+    steps, as a bandit's does, has settled its episodes there.
     """
     at_limit = store.lengths == store.lengths.max()
     is_cut = store.truncated | (at_limit & (at_limit.sum() > 1))
     is_cut[-1] = True
+    sizes = abs(store.rewards - np.median(store.rewards))
+    if 2 * sizes[store.starts + store.lengths - 1].sum() > sizes.sum():
+        is_cut = store.truncated & store.has_final
     return np.asarray(store.terminated | ~is_cut)
 
 

@@ -124,7 +124,7 @@ def clone_and_select(store: Store, config: BCConfig, runtime: Runtime, folder: P
         return _populations(store, [forms[0].at_xi(xi) if xi else plain], runtime, folder)[0][0]
 
     if store.env.has_images and config.xi is None:
-        kept = only(usual_xi(store.env) if forms else 0.0)
+        kept = only(usual_xi(store.env, config.weights) if forms else 0.0)
         return Selected(kept, kept.header.mode, "default")
     try:
         env = environment_for(store.env, None, {}, sticky=False, what=str(store.reader.path))
