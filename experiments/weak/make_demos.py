@@ -1,6 +1,7 @@
 """Train one task's experts, and record its weak demonstrators. All noise is on the executed action."""
 
 import dataclasses
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,9 +16,20 @@ from peerpl.rewards.levels import Levels
 PARAMS = Path("params.yaml")
 task, recording = read_settings(PARAMS, f"tasks.{sys.argv[1]}"), read_settings(PARAMS, "recording")
 out, env_id, seed = Path("out/demos", sys.argv[1]), task["ppo"]["env"], recording["seed"]
-stops = {"good": task["good"], "weak": task["weak"], "untrained": {"steps": 1}}
-for name, stop in stops.items():
-    peerpl.train_expert(out / f"{name}.safetensors", peerpl.ExpertConfig(**task["ppo"], **stop, seed=seed))
+
+
+def train(name: str, seed: int, **stop: object) -> Path:
+    return peerpl.train_expert(
+        out / f"{name}.safetensors", peerpl.ExpertConfig(**task["ppo"], **stop, seed=seed)
+    )
+
+
+train("weak", seed, **task["weak"])
+train("untrained", seed, steps=1)
+# The good expert is played greedily, which can stall where sampling does not. Then the next seed is taken.
+for own_seed in itertools.count(seed):
+    if peerpl.evaluate(train("good", own_seed, **task["good"])).greedy.mean > task["weak"]["target_return"]:
+        break
 
 
 def record(name: str, expert: str, **settings: object) -> Path:

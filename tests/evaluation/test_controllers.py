@@ -63,9 +63,7 @@ def test_no_file_can_name_a_controller(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     Path("planted.py").write_text("act = abs")
     Path("compare.yaml").write_text("baseline: planted:act")
-    Path("study.yaml").write_text(
-        "{stage: evaluate, input: 'planted:act', settings: {env: CartPole-v1}}"
-    )
+    Path("study.yaml").write_text("{stage: evaluate, input: 'planted:act', settings: {env: CartPole-v1}}")
     assert "cannot set 'baseline'" in cli("compare demos.h5 --out out --config compare.yaml").err
     assert "planted:act does not exist" in cli("study study.yaml --out out").err
     assert "planted" not in sys.modules

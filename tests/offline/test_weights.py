@@ -138,6 +138,14 @@ def test_the_advantage_needs_rewards(tmp_path, cli):
     demos = tabular_demos(tmp_path / "d", [[2, 1], [1, 2]])
     outcome = cli("train-bc --weights advantage", demos, "--out", tmp_path / "p")
     assert outcome.err.splitlines() == [f"Error: the advantage needs rewards, and {demos} lacks them"]
+    unpaid = [Episode(stored=np.arange(2), actions=np.arange(2), rewards=np.zeros(2))]
+    outcome = cli(
+        "train-bc --weights advantage --xi 0",
+        write_demos(tmp_path / "e", TABLE, unpaid),
+        "--out",
+        tmp_path / "p",
+    )
+    assert "needs rewards that differ" in outcome.err
 
 
 @pytest.mark.parametrize(

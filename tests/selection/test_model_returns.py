@@ -60,3 +60,16 @@ def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tm
     assert found.endings[:2] == pytest.approx([0, 1], abs=0.1)
     assert horizon_of(store) == 500
     assert worst_rate(store) == pytest.approx(min(one["rewards"].mean() for one in episodes))
+
+
+def test_rewards_that_are_noise_put_no_rival_ahead(tmp_path, done):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(40, 10, 3)), rng.integers(2, size=(40, 10)), rng.normal(size=(40, 10))
+    imported(
+        [{"observations": o, "actions": a, "rewards": r} for o, a, r in zip(*columns, strict=True)], tmp_path
+    )
+    config = SMALL.replace(methods=["top", "demonstrator"], steps=60)
+    metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path, config, runtime=QUIET)
+    assert metrics["selected"]["name"] == "BC"
+    assert metrics["weights"]["top"]["gain"] == pytest.approx(0, abs=0.05)
+    assert metrics["left_out"] == ["BC weighted by demonstrator was not tried: its weights are all equal."]

@@ -49,11 +49,15 @@ _VALIDATION_STEPS, _VALIDATION_BYTES = 2048, 2**24
 
 
 class Member(NamedTuple):
-    """One clone's resolved settings, the steps that it draws, and those that it is validated on."""
+    """One clone's resolved settings, the steps that it draws, and those that it is validated on.
+
+    `episodes` are all that it or its weighers learn from, by default those that it draws.
+    """
 
     config: BCConfig
     draws: Draws
     validation_steps: Array
+    episodes: Array | None = None
 
 
 def members_for(
@@ -62,7 +66,9 @@ def members_for(
     most = min(_VALIDATION_STEPS, max(1, _VALIDATION_BYTES // store.env.observation_bytes))
     validation_steps = spread(store.steps_of(split.held_out), most)
     draws = draws_for(store, store.steps_of(split.train), configs, runtime, folder)
-    return [Member(config, own, validation_steps) for config, own in zip(configs, draws, strict=True)]
+    return [
+        Member(config, own, validation_steps, split.train) for config, own in zip(configs, draws, strict=True)
+    ]
 
 
 def architecture_of(store: Store, config: BCConfig) -> Architecture:
@@ -172,12 +178,14 @@ class _Cloning:
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         self.population.encoder.in_bfloat16 = self.population.head.in_bfloat16 = False
         store, by_mark = self._store, []
-        digests = {
-            draws: packed_digests(
-                store.digests[np.bincount(store.episodes_of(draws.steps), minlength=len(store.lengths)) > 0]
+        digests = [
+            packed_digests(
+                store.digests[
+                    np.unique(store.episodes_of(one.draws.steps)) if one.episodes is None else one.episodes
+                ]
             )
-            for draws in {member.draws for member in self._members}
-        }
+            for one in self._members
+        ]
         for step in reversed(self._marks):
             if step != self._marks[-1]:
                 self.population.load_state_dict(
@@ -189,7 +197,7 @@ class _Cloning:
             divergence(curve, self.population.head.dimensions)
             or [
                 Checkpoint(
-                    header_of(store, networks[row], member.config, step, curve, digests[member.draws]),
+                    header_of(store, networks[row], member.config, step, curve, digests[row]),
                     networks[row],
                 )
                 for step, networks in reversed(by_mark)

@@ -33,6 +33,10 @@ class Critic:
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
         terminal, has_next = endings_of(store)
+        if not np.ptp(store.rewards) and not (store.rewards[0] and terminal.any()):
+            raise PeerPLError(
+                f"the advantage needs rewards that differ, and all in {store.reader.path} are equal"
+            )
         known = (
             terminal | has_next
         )  # a step that was cut off goes on from its final observation, if it has one

@@ -21,6 +21,7 @@ MEMBERS = 4
 _LR, _LENGTH, _SAMPLE_VALUES = 1e-2, 2, 2**21
 # The data counts as thin where the members disagree this many times more than on nearly all of it.
 _NEARLY_ALL, _DOUBT = 0.995, 5.0
+_SKILL = 3  # standard errors of a correlation
 _FARTHEST = 10  # standard deviations of a change, past which it is a glitch or a wrap, and pulls no harder
 
 
@@ -38,6 +39,11 @@ def _usual_sizes(changes: Array) -> Array:
     ordinary = ~observation_fences(changes).wild(changes)
     sizes = np.maximum(changes.std(axis=0, where=ordinary), abs(changes.mean(axis=0, where=ordinary)))
     return np.asarray(np.where(sizes, sizes, np.maximum(changes.std(axis=0), 1e-9)))
+
+
+def _outcomes(outputs: Tensor) -> Tensor:
+    """The standardised reward and the chance of ending, on the second axis."""
+    return torch.stack([outputs[:, 0], outputs[:, 1].sigmoid()], dim=1)
 
 
 class Dynamics:
@@ -60,7 +66,7 @@ class Dynamics:
         self._is_whole = (seen == seen.round()).all(axis=0)
         rewards = ranking_rewards(store)[sample]
         self._reward_scale = float(rewards.mean()), float(rewards.std()) or 1e-9
-        self._limit = math.inf
+        self._limit, self._fixed = math.inf, np.full(2, np.nan)
 
     def _outputs(self, observations: Tensor, actions: Tensor) -> Tensor:
         inputs = self._networks.encoder(observations), self._networks.actions(actions)
@@ -89,6 +95,23 @@ class Dynamics:
         moves = outputs[:, 2:].softmax(dim=1) if self._states else outputs[:, 2:].chunk(2, dim=1)[0]
         return (moves - moves.mean(dim=0)).square().mean(dim=0).sum(dim=0).sqrt()
 
+    def _constants(self, sampler: Sampler, truths: Array) -> Array:
+        """The mean reward and chance of ending, if held-out steps show that noise was learned. Else NaN."""
+        on = self._on
+        held_out = on._replace(steps=np.setdiff1d(np.arange(len(truths)), on.steps))
+        if not held_out.steps.size:
+            return np.full(2, np.nan)
+        guesses = at_every_step(
+            held_out,
+            sampler,
+            lambda batch: _outcomes(self._outputs(batch["observations"], batch["actions"])).mean(0).T,
+        )
+        guesses, actual = (
+            one - one.mean(axis=0, dtype=np.float64) for one in (guesses, truths[held_out.steps])
+        )
+        chance = guesses.std(axis=0) * actual.std(axis=0) / math.sqrt(len(actual))
+        return np.where((guesses * actual).mean(axis=0) < _SKILL * chance, truths.mean(axis=0), np.nan)
+
     def learn(self) -> dict[str, Array]:
         """What `restore` takes."""
         on, store = self._on, self._on.store
@@ -105,14 +128,15 @@ class Dynamics:
                 sampler,
                 lambda batch: self._disagreement(self._outputs(batch["observations"], batch["actions"])),
             )
+            constants = self._constants(sampler, figures[:, :2])
         weights = {name: one.detach().numpy() for name, one in self._networks.named_parameters()}
-        return {**weights, "disagreement": np.quantile(doubts, [_NEARLY_ALL])}
+        return {**weights, "disagreement": np.quantile(doubts, [_NEARLY_ALL]), "constants": constants}
 
     def restore(self, learnt: dict[str, Array]) -> None:
         with torch.no_grad():
             for name, parameter in self._networks.named_parameters():
                 parameter.copy_(torch.tensor(learnt[name]))
-        self._limit = _DOUBT * float(learnt["disagreement"][0])
+        self._limit, self._fixed = _DOUBT * float(learnt["disagreement"][0]), learnt["constants"]
 
     @torch.inference_mode()
     def step(self, observations: Array, actions: Array, members: Array, draws: Array) -> Prediction:
@@ -131,9 +155,6 @@ class Dynamics:
             after = observations.reshape(rows, -1) + changes.numpy()
             after = np.where(self._is_whole, after.round(), after).clip(*self._ends)
         mean, scale = self._reward_scale
-        return Prediction(
-            after.astype(observations.dtype).reshape(observations.shape),
-            own[:, 0].numpy() * scale + mean,
-            own[:, 1].sigmoid().numpy(),
-            lost,
-        )
+        rewards, endings = np.where(np.isnan(self._fixed), _outcomes(own).numpy(), self._fixed).T
+        after = after.astype(observations.dtype).reshape(observations.shape)
+        return Prediction(after, rewards * scale + mean, endings, lost)

@@ -19,7 +19,7 @@ from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
 _SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection", "mode")
-_IN_A_METHODS_LABEL = ("q", "top", "weights", "head", "loss")
+_IN_A_METHODS_LABEL = ("beta", "gamma", "expectile", "preset", "q", "top", "weights", "head", "loss")
 
 
 class Estimate(NamedTuple):

@@ -119,7 +119,7 @@ def write_comparison(
                 **figures,
                 ranked=ranked,
                 few_starts=env is not None and env.has_few_starts,
-                left_out=notes,
+                left_out=[*notes, *trials.left_out],
                 failed=trials.failures,
                 config=config,
             )

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from safetensors import safe_open
+
 from peerpl.config.bc import BCConfig
 from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, CompareConfig, FitConfig, TrialConfig
 from peerpl.config.evaluate import EvaluateConfig
@@ -44,6 +47,7 @@ class Trials:
     runner: Runner
     modules: Digests
     failures: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
     _fitted: dict[str, Step] = field(default_factory=dict)  # by the name of a candidate or a scorer
 
     def _play(self, episodes: int, seed: int, *, for_selection: bool) -> EvaluateConfig:
@@ -60,7 +64,7 @@ class Trials:
         self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
 
     def prepare(self, candidates: Sequence[Candidate], scorers: Sequence[str]) -> set[str]:
-        """Learn the weights and models that the trials share. Gives the names left without theirs."""
+        """Learn the weights and models that the trials share. Gives the names that are not to be tried."""
         common = {"split_seed": self.config.seed, "scorer": self.scorer}
         by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
         for one in candidates:
@@ -76,7 +80,13 @@ class Trials:
             self._fitted.update(dict.fromkeys(settings.trains, step))
             runs.append(Run(name=name, steps=[step]))
         self._perform(runs, "preparing")
-        return {name for run in self.failures for name in work[run].trains}
+        unready = {name for run in self.failures for name in work[run].trains}
+        for name in sorted({name for trains in by_weigher.values() for name in trains} - unready):
+            with safe_open(self._fitted[name].out, "numpy") as file:
+                if not np.ptp(file.get_tensor(name)):
+                    self.left_out.append(f"{name} was not tried: its weights are all equal.")
+                    unready.add(name)
+        return unready
 
     def _run_of(self, candidate: Candidate, picks: Picks, number: int, kept: Collection[str] | None) -> Run:
         """Reported runs share their selection episodes, so that the best of them can be picked."""
