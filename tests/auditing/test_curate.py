@@ -55,6 +55,9 @@ def test_a_share_can_be_kept_and_a_recordings_true_actions_stay(tmp_path):
     with open_store(tmp_path / "e", QUIET) as store:
         assert store.returns == [24, 18]
         np.testing.assert_array_equal(store.executed, -store.actions)
+    write_demos(tmp_path / "d", [replace(one, rewards=None) for one in played], env, {})
+    with pytest.raises(peerpl.PeerPLError, match="nothing to rank"):
+        peerpl.curate(tmp_path / "d", tmp_path / "e", peerpl.CurateConfig(keep=0.5), runtime=QUIET)
 
 
 @pytest.mark.parametrize(("ending", "end"), [(None, 5), ("terminated", 0)])

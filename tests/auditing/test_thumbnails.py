@@ -4,10 +4,18 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
+import peerpl
 from builders import QUIET
 from crews import spoiled
 from peerpl.auditing.thumbnails import thumbnails
 from peerpl.demos.store import open_store
+
+
+def test_the_page_of_a_camera_file_has_thumbnails(tmp_path, monkeypatch):
+    monkeypatch.setattr("peerpl.offline.ranking.judges._MOST_STEPS", 1)
+    config = peerpl.AuditConfig(folds=2, steps=1, suspects=2)
+    peerpl.audit(spoiled(tmp_path / "d", camera=True), config, out=tmp_path / "a", runtime=QUIET)
+    assert (tmp_path / "a").read_text().count("data:image/jpeg") == 4
 
 
 def test_a_strip_runs_from_an_episodes_start_to_its_end(tmp_path):

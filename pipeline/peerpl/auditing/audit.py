@@ -134,7 +134,7 @@ def write_audit(
         if reader.steps < LEAST_STEPS:
             raise PeerPLError(f"{demos} has {reader.steps} steps, and an audit needs at least {LEAST_STEPS}")
         store = read_store(reader, runtime)
-        found = _findings(store, config.resolved(store.env), runtime)
+        found = _findings(store, config.for_data(store.env, reader.steps), runtime)
         document = audit_document(found, store.env.name, partial(thumbnails, store))
         if out is not None:
             write_bytes(Path(out), as_html(document))

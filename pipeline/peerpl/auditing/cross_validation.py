@@ -15,21 +15,16 @@ from peerpl.envs.spaces import Array
 from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
 from peerpl.objectives.neighbours import nearest_elsewhere
 from peerpl.offline.cloning import Member, architecture_of, clone, last_checkpoint
-from peerpl.offline.predicting import observations_at, outputs_at, sample_of
+from peerpl.offline.predicting import outputs_at, sample_of
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import computing
 from peerpl.runtime.seeds import Stream, generator
 from peerpl.runtime.settings import Runtime
 
 # Slow and steady, so that the clones memorise little noise and their progress can be read.
-_CLONE = {
-    "method": "bc",
-    "xi": 0,
-    "loss": None,
-    "head": "bins",
-    "activation": "tanh",
-    "lr_schedule": "constant",
-}
+_CLONE = {"method": "bc", "head": "bins", "activation": "tanh", "lr_schedule": "constant"}
+# They judge the labels as recorded, one step at a time, so they take no weights, history, chunks or preset.
+_INHERITED = ("seed", "steps", "hidden", "bins", "batch_size", "standardise", "top", "precision")
 _VECTOR_LR = 1e-3
 _MOST_NEIGHBOURS, _MOST_NEIGHBOUR_VALUES, _NEIGHBOUR_GROUPS = 2**14, 2**20, 10
 _XI_FOLDS, _XI_STEPS = 3, (400, 800)
@@ -48,8 +43,9 @@ class Labels:
 
     def __init__(self, store: Store, config: BCConfig) -> None:
         lr = config.lr or (None if store.env.has_images else _VECTOR_LR)
+        plain = BCConfig(**_CLONE, **{name: getattr(config, name) for name in _INHERITED}, lr=lr)
         self.store = store
-        self.config = config.at_xi(0).replace(**_CLONE, lr=lr).for_data(store.env, store.reader.steps)
+        self.config = plain.for_data(store.env, store.reader.steps)
         self.coding = architecture_of(store, self.config).coding(store.env)
 
     def at(self, steps: Array) -> Array:
@@ -59,7 +55,7 @@ class Labels:
 def neighbour_labels(store: Store, predictions: Predictions) -> Array:
     """For a bounded share of the steps, the labels of the nearest one in another episode. Elsewhere, -1."""
     found = np.full_like(predictions.labels, -1)
-    if (scale := store.scale) is None:
+    if store.env.has_images or (scale := store.scale) is None:
         return found
     most = min(_MOST_NEIGHBOURS, max(1, _MOST_NEIGHBOUR_VALUES // len(scale.mean)))
     rows = spread(np.arange(len(found)), most)
@@ -78,8 +74,8 @@ def _ordinary(store: Store, steps: Array) -> Array:
     """Which steps have no wild observation, where a clone's mistake would be no fault of the label's."""
     ordinary = np.ones(len(steps), bool)
     if fences := store.scale and store.scale.fences:
-        rows = (piece.reshape(len(piece), -1) for piece in observations_at(store, steps))
-        ordinary = np.concatenate([~fences.wild(piece).any(axis=1) for piece in rows])
+        pieces = np.array_split(steps, 1 + len(steps) * store.env.state_size // _MOST_NEIGHBOUR_VALUES)
+        ordinary = np.concatenate([~fences.wild(store.states(one)).any(axis=1) for one in pieces if one.size])
     # With many heavy-tailed columns, most rows are far out in one of them, and that is no glitch.
     return ordinary if ordinary.mean() >= 0.5 else np.ones_like(ordinary)
 

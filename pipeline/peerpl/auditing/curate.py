@@ -14,6 +14,7 @@ from peerpl.demos.layout import Executed
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.store import Store, read_store
 from peerpl.demos.writer import write_demos
+from peerpl.errors import PeerPLError
 from peerpl.offline.demonstrators import ranking_of
 from peerpl.offline.held_out import untrimmed_digests
 from peerpl.offline.ranking.episodes import LEAST_EPISODES
@@ -41,6 +42,11 @@ def _dropped(ranked: list[RankedEpisode], keep: float | None) -> list[RankedEpis
 def _curation(store: Store, config: CurateConfig, runtime: Runtime) -> Curation:
     ranking = ranking_of(store, np.arange(store.reader.steps, dtype=np.int32), runtime)
     found, count = rankings(store, ranking), len(store.lengths)
+    if (config.keep or 1) < 1 and not found.tells_episodes_apart:
+        raise PeerPLError(
+            f"--keep has nothing to rank {store.reader.path} by: it takes {LEAST_EPISODES} episodes, or "
+            "returns that differ"
+        )
     dropped = _dropped(found.episodes, config.keep)
     gone, notes = {one.episode for one in dropped}, []
     cut = [

@@ -59,25 +59,24 @@ def ranking_verdicts(found: Rankings) -> list[str]:
 def people_chapters(
     people: Sequence[RankedDemonstrator], plots: Callable[[], list[Plot]] = list
 ) -> list[Chapter]:
-    table = [["Name", "Episodes", "Steps", "Mean return", "Disagreement", "Standing", "Confidence", "Weak"]]
+    table = [["Name", "Standing", "Confidence", "Mean return", "Disagreement", "Episodes", "Weak", "Steps"]]
     table += [
         [
             one.name,
-            f"{one.episodes:,}",
-            f"{one.steps:,}",
-            _figure(one.mean_return, ",.4g"),
-            _figure(one.disagreement, ".2f"),
             one.standing,
             ">99.9%" if (one.confidence or 0) > 0.999 else _figure(one.confidence, ".1%"),
-            f"{one.weak_episodes:,}",
+            _figure(one.mean_return, ",.5g"),
+            _figure(one.disagreement, ".2f"),
+            *(f"{count:,}" for count in (one.episodes, one.weak_episodes, one.steps)),
         ]
         for one in people[:_MOST_LISTED]
     ]
     words = (
         "Best first. Disagreement sums the errors of their clones on one another's episodes, and assumes "
-        "that people err in different ways. The confidence is that the first is better. It takes two "
-        "demonstrators with 4 episodes each to rank any."
+        "that people err in different ways. The confidence is that the first is better."
     )
+    if any(one.standing == "unranked" for one in people):
+        words += " It takes two demonstrators with 4 episodes each to rank any."
     return [Chapter("Demonstrators", [words], _filled(table), plots)] if people else []
 
 
@@ -90,7 +89,7 @@ def _episode_table(episodes: Sequence[RankedEpisode]) -> list[list[str]]:
             _figure(one.episode_index, "d"),
             one.demonstrator or "-",
             f"{one.steps:,}",
-            _figure(one.total_reward, ",.4g"),
+            _figure(one.total_reward, ",.5g"),
             _figure(one.deviation, ".1f"),
             one.reason or "-",
         ]
@@ -102,8 +101,10 @@ def _episode_table(episodes: Sequence[RankedEpisode]) -> list[list[str]]:
 def episode_chapters(
     found: Rankings, count: int, pictures: Callable[[Sequence[RankedEpisode]], list[Picture]]
 ) -> list[Chapter]:
-    count, first = min(count, len(found.episodes) // 2), found.episodes[0]
-    if not count or (first.deviation is None and first.total_reward is None):
+    if not found.tells_episodes_apart:
+        words = ["There are too few to compare, and no returns that differ."]
+        return [Chapter("Unranked episodes", words, pictures=lambda: pictures(found.episodes), in_text=False)]
+    if not (count := min(count, len(found.episodes) // 2)):
         return []
     best, worst = found.episodes[:count], found.episodes[::-1][:count]
     return [

@@ -35,8 +35,8 @@ def side_by_side(found: Rankings) -> list[Plot]:
         figure.set_size_inches(6, 1.1 + 0.3 * len(names))
         places = np.concatenate([n + rng.uniform(-0.2, 0.2, len(row)) for n, row in enumerate(rows)])
         values, is_weak = np.concatenate(rows).T
-        for weak, name, marker in ((0, "Sound episode", "o"), (1, "Weak episode", "x")):
-            axes.plot(values[is_weak == weak], places[is_weak == weak], marker, ms=4, alpha=0.7, label=name)
+        for weak, name, marker in ((0, "Sound episode", "o"), (1, "Weak episode", "X")):
+            axes.plot(values[is_weak == weak], places[is_weak == weak], marker, ms=5, alpha=0.7, label=name)
         axes.set_yticks(range(len(names)), [printable(name)[:_LONGEST_NAME] for name in names])
         axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
         legend(figure)

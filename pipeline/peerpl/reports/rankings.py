@@ -43,6 +43,10 @@ class Rankings(Record):
     demonstrators: list[RankedDemonstrator]
     episodes: list[RankedEpisode]
 
+    @property
+    def tells_episodes_apart(self) -> bool:
+        return len({(one.total_reward, one.deviation, one.reason) for one in self.episodes}) > 1
+
 
 class TrimmedEpisode(Record):
     episode: int
