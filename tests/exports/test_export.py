@@ -23,6 +23,7 @@ from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.registry import resolve
 
 PRIVATE = {"api_token": "hunter2", "map_file": "/home/ada/map.txt"}
+RANGES = [[0, 2], [1.7e9, 1.7e9 + 100]]
 EPSILON = {"exploration": {"type": "epsilon-greedy", "epsilon": 0.3}}
 
 
@@ -106,7 +107,7 @@ def to_sb3(path, env=None, **options):
 def clock(tmp_path_factory):
     """A greedy policy with names, private arguments and a time near 1.7e9, and its ONNX export."""
     env = {"kwargs": PRIVATE, "names": {"observations": ["gear", "time"], "choices": ["a", "b", "c"]}}
-    path = checkpoint(tmp_path_factory.mktemp("clock"), "Clock-v0", "greedy", env=env)
+    path = checkpoint(tmp_path_factory.mktemp("clock"), "Clock-v0", "greedy", env=env, ranges=RANGES)
     return path, peerpl.export(path, path.with_suffix(".onnx"), to="onnx")
 
 
@@ -152,6 +153,7 @@ def test_onnx_has_the_names_and_the_mode_and_nothing_private(clock):
     names = json.loads(metadata["peerpl_env"])["names"]
     assert (names["observations"], names["choices"]) == (["gear", "time"], ["a", "b", "c"])
     assert metadata["peerpl_mode"] == "greedy"
+    assert json.loads(metadata["peerpl_ranges"]) == {"gear": RANGES[0], "time": RANGES[1]}
     assert_nothing_private(clock[1].read_bytes())
 
 
@@ -262,6 +264,23 @@ def test_spaces_come_back_as_the_environment_declares_them(env):
     spec, theirs = resolve(env, {}), gymnasium.make(env)
     assert gym_space(spec.observation_space) == theirs.observation_space
     assert gym_space(spec.action_space) == theirs.action_space
+
+
+@pytest.mark.parametrize(
+    ("mode", "to", "fault", "what"),
+    [
+        ("sampled", "onnx", "peerpl.policies.heads.Head.random_plan", "actions"),
+        ("sampled", "sb3", "peerpl.exports.sb3_model.fold_vectors", "(actions|probabilities)"),
+        ("greedy", "sb3", "peerpl.exports.sb3_model.fold_outputs", "actions"),
+    ],
+)
+def test_an_export_that_acts_otherwise_is_not_written(tmp_path, monkeypatch, mode, to, fault, what):
+    """In turn, it does not sample, does not standardise, and is not greedy."""
+    path = checkpoint(tmp_path, "Vector-v0", mode)
+    monkeypatch.setattr(fault, lambda first, second, *_, **__: first.plan(second) if to == "onnx" else None)
+    with pytest.raises(PeerPLError, match=f"the export's {what} differ from the checkpoint's"):
+        peerpl.export(path, tmp_path / "out", to=to)
+    assert not (tmp_path / "out").exists()
 
 
 def test_what_cannot_be_exported_is_refused(tmp_path):

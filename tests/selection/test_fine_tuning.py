@@ -36,6 +36,7 @@ def test_it_starts_as_the_checkpoint_and_ends_as_the_file(first, tmp_path, cli, 
     actions, _ = peerpl.load_policy(out).predict(np.column_stack([SEEN, SEEN**2]))
     np.testing.assert_allclose(actions.ravel(), expected * SEEN, atol=0.15)
     header = read_header(out)
+    np.testing.assert_allclose(header.ranges, [[-1, 1], [39**-2, 1]], rtol=1e-5)
     assert header.training.init_sha256 == peerpl.inspect(first)["sha256"]
     assert (header.architecture.hidden, len(header.learnt_digests())) == ((16,), 8)
 

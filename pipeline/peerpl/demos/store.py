@@ -126,6 +126,11 @@ class Store:
         """Of the observations' state, if they have any."""
         return self._moments.scale() if self._moments else None
 
+    @cached_property
+    def ranges(self) -> tuple[tuple[float, float], ...]:
+        """The least and the greatest value of each number of that state."""
+        return tuple(map(tuple, self._moments.range.T.tolist())) if self._moments else ()
+
     @property
     def is_resident(self) -> bool:
         return self._rows is not None

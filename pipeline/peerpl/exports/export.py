@@ -17,7 +17,7 @@ def export(file: StrPath, out: StrPath, *, to: Target, soft: bool = False, force
     """Write a checkpoint as an ONNX model or an SB3 zip, or demonstrations as a Minari dataset's folder.
 
     A model acts in the checkpoint's mode. With `soft`, an SB3 zip samples even where that is greedy, as
-    further training needs.
+    further training needs. A model is run before it is written, and must do what the checkpoint does.
     """
     file, out = Path(file), Path(out)
     if to not in ("onnx", "sb3", "minari"):
@@ -32,7 +32,7 @@ def export(file: StrPath, out: StrPath, *, to: Target, soft: bool = False, force
         write_minari(file, out, force=force)
         return out
     if to == "onnx":
-        require_extra("onnx", "onnx", "onnxscript")
+        require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     kind: OutputKind = "ONNX export" if to == "onnx" else "SB3 export"
     with claim([(out, kind)], [file], force=force, size=file.stat().st_size):
         if to == "onnx":

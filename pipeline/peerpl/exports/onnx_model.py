@@ -1,5 +1,7 @@
 """A policy as an ONNX model that takes observations as the environment gives them."""
 
+import copy
+import json
 import logging
 import math
 import warnings
@@ -9,17 +11,24 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
+from scipy.special import ndtri
 from torch import Tensor, nn
 
+from peerpl.envs.fields import field_names
 from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
+from peerpl.errors import PeerPLError
 from peerpl.exports.portable import portable
+from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network
 from peerpl.runtime.files import write_bytes
 from peerpl.version import __version__
+
+_TOLERANCE = 1e-3
 
 
 class _Acting(nn.Module):
@@ -77,8 +86,35 @@ def _exporter_quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
+def _check(model: onnx.ModelProto, trial: TrialRun, *, sampled: bool) -> None:
+    """Run a copy in which the trial's noise stands in for the runtime's."""
+    fixed, seen = copy.deepcopy(model), trial.observations
+    normal = ndtri(trial.draws.astype(float).clip(min=2.0**-53)).astype(np.float32)
+    for node in fixed.graph.node:
+        if node.op_type.startswith("Random"):
+            noise = onnx.numpy_helper.from_array(normal if "Normal" in node.op_type else trial.draws)
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=noise))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    feed = (
+        {f"observation/{k}": v for k, v in seen.items()} if isinstance(seen, dict) else {"observation": seen}
+    )
+    try:
+        session = onnxruntime.InferenceSession(fixed.SerializeToString(), options, ["CPUExecutionProvider"])
+        results = session.run(None, feed)
+    except Exception as error:  # its errors have no common class
+        raise PeerPLError(f"onnxruntime cannot run the export, so nothing was written: {error}") from error
+    found = dict(zip((output.name for output in fixed.graph.output), results, strict=True))
+    if "probabilities" in found:
+        trial.check_probabilities(found["probabilities"])
+    if "chunk" in found:
+        trial.check_actions(found["chunk"], sampled=sampled)
+    trial.check_actions(found["action"], sampled=sampled, steps=1)
+
+
 def write_onnx(checkpoint: Path, out: Path) -> None:
-    header, network = load_checkpoint(checkpoint)
+    header, network = loaded = load_checkpoint(checkpoint)
+    trial = TrialRun(loaded, _TOLERANCE)
     space = header.env.observation_space
     parts = (
         {f"observation/{part.key}": part for part in space.parts}
@@ -120,5 +156,8 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         metadata |= {
             f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")
         }
+    if header.ranges:
+        metadata["peerpl_ranges"] = json.dumps(dict(zip(field_names(header.env), header.ranges, strict=True)))
     onnx.helper.set_model_props(model, metadata)
+    _check(model, trial, sampled=header.mode == "sampled")
     write_bytes(out, model.SerializeToString())

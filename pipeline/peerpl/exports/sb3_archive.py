@@ -13,8 +13,12 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import data_to_json
+from torch.distributions import Bernoulli, Categorical
+from torch.nn.utils.rnn import pad_sequence
 
+from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.sb3_zip import EXPORTED, Exported
+from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.own_files import MARK
 
 
@@ -42,3 +46,24 @@ def archive_of(policy: BasePolicy, attributes: dict[str, Any], exported: Exporte
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content)  # which has a fixed date
     return buffer.getvalue()
+
+
+def _probabilities(distribution: Any) -> torch.Tensor | None:
+    if isinstance(distribution, Bernoulli):
+        return torch.stack([1 - distribution.probs, distribution.probs], dim=2)
+    if isinstance(distribution, list):
+        return pad_sequence([one.probs.T for one in distribution]).permute(2, 1, 0)
+    return distribution.probs if isinstance(distribution, Categorical) else None
+
+
+def check_archive(archive: bytes, trial: TrialRun, *, greedy: bool) -> None:
+    """Load it as its user will. SB3 takes no outside noise, but equal probabilities sample alike."""
+    with OwnRandomness(torch.device("cpu")), torch.no_grad():
+        policy = stable_baselines3.PPO.load(io.BytesIO(archive), device="cpu", n_steps=1).policy
+        trial.check_actions(policy.predict(trial.observations, deterministic=True)[0], sampled=False)
+        if greedy:
+            trial.check_actions(policy.predict(trial.observations)[0], sampled=False)
+            return
+        theirs: Any = policy.get_distribution(policy.obs_to_tensor(trial.observations)[0])
+        if (probabilities := _probabilities(theirs.distribution)) is not None:
+            trial.check_probabilities(probabilities.numpy())

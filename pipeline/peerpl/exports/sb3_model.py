@@ -20,8 +20,9 @@ from peerpl.envs.spaces import BoxSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.portable import portable
-from peerpl.exports.sb3_archive import archive_of
+from peerpl.exports.sb3_archive import archive_of, check_archive
 from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_point, fold_vectors, sb3_weights
+from peerpl.exports.trial_run import TrialRun
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import MAX_PARAMETERS, Header
@@ -42,6 +43,7 @@ _POLICIES: dict[type[nn.Module], type[ActorCriticPolicy]] = {
     CombinedExtractor: MultiInputActorCriticPolicy,
 }
 _LEARNING_RATE = 3e-4  # PPO's default
+_TOLERANCE = 1e-2  # wider than ONNX's, as SB3 standardises in float32
 
 
 def _as_taken(part: BoxSpace) -> tuple[SavedPart, spaces.Space[Any]]:
@@ -124,11 +126,12 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
 
 
 def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
-    header, network = load_checkpoint(checkpoint)
+    header, network = loaded = load_checkpoint(checkpoint)
     if header.architecture.has_cameras:
         raise PeerPLError("SB3 has no such encoder of cameras; export this policy to ONNX")
     saved, observations = _observations(header.env)
     _check_holds(header, network.head, saved, soft)
+    trial = TrialRun(loaded, _TOLERANCE)  # now, as folding changes the network's own weights
     env, weights, greedy = header.env, sb3_weights(network), header.mode == "greedy" and not soft
     extractor: type[nn.Module] = NatureCNN
     if header.architecture.encoder == "flat":
@@ -152,4 +155,6 @@ def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     if ours := [one.__name__ for one in (policy_class, extractor) if one.__module__ == "peerpl.sb3"]:
         warn(f"this zip uses peerpl.sb3.{ours[0]}, so PeerPL must be installed where it is loaded")
     exported = Exported(env=portable(env), mode="greedy" if greedy else "sampled")
-    write_bytes(out, archive_of(policy, {**own_spaces, "policy_kwargs": options}, exported))
+    archive = archive_of(policy, {**own_spaces, "policy_kwargs": options}, exported)
+    check_archive(archive, trial, greedy=greedy)
+    write_bytes(out, archive)

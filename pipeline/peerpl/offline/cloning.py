@@ -29,6 +29,7 @@ from peerpl.policies.backbones import describe
 from peerpl.policies.cameras import frames_of, shift_
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import (
+    MAX_RANGES,
     Architecture,
     Header,
     Standardisation,
@@ -112,6 +113,7 @@ def header_of(
         training=training,
         curve=curve,
         learnt_from=learnt_from,
+        ranges=store.ranges if store.env.state_size <= MAX_RANGES else (),
     )
 
 

@@ -26,7 +26,7 @@ from peerpl.version import __version__
 FORMAT_VERSION = 3
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
-_MOST_DIGESTS = 20_000
+_MOST_DIGESTS = MAX_RANGES = 20_000
 MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
 
 # Filters, kernel and stride of each convolution, and the width of the layer after them (Mnih et al., 2015).
@@ -204,6 +204,7 @@ class Header(Record):
     """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise.
 
     `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
+    `ranges` has the least and the greatest value of each field of the observations in its demonstrations.
     """
 
     format_version: int = FORMAT_VERSION
@@ -215,6 +216,13 @@ class Header(Record):
     curve: Curve = []
     weights_sha256: str | None = None
     learnt_from: Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")] | None = None
+    ranges: tuple[tuple[float, float], ...] = Field((), max_length=MAX_RANGES)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.ranges) not in (0, self.env.state_size):
+            raise ValueError(f"there are {len(self.ranges):,} ranges for {self.env.state_size:,} fields")
+        return self
 
     def learnt_digests(self) -> Array | None:
         return None if self.learnt_from is None else np.frombuffer(bytes.fromhex(self.learnt_from), "<u4")

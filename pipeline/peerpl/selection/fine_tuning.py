@@ -61,4 +61,6 @@ def crediting(init: Init, header: Header) -> Header:
     digests = [one for one in (init.header.learnt_digests(), header.learnt_digests()) if one is not None]
     training = header.training.model_copy(update={"init_sha256": init.sha256})
     learnt_from = header.learnt_from and packed_digests(np.concatenate(digests))
-    return header.model_copy(update={"training": training, "learnt_from": learnt_from})
+    pairs = zip(init.header.ranges, header.ranges, strict=False)  # none, unless both are known
+    ranges = tuple((min(ours[0], theirs[0]), max(ours[1], theirs[1])) for ours, theirs in pairs)
+    return header.model_copy(update={"training": training, "learnt_from": learnt_from, "ranges": ranges})
