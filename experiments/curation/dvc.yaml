@@ -1,5 +1,12 @@
 # What curate and the weights recover when a third of PushT's episodes are spoiled, and there are no rewards.
 stages:
+  operators:  # and whether the ranking finds the good one of four scripted operators
+    cmd: ../run operators.py
+    params: [operators]
+    deps: [operators.py, ../summaries.py, ../code.txt]
+    metrics:
+      - operators.json:
+          cache: false
   spoil:
     cmd: ../run spoil.py
     params: [source, spoil, seeds]

@@ -10,3 +10,7 @@ clone: {preset: human, steps: 4000, chunk: 16}  # the same short budget for ever
 xi: 0.5
 seeds: 1
 episodes: 50
+operators:  # on Acrobot, which the ranking was not developed on
+  files: 3
+  episodes: 15  # of each
+  scored: 50

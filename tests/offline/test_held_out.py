@@ -51,13 +51,13 @@ def test_agreement_beside_the_baselines_in_closed_form(tmp_path):
     assert [one["repeat"] for one in found["by_episode"]] == [0.8, 0.6]
 
 
-def test_a_trimmed_training_episode_is_not_held_out_either_way(trained, tmp_path):
+def test_neither_a_trimmed_nor_a_dropped_episode_passes_as_held_out(trained, tmp_path):
     (demos, _), better, everything = trained, tmp_path / "better.h5", QUICK.replace(steps=1, validation=0)
     done = peerpl.curate(demos, better, runtime=QUIET)
     assert [one["episode"] for one in done["trimmed"]] == [5]
     policy = peerpl.train_bc(better, tmp_path / "p", everything, runtime=QUIET)
-    found = peerpl.evaluate_on_demos(policy, demos, runtime=QUIET)
-    assert {one["episode"] for one in found["by_episode"]} == {one["episode"] for one in done["dropped"]}
+    with pytest.raises(peerpl.PeerPLError, match=r"learnt from every episode .* that curate kept"):
+        peerpl.evaluate_on_demos(policy, demos, runtime=QUIET)
     with pytest.raises(peerpl.PeerPLError, match="learnt from every episode"):
         peerpl.evaluate_on_demos(
             peerpl.train_bc(demos, policy, everything, runtime=QUIET), better, runtime=QUIET

@@ -16,7 +16,7 @@ from peerpl.demos.store import Store, read_store
 from peerpl.demos.writer import write_demos
 from peerpl.errors import PeerPLError
 from peerpl.offline.demonstrators import ranking_of
-from peerpl.offline.held_out import untrimmed_digests
+from peerpl.offline.held_out import dropped_digests, untrimmed_digests
 from peerpl.offline.ranking.episodes import LEAST_EPISODES
 from peerpl.offline.ranking.idling import Idle, trimmed
 from peerpl.reports.rankings import Curation, RankedEpisode, TrimmedEpisode
@@ -115,6 +115,8 @@ def write_curation(
             "source_sha256": reader.sha256,
             "config": config.model_dump(mode="json"),
             "untrimmed": _untrimmed(store, curation),
+            "dropped": dropped_digests(reader.provenance)
+            + [int(store.digests[one.episode]) for one in curation.dropped],
         }
         write_demos(
             Path(out),

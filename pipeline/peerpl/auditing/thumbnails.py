@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from peerpl.demos.store import Store
-from peerpl.offline.ranking.sketches import frames_of
+from peerpl.policies.cameras import frames_of
 from peerpl.reports.document import Picture
 from peerpl.reports.ranking_plots import filmstrip
 from peerpl.reports.rankings import RankedEpisode
@@ -20,6 +21,8 @@ def thumbnails(store: Store, episodes: Sequence[RankedEpisode]) -> list[Picture]
     for one in episodes[:_EPISODES]:
         steps = store.starts[one.episode] + np.linspace(0, one.steps - 1, _FRAMES).round().astype(int)
         about = ", ".join(filter(None, [f"Episode {one.episode}", one.demonstrator, one.reason]))
-        for view, frames in zip(views, frames_of(store.env, store.observations(steps)), strict=False):
-            pictures.append(Picture(f"{about}{view}", filmstrip(frames)))
+        seen = frames_of(store.env, torch.from_numpy(store.observations(steps)))
+        for view, frames in zip(views, seen, strict=False):
+            newest = frames[..., -1:] if store.env.frame_stack else frames
+            pictures.append(Picture(f"{about}{view}", filmstrip(newest.numpy())))
     return pictures

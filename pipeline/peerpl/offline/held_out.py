@@ -6,13 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from peerpl.demos.sampler import window
-from peerpl.demos.splits import spread
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.statistics import Interval, interval
-from peerpl.offline.predicting import greedy_actions
+from peerpl.offline.predicting import greedy_actions, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
@@ -22,8 +21,6 @@ from peerpl.runtime.inputs import sha256, unchanged
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.records import Record
 from peerpl.runtime.settings import Runtime
-
-_MOST_VECTORS, _MOST_IMAGES = 200_000, 20_000
 
 
 class Figures(Record):
@@ -62,15 +59,22 @@ class HeldOut(Figures):
     demos_sha256: str
 
 
+def _fits(ours: EnvSpec, theirs: EnvSpec) -> bool:
+    try:
+        ours.check_fits(theirs, "")
+    except PeerPLError:
+        return False
+    return True
+
+
 def _check_fits(trained_for: EnvSpec, store: Store, policy: Path) -> None:
     """A file's inferred spaces may lack actions that the policy has, and its names may show another order."""
     path, env = store.reader.path, store.env
-    try:
-        trained_for.check_fits(env, str(policy))
-    except PeerPLError:
-        if not env.inferred:
-            raise
-        env.check_fits(trained_for, str(path))
+    if not (_fits(trained_for, env) or (env.inferred and _fits(env, trained_for))):
+        raise PeerPLError(
+            f"{policy} sees {trained_for.observation_space} and acts in {trained_for.action_space}, but "
+            f"{path} has {env.observation_space} and {env.action_space}"
+        )
     for kind in ("observations", "actions", "choices"):
         for ours, theirs in zip(getattr(trained_for.names, kind), getattr(env.names, kind), strict=False):
             if ours != theirs:
@@ -86,27 +90,36 @@ def untrimmed_digests(provenance: dict[str, Any]) -> dict[int, int]:
     return {int(episode): digest for episode, digest in curation["untrimmed"].items()} if curation else {}
 
 
-def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, list[str]]:
-    """The episodes that are neither a training episode nor a trimmed form of one, and any doubt of that."""
+def dropped_digests(provenance: dict[str, Any]) -> list[int]:
+    """Of the episodes that `curate` dropped on the way to a file."""
+    return list(provenance.get("curation", {}).get("dropped", ()))
+
+
+def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, list[str]]:
+    """The held-out episodes, how many are training episodes or trimmed forms of them, and any notes."""
     every, learnt, source = np.arange(len(store.lengths)), header.learnt_digests(), header.training.demos
     if source is None:
-        return every, []
+        return every, 0, []
     if learnt is None:
         if source.sha256 == store.reader.sha256:
             raise PeerPLError(
                 f"{policy} learnt from {store.reader.path}, and does not say from which episodes"
             )
-        return every, ["The policy does not say which episodes it learnt from, so copies of them may count."]
+        return every, 0, ["The policy does not say which episodes it learnt from, so those may count."]
     learnt = np.append(learnt, np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype))
     is_seen = np.isin(store.digests, learnt)
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)
-    if is_seen.all():
+    # Beside a few validation episodes, the rejected ones would give a better policy the worse figure.
+    is_rejected = np.isin(store.digests, dropped_digests(source.provenance)) & ~is_seen
+    if (is_seen | is_rejected).all():
         raise PeerPLError(
-            f"{policy} learnt from every episode of {store.reader.path}; give another file, or train with "
+            f"{policy} learnt from every episode of {store.reader.path}"
+            f"{' that curate kept' if is_rejected.any() else ''}; give another file, or train with "
             "--validation above 0"
         )
-    return every[~is_seen], []
+    note = f"Episodes that curate dropped from the policy's data are left out too: {is_rejected.sum():,}."
+    return every[~(is_seen | is_rejected)], int(is_seen.sum()), [note] if is_rejected.any() else []
 
 
 def _commonest(labels: Array) -> Array:
@@ -140,8 +153,8 @@ def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtim
         open_store(demos, runtime) as store,
     ):
         _check_fits(checkpoint.header.env, store, policy)
-        unseen, notes = _unseen(checkpoint.header, store, policy)
-        steps = spread(store.steps_of(unseen), _MOST_IMAGES if store.env.has_images else _MOST_VECTORS)
+        unseen, trained_on, notes = _unseen(checkpoint.header, store, policy)
+        steps = sample_of(store, store.steps_of(unseen), store.actions[0].size)
         with computing(runtime, store.env) as compute:
             measured = _measured(Actor.of(checkpoint).to(compute.device), store, steps)
         episodes, firsts, counts = np.unique(store.episodes_of(steps), return_index=True, return_counts=True)
@@ -153,7 +166,7 @@ def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtim
             measure="error" if is_error else "agreement",
             episodes=len(episodes),
             steps=len(steps),
-            trained_on=len(store.lengths) - len(unseen),
+            trained_on=trained_on,
             gain_ci95={"constant": interval(gains[0]), "repeat": interval(gains[1])},
             by_episode=[
                 EpisodeFigures(

@@ -6,23 +6,13 @@ from torch.nn import functional
 
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, DiscreteSpace, is_bytes
-from peerpl.envs.spec import EnvSpec
 from peerpl.offline.predicting import observations_at
+from peerpl.policies.cameras import frames_of
 
 _SIDE = 12  # of a frame in a sketch
 _CODE = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 32))
 _FURTHEST = 10  # standard deviations
 _MOST_STATE, _MOST_PIXELS = 128, 32
-
-
-def frames_of(env: EnvSpec, observations: Array) -> list[Array]:
-    """(n, height, width, channels) for each image of a batch. Of an Atari stack, the newest frame."""
-    if env.image_shape is None:
-        return [camera.frames(observations) for camera in env.cameras]
-    if env.channels_last:
-        return [observations]
-    frames = np.moveaxis(observations.reshape(-1, *env.image_shape), 1, -1)
-    return [frames[..., -1:] if env.atari else frames]
 
 
 def sketch(store: Store, observations: Array) -> Array:
@@ -33,8 +23,8 @@ def sketch(store: Store, observations: Array) -> Array:
     if scale := store.scale:
         state = (store.env.state(observations) - scale.mean) / np.where(scale.std, scale.std, 1)
         parts.append(state.clip(-_FURTHEST, _FURTHEST))
-    for frames in frames_of(store.env, observations):
-        images = torch.from_numpy(frames.astype(np.float32)).permute(0, 3, 1, 2)
+    for frames in frames_of(store.env, torch.from_numpy(observations)):
+        images = frames.float().permute(0, 3, 1, 2)
         small = functional.adaptive_avg_pool2d(images, _SIDE).flatten(1).numpy()
         parts.append(small / 255 if store.env.cameras or is_bytes(space) else small)
     return np.concatenate(parts, axis=1, dtype=np.float32)
