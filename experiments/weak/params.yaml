@@ -43,7 +43,7 @@ compare:
 
 # The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.
 peer_reward:
-  xis: [0.2, 1]
+  xis: [0.2]
 
 # The rival, with its defaults. torch goes first, so that both sides use the same build.
 d3rlpy:
