@@ -144,6 +144,8 @@ def test_the_usual_methods_follow_the_file():
     assert families() == ["bc", "peer", "gce"]
     assert families("Pendulum-v1", ["rewards"])[3:] == ["top-bc", "top-peer", "advantage-bc", "ratio"]
     assert {one.config.head for one in candidates("Pendulum-v1", ["rewards"], preset="human")} == {"flow"}
+    (_, peer) = candidates("Pendulum-v1", preset="human", methods=["peer"])
+    assert (peer.config.head, peer.config.weights) == ("flow", ("peer",))
     assert [one.config.history for one in candidates("Pendulum-v1", methods=["human"])] == [1, 1, 2]
 
 

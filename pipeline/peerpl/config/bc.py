@@ -229,6 +229,15 @@ class BCConfig(CloneSettings, XiSchedule):
     def _with_head(self, env: EnvSpec) -> Self:
         is_continuous = isinstance(env.action_space, BoxSpace)
         has_peer = bool(self.xi or self.xi_final) and PEER not in self.weights
+        if (
+            has_peer
+            and is_continuous
+            and self.preset == "human"
+            and not (self.head or self.bins or self.loss)
+        ):
+            return self.replace(weights=(*self.weights, PEER))._with_head(
+                env
+            )  # bins would undo the flow head
         needs_labels = has_peer or self.bins or not is_continuous
         usual = "labels" if needs_labels else "velocities" if self.preset == "human" else "values"
         wanted = LOSSES[self.loss].targets if self.loss else usual

@@ -19,8 +19,8 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
+from peerpl.offline.data_scales import chunk_for, clipped_actions, with_scales
 from peerpl.offline.features import prepare
-from peerpl.offline.fitting import chunk_for, clipped_actions, with_scales
 from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.validation import Validation, divergence

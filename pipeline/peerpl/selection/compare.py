@@ -55,7 +55,8 @@ def _scorer_and_environment(
     if "simulator" not in SCORERS[scorer].needs:
         if is_placed:
             raise PeerPLError(
-                "--offline plays no episodes, so it takes no settings of the environment, and no --score"
+                f"{'--offline' if config.offline else f'the scorer {scorer}'} plays no episodes, so it takes no "
+                "settings of the environment, and no --score"
             )
         return scorer, None
     if config.offline:

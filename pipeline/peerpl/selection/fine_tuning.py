@@ -52,7 +52,8 @@ def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
         raise PeerPLError("--init keeps its own bins, so it takes no --bins")
     if config.xi is None and PEER in config.weights:
         raise PeerPLError(f"--init selects no xi, so --weights {PEER} needs --xi")
-    config = config.replace(**kept, xi=config.xi or 0.0)
+    preset = config.preset or init.header.training.config.get("preset")
+    config = config.replace(**kept, xi=config.xi or 0.0, preset=preset)
     return config.replace(lr=config.lr or _RATE * config.for_data(reader.env, reader.steps).lr)
 
 

@@ -76,7 +76,7 @@ def write_clone(
     selected, config = None, config.on(runtime)
     with ExitStack() as stack:
         reader = stack.enter_context(DemosReader(demos))
-        config = config.for_file(reader.env)
+        config = config if init else config.for_file(reader.env)
         start, options = None if init is None else Init.load(Path(init), None, online=False), {}
         if start:
             options = {"init": start, "env": env_for(start, reader), "view_mask": start.network.view_mask}
