@@ -54,9 +54,9 @@ def _scorer_and_environment(
         )
     if "simulator" not in SCORERS[scorer].needs:
         if is_placed:
+            cause = "--offline" if config.offline else f"the scorer {scorer}"
             raise PeerPLError(
-                f"{'--offline' if config.offline else f'the scorer {scorer}'} plays no episodes, so it takes no "
-                "settings of the environment, and no --score"
+                f"{cause} plays no episodes, so it takes no settings of the environment or --score"
             )
         return scorer, None
     if config.offline:
