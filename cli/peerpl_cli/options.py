@@ -156,8 +156,19 @@ def config_options(model: type[Settings], **types: Any) -> Callable[[F], F]:
     return lambda function: _apply(function, options)
 
 
-def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None]) -> tuple[S, Runtime]:
-    """The config and the runtime that a command's flags and its YAML file describe."""
+def listed_sources(config: Path, section: str | None) -> list[Path]:
+    """The paths under the key `sources` of a YAML file, which are relative to that file."""
+    listed = read_settings(config, section).get("sources") or []
+    listed = [listed] if isinstance(listed, str) else listed
+    if not isinstance(listed, list) or not all(isinstance(one, str) and one for one in listed):
+        raise PeerPLError(f"'sources' in {config} should be a list of paths")
+    return [config.parent / one for one in listed]
+
+
+def build(
+    model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None], read_apart: Iterable[str] = ()
+) -> tuple[S, Runtime]:
+    """The config and the runtime that a command's flags and its YAML file describe, less some of its keys."""
     values = {name: value for name, value in flags.items() if value is not None}
     path, section = values.pop("config", None), values.pop("section", None)
     if section and not path:
@@ -165,6 +176,7 @@ def build(model: type[S], flags: dict[str, Any], outputs: Iterable[Path | None])
     if path:
         check_distinct(outputs, [path])
         from_file = normalise_keys(read_settings(path, section))
+        from_file = {key: value for key, value in from_file.items() if key not in read_apart}
         if "imports" in from_file:
             raise PeerPLError(f"{path} cannot name modules to import; use --import or PEERPL_IMPORT")
         known = {*model.model_fields, *Runtime.model_fields} - _FLAGS_ONLY

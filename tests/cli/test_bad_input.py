@@ -119,7 +119,7 @@ def contents(folder):
         (f"{COTRAIN} --mask-a 4", "names coordinate 4, but CartPole-v1 has only 0 to 3"),
         (f"{COTRAIN} --mask-b 0,1,2,3", "hides all 4 coordinates"),
         (f"{COTRAIN} --mask-a odd", "has no images"),
-        (f"{COTRAIN} --mask-a left", "mask_a: should be coordinates"),
+        (f"{COTRAIN} --mask-a left", "mask_a: the observation has no field 'left'"),
         (f"{COTRAIN} --exchange-start 75", "only 75 iterations"),
         (f"{COTRAIN} --pretrain steps:", "pretrain needs --demos"),
         (f"{COTRAIN} --demos demos.h5 --pretrain stepz:", "did you mean steps"),

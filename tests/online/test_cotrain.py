@@ -12,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 import peerpl
 from builders import IMAGES, QUIET, REPO, VECTORS, actor_weights, under_our_names, write_policy
 from peerpl import CotrainConfig
+from peerpl.envs.names import Names
 from peerpl.envs.registry import resolve
 from peerpl.envs.vector import make_training_envs
 from peerpl.envs.views import hidden_entries
@@ -64,6 +65,17 @@ def test_image_views_hide_alternate_columns_in_either_layout(env, axis):
     assert odd[1::2].all()
     assert not odd[::2].any()
     np.testing.assert_array_equal(even, ~odd)
+
+
+def test_a_view_is_masked_by_the_names_of_fields_and_keys():
+    spec = resolve("CartPole-v1", {})
+    named = spec.model_copy(update={"names": Names(observations=("x", "speed", "angle", "spin"))})
+    config = peerpl.CotrainConfig(mask_a="spin, 0", mask_b=["speed"])
+    assert config.masks(named) == {"a": (3, 0), "b": (1,)}
+    keyed = peerpl.CotrainConfig(mask_a="goal", mask_b=["goal[1]", "arm/heat"]).masks(resolve("Reach-v0", {}))
+    assert keyed == {"a": (0, 1), "b": (1, 2)}
+    with pytest.raises(peerpl.PeerPLError, match=r"mask_a: .* no field 'sped' \(did you mean speed"):
+        config.replace(mask_a="sped").masks(named)
 
 
 @pytest.mark.parametrize(

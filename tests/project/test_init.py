@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,32 +15,93 @@ from processes import run
 HOSTILE = "my $(touch x) 'logs'.npz"
 
 
-@pytest.mark.slow
-def test_a_project_for_a_file_runs_and_follows_the_version(tmp_path):
-    seen = np.random.default_rng(0).normal(size=(200, 4))
-    np.savez(tmp_path / HOSTILE, obs=seen, actions=seen[:, 2] > 0, done=np.arange(200) % 20 == 19)
-    project = peerpl.init_project(tmp_path / "project", demos=tmp_path / HOSTILE, env="CartPole-v1")
+def write_log(path, seed):
+    seen = np.random.default_rng(seed).normal(size=(200, 4))
+    np.savez(path, obs=seen, actions=seen[:, 2] > 0, done=np.arange(200) % 20 == 19)
+    return path
+
+
+def shorten(project, **sections):
     params = read_settings(project / "params.yaml")
     params["audit"].update(steps=5)
-    params["compare"].update(steps=5, seeds=1, selection_seeds=1, xis=[1], episodes=1, selection_episodes=1)
+    params["compare"].update(
+        steps=5, seeds=1, selection_seeds=1, methods=[], episodes=1, selection_episodes=1
+    )
+    for name, settings in sections.items():
+        params[name].update(settings)
     YAML().dump(params, project / "params.yaml")
-    assert run("dvc", "repro", "--dry", cwd=project).count("Running stage") == 4
+
+
+def run_here(cli, *names):
+    """These stages of the current folder's project, without DVC."""
+    stages = read_settings(Path("dvc.yaml"), "stages")
+    for name in names:
+        outcome = cli(
+            "", *shlex.split(stages[name]["cmd"].replace("${peerrl.seed}", "0").partition("peerpl ")[2])
+        )
+        assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.slow
+def test_a_project_for_a_file_runs_and_follows_the_logs_and_the_version(tmp_path, monkeypatch, cli):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/upright.py").write_text("def act(observation):\n    return observation[2] > 0")
+    monkeypatch.chdir(tmp_path)
+    log = write_log(tmp_path / HOSTILE, 0)
+    project = peerpl.init_project(tmp_path / "project", demos=log, env="CartPole-v1", baseline="upright:act")
+    shorten(project, evaluate={"episodes": 5})
+    assert run("dvc", "repro", "--dry", cwd=project).count("Running stage") == 7
     run("git", "add", ".", cwd=project)
     run("dvc", "repro", cwd=project)
     assert json.loads((project / "data/compare/metrics.json").read_text())["demonstrations"]["episodes"] == 10
     assert peerpl.inspect(project / "data/compare/best.safetensors")["env"] == "CartPole-v1"
     assert not list(tmp_path.rglob("x"))
+    table = run("dvc", "metrics", "show", cwd=project).splitlines()
+    assert ("gain" in table[0], max(map(len, table)) <= 110) == (True, True)
+    assert '"baseline"' in run("dvc", "plots", "show", "--json", cwd=project)
 
     version = project / "data/peerpl-version.txt"
     assert peerpl.__version__ in version.read_text()
-    assert list(json.loads(run("dvc", "status", "--json", cwd=project))) == ["version"]
+    assert set(json.loads(run("dvc", "status", "--json", cwd=project))) == {"version", "logs"}
     version.write_text("another")
-    assert set(json.loads(run("dvc", "status", "--json", cwd=project))) == {
-        "version",
-        "import",
-        "audit",
-        "compare",
-    }
+    assert set(json.loads(run("dvc", "status", "--json", cwd=project))) == set(
+        read_settings(project / "dvc.yaml", "stages")
+    )
+
+    monkeypatch.chdir(project)
+    shorten(project, **{"import": {"sources": [f"../{HOSTILE}", write_log(project / "week2.npz", 1).name]}})
+    listed = cli("sources --config params.yaml --section import").out.splitlines()
+    assert (listed[:1], len(listed)) == (Path("data/logs.txt").read_text().splitlines(), 2)
+    run_here(cli, "import")
+    assert peerpl.inspect("data/demos.h5")["episodes"] == 20
+
+
+def test_peerrl_and_cotrain_start_from_the_clone_and_are_set_against_it(
+    demos, expert, tmp_path, monkeypatch, cli
+):
+    monkeypatch.chdir(tmp_path)
+    assert cli("init . --with peerrl,cotrain --demos", demos).status == 0
+    short = {"rollout_steps": 8, "num_envs": 1, "epochs": 1}
+    shorten(
+        tmp_path, evaluate={"episodes": 5}, peerrl={"steps": 8, "ppo": short}, cotrain={"steps": 24, **short}
+    )
+    for name in ("data/peerrl", "data/cotrain"):  # as DVC does with a stage's outputs
+        Path(name).unlink()
+    clone = peerpl.inspect(shutil.copy(expert, "data/compare/best.safetensors"))["sha256"]
+    run_here(cli, *list(read_settings(Path("dvc.yaml"), "stages"))[3:])
+    for name in ("peerrl", "cotrain-a", "cotrain-b"):
+        scores = json.loads(Path(f"data/scores/{name}.json").read_text())
+        assert scores["training"]["init_sha256"] == scores["against"]["baseline"]["sha256"] == clone
+        assert json.loads(Path(f"data/metrics/{name}.json").read_text())["gain"] == scores["against"]["gain"]
+        ranked = [row["score"] for row in json.loads(Path(f"data/plots/{name}.json").read_text())]
+        assert ranked == sorted(scores["sampled"]["returns"])
+
+
+def test_without_an_environment_the_clone_is_scored_on_held_out_episodes(tmp_path, monkeypatch, cli, done):
+    monkeypatch.chdir(tmp_path)
+    shorten(peerpl.init_project(tmp_path, demos=write_log(tmp_path / "log.npz", 0)))
+    run_here(cli, "import", "compare", "evaluate", "report")
+    assert json.loads(Path("data/metrics/clone.json").read_text())["measure"] == "agreement"
 
 
 def test_a_project_for_an_environment_depends_on_its_module(tmp_path, monkeypatch, cli):
@@ -48,7 +110,7 @@ def test_a_project_for_an_environment_depends_on_its_module(tmp_path, monkeypatc
     Path("physics.py").write_text("")
     assert cli("init project --env Match-v0 --import mine").status == 0
     stages = read_settings(Path("project/dvc.yaml"), "stages")
-    assert list(stages) == ["version", "expert", "record", "audit", "compare"]
+    assert list(stages) == ["version", "expert", "record", "audit", "compare", "evaluate", "report"]
     assert stages["expert"]["deps"] == ["../mine.py", "../physics.py", "data/peerpl-version.txt"]
     monkeypatch.chdir("project")
     monkeypatch.syspath_prepend(tmp_path)
@@ -72,7 +134,13 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
     with pytest.raises(PeerPLError, match=r"demos\.h5 exists"):
         peerpl.init_project(tmp_path)
     peerpl.init_project(tmp_path, demos=mine)
-    assert list(read_settings(tmp_path / "dvc.yaml", "stages")) == ["version", "audit", "compare"]
+    assert list(read_settings(tmp_path / "dvc.yaml", "stages")) == [
+        "version",
+        "audit",
+        "compare",
+        "evaluate",
+        "report",
+    ]
     assert (tmp_path / ".gitignore").read_text() == "mine"
     with pytest.raises(PeerPLError, match=r"dvc\.yaml exists"):
         peerpl.init_project(tmp_path, demos=mine)
@@ -86,6 +154,10 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
         ("--env Pong-v4 --demos demos.h5", "random number of frames"),
         ("--env Mach-v0 --import toy_envs", "did you mean Match-v0"),
         ("--env Match-v0 --import toy_env", "cannot import toy_env"),
+        ("--with sqil", "takes peerrl and cotrain"),
+        ("--env Pendulum-v1 --with peerrl", "needs Discrete actions"),
+        ("--baseline rules:mach", "did you mean match"),
+        ("--demos expert.safetensors --baseline rules:match", "name the environment with --env"),
         ("--env Guarded-v0 --env-kwargs typo:", "failed to start"),
     ],
 )

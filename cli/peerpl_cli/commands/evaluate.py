@@ -7,7 +7,8 @@ import click
 
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.runtime.calls import load
-from peerpl.runtime.files import to_json
+from peerpl.runtime.files import to_json, write_json
+from peerpl.runtime.outputs import check_distinct, claim
 from peerpl_cli.options import (
     FILE,
     PATH,
@@ -25,6 +26,8 @@ from peerpl_cli.options import (
 @click.option("--require-gain", is_flag=True, help="Exit with 1 unless the gain over --against is clear.")
 @json_option
 @click.option("--out", type=FILE, help="Also write the JSON here, where `report` can find it.")
+@click.option("--metrics", type=FILE, help="Write the few headline figures as JSON, for `dvc metrics`.")
+@click.option("--records", type=FILE, help="Write the episodes' scores, worst first, for `dvc plots`.")
 @click.option("--video", type=FILE, help="Film the first greedy episode to this .gif or .mp4.")
 @click.option(
     "--demos", type=PATH, help="Play nothing: compare its actions with this file's held-out episodes."
@@ -41,24 +44,32 @@ def command(
     A POLICY is a checkpoint, an SB3 zip, or your own controller as module:function.
     """
     of_play = {name: flags.pop(name) for name in ("against", "video", "vecnormalize", "against_vecnormalize")}
-    config, runtime = build(EvaluateConfig, flags, [out, of_play["video"]])
+    metrics, records = flags.pop("metrics"), flags.pop("records")
+    config, runtime = build(EvaluateConfig, flags, outputs := [out, of_play["video"], metrics, records])
     if require_gain and of_play["against"] is None:
         raise click.UsageError("--require-gain needs --against")
-    if demos:
-        if any(one is not None for one in of_play.values()) or config != EvaluateConfig():
-            raise click.UsageError(
-                "--demos plays no episodes, so it takes no --video, no --against and no settings of play"
-            )
+    if demos and (any(one is not None for one in of_play.values()) or config != EvaluateConfig()):
+        raise click.UsageError(
+            "--demos plays no episodes, so it takes no --video, no --against and no settings of play"
+        )
+    check_distinct(outputs, [policy, demos, *(one for name, one in of_play.items() if name != "video")])
+    with (
+        claim([(metrics, "headline figures"), (records, "ranked scores")], force=runtime.force),
+        redirect_stdout(sys.stderr),  # a user's environment may print
+    ):
         # By name, so that a DVC stage that only plays does not depend on the code of training and reports.
-        found = load("peerpl.offline.held_out:held_out_scores")(policy, demos, out, runtime)
-        in_words = load("peerpl.reports.held_out:held_out_text")
-        click.echo(to_json(found.model_dump(mode="json")).rstrip() if as_json else in_words(found))
-        return
-    from peerpl.evaluation.evaluate import evaluate
+        if demos:
+            found = load("peerpl.offline.held_out:held_out_scores")(policy, demos, out, runtime)
+            text = load("peerpl.reports.held_out:held_out_text")(found)
+        else:
+            from peerpl.evaluation.evaluate import evaluate
 
-    with redirect_stdout(sys.stderr):  # a user's environment may print
-        scores = evaluate(policy, config, out=out, **of_play, runtime=runtime)
-    in_words = load("peerpl.reports.scores_text:scores_text")
-    click.echo(to_json(scores.model_dump(mode="json")).rstrip() if as_json else in_words(scores, config))
-    if require_gain and scores.against and scores.against.reading != "gain":
+            found = evaluate(policy, config, out=out, **of_play, runtime=runtime)
+            text = load("peerpl.reports.scores_text:scores_text")(found, config)
+        if metrics:
+            write_json(metrics, found.headline())
+        if records:
+            write_json(records, found.records())
+    click.echo(to_json(found.model_dump(mode="json")).rstrip() if as_json else text)
+    if require_gain and found.against.reading != "gain":
         raise click.ClickException("--require-gain is not met, as there is no clear gain")

@@ -17,12 +17,13 @@ from peerpl_cli.options import (
     force_option,
     import_option,
     json_option,
+    listed_sources,
     quiet_option,
 )
 
 
 @click.command("import")
-@click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1, required=True)
+@click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1)
 @click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
 @json_option
 @config_options(ImportConfig)
@@ -34,9 +35,13 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
 
     A SOURCE is a log (CSV, JSON lines, Parquet, NumPy or HDF5), a folder or a pattern of them, or a dataset
     of LeRobot, Diffusion Policy, ALOHA, ManiSkill, robomimic, Minari, d3rlpy, D4RL, imitation or
-    Stable-Baselines 2.
+    Stable-Baselines 2. Without one, they are those that --config lists as `sources`.
     """
-    config, runtime = build(ImportConfig, flags, [out])
+    config, runtime = build(ImportConfig, flags, [out], read_apart=["sources"])
+    if flags["config"] and not sources:
+        sources = tuple(listed_sources(flags["config"], flags["section"]))
+    if not sources:
+        raise click.UsageError("Missing argument 'SOURCE...'.")
     from peerpl.importers.importing import import_demos
 
     with redirect_stdout(sys.stderr):  # a user's environment may print

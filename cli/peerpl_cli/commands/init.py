@@ -13,14 +13,23 @@ from peerpl_cli.options import MAPPING, PATH, import_option
 @click.option("--env", help="The environment. Without --demos, a weak expert is trained in it.")
 @click.option("--env-kwargs", type=MAPPING, help="Arguments for the environment, as YAML or JSON.")
 @click.option("--demos", type=PATH, help="Your demonstrations, in any format that `import` reads.")
+@click.option(
+    "--baseline", metavar="POLICY", help="What is in service: a checkpoint, an SB3 zip, or module:function."
+)
+@click.option(
+    "--with",
+    "further",
+    metavar="STAGES",
+    multiple=True,
+    help="Add the stages peerrl, cotrain or both.",
+)
 @import_option
-def command(
-    folder: Path, env: str | None, env_kwargs: Any, demos: Path | None, imports: tuple[str, ...]
-) -> None:
-    """Write a DVC project in DIR that gets demonstrations, audits them and runs `compare`."""
+def command(folder: Path, further: tuple[str, ...], **flags: Any) -> None:
+    """Write a DVC project in DIR, from demonstrations to a selected policy, its scores and a report."""
     from peerpl.scaffold.project import init_project
 
-    init_project(folder, env=env, env_kwargs=env_kwargs, demos=demos, imports=imports)
+    stages = [name.strip() for listed in further for name in listed.split(",")]
+    init_project(folder, with_stages=stages, **flags)
     click.echo(
         printable(f"The settings are in params.yaml. To run it: cd {shlex.quote(str(folder))} && dvc repro")
     )

@@ -1,6 +1,5 @@
 """Settings of policy co-training."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator
@@ -9,7 +8,7 @@ from peerpl.config.bc import BCConfig, usual_xi
 from peerpl.config.methods import METHODS
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
-from peerpl.envs.views import ViewMask, default_masks, hidden_entries
+from peerpl.envs.views import ViewMask, coordinates_of, default_masks, hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import XiSchedule
 from peerpl.runtime.env_kwargs import EnvKwargs
@@ -29,7 +28,8 @@ from peerpl.runtime.records import (
 
 AGENTS = ("a", "b")
 Iteration = Annotated[Integer, Field(ge=0)]
-_HIDES = "coordinates as 0,2, or odd or even pixel columns"
+Hidden = Literal["odd", "even"] | Annotated[tuple[Integer | str, ...], Field(max_length=100_000)]
+_HIDES = "fields by name, coordinates as 0,2, or odd or even pixel columns"
 
 
 class CotrainConfig(XiSchedule, PPOSettings):
@@ -43,8 +43,8 @@ class CotrainConfig(XiSchedule, PPOSettings):
     steps: Resolved[Count] = by_kind(
         "Environment steps of each agent, rounded up to whole iterations.", vector=76_800, image=2_662_400
     )
-    mask_a: Resolved[ViewMask] = unset(f"What agent a cannot see: {_HIDES}. By default 0, or odd.")
-    mask_b: Resolved[ViewMask] = unset("What agent b cannot see. By default 1, or even.")
+    mask_a: Resolved[Hidden] = unset(f"What agent a cannot see: {_HIDES}. By default 0, or odd.")
+    mask_b: Resolved[Hidden] = unset("What agent b cannot see. By default 1, or even.")
     exchange_start: Resolved[Iteration] = unset(
         "Iterations before the exchange begins. By default 35 in 75; for images 1000 in 2600.",
     )
@@ -72,14 +72,22 @@ class CotrainConfig(XiSchedule, PPOSettings):
     @field_validator("mask_a", "mask_b", mode="before")
     @classmethod
     def _spelling(cls, value: Any) -> Any:
-        if isinstance(value, str) and re.fullmatch(r"none|\d{1,9}(, ?\d{1,9})*", value):  # a flag's spelling
-            return tuple(map(int, re.findall(r"\d+", value)))
+        if value == "none":
+            return ()
         if type(value) is int:
             return (value,)
         if value in (["odd"], ["even"]):
             return value[0]
-        items = value if isinstance(value, list | tuple) else [value]
-        if value not in (None, "odd", "even") and not all(type(item) is int for item in items):
+        if value in (None, "odd", "even"):
+            return value
+        if isinstance(value, str):
+            return tuple(
+                int(one) if one.isdecimal() and len(one) < 10 else one
+                for one in map(str.strip, value.split(","))
+            )
+        if not isinstance(value, list | tuple) or not all(
+            type(one) is int or isinstance(one, str) for one in value
+        ):
             raise ValueError(f"should be {_HIDES} (got {value!r:.40})")
         return value
 
@@ -107,18 +115,24 @@ class CotrainConfig(XiSchedule, PPOSettings):
         schedule = whole if self.schedule_steps is None else self.schedule_steps
         return config.replace(exchange_start=exchange, peer_start=peer, schedule_steps=schedule)
 
+    def masks(self, env: EnvSpec) -> dict[str, ViewMask]:
+        """Each agent's, with coordinates in place of names."""
+        masks: dict[str, ViewMask] = {}
+        for agent, own, usual in zip(AGENTS, (self.mask_a, self.mask_b), default_masks(env), strict=True):
+            mask = usual if own is None else own
+            try:
+                masks[agent] = mask if isinstance(mask, str) else coordinates_of(mask, env)
+                hidden_entries(masks[agent], env)
+            except PeerPLError as error:
+                raise PeerPLError(f"mask_{agent}: {error}") from None
+        return masks
+
     def for_task(self, env: EnvSpec, *, has_demos: bool) -> Self:
         """A copy with the environment, the masks and every default filled in, and checked against `env`."""
         if self.pretrain and not has_demos:
             raise PeerPLError("pretrain needs --demos")
         env.require_discrete()
-        masks = {}
-        for name, usual in zip(("mask_a", "mask_b"), default_masks(env), strict=True):
-            masks[name] = usual if getattr(self, name) is None else getattr(self, name)
-            try:
-                hidden_entries(masks[name], env)
-            except PeerPLError as error:
-                raise PeerPLError(f"{name}: {error}") from None
+        masks = {f"mask_{agent}": mask for agent, mask in self.masks(env).items()}
         config = self.replace(env=env.id, env_kwargs=env.kwargs, **masks).resolved(env)
         config.pretraining(config.seed, env)  # fails now if it would fail later
         return config

@@ -1,14 +1,17 @@
 """Views: the part of an observation that a co-trained agent may see. The rest is set to zero."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.envs.fields import field_names
+from peerpl.envs.spaces import Array, DictSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.errors import PeerPLError
+from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.runtime.records import Integer
 
 ViewMask = Literal["odd", "even"] | Annotated[tuple[Integer, ...], Field(max_length=100_000)]
@@ -17,6 +20,18 @@ ViewMask = Literal["odd", "even"] | Annotated[tuple[Integer, ...], Field(max_len
 def default_masks(env: EnvSpec) -> tuple[ViewMask, ViewMask]:
     """The paper's two views (D.2)."""
     return ("odd", "even") if env.has_images else ((0,), (1,))
+
+
+def coordinates_of(fields: Sequence[int | str], env: EnvSpec) -> tuple[int, ...]:
+    """Each is a coordinate, a field's name, or a dictionary's key, which stands for all of its entries."""
+    known = {} if env.cameras else {name: [index] for index, name in enumerate(field_names(env))}
+    if isinstance(space := env.observation_space, DictSpace) and not env.cameras:
+        edges = pairwise(accumulate((math.prod(part.shape) for part in space.parts), initial=0))
+        known = {part.key: list(range(*ends)) for part, ends in zip(space.parts, edges, strict=True)} | known
+    if unknown := [one for one in fields if isinstance(one, str) and one not in known]:
+        hint = did_you_mean(unknown[0], known) or (f"; it has {', '.join(known)}" if known else "")
+        raise PeerPLError(f"the observation has no field '{unknown[0]}'{hint}")
+    return tuple(index for one in fields for index in (known[one] if isinstance(one, str) else [one]))
 
 
 def hidden_entries(mask: ViewMask, env: EnvSpec) -> Array:

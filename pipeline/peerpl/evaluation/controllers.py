@@ -28,7 +28,7 @@ def names_controller(source: PolicySource) -> bool:
     return bool(re.fullmatch(r"[\w./-]+:[\w.]+", source)) and not os.path.lexists(source)
 
 
-def _imported(name: str) -> tuple[Any, str]:
+def imported(name: str) -> tuple[Any, str]:
     """What `module:function` names, and a digest of its source and of the local modules that it loads."""
     module, _, path = name.partition(":")
     if module.endswith(".py") or "/" in module:
@@ -49,7 +49,7 @@ class Controller:
 
     def __init__(self, source: PolicySource, env: EnvSpec) -> None:
         if isinstance(source, str):
-            self.name, (self._function, self.digest) = source, _imported(source)
+            self.name, (self._function, self.digest) = source, imported(source)
         else:
             self.name, self._function = getattr(source, "__name__", type(source).__name__), source
             self.digest = fingerprint(self.name)

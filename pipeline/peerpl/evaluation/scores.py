@@ -5,7 +5,7 @@ from typing import Literal
 from peerpl.evaluation.statistics import Interval, Reading
 from peerpl.policies.header import Mode, Training
 from peerpl.runtime.env_kwargs import Discreet
-from peerpl.runtime.records import Record
+from peerpl.runtime.records import Record, given
 
 MODES: tuple[Mode, ...] = ("sampled", "greedy")
 
@@ -76,3 +76,20 @@ class Scores(Record):
     config: Discreet
     policy_sha256: str
     training: Training
+
+    def _served(self) -> ModeScores:
+        return given(getattr(self, self.mode) or self.sampled or self.greedy)
+
+    def headline(self) -> dict[str, float | str | None]:
+        """Few enough figures for one line of `dvc metrics show`. The ends are the gain's, if there is one."""
+        own, against = self._served(), self.against
+        low, high = (against or own).ci95 or (None, None)
+        figures = {"baseline": against.baseline.mean, "gain": against.gain} if against else {}
+        prefix, reading = ("gain", {"reading": against.reading}) if against else ("score", {})
+        return {"score": own.mean, **figures, f"{prefix}_low": low, f"{prefix}_high": high, **reading}
+
+    def records(self) -> list[dict[str, float]]:
+        """The scores from the worst to the best, for `dvc plots`."""
+        columns = {"score": self._served(), **({"baseline": self.against.baseline} if self.against else {})}
+        rows = zip(*(sorted(one.returns) for one in columns.values()), strict=True)
+        return [{"rank": rank, **dict(zip(columns, row, strict=True))} for rank, row in enumerate(rows, 1)]

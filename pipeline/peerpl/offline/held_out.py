@@ -58,6 +58,19 @@ class HeldOut(Figures):
     policy_sha256: str
     demos_sha256: str
 
+    def headline(self) -> dict[str, float | str | None]:
+        """As `Scores.headline`."""
+        return {
+            "score": self.policy,
+            "constant": self.constant,
+            "repeat": self.repeat,
+            "measure": self.measure,
+        }
+
+    def records(self) -> list[dict[str, float]]:
+        scores = sorted((one.policy for one in self.by_episode), reverse=self.measure == "error")
+        return [{"rank": rank, "score": score} for rank, score in enumerate(scores, 1)]
+
 
 def _fits(ours: EnvSpec, theirs: EnvSpec) -> bool:
     try:

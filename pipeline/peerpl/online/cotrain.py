@@ -98,7 +98,7 @@ def _cotrain(
     env = common_environment(config.env, config.env_kwargs, carried)
     config = config.replace(hidden=start.architecture.hidden) if start else config
     config = config.for_task(env, has_demos=demos is not None)
-    masks = dict(zip(AGENTS, (config.mask_a, config.mask_b), strict=True))
+    masks = config.masks(env)
     if start and start.network.view_mask and any(mask != start.network.view_mask for mask in masks.values()):
         warn(
             f"{init} was trained on a view, so its weights for the inputs that it could not see are untrained"

@@ -12,7 +12,7 @@ OutputKind = Literal[
     "demonstration file", "checkpoint", "learning curve", "scores", "video", "ONNX export", "SB3 export",
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
     "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
-    "curation list", "held-out scores",
+    "curation list", "held-out scores", "headline figures", "ranked scores",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
@@ -90,6 +90,12 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "tie-breaking table": _rows_have("correct", "tie", "incorrect", "baseline"),
     "curation list": _has_keys("dropped", "trimmed", "kept_episodes"),
     "held-out scores": _has_keys("by_episode", "by_dimension"),
+    "headline figures": lambda path: (
+        _has_keys("score", "reading")(path)
+        or _has_keys("score", "score_low")(path)
+        or _has_keys("score", "repeat")(path)
+    ),
+    "ranked scores": _rows_have("rank", "score"),
     "study index": _has_keys("stage", "runs"),
     "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
     "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),

@@ -2,29 +2,39 @@
 
 import io
 import os
-import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from peerpl.config.play import PlaySettings
+from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import full_id, resolve
-from peerpl.envs.user_modules import Digests, import_modules, is_local, root_of, sources_of
+from peerpl.envs.user_modules import Digests, import_modules
 from peerpl.errors import PeerPLError
+from peerpl.evaluation.controllers import imported, names_controller
 from peerpl.runtime.files import StrPath, write_bytes, writing
 from peerpl.runtime.inputs import check_input
 from peerpl.runtime.outputs import lies_in
 from peerpl.runtime.own_files import is_own
 from peerpl.runtime.settings import Runtime
+from peerpl.scaffold.stages import (
+    FURTHER,
+    VERSION_FILE,
+    Baseline,
+    Stages,
+    add_cloning,
+    add_demonstrations,
+    add_further,
+    add_judging,
+    path_from,
+)
 from peerpl.version import __version__
 
-VERSION_FILE = "data/peerpl-version.txt"
-_DEMOS = "data/demos.h5"
 _DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL or a module of yours changes."
 _PARAMS_HEADING = (
     "A section takes its command's settings (`peerpl COMMAND --help`), and null is the default.\n"
@@ -38,81 +48,6 @@ def _yaml(heading: str, document: dict[str, Any]) -> str:
     yaml.width = 10_000
     yaml.dump(document, text)
     return f"# {heading}\n{text.getvalue()}"
-
-
-def _from(folder: Path, path: Path) -> str:
-    """A path as the project's stages see it, in a form that neither DVC nor a command takes for more."""
-    relative = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
-    if "${" in relative or "\\" in relative or not relative.isprintable():
-        raise PeerPLError(
-            f"DVC cannot depend on {path}, as its name holds '${{', a backslash or a control character"
-        )
-    return f"./{relative}" if relative.startswith("-") else relative
-
-
-class _Stages:
-    """The local modules that `imports` load are dependencies too."""
-
-    def __init__(self, folder: Path, imports: Sequence[str], modules: Iterable[str]) -> None:
-        self.params: dict[str, Any] = {}
-        self._flags = [f"--import={name}" for name in imports]
-        local = [name for name in modules if is_local(name)]
-        self._code = [_from(folder, path) for name in local for path in sources_of(name)]
-        places = sorted({_from(folder, root_of(name)) for name in local} - {"."})
-        self._prefix = f"PYTHONPATH={shlex.quote(os.pathsep.join(places))} " if places else ""
-        # What the modules load may change, and so may PEERPL_IMPORT, so they are listed afresh each time.
-        sources = self._prefix + shlex.join(["peerpl", "sources", *self._flags])
-        self.stages: dict[str, Any] = {
-            "version": {
-                "cmd": f"mkdir -p data && peerpl --version > {VERSION_FILE} && {sources} >> {VERSION_FILE}",
-                "always_changed": True,
-                "outs": [{VERSION_FILE: {"cache": False}}],
-            }
-        }
-
-    def add(
-        self, name: str, command: list[str], settings: dict[str, Any], inputs: list[str], **outputs: Any
-    ) -> None:
-        line = ["peerpl", *command, "--config", "params.yaml", "--section", name, *self._flags]
-        self.params[name] = settings
-        self.stages[name] = {
-            "cmd": self._prefix + shlex.join(line),
-            "deps": [*inputs, *self._code, VERSION_FILE],
-            "params": [name],
-            **outputs,
-        }
-
-
-def _pipeline(folder: Path, env: dict[str, Any], demos: Path | None, stages: _Stages) -> None:
-    data, where = _DEMOS, {}
-    if demos is None:
-        expert = "data/expert.safetensors"
-        stages.add(
-            "expert",
-            ["train-expert", "--out", expert],
-            {**env, "steps": None, "seed": 0},
-            [],
-            outs=[expert],
-        )
-        stages.add(
-            "record", ["record", expert, "--out", data], {"episodes": 100, "seed": 0}, [expert], outs=[data]
-        )
-    elif is_own(demos, "demonstration file"):
-        data, where = _from(folder, demos), env
-    else:
-        source = _from(folder, demos)
-        stages.add("import", ["import", source, "--out", data], env, [source], outs=[data])
-    page = "data/audit.html"
-    stages.add("audit", ["inspect", data, "--audit", "--out", page], {"seed": 0}, [data], outs=[page])
-    # Its trials are no output, so DVC leaves them for the next run to reuse.
-    stages.add(
-        "compare",
-        ["compare", data, "--out", "data/compare"],
-        {**where, "steps": None, "seeds": 5, "offline": False},
-        [data],
-        outs=["data/compare/best.safetensors", "data/compare/report.html"],
-        metrics=[{"data/compare/metrics.json": {"cache": False}}],
-    )
 
 
 def _git(folder: Path, *arguments: str) -> bool:
@@ -130,15 +65,68 @@ def _modules(folder: Path, imports: Sequence[str]) -> Digests:
     return import_modules(names)
 
 
-def _write_stand_ins(folder: Path, stages: _Stages) -> None:
+def _outputs(stages: Stages) -> dict[str, bool]:
+    """Each with whether DVC keeps it out of git."""
+    listed = [out for one in stages.stages.values() for out in (*one["outs"], *one.get("metrics", ()))]
+    return {out if isinstance(out, str) else next(iter(out)): isinstance(out, str) for out in listed}
+
+
+def _write_stand_ins(folder: Path, stages: Stages) -> None:
     """`dvc repro --dry` fails on a dependency that is not made yet. DVC deletes these before it runs."""
     needed = {dep for stage in stages.stages.values() for dep in stage.get("deps", ())}
-    made = [out for stage in stages.stages.values() for out in stage["outs"] if isinstance(out, str)]
-    with writing(folder / "data"), (folder / "data/.gitignore").open("a") as ignored:
-        for name in filter(needed.__contains__, made):
-            print(f"\n/{Path(name).name}", file=ignored)
-            (folder / name).touch()
+    for path in (
+        folder / name for name, is_cached in _outputs(stages).items() if is_cached and name in needed
+    ):
+        with writing(path):
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+            with (path.parent / ".gitignore").open("a") as ignored:
+                print(f"\n/{path.name}", file=ignored)
     write_bytes(folder / VERSION_FILE, f"peerpl, version {__version__}\n".encode())
+
+
+def _baseline(folder: Path, source: StrPath) -> Baseline:
+    if names_controller(source):
+        return Baseline(str(source), [])
+    check_input(Path(source))
+    return Baseline(path := path_from(folder, Path(source)), [path])
+
+
+def _stages(
+    folder: Path,
+    place: PlaySettings,
+    demos: Path | None,
+    imports: Sequence[str],
+    baseline: StrPath | None,
+    further: Sequence[str],
+) -> Stages:
+    if unknown := [name for name in further if name not in FURTHER]:
+        raise PeerPLError(f"--with takes {' and '.join(FURTHER)}, not '{unknown[0]}'")
+    rival = None if baseline is None else _baseline(folder, baseline)
+    if rival and not rival.files:
+        imports = list(dict.fromkeys([*imports, rival.name.partition(":")[0]]))
+    stages, spec = Stages(folder, imports, _modules(folder, imports)), None
+    if place.env and (place.env_kwargs or further):
+        spec = resolve(place.env, place.env_kwargs)
+    elif place.env:
+        full_id(place.env)  # which does not start it, as it may need arguments
+    if rival and not rival.files:
+        imported(rival.name)
+    env = place.model_dump(mode="json", include={"env", "env_kwargs"})
+    data, where = add_demonstrations(stages, folder, env, demos), {}
+    if demos and is_own(demos, "demonstration file"):
+        with DemosReader(demos) as reader:
+            where, spec = env, spec or reader.env
+    plays = bool(place.env or (spec and spec.id))
+    if not plays and (rival or further):
+        raise PeerPLError(
+            f"{'--baseline' if rival else '--with'} plays episodes; name the environment with --env"
+        )
+    if spec and further:
+        spec.require_discrete()
+    add_cloning(stages, data, where, rival)
+    add_judging(stages, data, where if plays else None, rival, add_further(stages, further, where))
+    return stages
 
 
 def init_project(
@@ -148,6 +136,8 @@ def init_project(
     env_kwargs: dict[str, Any] | None = None,
     demos: StrPath | None = None,
     imports: Sequence[str] = (),
+    baseline: StrPath | None = None,
+    with_stages: Sequence[str] = (),
 ) -> Path:
     """Write a DVC project in `folder`, and return that path. No file is overwritten.
 
@@ -157,6 +147,8 @@ def init_project(
         env_kwargs: its arguments. They can also be filled in later, in params.yaml.
         demos: a demonstration file, or anything that `import_demos` reads. It is neither copied nor changed.
         imports: modules that register the environment.
+        baseline: the policy in service, which each new one is set against: a file, or "module:function".
+        with_stages: peerrl, cotrain or both, which go on from the selected clone.
     """
     folder, source = Path(folder), None if demos is None else Path(demos)
     if source is None:
@@ -165,21 +157,15 @@ def init_project(
         check_input(source)
     elif lies_in(folder, source):
         raise PeerPLError(f"the project {folder} would lie inside the source {source}; choose another folder")
-    where = PlaySettings(env=env, env_kwargs=env_kwargs or {})
-    pipeline = _Stages(folder, imports, _modules(folder, imports))
-    if env and where.env_kwargs:
-        resolve(env, where.env_kwargs)
-    elif env:
-        full_id(env)  # which does not start it, as it may need arguments
-    _pipeline(folder, where.model_dump(mode="json", include={"env", "env_kwargs"}), source, pipeline)
+    place = PlaySettings(env=env, env_kwargs=env_kwargs or {})
+    pipeline = _stages(folder, place, source, imports, baseline, with_stages)
     files = {
-        "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages}),
+        "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages, "plots": pipeline.plots}),
         "params.yaml": _yaml(_PARAMS_HEADING, pipeline.params),
     }
     # DVC deletes a stage's outputs before it runs, so none may be a file of the user's.
-    outputs = [out for stage in pipeline.stages.values() for out in stage["outs"] if isinstance(out, str)]
     if taken := [
-        name for name in (*files, *outputs, VERSION_FILE, "data/compare") if os.path.lexists(folder / name)
+        name for name in (*files, *_outputs(pipeline), "data/compare") if os.path.lexists(folder / name)
     ]:
         raise PeerPLError(
             f"{folder / taken[0]} exists, and the project would overwrite it; choose another folder"

@@ -1,0 +1,154 @@
+"""The stages of a user's DVC project, from the logs to the report."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from peerpl.config.cotrain import AGENTS
+from peerpl.envs.user_modules import is_local, root_of, sources_of
+from peerpl.errors import PeerPLError
+from peerpl.runtime.own_files import is_own
+
+VERSION_FILE = "data/peerpl-version.txt"
+FURTHER = ("peerrl", "cotrain")
+_DEMOS, _LOGS, _CLONE = "data/demos.h5", "data/logs.txt", "data/compare/best.safetensors"
+
+
+class Baseline(NamedTuple):
+    """As the command line names it, and its file unless it is a controller."""
+
+    name: str
+    files: list[str]
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """A path as the project's stages see it, in a form that neither DVC nor a command takes for more."""
+    relative = os.path.relpath(os.path.realpath(path), os.path.realpath(folder))
+    if "${" in relative or "\\" in relative or not relative.isprintable():
+        raise PeerPLError(
+            f"DVC cannot depend on {path}, as its name holds '${{', a backslash or a control character"
+        )
+    return f"./{relative}" if relative.startswith("-") else relative
+
+
+class Stages:
+    """The local modules that `imports` load are dependencies too."""
+
+    def __init__(self, folder: Path, imports: Sequence[str], modules: Iterable[str]) -> None:
+        self.params: dict[str, Any] = {}
+        self.plots: list[dict[str, Any]] = []
+        self._flags = [f"--import={name}" for name in imports]
+        local = [name for name in modules if is_local(name)]
+        self._code = [path_from(folder, path) for name in local for path in sources_of(name)]
+        places = sorted({path_from(folder, root_of(name)) for name in local} - {"."})
+        self._prefix = f"PYTHONPATH={shlex.quote(os.pathsep.join(places))} " if places else ""
+        # What the modules load may change, and so may PEERPL_IMPORT, so they are listed afresh each time.
+        sources = self._prefix + shlex.join(["peerpl", "sources", *self._flags])
+        self.stages: dict[str, Any] = {
+            "version": {
+                "cmd": f"mkdir -p data && peerpl --version > {VERSION_FILE} && {sources} >> {VERSION_FILE}",
+                "always_changed": True,
+                "outs": [{VERSION_FILE: {"cache": False}}],
+            }
+        }
+
+    def add(
+        self, name: str, command: list[str], settings: dict[str, Any], inputs: list[str], **outputs: Any
+    ) -> None:
+        """The stages NAME and NAME-SOMETHING share the section NAME of params.yaml."""
+        section = name.partition("-")[0]
+        line = ["peerpl", *command, "--config", "params.yaml", "--section", section, *self._flags]
+        self.params[section] = settings
+        self.stages[name] = {
+            "cmd": self._prefix + shlex.join(line),
+            "deps": [*inputs, *self._code, VERSION_FILE],
+            "params": [section],
+            **outputs,
+        }
+
+
+def add_demonstrations(stages: Stages, folder: Path, env: dict[str, Any], demos: Path | None) -> str:
+    """Gives the path of the demonstration file."""
+    if demos is None:
+        expert, settings = "data/expert.safetensors", {**env, "steps": None, "seed": 0}
+        stages.add("expert", ["train-expert", "--out", expert], settings, [], outs=[expert])
+        settings = {"episodes": 100, "seed": 0}
+        stages.add("record", ["record", expert, "--out", _DEMOS], settings, [expert], outs=[_DEMOS])
+    elif is_own(demos, "demonstration file"):
+        return path_from(folder, demos)
+    else:
+        # DVC cannot take a stage's dependencies from a list in params.yaml, so their digests stand in.
+        stages.stages["logs"] = {
+            "cmd": f"mkdir -p data && peerpl sources --config params.yaml --section import > {_LOGS}",
+            "always_changed": True,
+            "outs": [_LOGS],
+        }
+        settings = {"sources": [path_from(folder, demos)], **env}
+        stages.add("import", ["import", "--out", _DEMOS], settings, [_LOGS], outs=[_DEMOS])
+    return _DEMOS
+
+
+def add_cloning(stages: Stages, data: str, where: dict[str, Any], baseline: Baseline | None) -> None:
+    page = "data/audit.html"
+    stages.add("audit", ["inspect", data, "--audit", "--out", page], {"seed": 0}, [data], outs=[page])
+    # Its trials are no output, so DVC leaves them for the next run to reuse.
+    stages.add(
+        "compare",
+        ["compare", data, "--out", "data/compare", *(["--baseline", baseline.name] if baseline else [])],
+        {**where, "steps": None, "seeds": 5, "offline": False},
+        [data, *(baseline.files if baseline else [])],
+        outs=[_CLONE, "data/compare/report.html", {"data/compare/metrics.json": {"cache": False}}],
+    )
+
+
+def add_further(stages: Stages, names: Sequence[str], where: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """Training that goes on from the clone. Gives each new policy's file and the output that holds it."""
+    policies = {}
+    if "peerrl" in names:
+        out, settings = "data/peerrl", {**where, "steps": None, "noise": None, "xi": None, "seed": 0}
+        stages.add("peerrl", ["train-rl", "--init", _CLONE, "--out", out], settings, [_CLONE], outs=[out])
+        policies["peerrl"] = f"{out}/seed-${{peerrl.seed}}.safetensors", out
+    if "cotrain" in names:
+        out, settings = "data/cotrain", {**where, "steps": None, "mask_a": None, "mask_b": None, "seed": 0}
+        stages.add("cotrain", ["cotrain", "--init", _CLONE, "--out", out], settings, [_CLONE], outs=[out])
+        policies |= {f"cotrain-{agent}": (f"{out}/{agent}.safetensors", out) for agent in AGENTS}
+    return policies
+
+
+def add_judging(
+    stages: Stages,
+    data: str,
+    where: dict[str, Any] | None,
+    baseline: Baseline | None,
+    further: dict[str, tuple[str, str]],
+) -> None:
+    """`where` is None if nothing can be played. Without a baseline, later policies have the clone to beat."""
+    curves: dict[str, list[str]] = {}
+    reported = [data]
+    for name, (policy, output) in {"clone": (_CLONE, _CLONE), **further}.items():
+        scores, metrics, records = (f"data/{kind}/{name}.json" for kind in ("scores", "metrics", "plots"))
+        rival = baseline or (None if name == "clone" else Baseline(_CLONE, [_CLONE]))
+        if where is None:
+            flags, inputs, settings = ["--demos", data], [data], {}
+        else:
+            flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
+            settings = {**where, "episodes": 100, "mode": "own", "seed": 0}
+        stages.add(
+            "evaluate" if name == "clone" else f"evaluate-{name}",
+            ["evaluate", policy, *flags, "--out", scores, "--metrics", metrics, "--records", records],
+            settings,
+            [output, *inputs],
+            outs=[scores, {records: {"cache": False}}],
+            metrics=[{metrics: {"cache": False}}],
+        )
+        curves[records] = ["score", "baseline"] if baseline and name == "clone" else ["score"]
+        reported += [output] if where is None else [output, scores]
+    stages.plots.append({"Episodes, worst first": {"x": "rank", "y": curves, "y_label": "score"}})
+    page = "data/report.html"
+    stages.stages["report"] = {
+        "cmd": shlex.join(["peerpl", "report", *reported, "--out", page]),
+        "deps": [*reported, VERSION_FILE],
+        "outs": [page],
+    }
