@@ -69,6 +69,7 @@ class Structured(click.ParamType):  # type: ignore[type-arg]
 
 
 MAPPING = Structured("{name: 1, other: false}")
+KEYS = object()  # the kind of a flag that may be repeated, and may hold a list each time
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -108,8 +109,16 @@ def _help(field: FieldInfo) -> str:
     return str(field.description) + ("" if plain else f"  [default: {show(field.default)}]")
 
 
+def _keys(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return [key.strip() for listed in given for key in listed.split(",")] or None
+
+
 def _field_option(name: str, field: FieldInfo, kind: Any = None) -> Callable[[F], F]:
     flag, kind = name.replace("_", "-"), kind or _click_type(field)
+    if kind is KEYS:
+        return click.option(
+            f"--{flag}", name, metavar="KEY", multiple=True, callback=_keys, help=field.description
+        )
     if kind is bool:
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=_help(field))
     return click.option(f"--{flag}", name, type=kind, default=None, help=_help(field))

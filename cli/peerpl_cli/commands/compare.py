@@ -8,6 +8,7 @@ import click
 from peerpl.config.compare import CompareConfig
 from peerpl.runtime.files import to_json
 from peerpl_cli.options import (
+    KEYS,
     PATH,
     build,
     config_options,
@@ -30,7 +31,7 @@ from peerpl_cli.options import (
     help="What is in service, and is to be beaten: a checkpoint, an SB3 zip, or module:function.",
 )
 @json_option
-@config_options(CompareConfig)
+@config_options(CompareConfig, measure=KEYS)
 @vecnormalize_option
 @workers_option
 @ray_option

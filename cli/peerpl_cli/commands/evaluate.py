@@ -11,6 +11,7 @@ from peerpl.runtime.files import to_json, write_json
 from peerpl.runtime.outputs import check_distinct, claim
 from peerpl_cli.options import (
     FILE,
+    KEYS,
     PATH,
     build,
     config_options,
@@ -32,7 +33,7 @@ from peerpl_cli.options import (
 @click.option(
     "--demos", type=PATH, help="Play nothing: compare its actions with this file's held-out episodes."
 )
-@config_options(EvaluateConfig)
+@config_options(EvaluateConfig, measure=KEYS)
 @vecnormalize_option
 @click.option("--against-vecnormalize", metavar="FILE", help="The same for --against.")
 @runtime_options("trust_pickle")

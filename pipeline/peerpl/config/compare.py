@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from peerpl.config.bc import BCConfig, CloneSettings, one_of
-from peerpl.config.evaluate import SCORE_HELP, EvaluateConfig, Score
+from peerpl.config.evaluate import MEASURE_HELP, SCORE_HELP, EvaluateConfig, InfoKeys, Score
 from peerpl.config.methods import HEADS, LOSSES, METHODS, RATIO, SCORERS, WEIGHERS
 from peerpl.config.play import Episodes
 from peerpl.envs.spec import EnvSpec
@@ -58,6 +58,7 @@ class CompareConfig(CloneSettings):
         "there are rewards, and otherwise agreement with held-out actions.",
     )
     score: Score = Field("sum", description=SCORE_HELP)
+    measure: InfoKeys = Field((), description=MEASURE_HELP)
     episodes: Episodes = Field(20, description="Reported episodes, for each seed and action mode.")
     selection_episodes: Episodes = Field(10, description="Episodes that score a checkpoint for selection.")
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")

@@ -164,6 +164,7 @@ class AtariSimulator:
         views = (False, True) if render else (False,)
         self._games = [AtariGames(settings, count=1, threads=1, screen=screen) for screen in views]
         self._latest: list[Array] = []
+        self.info: dict[str, float] = {}
         self.step_limit = math.ceil(settings.max_num_frames_per_episode / settings.frameskip)
         self.frames_per_second = 60 / settings.frameskip
 

@@ -102,6 +102,7 @@ class GymSimulator:
         self._action: Any = None
         self.succeeded: bool | None = None
         self.as_given: Any = None
+        self.info: Mapping[str, Any] = {}
         shape = spec.observation_space.shape
         self._short_vector = shape if len(shape) == 1 and shape[0] <= 64 else None
         self._limits = spec.action_space.limits() if isinstance(spec.action_space, BoxSpace) else None
@@ -127,7 +128,8 @@ class GymSimulator:
     def receive(self) -> Transition:
         try:
             observation, reward, terminated, truncated, info = self._env.step(self._action)
-            flag = info.get("is_success", info.get("success")) if isinstance(info, Mapping) else None
+            self.info = info if isinstance(info, Mapping) else {}
+            flag = self.info.get("is_success", self.info.get("success"))
             self.succeeded = None if flag is None else bool(flag)
             reward = float(reward)
         except Exception as error:

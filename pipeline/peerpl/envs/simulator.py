@@ -1,5 +1,6 @@
 """The least that an environment must offer to have episodes played in it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from peerpl.envs.spaces import Array
@@ -30,6 +31,10 @@ class Simulator(Protocol):
     @property
     def as_given(self) -> Any:
         """The latest observation, just as the environment gave it."""
+
+    @property
+    def info(self) -> Mapping[str, Any]:
+        """The latest step's."""
 
     def reset(self, seed: int) -> Array: ...
 

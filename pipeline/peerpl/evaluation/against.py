@@ -3,11 +3,18 @@
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
+from peerpl.envs.spaces import DictSpace
+from peerpl.evaluation.differences import Differences, Trace, mix_of
 from peerpl.evaluation.players import Player
 from peerpl.evaluation.scores import Against, Side
 from peerpl.evaluation.scoring import Played, scores_of
+from peerpl.evaluation.shadowing import differences_at
 from peerpl.evaluation.statistics import paired_interval, reading_of
+from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
+from peerpl.runtime.settings import Runtime
 
 
 class Entry(NamedTuple):
@@ -17,10 +24,30 @@ class Entry(NamedTuple):
 
     def side(self) -> Side:
         scores = dict(scores_of(self.played))
-        return Side(**scores, name=self.player.name, sha256=self.player.digests[0], mode=self.mode)
+        mode = self.mode if isinstance(self.player.actor, Actor) else None
+        return Side(**scores, name=self.player.name, sha256=self.player.digests[0], mode=mode)
+
+    def traces(self) -> list[Trace]:
+        return [outcome.trace for outcome in self.played.outcomes if outcome.trace]
 
 
-def set_against(policy: Entry, baseline: Entry) -> Against:
+def _differences(policy: Entry, baseline: Entry, runtime: Runtime) -> Differences:
+    """A controller is not asked at another's steps, as its state would follow actions that were not taken."""
+    actor, env, theirs = policy.player.actor, policy.player.env, baseline.traces()
+    ours, space = env.observation_space, baseline.player.env.observation_space
+    found = Differences(
+        mix=mix_of(env, *(np.concatenate([one.actions for one in own]) for own in (policy.traces(), theirs)))
+    )
+    if isinstance(ours, DictSpace) and isinstance(space, DictSpace) and set(ours.parts) <= set(space.parts):
+        theirs = [one._replace(observations=ours.join(space.split(one.observations))) for one in theirs]
+    elif ours != space:
+        return found
+    if not isinstance(actor, Actor):
+        return found
+    return differences_at(actor, env, theirs, runtime).model_copy(update={"mix": found.mix})
+
+
+def set_against(policy: Entry, baseline: Entry, runtime: Runtime) -> Against:
     pairs = list(zip(policy.played.outcomes, baseline.played.outcomes, strict=True))
     gains = [ours.total - theirs.total for ours, theirs in pairs]
     distinct = {(ours.digest, theirs.digest): gain for (ours, theirs), gain in zip(pairs, gains, strict=True)}
@@ -34,4 +61,6 @@ def set_against(policy: Entry, baseline: Entry) -> Against:
         same_starts=not see_alike or all(ours.start == theirs.start for ours, theirs in pairs),
         policy=policy.side(),
         baseline=baseline.side(),
+        seeds=[ours.seed for ours, _ in pairs],
+        differences=_differences(policy, baseline, runtime),
     )

@@ -29,7 +29,12 @@ from peerpl.runtime.settings import Runtime
 
 
 def _play(
-    players: Sequence[Player], modes: Sequence[Mode], config: EvaluateConfig, runtime: Runtime
+    players: Sequence[Player],
+    modes: Sequence[Mode],
+    config: EvaluateConfig,
+    runtime: Runtime,
+    *,
+    traced: bool = False,
 ) -> list[dict[Mode, Played]]:
     """Several must be able to play in lock step. One that never samples plays once for both modes."""
     env, done = players[0].env, itertools.count(1)
@@ -43,7 +48,14 @@ def _play(
     ):
         actors = [player.on(device) for player in players]
         played = {
-            mode: play(simulators, actors, config.resolved(env), mode, lambda: progress.update(next(done)))
+            mode: play(
+                simulators,
+                actors,
+                config.resolved(env),
+                mode,
+                lambda: progress.update(next(done)),
+                traced=traced,
+            )
             for mode in distinct
         }
     return [{mode: played[acts[mode]][number] for mode in modes} for number in range(len(players))]
@@ -72,7 +84,7 @@ def _scores(
 def entry_of(player: Player, config: EvaluateConfig, runtime: Runtime) -> Entry:
     """Play it in its own mode, unless the settings name another."""
     mode = player.mode(config.mode)
-    return Entry(player, mode, _play([player], [mode], config, runtime)[0][mode])
+    return Entry(player, mode, _play([player], [mode], config, runtime, traced=True)[0][mode])
 
 
 def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime) -> None:
@@ -125,9 +137,9 @@ def evaluate(
     with claim([(out, "scores"), (video, "video")], inputs, force=runtime.force):
         if video is not None:
             _film(player, config, Path(video), runtime)
-        (played,), mode = _play([player], _modes(player, config), config, runtime), player.mode(config.mode)
-        entry = Entry(player, mode, played[mode])
-        found = set_against(entry, entry_of(rival, config, runtime)) if rival else None
+        (played,) = _play([player], _modes(player, config), config, runtime, traced=rival is not None)
+        entry = Entry(player, mode := player.mode(config.mode), played[mode])
+        found = set_against(entry, entry_of(rival, config, runtime), runtime) if rival else None
         scores = _scores(player, played, config, found)
         if out is not None:
             write_json(Path(out), scores.model_dump(mode="json"))

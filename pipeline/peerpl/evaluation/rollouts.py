@@ -163,11 +163,12 @@ class Simulators:
         self, rollouts: list[Rollout], coding: ActionCoding | None, clean: Array, draws: Array, rules: Rules
     ) -> None:
         labels = _corrupted(coding, clean, rules.noise, draws) if rules.noise else clean
-        if rules.keep:
+        if rules.keep or rules.traced[0]:
             for rollout, pair in zip(
                 rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True
             ):
-                rollout.actions.append(pair)
+                if rollout.notes_actions:
+                    rollout.actions.append(pair)
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
         for rollout, action in zip(

@@ -1,8 +1,10 @@
 """One episode while it is played, and the rules that it is played by."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
+from peerpl.errors import PeerPLError
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 
@@ -23,6 +26,8 @@ class Rules:
         noise: a confusion matrix for each dimension of the chosen action. It always reaches the label.
         execute_noise: whether the noisy action is also the one executed.
         measure: whether to note the policy's certainty, and what each episode saw.
+        info_keys: the numbers to take from each step's info.
+        traced: of how many episodes to note the actions, and the observations of how many steps of each.
         keep: whether to keep observations. That also fixes the size of the network's batch, because the
             size changes how it rounds, and a resumed recording must match an uninterrupted one.
     """
@@ -34,6 +39,8 @@ class Rules:
     noise: Sequence[Array] = ()
     execute_noise: bool = False
     measure: bool = False
+    info_keys: Sequence[str] = ()
+    traced: tuple[int, int] = (0, 0)
     keep: bool = False
 
 
@@ -54,7 +61,11 @@ class Rollout:
         self.digest = hashlib.sha256()
         self._stored = bytearray()
         self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
-        self.observation = simulator.reset(draw_seed(self.rng))
+        self.notes_actions = rules.keep or index < rules.traced[0]
+        self.seen: list[Array] = []
+        self.figures: dict[str, list[float]] = {}  # by the keys of info that have occurred
+        self.seed = draw_seed(self.rng)
+        self.observation = simulator.reset(self.seed)
         self._note()
         self.start = self.digest.digest()
 
@@ -63,12 +74,25 @@ class Rollout:
         self.digest.update(stored)
         if self._rules.keep:
             self._stored += stored
+        if self.index < self._rules.traced[0] and len(self.seen) < self._rules.traced[1]:
+            self.seen.append(self.observation.copy())
+
+    def _take(self, key: str) -> None:
+        value = np.asarray(given := self.simulator.info[key], object).ravel()
+        if len(value) != 1 or not isinstance(value[0], Real | np.bool_) or not math.isfinite(value[0]):
+            raise PeerPLError(
+                f"--measure takes numbers, and '{key}' in {self._env.name}'s info is {given!r:.40}"
+            )
+        self.figures.setdefault(key, []).append(float(value[0]))
 
     def observe(self) -> None:
         self.observation, reward, terminated, truncated = self.simulator.receive()
         if self._notes_observations:
             self._note()
         self.rewards.append(reward)
+        for key in self._rules.info_keys:
+            if self.simulator.info.get(key) is not None:
+                self._take(key)
         if (succeeded := self.simulator.succeeded) is not None:
             self.succeeded = self.succeeded or succeeded
         if terminated:

@@ -2,12 +2,20 @@
 
 from typing import Literal
 
+from peerpl.evaluation.differences import Differences
 from peerpl.evaluation.statistics import Interval, Reading
 from peerpl.policies.header import Mode, Training
 from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.records import Record, given
 
 MODES: tuple[Mode, ...] = ("sampled", "greedy")
+
+
+class Measure(Record):
+    """A number from info, for each episode: its sum over the steps, and its last value, or else 0."""
+
+    sum: list[float]
+    last: list[float]
 
 
 class ModeScores(Record):
@@ -22,6 +30,7 @@ class ModeScores(Record):
         distinct: how many differ in what they saw.
         entropy: the policy's mean entropy over the steps, in nats; None for a flow head.
         top_probability: the mean probability of its most likely action; None unless it chooses among labels.
+        measures: by the keys that the setting `measure` names.
     """
 
     mean: float
@@ -32,6 +41,7 @@ class ModeScores(Record):
     distinct: int
     entropy: float | None
     top_probability: float | None
+    measures: dict[str, Measure] = {}
 
 
 class Side(ModeScores):
@@ -39,7 +49,7 @@ class Side(ModeScores):
 
     name: str
     sha256: str
-    mode: Mode
+    mode: Mode | None  # a controller has none
 
 
 class Against(Record):
@@ -50,6 +60,7 @@ class Against(Record):
         ci95: its 95% interval; None with too few episodes.
         reading: gain or loss if the interval lies to one side of 0.
         same_starts: false if the environment gave the two different first observations from one seed.
+        seeds: what each episode's `reset` was given.
     """
 
     gain: float
@@ -58,6 +69,8 @@ class Against(Record):
     same_starts: bool
     policy: Side
     baseline: Side
+    seeds: list[int]
+    differences: Differences
 
 
 class Scores(Record):
@@ -77,12 +90,13 @@ class Scores(Record):
     policy_sha256: str
     training: Training
 
-    def _served(self) -> ModeScores:
+    def served(self) -> ModeScores:
+        """In the policy's own mode, or else in the one that was played."""
         return given(getattr(self, self.mode) or self.sampled or self.greedy)
 
     def headline(self) -> dict[str, float | str | None]:
         """Few enough figures for one line of `dvc metrics show`. The ends are the gain's, if there is one."""
-        own, against = self._served(), self.against
+        own, against = self.served(), self.against
         low, high = (against or own).ci95 or (None, None)
         figures = {"baseline": against.baseline.mean, "gain": against.gain} if against else {}
         prefix, reading = ("gain", {"reading": against.reading}) if against else ("score", {})
@@ -90,6 +104,6 @@ class Scores(Record):
 
     def records(self) -> list[dict[str, float]]:
         """The scores from the worst to the best, for `dvc plots`."""
-        columns = {"score": self._served(), **({"baseline": self.against.baseline} if self.against else {})}
+        columns = {"score": self.served(), **({"baseline": self.against.baseline} if self.against else {})}
         rows = zip(*(sorted(one.returns) for one in columns.values()), strict=True)
         return [{"rank": rank, **dict(zip(columns, row, strict=True))} for rank, row in enumerate(rows, 1)]

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
-from peerpl.errors import PeerPLError
+from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.evaluation.controllers import Controller
+from peerpl.evaluation.differences import Trace
 from peerpl.evaluation.rollouts import Simulators, lanes_for
 from peerpl.evaluation.running import Rollout, Rules
-from peerpl.evaluation.scores import ModeScores
+from peerpl.evaluation.scores import Measure, ModeScores
 from peerpl.evaluation.statistics import interval
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
 from peerpl.runtime.seeds import Stream
+
+_TRACED_VECTORS, _TRACED_IMAGES, _TRACED_STEPS, _TRACED_BYTES = 100, 8, 1000, 2**26
 
 
 def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Rules:
@@ -26,6 +30,7 @@ def rules_of(config: EvaluateConfig, mode: Mode, *, measure: bool = False) -> Ru
         max_steps=config.max_steps,
         lanes=lanes_for(config.episodes, config.num_envs),
         measure=measure,
+        info_keys=tuple(dict.fromkeys(config.measure)),
     )
 
 
@@ -71,6 +76,9 @@ class Outcome(NamedTuple):
     digest: bytes
     entropy: float
     top_probability: float
+    seed: int
+    figures: dict[str, tuple[float, float]]  # the sum and the last of each number from info
+    trace: Trace | None
 
     @classmethod
     def of(cls, rollout: Rollout, score: float) -> "Outcome":
@@ -83,6 +91,13 @@ class Outcome(NamedTuple):
             rollout.digest.digest(),
             rollout.entropy,
             rollout.top_probability,
+            rollout.seed,
+            {key: (math.fsum(values), values[-1]) for key, values in rollout.figures.items()},
+            Trace(
+                np.array(rollout.seen[: len(rollout.actions)]), np.array([one for one, _ in rollout.actions])
+            )
+            if rollout.actions
+            else None,
         )
 
 
@@ -91,6 +106,7 @@ class Played(NamedTuple):
 
     outcomes: list[Outcome]
     repeats: bool
+    info_keys: Sequence[str]
 
 
 def play(
@@ -99,13 +115,31 @@ def play(
     config: EvaluateConfig,
     mode: Mode,
     on_episode: Callable[[], None],
+    *,
+    traced: bool = False,
 ) -> list[Played]:
     outcomes: list[list[Outcome]] = [[] for _ in actors]
     rules, seeds = rules_of(config, mode, measure=True), [config.seed] * len(actors)
+    if traced:
+        episodes = min(config.episodes, _TRACED_IMAGES if simulators.env.has_images else _TRACED_VECTORS)
+        steps = min(_TRACED_STEPS, max(1, _TRACED_BYTES // (episodes * simulators.env.observation_bytes)))
+        rules = replace(rules, traced=(episodes, steps))
     for rollout, score in _scored(simulators, actors, seeds, config, rules):
         outcomes[rollout.member].append(Outcome.of(rollout, score))
         on_episode()
-    return [Played(sorted(own), mode == "greedy" and simulators.env.has_few_starts) for own in outcomes]
+    for key in config.measure:
+        if not any(key in one.figures for own in outcomes for one in own):
+            near = did_you_mean(key, map(str, simulators[0].info))
+            raise PeerPLError(f"{simulators.env.name} never gave '{key}' in its info{near}")
+    return [
+        Played(sorted(own), mode == "greedy" and simulators.env.has_few_starts, config.measure)
+        for own in outcomes
+    ]
+
+
+def _measure(outcomes: list[Outcome], key: str) -> Measure:
+    sums, lasts = zip(*(outcome.figures.get(key, (0.0, 0.0)) for outcome in outcomes), strict=True)
+    return Measure(sum=list(sums), last=list(lasts))
 
 
 def scores_of(played: Played) -> ModeScores:
@@ -126,4 +160,5 @@ def scores_of(played: Played) -> ModeScores:
         distinct=len(distinct),
         entropy=None if math.isnan(entropy) else entropy,
         top_probability=None if math.isnan(top_probability) else top_probability,
+        measures={key: _measure(outcomes, key) for key in played.info_keys},
     )

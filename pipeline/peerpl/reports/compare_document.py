@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
+from peerpl.reports.changes import action_chapters, baseline_chapters, measure_chapters, worst_alone
 from peerpl.reports.comparison import Comparison, Entrant
-from peerpl.reports.decision import decision
+from peerpl.reports.decision import decision, how_sure, origin
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
 from peerpl.reports.wording import READINGS, number, opening, with_interval
@@ -26,9 +27,16 @@ def _is_played(found: Comparison) -> bool:
     return "simulator" in SCORERS[found.selection].needs
 
 
+def _label(found: Comparison) -> str:
+    """What the figures are of."""
+    return {"max": "highest reward", "success": "success"}.get(
+        found.config.score, SCORERS[found.selection].label
+    )
+
+
 def _demonstrated(found: Comparison) -> float | None:
     """The demonstrations' mean return, where the scores are returns too."""
-    return found.demonstrations.mean_return if SCORERS[found.selection].label == "return" else None
+    return found.demonstrations.mean_return if _label(found) == "return" else None
 
 
 def _is_greedy_bc(one: Entrant, found: Comparison) -> bool:
@@ -58,9 +66,9 @@ def _parts(found: Comparison) -> list[_Part]:
     return parts
 
 
-def verdicts(found: Comparison) -> list[str]:
-    """First whether the policy beats any baseline, then greedy BC, and then what each part earned."""
-    selected, measure = found.selected, SCORERS[found.selection].label
+def _of_methods(found: Comparison) -> list[str]:
+    """First whether anything beat greedy BC, then what each part earned."""
+    selected, measure = found.selected, _label(found)
     against = selected.against_greedy_bc
     first = opening(against.reading, "greedy BC") + ("." if measure == "return" else f" in {measure}.")
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
@@ -85,7 +93,37 @@ def verdicts(found: Comparison) -> list[str]:
         lines.append(f"The shortlist, to try when you can: {'; '.join(found.shortlist)}.")
     if (demonstrated := _demonstrated(found)) is not None:
         lines.append(f"The demonstrations average {number(demonstrated)}.")
-    return [*(decision(found.against) if found.against else ()), *lines]
+    return lines
+
+
+def verdicts(found: Comparison) -> list[str]:
+    return [*(decision(found.against) if found.against else ()), *_of_methods(found)]
+
+
+def _in_plain_words(found: Comparison) -> list[str]:
+    """How much better the policy is, how sure that is, and what it is."""
+    data, selected, gain = found.demonstrations, found.selected, found.selected.against_greedy_bc
+    source = origin("best.safetensors", data, data.name, found.env)
+    if found.against:
+        return [*decision(found.against), source]
+    first = opening(gain.reading, "greedy BC") + (
+        "." if _label(found) == "return" else f" in {_label(found)}."
+    )
+    scores = f"The selected method scores {number(selected.mean)}, and BC {number(found.greedy_bc.mean)}."
+    if _is_greedy_bc(selected, found):
+        scores = f"It was selected itself, and scores {number(selected.mean)}."
+    elif gain.ci95:
+        scores += f" {how_sure(gain.ci95)}"
+    if (demonstrated := _demonstrated(found)) is not None:
+        scores += f" The demonstrations average {number(demonstrated)}."
+    return [f"{first} BC, or behavioural cloning, simply copies the demonstrations.", scores, source]
+
+
+def _changes(found: Comparison) -> list[Chapter]:
+    if found.against:
+        return baseline_chapters(found.against)
+    actions = action_chapters(found.differences, "log") if found.differences else []
+    return [*actions, *worst_alone(found.best.returns), *measure_chapters(found.measures)]
 
 
 @styled
@@ -101,7 +139,7 @@ def _plot(found: Comparison) -> list[Plot]:
     if (demonstrated := _demonstrated(found)) is not None:
         axes.axvline(demonstrated, color="0.4", linestyle=":", label="Demonstrations")
     axes.set_yticks(range(len(finalists)), [one.name for one in finalists])
-    axes.set(xlabel=scorer.label.capitalize(), ylim=(len(finalists) - 0.5, -0.5))
+    axes.set(xlabel=_label(found).capitalize(), ylim=(len(finalists) - 0.5, -0.5))
     legend(figure)
     return [Plot("Interquartile means with bootstrap intervals. Each tick is a seed.", svg(figure))]
 
@@ -133,7 +171,7 @@ def _notes(found: Comparison) -> list[str]:
     if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
     if found.config.seeds == 1:
-        notes.append("One seed gives no interval, so nothing can be clear.")
+        notes.append("One seed gives no interval, so no method's gain over BC can be clear.")
     failures = (f"Left out, as a trial failed: {name}: {error}" for name, error in found.failed.items())
     return [*filter(None, notes), *found.left_out, *failures]
 
@@ -159,7 +197,7 @@ def _earnings(found: Comparison) -> list[Chapter]:
         [one.name, one.control, _gain(one.contrast), READINGS[one.contrast.reading]] for one in _parts(found)
     ]
     text = (
-        f"The gain in {SCORERS[found.selection].label} of each part's best setting over the best without it, "
+        f"The gain in {_label(found)} of each part's best setting over the best without it, "
         "in whichever action mode suits that. All seeds share one set of weights, so the intervals leave out "
         "the luck of a critic or a classifier."
     )
@@ -168,16 +206,17 @@ def _earnings(found: Comparison) -> list[Chapter]:
 
 
 def compare_document(found: Comparison) -> Document:
-    config, data = found.config, found.demonstrations
+    config = found.config
     columns = list(dict.fromkeys(column for scores in found.candidates.values() for column in scores))
     played = f", each on its own {config.episodes} episodes" if _is_played(found) else ""
     picked = f"best of {config.checkpoints} checkpoints" if config.checkpoints > 1 else "score"
     chapters = [
+        *_changes(found),
+        Chapter("The method", [*_of_methods(found), *_policy(found)]),
         Chapter(
             "The best setting of each method",
             [
-                f"From {data.episodes:,} episodes ({data.steps:,} steps) of "
-                f"{found.env or 'an unnamed environment'}. Figures are over {config.seeds} training "
+                f"Figures are over {config.seeds} training "
                 f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
                 "and Student's for gains. P(better) is the chance that a run beats a run of greedy BC."
             ],
@@ -185,7 +224,6 @@ def compare_document(found: Comparison) -> Document:
             lambda: _plot(found),
         ),
         *_earnings(found),
-        Chapter("The policy", _policy(found)),
         Chapter(
             "Selection",
             [
@@ -202,4 +240,4 @@ def compare_document(found: Comparison) -> Document:
             in_text=False,
         ),
     ]
-    return Document("PeerPL comparison", verdicts(found), _notes(found), chapters)
+    return Document("PeerPL comparison", _in_plain_words(found), _notes(found), chapters)

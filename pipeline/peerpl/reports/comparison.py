@@ -3,8 +3,9 @@
 from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.compare import CompareConfig
+from peerpl.evaluation.differences import Differences
 from peerpl.evaluation.over_seeds import Contrast, Summary
-from peerpl.evaluation.scores import Against
+from peerpl.evaluation.scores import Against, Measure
 from peerpl.evaluation.statistics import Interval
 from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
@@ -40,9 +41,11 @@ class Best(Record):
     step: int
     mode: Mode
     reported_return: float | None = Field(alias="return")
+    returns: list[float] = []  # of the episodes behind that
 
 
 class Demonstrated(Record):
+    name: str
     sha256: str
     episodes: int
     steps: int
@@ -56,6 +59,8 @@ class Comparison(Record):
     env: str | None
     demonstrations: Demonstrated
     against: Against | None = None
+    differences: Differences | None = None
+    measures: dict[str, Measure] = {}
     selection: str
     selected: Finalist
     overruled: str | None

@@ -10,6 +10,7 @@ from peerpl.reports.document import as_html, as_text
 from peerpl.reports.sections import build_sections
 from peerpl.reports.tables import as_metrics, as_records, report_document
 from peerpl.reports.tensorboard import write_events
+from peerpl.reports.verdicts import opened
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.outputs import Outputs, claim
 
@@ -51,7 +52,7 @@ def report(
         )
     if count := sum(policy.selection for policy in findings.policies.values()):
         notes.append(f"{count} runs on selection seeds count in no figure; they only choose the settings.")
-    document = report_document(sections, notes)
+    document = opened(report_document(sections, notes), findings)
     outputs: Outputs = [(out, "report page"), (metrics, "report metrics"), (records, "report records")]
     with claim(outputs, findings.files, force=force):
         if out is not None:

@@ -18,7 +18,7 @@ from peerpl.policies.header import Curve, Training
 from peerpl.reports.collect import FoundPolicy
 
 # Settings of an evaluation that change which episodes are drawn, but not what is estimated.
-_SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection", "mode")
+_SAME_MEASURE = ("seed", "episodes", "num_envs", "for_selection", "mode", "measure")
 _IN_A_METHODS_LABEL = ("beta", "gamma", "expectile", "preset", "q", "top", "weights", "head", "loss")
 
 

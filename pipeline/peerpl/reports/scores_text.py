@@ -3,7 +3,9 @@
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.errors import printable
 from peerpl.evaluation.scores import MODES, ModeScores, Scores
+from peerpl.reports.changes import baseline_chapters, measure_chapters
 from peerpl.reports.decision import decision
+from peerpl.reports.document import Document, aligned, as_text
 
 _LINE = "{:<8} {:>9} {:>18} {:>8} {:>11} {:>9} {:>7}"
 
@@ -24,4 +26,8 @@ def scores_text(scores: Scores, config: EvaluateConfig) -> str:
     ]
     if against := scores.against:
         lines += [_line("baseline", against.baseline, form), "", *map(printable, decision(against))]
-    return "\n".join(lines)
+    if not against:
+        for chapter in measure_chapters(scores.served().measures):
+            lines += ["", *aligned(chapter.table)]
+        return "\n".join(lines)
+    return "\n".join([*lines, "", as_text(Document("", [], [], baseline_chapters(against)))])

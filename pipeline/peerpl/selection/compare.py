@@ -26,7 +26,7 @@ from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import candidates_for
 from peerpl.selection.contest import contest
 from peerpl.selection.fitted import split_for
-from peerpl.selection.handover import BEST, against_baseline, play_baseline
+from peerpl.selection.handover import BEST, described, play_baseline
 from peerpl.selection.trials import Trials
 
 FILES: dict[str, OutputKind] = {
@@ -46,6 +46,7 @@ def _scorer_and_environment(
     reader: DemosReader, config: CompareConfig, offline: str
 ) -> tuple[str, EnvSpec | None]:
     is_placed = config.env or config.env_kwargs or config.sticky or config.max_steps or config.score != "sum"
+    is_placed = is_placed or bool(config.measure)
     scorer = config.scorer or ("rollouts" if (is_placed or reader.env.id) and not config.offline else offline)
     if scorer == "model" != offline:
         raise PeerPLError(
@@ -56,7 +57,8 @@ def _scorer_and_environment(
         if is_placed:
             cause = "--offline" if config.offline else f"the scorer {scorer}"
             raise PeerPLError(
-                f"{cause} plays no episodes, so it takes no settings of the environment or --score"
+                f"{cause} plays no episodes, so it takes no settings of the environment or --score, "
+                "and no --measure"
             )
         return scorer, None
     if config.offline:
@@ -111,11 +113,16 @@ def write_comparison(
             Runner(runtime, workers, ray_address, most=len(candidates) * config.selection_seeds) as runner,
         ):
             trials = Trials(reader, scorer, out / "trials", config, runner, modules)
-            figures, checkpoint = contest(trials, candidates, offline if env else None)
+            figures, checkpoint = contest(
+                trials, candidates, offline if env and config.score == "sum" else None
+            )
             comparison = Comparison(
                 env=(env or reader.env).id,
-                demonstrations=reader.summary(returns).model_dump(exclude={"provenance"}),
-                against=against_baseline(checkpoint, rival, env, config, runtime) if rival and env else None,
+                demonstrations={
+                    "name": demos.name,
+                    **reader.summary(returns).model_dump(exclude={"provenance"}),
+                },
+                **described(checkpoint, rival, reader, env, config, runtime),
                 selection=scorer,
                 **figures,
                 ranked=ranked,

@@ -68,7 +68,7 @@ class _Reported(NamedTuple):
         ]
         pick, trial = max(picks, key=lambda pair: pair[0].selection or 0.0)
         played = {"return": pick.reported if "simulator" in SCORERS[selected.scorer].needs else None}
-        best = Best(seed=trial.seed, step=pick.step, mode=pick.mode, **played)
+        best = Best(seed=trial.seed, step=pick.step, mode=pick.mode, returns=pick.returns, **played)
         return best, trial.folder / f"{selected.mode}.safetensors"
 
 

@@ -1,16 +1,20 @@
-"""The policy that a comparison hands over, beside the baseline that it would replace."""
+"""The policy that a comparison hands over, beside the baseline that it would replace, or the log."""
 
 from pathlib import Path
+from typing import Any
 
 from peerpl.config.compare import CompareConfig
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.demos.reader import DemosReader
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.against import Entry, set_against
 from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.evaluate import entry_of
 from peerpl.evaluation.players import load_player
-from peerpl.evaluation.scores import Against
+from peerpl.evaluation.shadowing import differences_from_log
+from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.settings import Runtime
 
@@ -20,7 +24,7 @@ _MOST_EPISODES = 1_000_000
 
 def _settings(config: CompareConfig) -> EvaluateConfig:
     """As many episodes as stand behind a method's figure. Nothing was selected on their starts."""
-    shared = config.model_dump(include={"max_steps", "score", "seed"})
+    shared = config.model_dump(include={"max_steps", "score", "measure", "seed"})
     return EvaluateConfig(**shared, episodes=min(config.episodes * config.seeds, _MOST_EPISODES))
 
 
@@ -37,9 +41,24 @@ def play_baseline(
     return entry_of(load_player(baseline, env, vecnormalize, runtime), _settings(config), runtime)
 
 
-def against_baseline(
-    checkpoint: Path, baseline: Entry, env: EnvSpec, config: CompareConfig, runtime: Runtime
-) -> Against:
-    ours = entry_of(load_player(checkpoint, env, None, runtime), _settings(config), runtime)
-    found = set_against(ours, baseline)
-    return found.model_copy(update={"policy": found.policy.model_copy(update={"name": BEST})})
+def described(
+    checkpoint: Path,
+    baseline: Entry | None,
+    log: DemosReader,
+    env: EnvSpec | None,
+    config: CompareConfig,
+    runtime: Runtime,
+) -> dict[str, Any]:
+    """Its part of a `Comparison`. It is played again only for a baseline or for measures."""
+    found: dict[str, Any] = {}
+    if env and (baseline or config.measure):
+        ours = entry_of(load_player(checkpoint, env, None, runtime), _settings(config), runtime)
+        if baseline:
+            against = set_against(ours, baseline, runtime)
+            return {
+                "against": against.model_copy(
+                    update={"policy": against.policy.model_copy(update={"name": BEST})}
+                )
+            }
+        found["measures"] = ours.side().measures
+    return {**found, "differences": differences_from_log(Actor.of(load_checkpoint(checkpoint)), log, runtime)}

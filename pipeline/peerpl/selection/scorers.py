@@ -37,6 +37,8 @@ class Setting(NamedTuple):
 class Scorer:
     """Scores the members of a population, whose trials differ only in their seeds and their methods."""
 
+    episodes: Sequence[list[float]] = ()  # the scores behind each of the latest means, if it plays
+
     @staticmethod
     def fit(on: Fitting) -> dict[str, Array]:
         """What it learns from the training steps, if its entry says that it does."""
@@ -70,7 +72,8 @@ class Returns(Scorer):
     ) -> list[float]:
         plays = [trial.reported if reported and trial.reported else trial.selection for trial in trials]
         seeds = [play.seed for play in plays]
-        return list(map(fmean, returns_of(self._simulators[reported], actors, seeds, plays[0], mode)))
+        self.episodes = returns_of(self._simulators[reported], actors, seeds, plays[0], mode)
+        return list(map(fmean, self.episodes))
 
     def close(self) -> None:
         for simulators in self._simulators.values():

@@ -33,10 +33,14 @@ class _Judge:
     ) -> None:
         self._trials, self._runs, self._scorers = trials, runs, scorers
         self._known: dict[tuple[str, Mode, bool, int, int], float] = {}
+        self._episodes: dict[tuple[Mode, int, int], list[float]] = {}  # of the reported scores
+
+    def _played(self, mode: Mode) -> Mode:
+        return mode if self._runs[0][0].network.head.is_random else "greedy"
 
     def _scores(self, scorer: str, mode: Mode, reported: bool, wanted: dict[int, int]) -> dict[int, float]:
         """`wanted` has the number of a checkpoint for each member that needs a score."""
-        mode = mode if self._runs[0][0].network.head.is_random else "greedy"
+        mode = self._played(mode)
         keys = {member: (scorer, mode, reported, member, number) for member, number in wanted.items()}
         if new := [member for member, key in keys.items() if key not in self._known]:
             actors = [Actor.of(self._runs[member][wanted[member]]) for member in new]
@@ -44,6 +48,8 @@ class _Judge:
                 actors, [self._trials[m] for m in new], mode, reported=reported
             )
             self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
+            for member, own in zip(new, self._scorers[scorer].episodes if reported else (), strict=False):
+                self._episodes[mode, member, wanted[member]] = own
         return {member: self._known[key] for member, key in keys.items()}
 
     def picks(self, scorer: str, mode: Mode) -> dict[int, Pick]:
@@ -68,6 +74,7 @@ class _Judge:
                 mode=acts,
                 selection=scores[n].get(m),
                 reported=reported.get(m),
+                returns=self._episodes.get((self._played(acts), m, n), []),
             )
             for m, n in best.items()
         }

@@ -11,6 +11,7 @@ class Pick(Record):
     mode: Mode
     selection: float | None = None
     reported: float | None = None
+    returns: list[float] = []  # of the reported episodes, if they were played
 
 
 class TrialResult(Record):
