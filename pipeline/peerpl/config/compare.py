@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from peerpl.config.bc import BCConfig, CloneSettings, one_of
+from peerpl.config.bc import BCConfig
+from peerpl.config.clone import CloneSettings, one_of
 from peerpl.config.evaluate import MEASURE_HELP, SCORE_HELP, EvaluateConfig, InfoKeys, Score
 from peerpl.config.methods import HEADS, LOSSES, METHODS, RATIO, SCORERS, WEIGHERS
 from peerpl.config.play import Episodes

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from peerpl.config.bc import BCConfig, CloneSettings
+from peerpl.config.bc import BCConfig
+from peerpl.config.clone import CloneSettings
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store

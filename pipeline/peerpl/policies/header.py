@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
-from peerpl.config.bc import one_of
+from peerpl.config.clone import one_of
 from peerpl.config.methods import HEADS
 from peerpl.config.presets import Chunk, History
 from peerpl.demos.summary import DemosSummary

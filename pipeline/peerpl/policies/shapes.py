@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from peerpl.config.bc import one_of
+from peerpl.config.clone import one_of
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import Count, Positive, Record

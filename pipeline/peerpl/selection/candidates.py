@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from peerpl.config.bc import BCConfig, CloneSettings
+from peerpl.config.bc import BCConfig
+from peerpl.config.clone import CloneSettings
 from peerpl.config.compare import HUMAN, CompareConfig
 from peerpl.config.methods import (
     BASELINE,
