@@ -53,10 +53,16 @@ stages:
     deps: [d3rlpy_all.py, d3rlpy_run.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum]
     outs:
       - out/d3rlpy
+  released:
+    cmd: ../run released.py
+    params: [released, compare]
+    deps: [released.py, out/demos/cartpole]
+    outs:
+      - out/released
   summary:
     cmd: ../run summarise.py
     params: [tasks, demonstrators]
-    deps: [summarise.py, ../summaries.py, out/compare, out/peer_reward, out/d3rlpy]
+    deps: [summarise.py, ../summaries.py, out/compare, out/peer_reward, out/d3rlpy, out/released]
     metrics:
       - metrics.json:
           cache: false

@@ -129,4 +129,7 @@ for panel, task in zip(axes[0], tasks, strict=True):
 axes[0, 0].set_ylabel("Return")
 peers = {f"{task}-{xi:g}": peer_reward(task, xi) for task in tasks for xi in params["peer_reward"]["xis"]}
 found = {"totals": totals, "ranges": ranges, "settings": settings, "d3rlpy": rivals, "peer_reward": peers}
+for kind in params["released"]["demonstrators"]:
+    ours, theirs = settings[f"cartpole-{kind}"], read(f"released/{kind}/metrics.json")["selected"]
+    ours["released"] = {"mean": theirs["mean"], **between(ours["selected"], theirs)}
 finish(rounded(found), figure)
