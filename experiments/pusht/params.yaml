@@ -8,5 +8,5 @@ state:
   evaluate: {episodes: 50, score: max}
 camera:
   seeds: [0]
-  train: {preset: human, steps: 10000}
+  train: {preset: human, steps: 10000, batch_size: 64}
   evaluate: {episodes: 50, score: max}
