@@ -26,6 +26,7 @@ stages:
       --out out/compare/${item.task}-${item.kind}
     params: [compare]
     deps:
+      - timed.py
       - out/demos/${item.task}/${item.kind}.h5
       - ../code.txt
     outs:
@@ -37,7 +38,7 @@ stages:
         ../run timed.py out/cpu-hopper-${item}.txt -m peerpl_cli compare out/demos/hopper/${item}.h5
         --config params.yaml --section compare --out out/compare/hopper-${item}
       params: [compare]
-      deps: [out/demos/hopper, ../code.txt]
+      deps: [timed.py, out/demos/hopper, ../code.txt]
       outs:
         - out/compare/hopper-${item}
   peer_reward:
