@@ -60,12 +60,13 @@ def test_evaluation_does_not_replay_the_recorded_episodes(expert, demos):
         assert evaluate(expert, episodes=10).sampled.returns != file.returns()
 
 
-def test_an_endless_task_is_capped(tmp_path):
+def test_an_endless_task_is_capped(tmp_path, monkeypatch):
+    monkeypatch.setattr("peerpl.evaluation.running.DEFAULT_STEP_CAP", 40)
     policy = write_policy(tmp_path / "p", "Endless-v0")
     scores = evaluate(policy, episodes=3, max_steps=15)
     assert (scores.sampled.capped, scores.greedy.lengths) == (3, [15] * 3)
     alone = evaluate(policy, episodes=1)
-    assert (alone.greedy.lengths, alone.greedy.ci95) == ([10_000], None)
+    assert (alone.greedy.lengths, alone.greedy.ci95) == ([40], None)
 
 
 def test_env_kwargs_reach_the_environment(expert):

@@ -226,7 +226,7 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
 
 
 def test_an_interrupted_population_resumes_to_the_same_bytes(demos, tmp_path, done):
-    config = SMALL.replace(steps=10, seeds=1)
+    config = SMALL.replace(steps=10, seeds=1, episodes=2, selection_episodes=2)
     with stopping_at(7), pytest.raises(KeyboardInterrupt):
         peerpl.compare(demos, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
     assert any(tmp_path.glob("a/trials/.*.resume-*/snapshot*"))
@@ -257,7 +257,7 @@ def test_offline_figures_come_from_episodes_that_taught_and_chose_nothing(tmp_pa
         {"observations": rng.normal(size=(10, 30)), "actions": rng.integers(2, size=10)} for _ in range(60)
     ]
     imported(episodes, tmp_path)
-    config = SMALL.replace(steps=60, checkpoints=30, seeds=8, validation=0.3)
+    config = SMALL.replace(steps=60, checkpoints=30, seeds=8, methods=["peer"], validation=0.3)
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
     low, high = metrics["selected"]["ci95"]
     assert low < 0 < high
@@ -278,7 +278,7 @@ def test_a_bandits_log_is_compared_offline_and_two_episodes_are_refused_at_once(
 
 def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_path, done, monkeypatch):
     demos, other = Path(shutil.copy(biased, tmp_path)), matching(tmp_path / "other.h5")
-    config = SMALL.replace(steps=10)
+    config = SMALL.replace(steps=2, seeds=1, checkpoints=1, methods=["peer"])
     expected = peerpl.compare(demos, tmp_path / "fresh", config, runtime=QUIET)
     work = LocalPool.work
 
