@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import masked_envs  # noqa: F401 (registers the environments)
 import peerpl
 import toy_envs  # noqa: F401 (registers the environments)
 from builders import QUIET, matching

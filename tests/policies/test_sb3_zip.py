@@ -211,18 +211,19 @@ def test_a_model_with_other_action_bounds_is_refused(tmp_path):
         recorded(tmp_path / "m.zip", "Pendulum-v1")
 
 
-@pytest.mark.parametrize(
-    ("policy_class", "cause"),
-    [
-        ({"__module__": "sb3_contrib.common.maskable.policies"}, "MaskablePPO"),
-        ({"__module__": "mine"}, "from mine, has a _get_action_dist_from_latent of its own"),
-    ],
-)
-def test_a_policy_that_acts_otherwise_with_ppos_weights_is_refused(tmp_path, policy_class, cause):
+def test_a_policy_that_acts_otherwise_with_ppos_weights_is_refused(tmp_path):
     saved(tmp_path / "m.zip", "CartPole-v1")
-    edit_data(tmp_path / "m.zip", policy_class=policy_class)
-    with pytest.raises(PeerPLError, match=cause):
+    edit_data(tmp_path / "m.zip", policy_class={"__module__": "mine"})
+    with pytest.raises(PeerPLError, match="from mine, has a _get_action_dist_from_latent of its own"):
         recorded(tmp_path / "m.zip", "CartPole-v1")
+
+
+def test_a_maskable_model_keeps_to_the_masks(tmp_path):
+    saved(tmp_path / "m.zip", "Doors-v0")
+    edit_data(tmp_path / "m.zip", policy_class={"__module__": "sb3_contrib.common.maskable.policies"})
+    config = peerpl.RecordConfig(env="Doors-v0", episodes=5)
+    with peerpl.open_demos(peerpl.record(tmp_path / "m.zip", tmp_path / "d.h5", config)) as demos:
+        assert all(one.action_masks[range(10), one.actions].all() for one in demos)
 
 
 def test_other_algorithms_are_refused(tmp_path):

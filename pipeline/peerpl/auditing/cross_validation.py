@@ -112,7 +112,8 @@ def _cross_validate(
             network = last_checkpoint(run).network
             own = steps[sample[np.isin(part_of[sample], fold.held_out)]]
             with computing(runtime, store.env):
-                probabilities = network.head.probabilities(outputs_at(network, store, own))
+                outputs = network.head.restricted(outputs_at(network, store, own), store.masks_at(own))
+                probabilities = network.head.probabilities(outputs)
             yield Predictions(own, labels.at(own), probabilities.cpu().numpy())
 
     most, joined = (labels.config.population(store.env) or (None, 1))[1], []

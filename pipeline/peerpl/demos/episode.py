@@ -22,6 +22,7 @@ class Episode:
         rewards: (T,) true rewards.
         ending: why the episode ended.
         clean_actions: (T, ...) the actions before injected noise, for diagnostics.
+        action_masks: (T, choices), true at the actions that were legal before each step.
         frame_stack: how many frames make an observation.
         name: what its source called it.
         demonstrator: who demonstrated it.
@@ -34,6 +35,7 @@ class Episode:
     rewards: Array | None = None
     ending: Ending | None = None
     clean_actions: Array | None = None
+    action_masks: Array | None = None
     frame_stack: int | None = None
     name: str | None = None
     demonstrator: str | None = None

@@ -95,6 +95,7 @@ def write_episode(file: h5py.File, name: str, episode: Episode, env: EnvSpec) ->
         "observations": _write_cameras(group, episode, env) if env.cameras else episode.stored,
         "actions": episode.actions,
         "clean_actions": episode.clean_actions,
+        "action_masks": episode.action_masks,
         "rewards": episode.rewards,
     }
     if episode.ending:

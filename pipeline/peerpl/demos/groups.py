@@ -15,6 +15,7 @@ from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.group_writer import COMPACT_BYTES, type_of
 from peerpl.demos.layout import LayoutError, group_name, unwritten_bytes
 from peerpl.demos.rows import READ_BYTES, read_rows, stored_parts
+from peerpl.envs.masks import are_dead_ends, mask_size
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, Space, fault_in
 from peerpl.envs.spec import EnvSpec
 
@@ -101,6 +102,15 @@ class EpisodeGroup:
     def clean_actions(self) -> Array | None:
         return self.actions("clean_actions") if self._group.links.exists(b"clean_actions") else None
 
+    def action_masks(self) -> Array | None:
+        if not (self._env.masked and self._group.links.exists(b"action_masks")):
+            return None
+        space = self._env.action_space
+        masks = self._read("action_masks", "biu", BoxSpace(shape=(mask_size(space),), dtype="bool")) != 0
+        if are_dead_ends(masks, space).any():
+            raise LayoutError(f"{self._name}/action_masks allows no action at some step")
+        return np.asarray(masks)
+
     def rewards(self) -> Array | None:
         return None if "rewards" in self._absent else self._read("rewards", "fiu").astype(np.float64)
 
@@ -138,6 +148,7 @@ class EpisodeGroup:
             rewards=self.rewards(),
             ending=self.ending(),
             clean_actions=self.clean_actions(),
+            action_masks=self.action_masks(),
             frame_stack=self._env.frame_stack,
             name=self.name(),
             demonstrator=self.demonstrator(),

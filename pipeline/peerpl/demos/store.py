@@ -12,9 +12,11 @@ from peerpl.demos.layout import LayoutError
 from peerpl.demos.moments import Moments, Scale
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.summary import DemosSummary
+from peerpl.envs.masks import are_dead_ends, mask_part, mask_size, masks_in
 from peerpl.envs.spaces import Array
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 
 _SMALL_BYTES, _MOST_SMALL_PIECES = 2**14, 256
@@ -30,6 +32,7 @@ class Store:
         lengths, starts: the steps in each episode, and the number of its first.
         actions: the labels, with any injected noise.
         executed: the actions that the environment received, which only a replay memory may use.
+        masks: the legal actions, if any episode or its observations tell them. Elsewhere all are legal.
         rewards: NaN where they were not recorded.
         terminated, truncated, has_final: for each episode, how it ended and whether that was observed.
         demonstrators, episode_indices: for each episode, who made it and its number in LeRobot, if known.
@@ -50,6 +53,8 @@ class Store:
         self.actions = np.zeros((steps, *space.shape), space.dtype)
         self.executed = np.zeros_like(self.actions) if reader.executed == "clean_actions" else self.actions
         self.rewards = np.zeros(steps)
+        self.masks: Array | None = None
+        self._observes_masks = bool(mask_part(self.env))
         fits = (1 + steps + episodes) * self.env.stored_bytes <= self.budget
         self._rows = self._allocate(1 + steps + episodes) if fits else None
         keeps_states = self.env.cameras and budget
@@ -88,8 +93,10 @@ class Store:
             if clean is None:
                 raise LayoutError(f"episode {index} lacks the executed clean_actions")
             self.executed[steps] = clean
-        digest = zlib_ng.crc32(actions.data)
+        digest, masks, observed = zlib_ng.crc32(actions.data), group.action_masks(), []
         for piece in group.observations():
+            if masks is None and self._observes_masks:
+                observed.append(given(masks_in(piece, self.env)))
             digest = zlib_ng.crc32(piece.data, digest)
             if self._moments:
                 self._unmeasured.append(self.env.state(piece))
@@ -101,6 +108,11 @@ class Store:
                 self._states[self._row : self._row + len(piece)] = self.env.state(piece)
             self._row += len(piece)
         self.digests[index] = digest
+        if (masks := np.concatenate(observed)[: group.steps] if observed else masks) is not None:
+            space = self.env.action_space
+            if self.masks is None:
+                self.masks = np.ones((len(self.actions), mask_size(space)), bool)
+            self.masks[steps] = masks | are_dead_ends(masks, space)[:, None]
 
     def _measure(self) -> None:
         """Short episodes are measured many at a time."""
@@ -142,6 +154,9 @@ class Store:
         chosen = np.zeros(len(self.lengths), bool)
         chosen[episodes] = True
         return np.flatnonzero(np.repeat(chosen, self.lengths)).astype(np.int32)
+
+    def masks_at(self, steps: Array) -> Array | None:
+        return None if self.masks is None else self.masks[steps]
 
     def is_last(self, steps: Array) -> Array:
         episodes = self.episodes_of(steps)

@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from peerpl.demos.store import Store
+from peerpl.envs.masks import mask_size
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 
 
 class Transitions(NamedTuple):
-    """(n, ...) arrays. `labels`, and the `actions` that were executed, are numbered from 0."""
+    """(n, ...) arrays. `labels`, and the `actions` that were executed, are numbered from 0.
+
+    A mask that the file does not have allows every action.
+    """
 
     observations: Array
     labels: Array
@@ -19,6 +23,8 @@ class Transitions(NamedTuple):
     next_observations: Array
     terminated: Array
     truncated: Array
+    masks: Array
+    next_masks: Array
 
 
 def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool = True) -> Transitions:
@@ -35,6 +41,9 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
         store.observations(steps, after=after) if observed else np.zeros((len(steps), 0))
         for after in (False, True)
     )
+    masks = np.ones((2, len(steps), mask_size(store.env.action_space)), bool)
+    if store.masks is not None:
+        masks[0], masks[1, ~last] = store.masks[steps], store.masks[steps[~last] + 1]
     return Transitions(
         observations=before,
         labels=store.actions[steps] - first,
@@ -43,4 +52,6 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
         next_observations=after,
         terminated=last & store.terminated[episodes],
         truncated=last & store.truncated[episodes],
+        masks=masks[0],
+        next_masks=masks[1],
     )

@@ -70,18 +70,20 @@ class _DeferredErrors(io.FileIO):
 
 
 @contextmanager
-def _new_file(out: Path, header: Mapping[str, object]) -> Iterator[tuple[h5py.File, Callable[[int], str]]]:
-    """The open file, and a function that counts an episode's steps and gives the name of its group.
+def _new_file(
+    out: Path, env: EnvSpec, provenance: Mapping[str, object], executed: Executed
+) -> Iterator[tuple[h5py.File, Callable[[int, bool], str]]]:
+    """The open file, and a function that takes note of an episode and gives the name of its group.
 
     HDF5 calls back into Python to write, so Ctrl-C has to wait for the gap between two episodes.
     """
-    episodes = steps = 0
+    episodes, steps, masked = 0, 0, env.masked
 
-    def next_group(length: int) -> str:
-        nonlocal episodes, steps
+    def next_group(length: int, has_masks: bool) -> str:
+        nonlocal episodes, steps, masked
         raw.raise_error()
         allow_interrupt()
-        episodes, steps = episodes + 1, steps + length
+        episodes, steps, masked = episodes + 1, steps + length, masked or has_masks
         if steps > MAX_STEPS:
             raise PeerPLError(f"{out} would hold more steps than the limit of {MAX_STEPS:,}")
         return group_name(episodes - 1)
@@ -95,6 +97,7 @@ def _new_file(out: Path, header: Mapping[str, object]) -> Iterator[tuple[h5py.Fi
             with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
                 limit_metadata_cache(file)
                 yield file, next_group
+                header = _header(env.model_copy(update={"masked": masked}), provenance, executed)
                 file.attrs.update(header, total_episodes=episodes, total_steps=steps)
         finally:
             raw.raise_error()
@@ -119,10 +122,11 @@ def assemble(
 ) -> None:
     """Write the demonstration file whose episodes are `shards`, in order."""
     require_space(out, sum(shard.stat().st_size for shard in shards))
-    with _new_file(out, _header(env, provenance, executed)) as (file, next_group):
+    with _new_file(out, env, provenance, executed) as (file, next_group):
         for shard in shards:
             with h5py.File(shard, "r") as source:
-                source.copy(_SHARD_GROUP, file, next_group(len(source[_SHARD_GROUP]["actions"])))
+                group = source[_SHARD_GROUP]
+                source.copy(_SHARD_GROUP, file, next_group(len(group["actions"]), "action_masks" in group))
 
 
 def write_demos(
@@ -133,6 +137,6 @@ def write_demos(
     executed: Executed = "actions",
 ) -> None:
     """Write a demonstration file in one go, from episodes that could be had again."""
-    with _new_file(out, _header(env, provenance, executed)) as (file, next_group):
+    with _new_file(out, env, provenance, executed) as (file, next_group):
         for episode in episodes:
-            write_episode(file, next_group(len(episode)), episode, env)
+            write_episode(file, next_group(len(episode), episode.action_masks is not None), episode, env)

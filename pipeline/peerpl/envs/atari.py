@@ -153,7 +153,7 @@ class AtariSimulator:
     With `late_starts`, every game begins after more no-ops than `settings` allow, so as no other game does.
     """
 
-    succeeded = None
+    succeeded = mask = None
 
     def __init__(self, settings: AtariSettings, *, render: bool = False, late_starts: bool = False) -> None:
         self._first_frame = max(settings.noop_max, 1) + 1 if late_starts else 0

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from peerpl.envs.gym import GymSimulator
+from peerpl.envs.masks import as_masks
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.objectives.legal import restricted
 
 _TOLERANCE = 1e-10
 _MOST_SWEEPS = 20_000
@@ -16,12 +18,13 @@ _MOST_SWEEPS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class FiniteMDP:
-    """Each array is (states, actions, outcomes). States and actions are numbered from 0."""
+    """Each array is (states, actions, outcomes), but `masks` (states, actions). All are numbered from 0."""
 
     chances: Array
     next_states: Array
     rewards: Array
     terminal: Array
+    masks: Array | None = None
 
     @property
     def possible_rewards(self) -> list[float]:
@@ -30,8 +33,7 @@ class FiniteMDP:
     def action_values(self, values: Array, gamma: float) -> Array:
         """One Bellman backup of state values."""
         outcomes = self.rewards + gamma * values[self.next_states] * ~self.terminal
-        backed_up: Array = (self.chances * outcomes).sum(axis=2)
-        return backed_up
+        return restricted((self.chances * outcomes).sum(axis=2), self.masks)
 
     def values(self, gamma: float, policy: Array | None = None) -> Array:
         """The state values of a policy, given as an action for each state, or else of the best one."""
@@ -45,15 +47,22 @@ class FiniteMDP:
 
 
 def finite_mdp(env: EnvSpec) -> FiniteMDP | None:
-    """The MDP of an environment that has a table `P[state][action]`, as Gymnasium's toy-text tasks do."""
+    """The MDP of an environment that has a table `P[state][action]`, as Gymnasium's toy-text tasks do.
+
+    One with masks must also tell those of any state, as Taxi's `action_mask(state)` does.
+    """
     states, actions = env.observation_space, env.require_discrete()
     if not isinstance(states, DiscreteSpace):
         return None
     with closing(GymSimulator(env)) as simulator:
-        table = simulator.transition_table()
-    if table is None:
+        table, mask_of = simulator.unwrapped("P"), simulator.unwrapped("action_mask")
+    if table is None or (env.masked and not callable(mask_of)):
         return None
+    masks = None
     try:
+        if env.masked:
+            masks = as_masks([mask_of(states.start + s) for s in range(states.n)], actions, "action_mask")
+            masks[~masks.any(axis=1)] = True  # where episodes end
         rows = [table[states.start + s][actions.start + a] for s in range(states.n) for a in range(actions.n)]
         width = max(map(len, rows))
         padded = [[*row, *[(0, states.start, 0, False)] * (width - len(row))] for row in rows]
@@ -64,4 +73,6 @@ def finite_mdp(env: EnvSpec) -> FiniteMDP | None:
         raise PeerPLError(
             f"the table P of {env.id} is not in the form of Gymnasium's toy-text tasks"
         ) from error
-    return FiniteMDP(chances, following.astype(np.int64) - states.start, rewards, terminal.astype(bool))
+    return FiniteMDP(
+        chances, following.astype(np.int64) - states.start, rewards, terminal.astype(bool), masks
+    )

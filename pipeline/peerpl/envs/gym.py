@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from peerpl.compat import restore_numpy_float_alias
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
+from peerpl.envs.masks import MASK_KEY, are_dead_ends, as_masks, mask_size, stacked
 from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
 from peerpl.envs.spec import EnvSpec, Wrapper
@@ -89,6 +90,14 @@ def gym_spec(env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper]
         raise PeerPLError(f"{env_id} cannot be used: {explain(error, EnvSpec)}") from None
 
 
+def _attribute(env: gymnasium.Env[Any, Any], name: str) -> Any:
+    """Of the outermost wrapper that has it."""
+    try:
+        return env.get_wrapper_attr(name)
+    except AttributeError:
+        return None
+
+
 class GymSimulator:
     """A Gymnasium environment whose output is checked against its own spaces."""
 
@@ -103,6 +112,9 @@ class GymSimulator:
         self.succeeded: bool | None = None
         self.as_given: Any = None
         self.info: Mapping[str, Any] = {}
+        self.mask: Array | None = None
+        self._has_choices = bool(mask_size(spec.action_space))
+        self._action_masks = _attribute(self._env, "action_masks")
         shape = spec.observation_space.shape
         self._short_vector = shape if len(shape) == 1 and shape[0] <= 64 else None
         self._limits = spec.action_space.limits() if isinstance(spec.action_space, BoxSpace) else None
@@ -111,9 +123,11 @@ class GymSimulator:
 
     def reset(self, seed: int | None) -> Array:
         try:
-            observation, _ = self._env.reset(seed=seed)
+            observation, info = self._env.reset(seed=seed)
         except Exception as error:
             raise _failure(self._spec.name, "reset", error) from error
+        if self._has_choices:
+            self._take_mask(observation, info if isinstance(info, Mapping) else {}, ended=False)
         return self._checked(observation)
 
     def send(self, action: Any) -> None:
@@ -136,7 +150,25 @@ class GymSimulator:
             raise _failure(self._spec.name, "step", error) from error
         if not math.isfinite(reward):
             raise PeerPLError(f"{self._spec.name} returned a reward that is NaN or infinite")
+        if self._has_choices:
+            self._take_mask(observation, self.info, ended=terminated or truncated)
         return Transition(self._checked(observation), reward, bool(terminated), bool(truncated))
+
+    def _take_mask(self, observation: Any, info: Mapping[str, Any], *, ended: bool) -> None:
+        name, space, given = self._spec.name, self._spec.action_space, info.get(MASK_KEY)
+        if callable(self._action_masks):
+            try:
+                given = self._action_masks()
+            except Exception as error:
+                if not ended:  # after which there may be no state to ask about
+                    raise _failure(name, "give its action_masks()", error) from error
+        elif given is None and isinstance(observation, dict):
+            given = observation.get(MASK_KEY)
+        self.mask = None if given is None else as_masks(given, space, f"{name}'s action mask").ravel()
+        if self.mask is not None and (self.mask.size != mask_size(space) or are_dead_ends(self.mask, space)):
+            if not ended:
+                raise PeerPLError(f"{name}'s action mask allows no action of {space}: {given!r:.60}")
+            self.mask = None
 
     def render(self) -> Array:
         try:
@@ -147,9 +179,9 @@ class GymSimulator:
             raise PeerPLError(f"{self._spec.name} does not render RGB frames, so it cannot be filmed")
         return frame[..., :3].astype(np.uint8)
 
-    def transition_table(self) -> Any:
-        """None under wrappers, which the table knows nothing of."""
-        return None if self._spec.wrappers else getattr(self._env.unwrapped, "P", None)
+    def unwrapped(self, name: str) -> Any:
+        """An attribute of the bare environment. None under wrappers, which that knows nothing of."""
+        return None if self._spec.wrappers else getattr(self._env.unwrapped, name, None)
 
     def close(self) -> None:
         self._env.close()
@@ -171,3 +203,27 @@ class GymSimulator:
         if fault := fault or fault_in(array, space):
             raise PeerPLError(f"{self._spec.name} returned an observation with {fault}")
         return array
+
+
+def with_masks_known(spec: EnvSpec, *, may_act: bool = True) -> EnvSpec:
+    """Start the environment to see whether it gives masks. Some give their first only after a step."""
+    masked = False
+    if mask_size(spec.action_space) and not spec.atari:
+        # Whatever goes wrong is reported where the environment is really played.
+        with suppress(PeerPLError), closing(GymSimulator(spec)) as simulator:
+            simulator.reset(None)
+            if may_act and simulator.mask is None:
+                simulator.send(spec.action_space.limits()[0].tolist())
+                simulator.receive()
+            masked = simulator.mask is not None
+    return spec.model_copy(update={"masked": masked})
+
+
+def masks_of(simulators: Sequence[GymSimulator], spec: EnvSpec) -> Array | None:
+    """For learners, whose memories have room for masks only if `with_masks_known` found some."""
+    masks = stacked([simulator.mask for simulator in simulators])
+    if masks is None and spec.masked:
+        return np.ones((len(simulators), mask_size(spec.action_space)), bool)
+    if masks is not None and not spec.masked:
+        raise PeerPLError(f"{spec.name} gave an action mask only late; to learn in it, give one at reset too")
+    return masks

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from numpy.random import Generator
 
-from peerpl.envs.gym import GymSimulator
+from peerpl.envs.gym import GymSimulator, masks_of
 from peerpl.envs.simulator import DEFAULT_STEP_CAP
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
@@ -29,12 +29,15 @@ class Lanes(Protocol):
 
     def step(self, actions: Array) -> LaneStep: ...
 
+    def masks(self) -> Array | None:
+        """Each lane's legal actions now, if the environment is masked."""
+
     def close(self) -> None: ...
 
 
 class GymLanes:
     def __init__(self, env: EnvSpec, count: int) -> None:
-        self._simulators = [GymSimulator(env) for _ in range(count)]
+        self._env, self._simulators = env, [GymSimulator(env) for _ in range(count)]
         self._first_action = env.require_discrete().start
         self.step_limit = self._simulators[0].step_limit or DEFAULT_STEP_CAP
 
@@ -46,6 +49,9 @@ class GymLanes:
             simulator.send(action)
         steps = [simulator.receive() for simulator in self._simulators]
         return LaneStep(*(np.array(column) for column in zip(*steps, strict=True)))
+
+    def masks(self) -> Array | None:
+        return masks_of(self._simulators, self._env)
 
     def close(self) -> None:
         for simulator in self._simulators:
@@ -77,6 +83,9 @@ class CartPoleLanes:
         self.state += self._SECONDS * np.stack([speed, speed_rate, spin, spin_rate], axis=1)
         fallen = (np.abs(self.state[:, 0]) > self._TRACK) | (np.abs(self.state[:, 2]) > self._TILT)
         return LaneStep(self.state.astype(np.float32), np.ones(len(fallen)), fallen, np.zeros_like(fallen))
+
+    def masks(self) -> None:
+        return None
 
     def close(self) -> None:
         pass

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import get_env_id
 
 from peerpl.envs.atari import STICKY, AtariSimulator, atari_ids, atari_spec
-from peerpl.envs.gym import GymSimulator, gym_spec, register_extra
+from peerpl.envs.gym import GymSimulator, gym_spec, register_extra, with_masks_known
 from peerpl.envs.names import parts_named
 from peerpl.envs.random_mdp import register
 from peerpl.envs.simulator import Simulator
@@ -112,11 +112,11 @@ def environment_for(
 def common_environment(
     name: str | None, kwargs: Mapping[str, Any], carried: Sequence[EnvSpec], what: str = "--init or --demos"
 ) -> EnvSpec:
-    """The environment called `name`, or else the first `carried` by the input files. All must fit."""
+    """To learn in: the environment called `name`, or else the first `carried` by the files. All must fit."""
     if not carried:
         if name is None:
             raise PeerPLError("give --env, or --demos or --init to take the environment from")
-        return resolve(name, kwargs)
+        return with_masks_known(resolve(name, kwargs))
     env = environment_for(carried[0], name, kwargs, sticky=False, what=what)
     for other in carried[1:]:
         other.check_fits(env, "--demos")
@@ -126,7 +126,7 @@ def common_environment(
                 f"the data showed only the actions {one.action_space}, and {env.name} has "
                 f"{env.action_space}; import it again with --env"
             )
-    return env
+    return with_masks_known(env)
 
 
 def make_simulator(spec: EnvSpec, *, render: bool = False, for_selection: bool = False) -> Simulator:

@@ -36,6 +36,10 @@ class Simulator(Protocol):
     def info(self) -> Mapping[str, Any]:
         """The latest step's."""
 
+    @property
+    def mask(self) -> Array | None:
+        """Which actions are legal now, if the environment says."""
+
     def reset(self, seed: int) -> Array: ...
 
     def send(self, action: Any) -> None:

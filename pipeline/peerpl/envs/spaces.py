@@ -222,6 +222,10 @@ class DictSpace(Record):
         views = zip(self.parts, self._views(rows), strict=True)
         return {part.key: view.astype(part.dtype) for part, view in views}
 
+    def entry(self, rows: Array, key: str) -> Array:
+        """A view of one part."""
+        return next(view for part, view in zip(self.parts, self._views(rows), strict=True) if part.key == key)
+
     def _views(self, rows: Array) -> Iterator[Array]:
         state, cameras, end = self.state(rows), iter(self.cameras), 0
         for part in self.parts:

@@ -74,6 +74,7 @@ class EnvSpec(Record):
         whole_stacks: whether a file stores each Atari stack, as they cannot be rebuilt from single frames.
         teleoperated: whether the data came in a format made for people steering robots, such as LeRobot's.
         fps: steps in a second, where the source says.
+        masked: whether it is known to give masks of legal actions. Play keeps to any that turn up.
     """
 
     id: str | None = Field(max_length=200)
@@ -89,6 +90,7 @@ class EnvSpec(Record):
     names: Names = Names()
     teleoperated: bool = False
     fps: Positive | None = None
+    masked: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -100,6 +102,8 @@ class EnvSpec(Record):
             and (most := np.ptp(actions.limits(), axis=0).max() + 1) > MAX_ACTIONS
         ):
             raise ValueError(f"{most:,} actions is past the limit of {MAX_ACTIONS:,}")
+        if self.masked and isinstance(actions, BoxSpace):
+            raise ValueError("continuous actions have no masks")
         space = self.observation_space
         if self.atari and (space.shape, space.dtype) != (self.atari.shape, "uint8"):
             raise ValueError(f"the Atari settings give observations of {self.atari.shape}, not {space}")

@@ -7,8 +7,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.atari import AtariGames
-from peerpl.envs.gym import GymSimulator
-from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
+from peerpl.envs.gym import GymSimulator, masks_of
+from peerpl.envs.sb3_spaces import packed, sb3_labels, sb3_observations
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import AtariSettings, EnvSpec
 
@@ -65,13 +65,15 @@ class GymEnvs(TrainingEnvs):
 
     def __init__(self, spec: EnvSpec, coding: ActionCoding, count: int) -> None:
         super().__init__(spec, coding, count)
-        self._coding = coding
+        self._spec, self._coding = spec, coding
         self._simulators = [GymSimulator(spec) for _ in range(count)]
 
     def _reset(self, seeds: list[int | None]) -> Array:
-        return np.array(
-            [simulator.reset(seed) for simulator, seed in zip(self._simulators, seeds, strict=True)]
-        )
+        starts = [simulator.reset(seed) for simulator, seed in zip(self._simulators, seeds, strict=True)]
+        return self._packed(np.array(starts))
+
+    def _packed(self, observations: Array) -> Array:
+        return packed(observations, masks_of(self._simulators, self._spec))
 
     def step_async(self, actions: Array) -> None:
         for simulator, action in zip(self._simulators, self._coding.actions(actions).tolist(), strict=True):
@@ -80,11 +82,11 @@ class GymEnvs(TrainingEnvs):
     def step_wait(self) -> VecStep:
         steps = [simulator.receive() for simulator in self._simulators]
         final, rewards, terminated, truncated = (np.array(column) for column in zip(*steps, strict=True))
-        observations, ended = final.copy(), terminated | truncated
+        observations, final, ended = final.copy(), self._packed(final), terminated | truncated
         for index in np.flatnonzero(ended):
             observations[index] = self._simulators[index].reset(None)
         return (
-            observations,
+            self._packed(observations),
             rewards.astype(np.float32),
             ended,
             self._account(rewards, terminated, truncated, final),

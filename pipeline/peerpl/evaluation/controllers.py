@@ -1,15 +1,18 @@
 """A user's own controller: a function from an observation to an action. No stored file can name one."""
 
 import functools
+import inspect
 import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from peerpl.envs.actions import ActionCoding
+from peerpl.envs.masks import are_legal
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, fault_in
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
@@ -18,7 +21,7 @@ from peerpl.policies.header import Mode, Training
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.fingerprint import fingerprint
 
-PolicySource = StrPath | Callable[[Any], Any]
+PolicySource = StrPath | Callable[..., Any]
 
 
 def names_controller(source: PolicySource) -> bool:
@@ -43,7 +46,10 @@ def imported(name: str) -> tuple[Any, str]:
 
 
 class Controller:
-    """It plays one episode at a time, so it may keep state. Its `reset()`, if any, is called before each."""
+    """It plays one episode at a time, so it may keep state. Its `reset()`, if any, is called before each.
+
+    One that has the parameter `action_masks` is told which actions are legal.
+    """
 
     mode: Mode = "greedy"  # it has only one way to act
 
@@ -55,13 +61,15 @@ class Controller:
             self.digest = fingerprint(self.name)
         if not callable(self._function) or isinstance(self._function, type):
             raise PeerPLError(f"the controller {self.name} should be a function, or an object that is called")
-        self.env, space = env, env.action_space
+        self.env, space, self._takes_masks = env, env.action_space, False
+        with suppress(ValueError):  # some built-in functions have no signature
+            self._takes_masks = "action_masks" in inspect.signature(self._function).parameters
         self.coding = None if isinstance(space, BoxSpace) else ActionCoding(space)
         self.training = Training(stage="controller", config={"function": self.name}, steps=0)
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         try:
-            return function(*arguments)
+            return function(*arguments, **named)
         except Exception as error:
             raise PeerPLError(f"the controller {self.name} raised {type(error).__name__}: {error}") from error
 
@@ -69,9 +77,10 @@ class Controller:
         if reset := getattr(self._function, "reset", None):
             self._call(reset)
 
-    def act(self, observation: Any) -> Array:
+    def act(self, observation: Any, mask: Array | None = None) -> Array:
         """A checked action. As any policy's, a continuous one is clipped to its bounds."""
-        answer, space = self._call(self._function, observation), self.env.action_space
+        told = {"action_masks": None if mask is None else mask.copy()} if self._takes_masks else {}
+        answer, space = self._call(self._function, observation, **told), self.env.action_space
         if isinstance(answer, str) and isinstance(space, DiscreteSpace) and answer in self.env.names.choices:
             answer = space.start + self.env.names.choices.index(answer)
         try:
@@ -82,5 +91,10 @@ class Controller:
         if not is_whole or fault_in(action, space):
             raise PeerPLError(
                 f"the controller {self.name} returned {answer!r:.60}, which is no action of {space}"
+            )
+        if mask is not None and not are_legal(action[None], mask[None], space).all():
+            raise PeerPLError(
+                f"the controller {self.name} returned {answer!r:.60}, which {self.env.name}'s mask forbids "
+                "there. With a parameter named action_masks, it is told which actions are legal"
             )
         return np.asarray(np.clip(action, *space.limits()), space.dtype)

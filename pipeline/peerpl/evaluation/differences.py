@@ -17,10 +17,11 @@ _STANDARD_ERRORS = 4  # as the best of many bands is taken, and the steps of an 
 
 
 class Trace(NamedTuple):
-    """An episode's actions, and the observations before the first so many."""
+    """An episode's actions, and the observations and any masks before the first so many."""
 
     observations: Array
     actions: Array
+    masks: Array | None = None
 
 
 class Mix(Record):

@@ -11,12 +11,14 @@ import torch
 
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.atari import games_in_flight
+from peerpl.envs.masks import fitted_to, stacked
 from peerpl.envs.registry import make_simulator
 from peerpl.envs.simulator import Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.controllers import Controller
 from peerpl.evaluation.running import Rollout, Rules
+from peerpl.objectives.legal import legal_noise
 from peerpl.objectives.sampling import sample
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.memory import Memory, chunks_of
@@ -34,8 +36,8 @@ def lanes_for(episodes: int, most: int) -> int:
 
 def _chunks_for(
     actors: Sequence[Actor], rules: Rules
-) -> Callable[[Array, Array, Array], tuple[torch.Tensor, Array]]:
-    """From all lanes' observations and draws, and the numbers of some, to the latter's outputs and chunks."""
+) -> Callable[[Array, Array, Array, Array | None], tuple[torch.Tensor, Array]]:
+    """From all lanes' observations and draws, and some lanes with their masks, to those lanes' results."""
     first, device = actors[0], actors[0].network.device
     network: Callable[[torch.Tensor], torch.Tensor] = first.network
     if len(actors) > 1:
@@ -46,19 +48,28 @@ def _chunks_for(
                 0, 1
             )
 
-    def chunks(observations: Array, draws: Array, lanes: Array) -> tuple[torch.Tensor, Array]:
+    def chunks(
+        observations: Array, draws: Array, lanes: Array, masks: Array | None
+    ) -> tuple[torch.Tensor, Array]:
         before, after = (slice(None), lanes) if rules.keep or len(actors) > 1 else (lanes, slice(None))
         outputs = outputs_of(network, observations[before], device)
+        if masks is not None:
+            outputs = first.head.restricted(outputs[after], masks)
+            return outputs, chunks_of(first, outputs, None if rules.greedy else draws[lanes])
         return outputs[after], chunks_of(first, outputs, None if rules.greedy else draws[before])[after]
 
     return chunks
 
 
-def _corrupted(coding: ActionCoding | None, actions: Array, noise: Sequence[Array], draws: Array) -> Array:
+def _corrupted(
+    coding: ActionCoding | None, actions: Array, masks: Array | None, noise: Sequence[Array], draws: Array
+) -> Array:
     assert coding is not None
-    labels = coding.labels(actions).reshape(len(actions), -1)
-    columns = [sample(matrix[labels[:, d]], draws[:, d]) for d, matrix in enumerate(noise)]
-    return coding.actions(np.stack(columns, axis=1))
+    labels = coding.labels(actions).reshape(len(actions), -1).T
+    rows = [matrix[own] for matrix, own in zip(noise, labels, strict=True)]
+    if masks is not None:
+        rows = list(map(legal_noise, rows, labels, coding.by_dimension(masks)))
+    return coding.actions(np.stack(list(map(sample, rows, draws.T)), axis=1))
 
 
 class Simulators:
@@ -109,8 +120,9 @@ class Simulators:
             rollout.entropy = rollout.top_probability = math.nan
             controller.reset()
             while not rollout.ending:
-                action = controller.act(self[0].as_given)[None]
-                self._step([rollout], controller.coding, action, rollout.rng.random((1, action.size)), rules)
+                action, masks = controller.act(self[0].as_given, self[0].mask)[None], stacked([self[0].mask])
+                draws = rollout.rng.random((1, action.size))
+                self._step([rollout], controller.coding, action, masks, draws, rules)
                 yield [rollout] if rollout.ending else []
 
     def _in_lanes(
@@ -140,35 +152,44 @@ class Simulators:
             if not running:
                 return
             lanes, rollouts = np.fromiter(running, int, len(running)), list(running.values())
-            due = memory.see(lanes, np.array([rollout.observation for rollout in rollouts]))
+            if (masks := stacked([rollout.simulator.mask for rollout in rollouts])) is not None:
+                masks = fitted_to(masks, self.env.action_space, head.space)
+            due = memory.see(lanes, np.array([one.observation for one in rollouts]), masked=masks is not None)
             places = memory.ages % draws.shape[1]
             for lane in lanes[places[lanes] == 0].tolist():
                 running[lane].rng.random(out=draws[lane])
             now = draws[everyone, places]
             if due.size:
-                outputs, chunks = chunks_at(memory.observations, now[:, 0], due)
+                outputs, chunks = chunks_at(memory.observations, now[:, 0], due, masks)
                 memory.queue(due, chunks)
                 if rules.measure:
                     certainty[due] = torch.stack(head.certainty(head.by_step(outputs)), -1).cpu().numpy()
             if rules.measure:
-                figures = certainty[lanes, memory.ages[lanes] % head.replan].tolist()
+                figures = certainty[lanes, memory.ages[lanes] % head.replan if masks is None else 0].tolist()
                 for rollout, (entropy, top) in zip(rollouts, figures, strict=True):
                     rollout.entropy += entropy
                     rollout.top_probability += top
-            self._step(rollouts, head.coding, memory.take(lanes), now[lanes, 1], rules)
+            self._step(rollouts, head.coding, memory.take(lanes), masks, now[lanes, 1], rules)
             free = [lane for lane, rollout in running.items() if rollout.ending]
             yield [running.pop(lane) for lane in free]
 
     def _step(
-        self, rollouts: list[Rollout], coding: ActionCoding | None, clean: Array, draws: Array, rules: Rules
+        self,
+        rollouts: list[Rollout],
+        coding: ActionCoding | None,
+        clean: Array,
+        masks: Array | None,
+        draws: Array,
+        rules: Rules,
     ) -> None:
-        labels = _corrupted(coding, clean, rules.noise, draws) if rules.noise else clean
+        labels = _corrupted(coding, clean, masks, rules.noise, draws) if rules.noise else clean
         if rules.keep or rules.traced[0]:
             for rollout, pair in zip(
                 rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True
             ):
                 if rollout.notes_actions:
                     rollout.actions.append(pair)
+                    rollout.masks.append(rollout.simulator.mask)
         # Each Atari game steps on a thread of its own, so this is what limits the threads at work.
         in_flight: deque[Rollout] = deque()
         for rollout, action in zip(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.episode import Ending, Episode
+from peerpl.envs.masks import stacked
 from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
@@ -61,6 +62,7 @@ class Rollout:
         self.digest = hashlib.sha256()
         self._stored = bytearray()
         self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
+        self.masks: list[Array | None] = []  # under which they were chosen
         self.notes_actions = rules.keep or index < rules.traced[0]
         self.seen: list[Array] = []
         self.figures: dict[str, list[float]] = {}  # by the keys of info that have occurred
@@ -109,6 +111,7 @@ class Rollout:
             stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),
             actions=labels,
             clean_actions=clean if self._rules.noise else None,
+            action_masks=stacked(self.masks),
             rewards=np.array(self.rewards),
             ending=self.ending,
             frame_stack=env.frame_stack,

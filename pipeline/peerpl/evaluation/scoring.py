@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.envs.masks import stacked
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.evaluation.controllers import Controller
 from peerpl.evaluation.differences import Trace
@@ -94,7 +95,9 @@ class Outcome(NamedTuple):
             rollout.seed,
             {key: (math.fsum(values), values[-1]) for key, values in rollout.figures.items()},
             Trace(
-                np.array(rollout.seen[: len(rollout.actions)]), np.array([one for one, _ in rollout.actions])
+                np.array(rollout.seen[: len(rollout.actions)]),
+                np.array([one for one, _ in rollout.actions]),
+                stacked(rollout.masks[: len(rollout.seen)]),
             )
             if rollout.actions
             else None,

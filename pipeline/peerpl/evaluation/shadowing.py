@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from peerpl.demos.reader import DemosReader
-from peerpl.envs.spaces import DiscreteSpace
+from peerpl.envs.masks import fitted_to, masks_in, stacked
+from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.differences import Differences, Trace, differences_of
 from peerpl.policies.actor import Actor
@@ -25,16 +26,18 @@ def _budget(env: EnvSpec) -> int:
 def _shadow(actor: Actor, env: EnvSpec, traces: Iterable[Trace], total: int, runtime: Runtime) -> Differences:
     """Of the traces' `total` steps, some at random, since even steps could keep meeting one weekday."""
     share, windows, theirs = min(1, _budget(env) / total), [], []
-    rng = np.random.default_rng(0)
+    rng, legal = np.random.default_rng(0), list[Array | None]()
     for trace in traces:
         length = min(len(trace.observations), len(trace.actions))
         steps = rng.choice(length, math.ceil(share * length), replace=False)
         windows.append(trace.observations[np.maximum(steps[:, None] + np.arange(1 - actor.history, 1), 0)])
         theirs.append(trace.actions[steps])
+        legal += [None] * len(steps) if trace.masks is None else list(trace.masks[steps])
     seen = np.concatenate(windows)
+    latest, masks = np.ascontiguousarray(seen[:, -1]), stacked(legal)
+    masks = masks_in(latest, env) if masks is None else fitted_to(masks, env.action_space, actor.head.space)
     with computing(runtime, env) as compute:
-        ours = chunks_at(actor.to(compute.device), seen if actor.history > 1 else seen[:, 0], None)[:, 0]
-    latest = np.ascontiguousarray(seen[:, -1])
+        ours = chunks_at(actor.to(compute.device), seen if actor.history > 1 else latest, None, masks)[:, 0]
     fields = latest[:, None] if isinstance(env.observation_space, DiscreteSpace) else env.state(latest)
     return differences_of(env, fields, ours, np.concatenate(theirs))
 
@@ -50,5 +53,5 @@ def differences_from_log(actor: Actor, log: DemosReader, runtime: Runtime) -> Di
         return None
     count = int(np.clip(4 * _budget(log.env) / length, _FEWEST_EPISODES, _MOST_EPISODES))
     chosen = np.sort(np.random.default_rng(0).permutation(len(log))[:count]).tolist()
-    traces = (Trace(episode.observations, episode.actions) for episode in map(log.__getitem__, chosen))
+    traces = (Trace(one.observations, one.actions, one.action_masks) for one in map(log.__getitem__, chosen))
     return _shadow(actor, log.env, traces, math.ceil(length * len(chosen)), runtime)

@@ -17,6 +17,7 @@ from scipy.special import ndtri
 from torch import Tensor, nn
 
 from peerpl.envs.fields import field_names
+from peerpl.envs.masks import MASK_KEY, mask_part, mask_size
 from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
 from peerpl.errors import PeerPLError
 from peerpl.exports.portable import portable
@@ -26,17 +27,21 @@ from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network
 from peerpl.runtime.files import write_bytes
+from peerpl.runtime.records import given
 from peerpl.version import __version__
 
 _TOLERANCE = 1e-3
 
 
 class _Acting(nn.Module):
-    """What `Policy.predict` and `Policy.probabilities` compute, in operations that ONNX has."""
+    """What `Policy.predict` and `Policy.probabilities` compute, in operations that ONNX has.
 
-    def __init__(self, header: Header, network: Network) -> None:
+    `mask` is the number of the input that holds the legal actions, if one does.
+    """
+
+    def __init__(self, header: Header, network: Network, mask: int | None) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._mask = network, mask
         self._space, self._greedy = header.env.observation_space, header.mode == "greedy"
         # Runtimes lack many operations on small integers, and float32 would round a value such as a time.
         self._float = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
@@ -63,7 +68,11 @@ class _Acting(nn.Module):
         return encoder.encode(self._row(state, space.vectors) if state else None, frames)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        head, outputs = self.network.head, self.network.after_encoder(self._encoded(inputs))
+        seen = inputs[: len(self._space.parts) if isinstance(self._space, DictSpace) else 1]
+        head, outputs = self.network.head, self.network.after_encoder(self._encoded(seen))
+        if self._mask is not None:
+            masks = inputs[self._mask].float() != 0
+            outputs = head.restricted(outputs, masks[:, -1] if masks.ndim == 3 else masks)
         values = head.plan(outputs) if self._greedy else head.random_plan(outputs)
         chunks = values.to(getattr(torch, head.space.dtype)).reshape(-1, head.chunk, *head.space.shape)
         results = [chunks[:, 0], *([chunks] if head.chunk > 1 else [])]
@@ -99,6 +108,8 @@ def _check(model: onnx.ModelProto, trial: TrialRun, *, sampled: bool) -> None:
     feed = (
         {f"observation/{k}": v for k, v in seen.items()} if isinstance(seen, dict) else {"observation": seen}
     )
+    if any(one.name == MASK_KEY for one in fixed.graph.input):
+        feed[MASK_KEY] = given(trial.masks)
     try:
         session = onnxruntime.InferenceSession(fixed.SerializeToString(), options, ["CPUExecutionProvider"])
         results = session.run(None, feed)
@@ -114,7 +125,8 @@ def _check(model: onnx.ModelProto, trial: TrialRun, *, sampled: bool) -> None:
 
 def write_onnx(checkpoint: Path, out: Path) -> None:
     header, network = loaded = load_checkpoint(checkpoint)
-    trial = TrialRun(loaded, _TOLERANCE)
+    mask = f"observation/{MASK_KEY}" if mask_part(header.env) else MASK_KEY if header.env.masked else None
+    trial = TrialRun(loaded, _TOLERANCE, masked=bool(mask))
     space = header.env.observation_space
     parts = (
         {f"observation/{part.key}": part for part in space.parts}
@@ -125,20 +137,25 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
     architecture = header.architecture
     steps = (architecture.history,) if architecture.history > 1 else ()
     outputs = {"action": True, "chunk": architecture.chunk > 1, "probabilities": network.head.coding}
-    examples = tuple(
-        torch.full((2, *steps, *one.shape), start, dtype=getattr(torch, one.dtype)) for one in parts.values()
-    )
+    examples = {
+        name: torch.full((2, *steps, *one.shape), start, dtype=getattr(torch, one.dtype))
+        for name, one in parts.items()
+    }
+    if mask == MASK_KEY:
+        examples[mask] = torch.ones(2, mask_size(header.env.action_space), dtype=torch.bool)
     # torch 2.6 cannot export arithmetic on a weight that needs a gradient.
-    acting = _Acting(header, network).eval().requires_grad_(False)
+    acting = (
+        _Acting(header, network, list(examples).index(mask) if mask else None).eval().requires_grad_(False)
+    )
     # The exporter cannot follow channels-last weights, and a runtime chooses its own layout.
     acting.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     batch = torch.export.Dim("batch")
     with _exporter_quiet():
         program = torch.onnx.export(
             acting,
-            examples,
+            tuple(examples.values()),
             dynamo=True,
-            input_names=list(parts),
+            input_names=list(examples),
             output_names=[name for name, has in outputs.items() if has],
             dynamic_shapes=(tuple({0: batch} for _ in examples),),
             opset_version=18,
@@ -156,6 +173,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         metadata |= {
             f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")
         }
+        metadata |= {"peerpl_replan": "1"} if mask else {}  # as a later action of a chunk may not be legal
     if header.ranges:
         metadata["peerpl_ranges"] = json.dumps(dict(zip(field_names(header.env), header.ranges, strict=True)))
     onnx.helper.set_model_props(model, metadata)

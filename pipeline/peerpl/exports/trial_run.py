@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace
+from peerpl.envs.masks import MASK_KEY, flags_of, mask_part, mask_size
+from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, DiscreteSpace
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.actor import Actor, outputs_of
@@ -55,25 +56,36 @@ def _observations(header: Header, count: int, rng: np.random.Generator) -> Array
     return space.join(keyed)
 
 
+def _masks(space: ActionSpace, count: int, rng: np.random.Generator) -> Array:
+    first, last = space.limits()
+    one_each = flags_of(rng.integers(first, last + 1, (count, *space.shape)), space)
+    return np.asarray(one_each | (rng.random((count, mask_size(space))) < 0.5))
+
+
 class TrialRun:
     """`tolerance` is how far rounding may move a probability, or an action in units of its spread.
 
     Attributes:
         observations: a batch, with any history, as the environment gives them. Dictionaries have one level.
         draws: the uniform noise that `check_actions` takes an export to have sampled with.
+        masks: of the legal actions, if the export is to be `masked`.
     """
 
-    def __init__(self, checkpoint: Checkpoint, tolerance: float) -> None:
+    def __init__(self, checkpoint: Checkpoint, tolerance: float, *, masked: bool = False) -> None:
         header, self._actor, self._tolerance = checkpoint.header, Actor.of(checkpoint), tolerance
         self._rng, head, history = np.random.default_rng(0), self._actor.head, self._actor.history
         env, space = header.env, header.env.observation_space
         widest = max(history * header.architecture.features(env), head.chunk * head.width)
         count = _IMAGES if env.has_images else min(_VECTORS, max(2, _MOST_VALUES // widest))
         rows = _observations(header, count * history, self._rng).reshape(count, history, *space.shape)
+        self.masks = _masks(head.space, count, self._rng) if masked else None
+        if masked and mask_part(env) and isinstance(space, DictSpace):
+            space.entry(rows, MASK_KEY)[:, -1] = self.masks
         rows = rows if history > 1 else rows[:, 0]
         self.observations = space.split(rows) if isinstance(space, DictSpace) else rows
         self.draws = self._rng.random((count, head.chunk * head.dimensions), np.float32)
-        self._outputs = outputs_of(checkpoint.network, rows, checkpoint.network.device)
+        outputs = outputs_of(checkpoint.network, rows, checkpoint.network.device)
+        self._outputs = head.restricted(outputs, self.masks)
         self._has_jumps = isinstance(header.architecture.exploration, EpsilonGreedy)
 
     def _chunks(self, *, sampled: bool) -> tuple[Array, Array]:

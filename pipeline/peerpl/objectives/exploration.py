@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from peerpl.objectives.legal import ILLEGAL
 from peerpl.runtime.records import Fraction, Positive, Record
 
 Values = NDArray[Any]
@@ -24,15 +25,15 @@ class Boltzmann(Record):
 
 
 class EpsilonGreedy(Record):
-    """A uniform action with probability epsilon, and otherwise one of the best."""
+    """A uniform legal action with probability epsilon, and otherwise one of the best."""
 
     type: Literal["epsilon-greedy"] = "epsilon-greedy"
     epsilon: Fraction
 
     def probabilities(self, values: Values) -> Values:
         best = values == values.max(axis=-1, keepdims=True)
-        greedy = best / best.sum(axis=-1, keepdims=True)
-        result: Values = (1 - self.epsilon) * greedy + self.epsilon / best.shape[-1]
+        greedy, legal = best / best.sum(axis=-1, keepdims=True), values != ILLEGAL
+        result: Values = (1 - self.epsilon) * greedy + self.epsilon * legal / legal.sum(-1, keepdims=True)
         return result
 
 

@@ -15,6 +15,7 @@ from peerpl.demos.action_scales import bins_for, ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.splits import Split, spread
 from peerpl.demos.store import Store
+from peerpl.envs.masks import fitted_to, flags_of
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
@@ -107,7 +108,7 @@ def header_of(
     training = Training(stage="train-bc", config=settings, steps=steps, demos=store.summary)
     curve = [point for point in curve if (point["step"] or 0) <= steps]
     return Header(
-        env=network.env,
+        env=network.env.model_copy(update={"masked": network.env.masked or store.masks is not None}),
         architecture=architecture,
         mode=mode,
         training=training,
@@ -135,9 +136,12 @@ class _Cloning:
             self.population.encoder = cast(PretrainedEncoder, self.population.encoder).readout
         self.population.encoder.in_bfloat16 = head.in_bfloat16 = config.precision == "bf16"
         targets = head.targets(clipped_actions(store))
-        self.sampler = Sampler(
-            store, {"targets": targets}, device, history=history, chunk=head.chunk, features=features
-        )
+        columns = {"targets": targets}
+        if store.masks is not None:
+            # A demonstrator's illegal choice is learnt like any other, and masked when the clone plays.
+            masks = store.masks | flags_of(store.actions, store.env.action_space)
+            columns["masks"] = fitted_to(masks, store.env.action_space, head.space)
+        self.sampler = Sampler(store, columns, device, history=history, chunk=head.chunk, features=features)
         self._noise, self._first_seed = torch.Generator(), draw_seed(generator(config.seed, Stream.ACTING))
         self._losses = Losses(
             [one.config for one in members], [one.draws for one in members], head, targets, device
@@ -158,7 +162,8 @@ class _Cloning:
             for frames in frames_of(self._store.env, batch["observations"][0]):
                 shift_(frames, shift, self._noise)
         outputs = self.population(batch["observations"])
-        return self._losses(*self.population.head.pairs(outputs, batch["targets"], self._noise), step)
+        pairs = self.population.head.pairs(outputs, batch["targets"], self._noise)
+        return self._losses(*pairs, step, batch.get("masks"))
 
     def after_step(self, trainer: Trainer, is_point: bool) -> bool:
         if trainer.step in self._marks[:-1]:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from peerpl.demos.sampler import Batch, Sampler
 from peerpl.demos.splits import spread
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
 from peerpl.offline.endings import endings_of
@@ -26,9 +27,10 @@ _FARTHEST = 10  # standard deviations of a change, past which it is a glitch or 
 
 
 class Prediction(NamedTuple):
-    """By row: the next observation, the reward, the chance that it ends, and whether the data is thin."""
+    """By row: the next observation and mask, the reward, the chance of ending, and whether data is thin."""
 
     observations: Array
+    masks: Array | None
     rewards: Array
     endings: Array
     lost: Array
@@ -49,7 +51,8 @@ def _outcomes(outputs: Tensor) -> Tensor:
 class Dynamics:
     """Each member predicts the reward, the termination and the next observation, with its spread.
 
-    For a Discrete observation, the last is a choice among the states. For any other it is a change.
+    For a Discrete observation, the last is a choice among the states. For any other it is a change. Where the
+    file has masks, they are followed by the log-odds that each action will be legal.
     """
 
     def __init__(self, on: Fitting) -> None:
@@ -57,7 +60,8 @@ class Dynamics:
         self._space = space = store.env.observation_space
         self._states = space.n if isinstance(space, DiscreteSpace) else 0
         size = math.prod(space.shape)
-        self._networks = PairNetworks(on, MEMBERS, 2 + (self._states or 2 * size))
+        self._moves = slice(2, end := 2 + (self._states or 2 * size))
+        self._networks = PairNetworks(on, MEMBERS, end + (0 if store.masks is None else store.masks.shape[1]))
         sample = spread(on.steps, max(64, _SAMPLE_VALUES // size))
         now, after = (store.observations(sample, after=one).reshape(len(sample), -1) for one in (False, True))
         seen = np.concatenate([now, after]).astype(np.float64)
@@ -79,20 +83,24 @@ class Dynamics:
         now, after = batch["observations"], batch["next_observations"]
         if isinstance(self._space, DiscreteSpace):
             states = (after.long() - self._space.start).expand(MEMBERS, -1)
-            moving = functional.cross_entropy(outputs[:, 2:], states, reduction="none")
+            moving = functional.cross_entropy(outputs[:, self._moves], states, reduction="none")
         else:
             changes = ((after.double() - now.double()).reshape(len(now), -1).T / self._change_scale).float()
-            means, log_spreads = outputs[:, 2:].chunk(2, dim=1)
+            means, log_spreads = outputs[:, self._moves].chunk(2, dim=1)
             errors = means - changes.clamp(-_FARTHEST, _FARTHEST)
             # The spread learns apart from the mean, which would otherwise neglect whatever is hard.
             surprise = (errors.detach().abs() + 1e-4) * (-log_spreads).exp() + log_spreads
             moving = (errors.square() + 0.01 * surprise).sum(dim=1)
         ending = functional.softplus(outputs[:, 1]) - terminal * outputs[:, 1]
         losses: Tensor = (outputs[:, 0] - rewards).square() + ending + has_next * moving
+        if "next_masks" in batch:
+            odds, legal = outputs[:, self._moves.stop :], batch["next_masks"].T
+            losses = losses + batch["goes_on"] * (functional.softplus(odds) - legal * odds).sum(dim=1)
         return losses.mean(dim=-1)
 
     def _disagreement(self, outputs: Tensor) -> Tensor:
-        moves = outputs[:, 2:].softmax(dim=1) if self._states else outputs[:, 2:].chunk(2, dim=1)[0]
+        moves = outputs[:, self._moves]
+        moves = moves.softmax(dim=1) if self._states else moves.chunk(2, dim=1)[0]
         return (moves - moves.mean(dim=0)).square().mean(dim=0).sum(dim=0).sqrt()
 
     def _constants(self, sampler: Sampler, truths: Array) -> Array:
@@ -118,10 +126,12 @@ class Dynamics:
         mean, scale = self._reward_scale
         rewards = (ranking_rewards(store) - mean) / scale
         figures = np.stack([rewards, *endings_of(store)], axis=1).astype(np.float32)
+        columns = {**columns_of(store), "figures": figures}
+        if store.masks is not None:
+            goes_on = ~store.is_last(np.arange(len(figures)))
+            columns |= {"next_masks": np.roll(store.masks, -1, axis=0), "goes_on": goes_on}
         with computing(on.runtime.replace(device="cpu"), store.env) as compute:
-            sampler = Sampler(
-                store, {**columns_of(store), "figures": figures}, compute.device, with_next=True
-            )
+            sampler = Sampler(store, columns, compute.device, with_next=True)
             fit(on, self._networks, sampler, self._losses, label="models", lr=_LR, length=_LENGTH)
             doubts = at_every_step(
                 on,
@@ -138,18 +148,31 @@ class Dynamics:
                 parameter.copy_(torch.tensor(learnt[name]))
         self._limit, self._fixed = _DOUBT * float(learnt["disagreement"][0]), learnt["constants"]
 
+    @property
+    def draws(self) -> int:
+        """How many a step takes for each row."""
+        masks = self._on.store.masks
+        return math.prod(self._space.shape) + (0 if masks is None else masks.shape[1])
+
+    def _masks(self, odds: Tensor, draws: Array) -> Array:
+        """The action that is nearest to being legal always is."""
+        margins = ActionCoding(self._on.store.env.action_space).by_dimension(odds.sigmoid().numpy() - draws)
+        return np.hstack([one >= np.minimum(one.max(axis=1, keepdims=True), 0) for one in margins])
+
     @torch.inference_mode()
     def step(self, observations: Array, actions: Array, members: Array, draws: Array) -> Prediction:
-        """Each row by its own member. `draws` are (rows, numbers in an observation), uniform in (0, 1)."""
+        """Each row by its own member. `draws` are (rows, `self.draws`), uniform in (0, 1)."""
         rows = len(observations)
         outputs = self._outputs(torch.from_numpy(observations), torch.from_numpy(actions.reshape(rows, -1)))
         lost = (self._disagreement(outputs) > self._limit).numpy()
         own = outputs[members, :, np.arange(rows)]
+        draws, rest = np.split(draws, [observations[0].size], axis=1)
+        masks = self._masks(own[:, self._moves.stop :], rest) if rest.size else None
         if isinstance(self._space, DiscreteSpace):
-            passed = own[:, 2:].softmax(dim=1).cumsum(dim=1)[:, :-1].numpy() < draws
+            passed = own[:, self._moves].softmax(dim=1).cumsum(dim=1)[:, :-1].numpy() < draws
             after = passed.sum(axis=1) + self._space.start
         else:
-            means, log_spreads = own[:, 2:].chunk(2, dim=1)
+            means, log_spreads = own[:, self._moves].chunk(2, dim=1)
             noise = torch.special.ndtri(torch.from_numpy(draws)) * math.sqrt(math.pi / 2)
             changes = (means + log_spreads.clamp(max=2).exp() * noise) * self._change_scale.T
             after = observations.reshape(rows, -1) + changes.numpy()
@@ -157,4 +180,4 @@ class Dynamics:
         mean, scale = self._reward_scale
         rewards, endings = np.where(np.isnan(self._fixed), _outcomes(own).numpy(), self._fixed).T
         after = after.astype(observations.dtype).reshape(observations.shape)
-        return Prediction(after, rewards * scale + mean, endings, lost)
+        return Prediction(after, masks, rewards * scale + mean, endings, lost)

@@ -14,9 +14,15 @@ from peerpl.config.bc import BCConfig
 from peerpl.config.methods import LOSSES
 from peerpl.demos.sampler import Draws
 from peerpl.envs.spaces import Array
+from peerpl.objectives.peer_loss import illegal_chance, legal_logits
 from peerpl.offline.trainer import Parts
 from peerpl.policies.heads import Head
 from peerpl.runtime.calls import load
+from peerpl.runtime.records import given
+
+# Enough for a clone to learn the rules that its observations show, for callers that give it no mask. More
+# would bend its preferences where they do not show them.
+_ILLEGAL_WEIGHT = 0.05
 
 
 def _frequencies(head: Head, targets: Array, draws: Draws) -> Array:
@@ -43,6 +49,8 @@ class _Loss:
         for name in list(inspect.signature(self._function).parameters)[2:]:
             if name == "sizes":
                 self._arguments[name] = head.coding and head.coding.sizes
+            elif name == "masks":  # which each batch brings
+                self._arguments[name] = None
             elif name == "xi":
                 self._arguments[name] = self._tensor([config.xi_at_step(0) for config in configs])
             elif name == "frequencies":
@@ -56,7 +64,7 @@ class _Loss:
         return torch.from_numpy(np.array(values, np.float32)).to(self._device, non_blocking=True)
 
     def __call__(
-        self, outputs: Tensor, targets: Tensor, step: int, member: slice = slice(None)
+        self, outputs: Tensor, targets: Tensor, masks: Tensor | None, step: int, member: slice = slice(None)
     ) -> dict[str, Tensor]:
         arguments = self._arguments
         if self._is_scheduled:
@@ -68,8 +76,15 @@ class _Loss:
             arguments = {
                 name: one[member] if isinstance(one, Tensor) else one for name, one in arguments.items()
             }
-        parts = self._head.loss(functools.partial(self._function, **arguments), outputs, targets)
-        return {"loss": parts} if isinstance(parts, Tensor) else dict(parts._asdict())
+        if masks is not None and "masks" in arguments:
+            arguments = {**arguments, "masks": masks}
+        function = functools.partial(self._function, **arguments)
+        found = self._head.loss(function, legal_logits(outputs, masks), targets)
+        parts = {"loss": found} if isinstance(found, Tensor) else dict(found._asdict())
+        if masks is not None:
+            parts["illegal"] = illegal_chance(outputs, masks, given(self._head.coding).sizes)
+            parts["loss"] = parts["loss"] + _ILLEGAL_WEIGHT * parts["illegal"]
+        return parts
 
 
 class Losses:
@@ -90,14 +105,23 @@ class Losses:
             (loss, row) for loss, size in zip(self._losses, self._sizes, strict=True) for row in range(size)
         ]
 
-    def __call__(self, outputs: Tensor, targets: Tensor, step: int) -> Parts:
+    def __call__(self, outputs: Tensor, targets: Tensor, step: int, masks: Tensor | None = None) -> Parts:
+        """`masks` have the outputs' numbers, in any shape."""
+        masks = None if masks is None else masks.reshape(outputs.shape)
         if len(self._losses) == 1:
-            return [self._losses[0](outputs, targets, step)]
+            return [self._losses[0](outputs, targets, masks, step)]
+        legal = [None] * len(self._sizes) if masks is None else masks.split(self._sizes)
         # Split with the batch last, as it lies in memory, so that gradients join without a transpose.
-        runs = zip(self._losses, outputs.mT.split(self._sizes), targets.split(self._sizes), strict=True)
-        return [loss(own.mT, wanted, step) for loss, own, wanted in runs]
+        runs = zip(
+            self._losses, outputs.mT.split(self._sizes), targets.split(self._sizes), legal, strict=True
+        )
+        return [loss(own.mT, wanted, allowed, step) for loss, own, wanted, allowed in runs]
 
-    def of_member(self, member: int, outputs: Tensor, targets: Tensor, step: int) -> dict[str, Tensor]:
+    def of_member(
+        self, member: int, outputs: Tensor, targets: Tensor, step: int, masks: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """For one member's (batch, ...) outputs."""
         loss, row = self._places[member]
-        return loss(outputs[None], targets[None], step, slice(row, row + 1))
+        return loss(
+            outputs[None], targets[None], None if masks is None else masks[None], step, slice(row, row + 1)
+        )

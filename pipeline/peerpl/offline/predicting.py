@@ -9,6 +9,7 @@ import torch
 from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
+from peerpl.envs.masks import fitted_to
 from peerpl.envs.spaces import Array
 from peerpl.policies.actor import Actor, ActorNetwork, outputs_of
 from peerpl.policies.memory import chunks_at
@@ -32,8 +33,12 @@ def observations_at(store: Store, steps: Array) -> Iterator[Array]:
 
 def greedy_actions(actor: Actor, store: Store, steps: Array) -> Array:
     """What any actor would do next at each of `steps`, had it just seen them and their history."""
-    pieces = observations_at(store, window(store, steps, 1 - actor.history, 1))
-    return np.concatenate([chunks_at(actor, piece, None)[:, 0].copy() for piece in pieces])
+    found, done = [], 0
+    for piece in observations_at(store, window(store, steps, 1 - actor.history, 1)):
+        masks = store.masks_at(steps[done : (done := done + len(piece))])
+        masks = None if masks is None else fitted_to(masks, store.env.action_space, actor.head.space)
+        found.append(chunks_at(actor, piece, None, masks)[:, 0].copy())
+    return np.concatenate(found)
 
 
 def outputs_at(network: ActorNetwork, store: Store, steps: Array) -> torch.Tensor:

@@ -1,16 +1,27 @@
 """`--weights peer`: how much better than chance each step's action fits its state."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from peerpl.config.bc import BCConfig
 from peerpl.demos.sampler import Batch, Sampler
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.objectives.peer_ratio import pair_loss, peer_weights
+from peerpl.objectives.sampling import sample
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
 
 _LR, _LENGTH = 1e-2, 1
+
+
+def _legal_peers(on: Fitting, masks: Array) -> Array:
+    """For each step of the file, a legal action, drawn by how often the training steps have each."""
+    coding, rng = ActionCoding(on.store.env.action_space), np.random.default_rng(0)
+    counts = coding.counts(coding.labels(on.store.actions[on.steps]), on.weights) + 1e-9
+    labels = [sample(one, rng.random(len(masks))) for one in coding.by_dimension(masks * counts)]
+    return coding.actions(np.stack(labels, axis=1)).reshape(len(masks), -1)
 
 
 class PeerRatios:
@@ -23,7 +34,8 @@ class PeerRatios:
     def __init__(self, on: Fitting) -> None:
         with computing(on.runtime, on.store.env) as compute:
             self._networks = PairNetworks(on, 1).to(compute.device)
-            sampler = Sampler(on.store, columns_of(on.store), compute.device)
+            peers = {} if on.store.masks is None else {"peers": _legal_peers(on, on.store.masks)}
+            sampler = Sampler(on.store, columns_of(on.store) | peers, compute.device)
             fit(on, self._networks, sampler, self._loss, label="peer ratio", lr=_LR, length=_LENGTH)
             self.log_ratios = at_every_step(on, sampler, lambda batch: self._logits(batch)[0])
 
@@ -31,7 +43,8 @@ class PeerRatios:
         """Of the true pairs and of the peer pairs. A batch is shuffled, so its previous step is a peer."""
         features = self._networks.encoder(batch["observations"])
         actions = self._networks.actions(batch["actions"])
-        pairs = features.repeat(2, 1)[None], torch.cat([actions, actions.roll(1, 0)])[None]
+        peers = self._networks.actions(batch["peers"]) if "peers" in batch else actions.roll(1, 0)
+        pairs = features.repeat(2, 1)[None], torch.cat([actions, peers])[None]
         logits: Tensor = self._networks(*pairs).view(2, -1)
         return logits
 

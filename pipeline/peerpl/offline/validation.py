@@ -9,6 +9,7 @@ import torch
 from peerpl.demos.sampler import Sampler
 from peerpl.envs.spaces import Array
 from peerpl.errors import DivergedError
+from peerpl.objectives.peer_loss import legal_logits
 from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint
 from peerpl.policies.stacked import Population
@@ -40,7 +41,9 @@ class Validation:
             if count:  # with the same noise each time, so that the curve is smooth
                 rows, noise = (slice(row, row + 1), slice(count)), torch.Generator().manual_seed(0)
                 (own,), (targets,) = head.pairs(outputs[rows], self._batch["targets"][rows], noise)
-                figures = self._losses.of_member(row, own, targets, step) | head.assess(own, targets)
+                masks = self._batch["masks"][rows].reshape(own.shape) if "masks" in self._batch else None
+                figures = self._losses.of_member(row, own, targets, step, masks)
+                figures |= head.assess(legal_logits(own, masks), targets)
                 point.update({f"val_{name}": value.item() for name, value in figures.items()})
         return points
 

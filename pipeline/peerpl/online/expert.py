@@ -7,6 +7,7 @@ from pathlib import Path
 
 from peerpl.config.ppo import ExpertConfig
 from peerpl.envs.actions import Bins
+from peerpl.envs.gym import with_masks_known
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.user_modules import import_modules
@@ -42,7 +43,7 @@ def train_expert(
     """
     runtime, out = runtime or Runtime(), Path(out)
     modules = import_modules(runtime.modules())
-    env = resolve(config.env, config.env_kwargs)
+    env = with_masks_known(resolve(config.env, config.env_kwargs))
     config = config.on(runtime).resolved(env)
     actions = env.action_space
     bins = Bins.between(*actions.limits(), config.bins) if isinstance(actions, BoxSpace) else None

@@ -15,11 +15,12 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from peerpl.compat import start_learning
 from peerpl.config.ppo import PPOSettings
+from peerpl.envs.sb3_spaces import unpacked
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import make_training_envs
 from peerpl.errors import DivergedError, PeerPLError
-from peerpl.objectives.peer_loss import log_policy
+from peerpl.objectives.peer_loss import legal_logits, log_policy
 from peerpl.objectives.rl_losses import clipped_surrogate_loss
 from peerpl.offline.adam import LeanAdam
 from peerpl.policies.header import Architecture
@@ -119,7 +120,7 @@ class PPORun:
         return float(-model.rollout_buffer.log_probs.mean())
 
     def rollout(self) -> tuple[Array, Array]:
-        """The observations of the last rollout, unmasked, and the actions that were sampled for them."""
+        """The last rollout's observations, outside any view and packed, and the actions that it sampled."""
         buffer, shape = self._model.rollout_buffer, self.envs.observation_space.shape or ()
         return buffer.observations.reshape(-1, *shape), buffer.actions.reshape(-1, 1).astype(np.int64)
 
@@ -140,8 +141,9 @@ class PPORun:
 
     def _loss(self, batch: RolloutBufferSamples) -> torch.Tensor:
         network, settings = self.network, self._settings
-        features, labels = network.encoder(batch.observations), batch.actions.long()
-        everything, chosen = log_policy(network.actor(features), labels, given(network.head.coding).sizes)
+        seen, masks = unpacked(batch.observations, network.env)
+        logits = legal_logits(network.actor(features := network.encoder(seen)), masks)
+        everything, chosen = log_policy(logits, batch.actions.long(), given(network.head.coding).sizes)
         clip_range = settings.clip_range * self._remaining()
         surrogate = clipped_surrogate_loss(
             chosen.sum(dim=0) - batch.old_log_prob, batch.advantages, clip_range

@@ -24,7 +24,7 @@ from peerpl.config.evaluate import EvaluateConfig
 from peerpl.demos.store import Store
 from peerpl.demos.transitions import sample_transitions
 from peerpl.envs.registry import common_environment
-from peerpl.envs.sb3_spaces import sb3_labels, sb3_observations
+from peerpl.envs.sb3_spaces import packed, sb3_labels, sb3_observations, unpacked
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.vector import TrainingEnvs, make_training_envs
@@ -32,6 +32,8 @@ from peerpl.errors import DivergedError, PeerPLError
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.objectives.exploration import EpsilonGreedy
+from peerpl.objectives.peer_loss import legal_logits
+from peerpl.objectives.sampling import sample
 from peerpl.offline.adam import LeanAdam
 from peerpl.offline.cloning import Member, architecture_of, header_of
 from peerpl.offline.snapshot import Snapshot, State, training_state
@@ -63,7 +65,20 @@ class _Values(QNetwork):
         self.network = network
 
     def forward(self, obs: Any) -> torch.Tensor:
-        return self.network.forward(obs)
+        seen, masks = unpacked(obs, self.network.env)
+        return legal_logits(self.network.forward(seen), masks)
+
+
+class _MaskedDQN(DQN):
+    """SB3's own explores among all the actions."""
+
+    def predict(self, observation: Any, *_: Any, **__: Any) -> tuple[Array, None]:
+        with torch.no_grad():
+            values = self.q_net(torch.as_tensor(observation, device=self.device)).cpu().numpy()
+        chances = EpsilonGreedy(epsilon=self.exploration_rate if self.num_timesteps else 1).probabilities(
+            values
+        )
+        return sample(chances, torch.rand(len(chances), dtype=torch.float64).numpy()), None
 
 
 class _Policy(DQNPolicy):
@@ -78,11 +93,13 @@ class _Policy(DQNPolicy):
         return _Values(network)
 
 
-def _transitions(store: Store, steps: Array, most: int) -> Transitions:
+def _transitions(store: Store, steps: Array, most: int, env: EnvSpec) -> Transitions:
     """Only a termination stops the value."""
     shown = sample_transitions(store, steps, most)
     infos = np.full(len(shown.labels), {})
-    return Transitions(shown.observations, shown.labels, infos, shown.next_observations, shown.terminated)
+    before = packed(shown.observations, shown.masks if env.masked else None)
+    after = packed(shown.next_observations, shown.next_masks if env.masked else None)
+    return Transitions(before, shown.labels, infos, after, shown.terminated)
 
 
 class _Best:
@@ -130,7 +147,8 @@ def _new_sqil(store: Store, member: Member, env: EnvSpec, envs: TrainingEnvs, de
     changes = {"activation": "relu", "exploration": EpsilonGreedy(epsilon=_EPSILON)}
     sqil = SQIL(
         venv=envs,
-        demonstrations=_transitions(store, member.draws.steps, most),
+        demonstrations=_transitions(store, member.draws.steps, most, env),
+        rl_algo_class=_MaskedDQN if env.masked else DQN,
         policy=_Policy,
         custom_logger=HierarchicalLogger(Logger(None, []), []),
         rl_kwargs={

@@ -13,6 +13,8 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import ActionSpace, Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
+from peerpl.objectives.legal import ILLEGAL
+from peerpl.objectives.peer_loss import legal_logits
 from peerpl.policies.header import Architecture, Mode
 from peerpl.runtime.calls import load
 
@@ -52,6 +54,13 @@ class Head(nn.Module):
     def by_step(self, outputs: Tensor) -> Tensor:
         """(..., chunk, width), from a network's outputs."""
         return outputs.reshape(*outputs.shape[:-1], self.chunk, self.width)
+
+    def restricted(self, outputs: Tensor, masks: Array | Tensor | None) -> Tensor:
+        """Outputs under which only legal actions are chosen, at every step of a chunk."""
+        if masks is None:
+            return outputs
+        legal = masks if isinstance(masks, Tensor) else torch.from_numpy(masks).to(outputs.device)
+        return legal_logits(self.by_step(outputs), legal.unsqueeze(-2)).flatten(-2)
 
     def pairs(self, outputs: Tensor, targets: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """What a loss compares, from a population's batch: a row for each step of each chunk."""
@@ -136,8 +145,9 @@ class BinsHead(Head):
         if not isinstance(exploration, EpsilonGreedy):
             return (values / exploration.temperature if exploration else values).softmax(dim=-1)
         best = (values == values.amax(dim=-1, keepdim=True)).to(values.dtype)
-        epsilon = exploration.epsilon
-        return (1 - epsilon) * best / best.sum(dim=-1, keepdim=True) + epsilon / self.width
+        epsilon, legal = exploration.epsilon, (values > ILLEGAL / 2).to(values.dtype)
+        uniform = legal / legal.sum(dim=-1, keepdim=True)
+        return (1 - epsilon) * best / best.sum(dim=-1, keepdim=True) + epsilon * uniform
 
     def mode(self, outputs: Tensor) -> Tensor:
         return self.values[self._by_dimension(outputs).argmax(dim=-1) + self.offsets]

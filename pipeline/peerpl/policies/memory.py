@@ -31,17 +31,25 @@ class Memory(NamedTuple):
             np.zeros(lanes, np.int64),
         )
 
-    def see(self, lanes: Array, observations: Array) -> Array:
-        """Take in these lanes' observations. Gives the lanes that need a new chunk."""
+    def see(self, lanes: Array, observations: Array, *, masked: bool = False) -> Array:
+        """Take in these lanes' observations. Gives the lanes that need a new chunk.
+
+        Under masks all do, as an action that was planned earlier may no longer be legal.
+        """
         if self.observations.shape[1] > 1:
             self.observations[lanes, :-1] = self.observations[lanes, 1:]
             is_new = self.ages[lanes] == 0
             self.observations[lanes[is_new]] = observations[is_new, None]
         self.observations[lanes, -1] = observations
-        return np.asarray(lanes[self.ages[lanes] % self.actions.shape[1] == 0])
+        return lanes if masked else np.asarray(lanes[self.ages[lanes] % self.actions.shape[1] == 0])
 
     def queue(self, lanes: Array, chunks: Array) -> None:
-        self.actions[lanes] = chunks[:, : self.actions.shape[1]]
+        """Each chunk starts at its lane's next step."""
+        if (length := self.actions.shape[1]) == 1:
+            self.actions[lanes] = chunks[:, :1]
+        else:
+            slots = (self.ages[lanes, None] + np.arange(length)) % length
+            self.actions[lanes[:, None], slots] = chunks[:, :length]
 
     def take(self, lanes: Array) -> Array:
         """These lanes' next actions."""
@@ -58,16 +66,24 @@ def chunks_of(actor: Actor, outputs: torch.Tensor, draws: Array | None) -> Array
     return head.as_actions(values).reshape(len(outputs), head.chunk, *head.space.shape)
 
 
-def chunks_at(actor: Actor, observations: Array, rng: np.random.Generator | None) -> Array:
+def chunks_at(
+    actor: Actor, observations: Array, rng: np.random.Generator | None, masks: Array | None = None
+) -> Array:
     """As `chunks_of`, from observations with their history. Without `rng`, the actions are greedy."""
     outputs, head = outputs_of(actor.network, observations, actor.network.device), actor.head
     draws = None if rng is None else rng.random((len(outputs), head.chunk * head.dimensions))
-    return chunks_of(actor, outputs, draws)
+    return chunks_of(actor, head.restricted(outputs, masks), draws)
 
 
-def act(actor: Actor, memory: Memory, observations: Array, rng: np.random.Generator | None) -> Array:
+def act(
+    actor: Actor,
+    memory: Memory,
+    observations: Array,
+    rng: np.random.Generator | None,
+    masks: Array | None = None,
+) -> Array:
     """One step in every lane of `memory`, which is updated."""
     lanes = np.arange(len(observations))
-    if (due := memory.see(lanes, observations)).size:
-        memory.queue(due, chunks_at(actor, memory.observations[due], rng))
+    if (due := memory.see(lanes, observations, masked=masks is not None)).size:
+        memory.queue(due, chunks_at(actor, memory.observations[due], rng, masks))
     return memory.take(lanes)

@@ -4,19 +4,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.errors import PeerPLError
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.memory import Memory, act, chunks_at
-from peerpl.policies.observations import Observation, as_batch
+from peerpl.policies.observations import Observation, as_batch, masks_for
 from peerpl.runtime.compute import choose_device
 from peerpl.runtime.files import StrPath
+from peerpl.runtime.progress import warn
 
 
 class Policy:
     """What `load_policy` returns. Both methods take one observation or a batch, as `env` gives them.
+
+    With `action_masks`, which are 1 at each legal action, or an observation's own `action_mask`, both keep to
+    those.
 
     Attributes:
         mode: how `predict` acts unless it is told otherwise: sampled or greedy.
@@ -26,17 +31,22 @@ class Policy:
     def __init__(self, actor: Actor, seed: int | None) -> None:
         self.env, self.mode, self.history, self.chunk = actor.env, actor.mode, actor.history, actor.head.chunk
         self._actor, self._rng = actor, np.random.default_rng(seed)
+        self._expects_masks = actor.env.masked
 
-    def probabilities(self, observation: Observation) -> Array:
+    def _inputs(self, observation: Observation, given: ArrayLike | None) -> tuple[Array, Array | None, bool]:
+        batch, single = as_batch(observation, self.env)
+        if (masks := masks_for(batch, observation, given, self.env)) is None and self._expects_masks:
+            self._expects_masks = False
+            warn(f"{self.env.name} has illegal actions, which this policy may choose without action_masks")
+        return batch, masks, single
+
+    def probabilities(self, observation: Observation, action_masks: ArrayLike | None = None) -> Array:
         """(..., actions) for Discrete actions, and otherwise (..., dimensions, labels)."""
         if self.history > 1:
             raise PeerPLError("this policy needs earlier observations too, which only predict keeps")
-        (batch, single), network, head = (
-            as_batch(observation, self.env),
-            self._actor.network,
-            self._actor.head,
-        )
-        outputs = head.by_step(outputs_of(network, batch, network.device))[:, 0]
+        batch, masks, single = self._inputs(observation, action_masks)
+        network, head = self._actor.network, self._actor.head
+        outputs = head.by_step(head.restricted(outputs_of(network, batch, network.device), masks))[:, 0]
         probabilities = head.probabilities(outputs).cpu().numpy()
         if isinstance(self.env.action_space, DiscreteSpace):
             probabilities = probabilities[:, 0]
@@ -69,19 +79,20 @@ class Policy:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool | None = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Array, Memory | None]:
         """An action for each observation, and the state for the next call, as in stable-baselines3.
 
         A policy with history or chunks needs `episode_start=True` at the start of an episode, which in a
         batch may be given for each observation, and `state` from then on. For any other, the state is None.
         """
-        (batch, single), actor = as_batch(observation, self.env), self._actor
+        (batch, masks, single), actor = self._inputs(observation, action_masks), self._actor
         rng = None if (self.mode == "greedy" if deterministic is None else deterministic) else self._rng
         if self.history == self.chunk == 1:
-            memory, actions = None, chunks_at(actor, batch, rng)[:, 0]
+            memory, actions = None, chunks_at(actor, batch, rng, masks)[:, 0]
         else:
             memory = self._memory(state, episode_start, len(batch))
-            actions = act(actor, memory, batch, rng)
+            actions = act(actor, memory, batch, rng, masks)
         return actions[0, ...] if single else actions, memory
 
 

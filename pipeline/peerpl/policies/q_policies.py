@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +25,12 @@ def layered_policy(
     return architecture, network
 
 
-def table_policy(env: EnvSpec, q: Array, exploration: Exploration) -> tuple[Architecture, Network]:
-    """A (states, actions) table is one linear layer on one-hot states."""
+def table_policy(
+    env: EnvSpec, q: Array, exploration: Exploration, known: Array | None = None
+) -> tuple[Architecture, Network]:
+    """A (states, actions) table is one linear layer on one-hot states.
+
+    Actions that are not `known` to be legal come last, so that greedy play avoids them even without a mask.
+    """
+    q = q if known is None else np.where(known, q, q[known].min() - 1)
     return layered_policy(env, [(torch.tensor(q.T), torch.zeros(q.shape[1]))], exploration)

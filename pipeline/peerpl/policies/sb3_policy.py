@@ -4,12 +4,13 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
+from peerpl.envs.sb3_spaces import unpacked
 from peerpl.envs.spec import EnvSpec
+from peerpl.objectives.peer_loss import legal_logits
 from peerpl.policies.encoders import encoder_for
 from peerpl.policies.header import Architecture
 from peerpl.policies.networks import ACTIVATIONS, Network
@@ -48,14 +49,16 @@ class SB3Policy(ActorCriticPolicy):
         network.critic = nn.Sequential(*self.mlp_extractor.value_net, self.value_net)
         return network
 
-    # SB3's versions of these three first convert observations to float, in its own layout.
-    def extract_features(self, obs: Any, features_extractor: Any = None) -> Any:
-        return self.features_extractor(obs)
-
-    def get_distribution(self, obs: Any) -> Distribution:
-        latent = self.mlp_extractor.forward_actor(self.features_extractor(obs))
-        return self.action_dist.proba_distribution(action_logits=self.action_net(latent))
+    # SB3's versions of these two know no masks, and first convert observations to float, in its own layout.
+    def forward(self, obs: Any, deterministic: bool = False) -> Any:
+        seen, masks = unpacked(obs, self._env)
+        acting, valuing = self.mlp_extractor(self.features_extractor(seen))
+        logits = legal_logits(self.action_net(acting), masks)
+        distribution = self.action_dist.proba_distribution(action_logits=logits)
+        actions = distribution.get_actions(deterministic)
+        return actions, self.value_net(valuing), distribution.log_prob(actions)
 
     def predict_values(self, obs: Any) -> torch.Tensor:
-        values: torch.Tensor = self.value_net(self.mlp_extractor.forward_critic(self.features_extractor(obs)))
+        features = self.features_extractor(unpacked(obs, self._env)[0])
+        values: torch.Tensor = self.value_net(self.mlp_extractor.forward_critic(features))
         return values

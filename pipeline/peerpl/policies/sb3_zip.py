@@ -1,4 +1,4 @@
-"""Outside experts: stable-baselines3 PPO, A2C and DQN zips. Their pickled fields are never read."""
+"""Outside experts: zips of SB3's PPO, MaskablePPO, A2C and DQN. Their pickled fields are never read."""
 
 import io
 import json
@@ -82,11 +82,9 @@ def _weights(saved: bytes) -> dict[str, torch.Tensor]:
 
 def _check_class(data: dict[str, Any]) -> None:
     """A policy can have PPO's weights and act otherwise. The zip lists what its class itself defines."""
-    policy, buffer = (data.get(name) or {} for name in ("policy_class", "rollout_buffer_class"))
-    if any(".maskable." in one.get("__module__", "") for one in (policy, buffer)):
-        raise PeerPLError("it is a MaskablePPO model, and PeerPL cannot apply its action masks")
+    policy = data.get("policy_class") or {}
     module, replaced = policy.get("__module__", ""), sorted(_ACTING_METHODS & policy.keys())
-    if replaced and not module.startswith("stable_baselines3."):
+    if replaced and not module.startswith(("stable_baselines3.", "sb3_contrib.common.maskable.")):
         raise PeerPLError(f"its policy class, from {module}, has a {replaced[0]} of its own")
 
 

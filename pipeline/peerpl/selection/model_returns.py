@@ -35,21 +35,23 @@ def worst_rate(store: Store) -> float:
     return min(rate, 0) if terminated_episodes(store).any() else rate
 
 
-def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array], Array]:
-    """From (actors, episodes, ...) observations to their actions, in each actor's own mode."""
+def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array, Array | None], Array]:
+    """From (actors, episodes, ...) observations and masks to their actions, in each actor's own mode."""
     first = actors[0]
     networks = [one.network for one in actors if isinstance(one.network, Network)]
     if networks[0].architecture.is_stackable and not networks[0].architecture.has_memory:
         population = Population(networks)
-        return lambda seen: first.head.as_actions(
-            first.head.mode(outputs_of(population, seen, first.network.device))
+        return lambda seen, masks: first.head.as_actions(
+            first.head.mode(first.head.restricted(outputs_of(population, seen, first.network.device), masks))
         )
     memories = [Memory.blank(actor, _EPISODES) for actor in actors]
     rngs = [
         generator(seed, Stream.ACTING) if actor.mode == "sampled" else None
         for actor, seed in zip(actors, seeds, strict=True)
     ]
-    return lambda seen: np.concatenate(list(map(act, actors, memories, seen, rngs)))
+    return lambda seen, masks: np.concatenate(
+        list(map(act, actors, memories, seen, rngs, [None] * len(actors) if masks is None else masks))
+    )
 
 
 class ModelReturns(Scorer):
@@ -75,14 +77,19 @@ class ModelReturns(Scorer):
         rngs = {seed: generator(seed, Stream.EVALUATE if reported else Stream.SELECT) for seed in seeds}
         starts = self._store.starts[int(reported) % len(self._store.starts) :: 2]
         drawn = {seed: np.resize(rng.permutation(starts), _EPISODES) for seed, rng in rngs.items()}
-        seen = self._store.observations(np.concatenate([drawn[seed] for seed in seeds]))
+        firsts, shape = np.concatenate([drawn[seed] for seed in seeds]), (len(actors), _EPISODES)
+        seen, masks = self._store.observations(firsts), self._store.masks_at(firsts)
         members = np.arange(len(seen)) % (MEMBERS // 2) * 2 + reported
         acting, (returns, running) = _acting(actors, seeds), np.zeros((2, len(seen)))
         running += 1
         for left in range(self._horizon, 0, -1):
-            drawn = {seed: rng.uniform(1e-9, 1, (_EPISODES, seen[0].size)) for seed, rng in rngs.items()}
-            actions = acting(seen.reshape(len(actors), _EPISODES, *seen.shape[1:]))
-            seen, rewards, endings, lost = self._dynamics.step(
+            drawn = {
+                seed: rng.uniform(1e-9, 1, (_EPISODES, self._dynamics.draws)) for seed, rng in rngs.items()
+            }
+            actions = acting(
+                seen.reshape(*shape, *seen.shape[1:]), None if masks is None else masks.reshape(*shape, -1)
+            )
+            seen, masks, rewards, endings, lost = self._dynamics.step(
                 seen, actions, members, np.concatenate([drawn[seed] for seed in seeds])
             )
             returns += running * np.where(lost, left * self._worst, rewards)

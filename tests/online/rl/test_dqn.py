@@ -106,7 +106,9 @@ def test_the_checkpoint_samples_as_the_member_explored(tmp_path, algo):
     learner.advance()
     observation = np.array([[0.1, -0.5, 0.1, 0.9]], np.float32)
     saved = peerpl.load_policy(tmp_path / "seed-1.safetensors").probabilities(observation)
-    np.testing.assert_allclose(saved, learner.probabilities(observation), atol=1e-5)
+    np.testing.assert_allclose(
+        saved, learner.exploration().probabilities(learner.action_values(observation)), atol=1e-5
+    )
 
 
 def test_demonstrations_enter_the_replay_once_noised_and_with_the_executed_action(expert, tmp_path):

@@ -106,6 +106,7 @@ def trimmed(episode: Episode, idle: Idle) -> Episode:
         episode,
         stored=without(episode.stored),
         actions=without(episode.actions),
+        action_masks=None if episode.action_masks is None else without(episode.action_masks),
         rewards=None if episode.rewards is None else without(episode.rewards),
         clean_actions=None if episode.clean_actions is None else without(episode.clean_actions),
     )

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from peerpl.config.rl import RLConfig
+from peerpl.envs.sb3_spaces import packed
 from peerpl.envs.spaces import Array
+from peerpl.objectives.peer_loss import legal_logits
 from peerpl.objectives.rewards import peer_reward
 from peerpl.objectives.rl_losses import td_loss
 from peerpl.offline.adam import LeanAdam
@@ -43,8 +45,8 @@ class DQN(SteppingLearner):
         features = self._encoder.features_dim
         demonstrated = len(problem.transitions.actions) if problem.transitions else 0
         capacity = min(config.buffer_size, self.total_steps + demonstrated)
-        self.replay = Replay(len(members), capacity, features, self._device)
         widths = (features, *config.hidden, env.require_discrete().n)
+        self.replay = Replay(len(members), capacity, features, self._device, widths[-1] if env.masked else 0)
         seeds = [member.seed for member in members]
         self.online = QPopulation(widths, seeds, dueling=config.algo == "dueling-dqn").to(self._device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
@@ -60,12 +62,13 @@ class DQN(SteppingLearner):
         demos = given(self.problem.transitions)
         terminal = demos.terminated | (demos.truncated & (self.config.time_limit == "terminal"))
         inputs, next_inputs = self._encode(demos.observations), self._encode(demos.next_observations)
+        next_inputs = packed(next_inputs, demos.next_masks if self.problem.env.masked else None)
         self.replay.add(inputs, next_inputs, demos.actions, self.demonstrated_rewards(), terminal)
 
-    def probabilities(self, observations: Array) -> Array:
+    def action_values(self, observations: Array) -> Array:
         with torch.no_grad():
             values = self.online(torch.from_numpy(self._encode(observations)).to(self._device)[:, :, None])
-        return self.exploration().probabilities(values[:, :, 0].cpu().numpy())
+        return values[:, :, 0].cpu().numpy()  # type: ignore[no-any-return]
 
     def learning_draws(self, count: int) -> Array:
         """For the minibatch i, and then j and k, from another stream so that i is the same without them."""
@@ -78,7 +81,10 @@ class DQN(SteppingLearner):
         )
 
     def learn(self, step: Experience, draws: Array) -> None:
-        encoded = self._encode(step.observations), self._encode(step.next_observations)
+        encoded = (
+            self._encode(step.observations),
+            packed(self._encode(step.next_observations), step.next_masks),
+        )
         self.replay.add(*(part[:, None] for part in (*encoded, step.actions, step.rewards, step.terminal)))
         if self.steps >= self.config.learning_starts:
             self.update(draws)
@@ -104,7 +110,11 @@ class DQN(SteppingLearner):
 
     def _loss(self, batch: Minibatch, rewards: Tensor) -> Tensor:
         with torch.no_grad():
-            best = self.online(batch.next_inputs).max(dim=1, keepdim=True).indices
+            best = (
+                legal_logits(self.online(batch.next_inputs), batch.next_masks)
+                .max(dim=1, keepdim=True)
+                .indices
+            )
             next_values = self.target(batch.next_inputs).gather(1, best)[:, 0] * batch.going
         values = self.online(batch.inputs).gather(1, batch.actions[:, None])[:, 0]
         return td_loss(values, rewards, next_values, self.config.gamma)

@@ -6,6 +6,7 @@ from typing import Any
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from peerpl.config.rl import RLConfig
+from peerpl.envs.sb3_spaces import unpacked
 from peerpl.envs.spaces import Array
 from peerpl.objectives.rewards import peer_reward
 from peerpl.offline.snapshot import State, training_state
@@ -66,7 +67,8 @@ class PeerPPO(Learner):
         pairs = self.problem.env.pair_numbers(demos.observations[None], demos.actions[None])
         self._pool.add(self.demonstrated_rewards(), pairs)
 
-    def _pay(self, observations: Array, actions: Array, rewards: Array) -> Array:
+    def _pay(self, rows: Array, actions: Array, rewards: Array) -> Array:
+        observations, _ = unpacked(rows, self.problem.env)
         draws = self.draws(Stream.REWARDS, 2, len(rewards))
         paid = self.channel(rewards[None], draws[:, 0], observations[None], actions[None])
         if self.config.reward == "peer":

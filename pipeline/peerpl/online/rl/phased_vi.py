@@ -7,6 +7,7 @@ import numpy as np
 from peerpl.config.rl import RLConfig
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
+from peerpl.objectives.legal import restricted
 from peerpl.objectives.rewards import peer_reward
 from peerpl.objectives.sampling import sample
 from peerpl.offline.snapshot import State
@@ -31,7 +32,8 @@ class PhasedValueIteration(Learner):
     def __init__(self, problem: Problem, members: Sequence[RLConfig], compute: Compute) -> None:
         super().__init__(problem, members, compute)
         if problem.mdp is None:
-            raise PeerPLError(f"phased-vi needs a transition table P, and {problem.env.id} has none")
+            masks = " with a method action_mask(state)" if problem.env.masked else ""
+            raise PeerPLError(f"phased-vi needs a transition table P{masks}, and {problem.env.id} has none")
         self._mdp = problem.mdp
         self.q = np.zeros(self._mdp.chances.shape[:2])
         least = self.q.size * self.config.phases
@@ -42,7 +44,7 @@ class PhasedValueIteration(Learner):
 
     def advance(self) -> None:
         mdp, rng = self._mdp, generator(self.config.seed, Stream.ACTING, self.steps)
-        values, totals = self.q.max(axis=1), np.zeros_like(self.q)
+        values, totals = restricted(self.q, mdp.masks).max(axis=1), np.zeros_like(self.q)
         most = max(1, _CALLS_AT_ONCE // self.q.size)
         for first in range(0, self._calls, most):
             shape = (min(most, self._calls - first), *self.q.shape)
@@ -52,7 +54,8 @@ class PhasedValueIteration(Learner):
             draws = rng.random((1, len(states)))
             (rewards,) = self.channel(mdp.rewards[outcome][None], draws, observations[None], actions[None])
             # Every pair is here equally often, so a random one of these calls is uniform over pairs.
-            rewards = peer_reward(rewards, rng.choice(rewards, len(rewards)), self.xi()[0])
+            peers = rewards if mdp.masks is None else rewards[mdp.masks[states, actions]]
+            rewards = peer_reward(rewards, rng.choice(peers, len(rewards)), self.xi()[0])
             future = values[mdp.next_states[outcome]] * ~mdp.terminal[outcome]
             totals += (rewards + self.config.gamma * future).reshape(shape).sum(axis=0)
         self.q[:] = totals / self._calls
@@ -62,4 +65,4 @@ class PhasedValueIteration(Learner):
         return {"q": self.q}
 
     def policy(self, member: int) -> tuple[Architecture, Network]:
-        return table_policy(self.problem.env, self.q, EpsilonGreedy(epsilon=0))
+        return table_policy(self.problem.env, self.q, EpsilonGreedy(epsilon=0), self._mdp.masks)

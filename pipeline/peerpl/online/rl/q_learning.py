@@ -6,6 +6,7 @@ import numpy as np
 
 from peerpl.config.rl import RLConfig
 from peerpl.envs.spaces import Array, DiscreteSpace, fault_in
+from peerpl.objectives.legal import restricted
 from peerpl.objectives.rewards import peer_reward
 from peerpl.offline.snapshot import State
 from peerpl.online.rl.problem import Problem
@@ -38,8 +39,8 @@ class QLearning(SteppingLearner):
         pairs = given(self.problem.env.pair_numbers(demos.observations, demos.actions))
         self._pool.add(rewards, np.broadcast_to(pairs, rewards.shape))
 
-    def probabilities(self, observations: Array) -> Array:
-        return self.exploration().probabilities(self._q[self._rows, observations - self._first_state])
+    def action_values(self, observations: Array) -> Array:
+        return np.asarray(self._q[self._rows, observations - self._first_state])
 
     def learn(self, step: Experience, draws: Array) -> None:
         rewards = peer_reward(step.rewards, self._pool.draw(draws)[:, 0], self.xi())
@@ -48,7 +49,8 @@ class QLearning(SteppingLearner):
             self.problem.env.pair_numbers(step.observations[:, None], step.actions[:, None]),
         )
         pair = self._rows, step.observations - self._first_state, step.actions
-        future = self._q[self._rows, step.next_observations - self._first_state].max(axis=1) * ~step.terminal
+        future = restricted(self.action_values(step.next_observations), step.next_masks).max(axis=1)
+        future *= ~step.terminal
         self._visits[pair] += 1
         rate = self.config.lr or self._visits[pair] ** -_RATE_EXPONENT
         self._q[pair] += rate * (rewards + self.config.gamma * future - self._q[pair])
@@ -60,4 +62,6 @@ class QLearning(SteppingLearner):
         return [row for row, table in enumerate(self._q) if fault_in(table)]
 
     def policy(self, member: int) -> tuple[Architecture, Network]:
-        return table_policy(self.problem.env, self._q[member], self.exploration())
+        tried = self._visits[member] > 0
+        masks = tried | ~tried.any(axis=1, keepdims=True) if self.problem.env.masked else None
+        return table_policy(self.problem.env, self._q[member], self.exploration(), masks)

@@ -39,25 +39,32 @@ class Reinforce(SteppingLearner):
         if problem.init:
             problem.init.copy_to(self._network)
         self._optimizer = LeanAdam(self._network.parameters(), self.config.lr, eps=1e-8)
-        self._trajectory: list[tuple[Array, Array, Array, Array]] = []
+        self._trajectory: list[tuple[Array, ...]] = []
 
     def _logits(self, observations: Array) -> torch.Tensor:
         return self._network.forward(torch.from_numpy(observations).to(self._network.device))
 
-    def probabilities(self, observations: Array) -> Array:
+    def action_values(self, observations: Array) -> Array:
         with torch.no_grad():
-            return Boltzmann().probabilities(self._logits(observations).cpu().numpy())
+            return self._logits(observations).cpu().numpy()
+
+    def exploration(self) -> Boltzmann:
+        return Boltzmann()
 
     def learning_draws(self, count: int) -> Array:
         return self.draws(Stream.PEERS, count, 2)
 
     def learn(self, step: Experience, draws: Array) -> None:
-        self._trajectory.append((step.observations, step.actions, step.rewards, draws))
+        masks = [] if step.masks is None else [step.masks]
+        self._trajectory.append((step.observations, step.actions, step.rewards, draws, *masks))
         if not step.ended[0]:
             return
-        observations, actions, rewards, draws = map(np.concatenate, zip(*self._trajectory, strict=True))
+        observations, actions, rewards, draws, *masks = map(
+            np.concatenate, zip(*self._trajectory, strict=True)
+        )
         self._trajectory.clear()
-        log_probabilities = self._logits(observations).log_softmax(dim=1)[np.arange(len(actions)), actions]
+        logits = self._network.head.restricted(self._logits(observations), masks[0] if masks else None)
+        log_probabilities = logits.log_softmax(dim=1)[np.arange(len(actions)), actions]
         returns = log_probabilities.new_tensor(discounted_returns(rewards.tolist(), self.config.gamma))
         j, k = map(torch.from_numpy, peer_indices(draws))
         xi = float(self.xi()[0]) if len(actions) > 1 else 0.0  # a single step has no peer

@@ -51,12 +51,8 @@ def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, actor: Ac
                 for rollout in simulators.play([actor], [config.seed], range(LAST_EPISODES), rules)
             )
     if problem.mdp and isinstance(states := env.observation_space, DiscreteSpace) and gamma < 1:
-        policy = (
-            outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device)
-            .argmax(dim=1)
-            .cpu()
-            .numpy()
-        )
+        outputs = outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device)
+        policy = actor.head.restricted(outputs, problem.mdp.masks).argmax(dim=1).cpu().numpy()
         figures["value_gap"] = round(
             float((problem.mdp.values(gamma) - problem.mdp.values(gamma, policy)).max()), 6
         )

@@ -9,6 +9,7 @@ from peerpl.config.rl import RLConfig
 from peerpl.envs.lanes import make_lanes
 from peerpl.envs.spaces import Array
 from peerpl.objectives.exploration import Boltzmann, EpsilonGreedy
+from peerpl.objectives.legal import restricted
 from peerpl.objectives.sampling import sample
 from peerpl.online.rl.learner import Learner
 from peerpl.online.rl.problem import Problem
@@ -27,6 +28,8 @@ class Experience(NamedTuple):
     next_observations: Array
     terminal: Array
     ended: Array
+    masks: Array | None = None
+    next_masks: Array | None = None
 
 
 class SteppingLearner(Learner):
@@ -49,12 +52,14 @@ class SteppingLearner(Learner):
         # A member that diverges fills with NaN, which `diverged` reports and no other member sees.
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
             for offset in range(count):
-                step = self._step(self.probabilities(self.observations), acting[:, offset])
-                self.learn(step, learning[:, offset])
+                self.learn(self._step(acting[:, offset]), learning[:, offset])
 
-    def _step(self, probabilities: Array, draws: Array) -> Experience:
-        observations, actions = self.observations, sample(probabilities, draws[:, 0])
+    def _step(self, draws: Array) -> Experience:
+        observations, masks = self.observations, self._lanes.masks()
+        values = restricted(self.action_values(observations), masks)
+        actions = sample(self.exploration().probabilities(values), draws[:, 0])
         following, true, terminated, truncated = self._lanes.step(actions)
+        next_masks = self._lanes.masks()
         paid = self.channel(true[:, None], draws[:, 1:], observations[:, None], actions[:, None])[:, 0]
         self.steps += 1
         self._returns += true
@@ -66,10 +71,10 @@ class SteppingLearner(Learner):
             self._returns[lane] = self._lengths[lane] = 0
             self.observations[lane] = self._lanes.reset(lane, self._starts[lane])
         terminal = ended if self.config.time_limit == "terminal" else terminated
-        return Experience(observations, actions, paid, following, terminal, ended)
+        return Experience(observations, actions, paid, following, terminal, ended, masks, next_masks)
 
     def exploration(self) -> Boltzmann | EpsilonGreedy:
-        """How a learner of action values explores now."""
+        """How it explores now."""
         config = self.config
         if config.exploration == "boltzmann":
             return Boltzmann(temperature=config.temperature)
@@ -77,8 +82,8 @@ class SteppingLearner(Learner):
         left = max(0.0, 1 - self.steps / falling) if falling else 0.0
         return EpsilonGreedy(epsilon=config.epsilon * (1 - left) + left)
 
-    def probabilities(self, observations: Array) -> Array:
-        """(members, actions), given an observation for each member."""
+    def action_values(self, observations: Array) -> Array:
+        """(members, actions) values or logits, given an observation for each member."""
         raise NotImplementedError
 
     def learning_draws(self, count: int) -> Array:
