@@ -8,6 +8,9 @@ import torch
 from peerpl.compat import fused_adam
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
+# The moments of a dead unit's weights decay to denormal numbers and stay there, which makes a step eight
+# times slower on Intel's processors. So they are set to zero once they are far too small to move a weight.
+_NEGLIGIBLE, _STEPS_PER_FLUSH = 1e-25, 64
 
 
 class LeanAdam:
@@ -17,6 +20,7 @@ class LeanAdam:
         self._parameters = list(parameters)
         self.param_groups: list[dict[str, Any]] = [{"lr": lr, "eps": eps}]  # where SB3 schedules the rate
         self.state: dict[torch.Tensor, dict[str, torch.Tensor]] = {}
+        self._steps: int | None = None  # read once from the state, which may have been restored
 
     def state_of(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
         """The step count and the moments, which share the parameter's device and memory layout."""
@@ -32,5 +36,8 @@ class LeanAdam:
     def step(self) -> None:
         active = [(p, grad, self.state_of(p)) for p in self._parameters if (grad := p.grad) is not None]
         states = [[state[name] for *_, state in active] for name in (*_MOMENTS, "step")]
+        self._steps = 1 + (int(states[2][0]) if self._steps is None else self._steps)
         with torch.no_grad():
             fused_adam([one[0] for one in active], [one[1] for one in active], states, **self.param_groups[0])
+            for moment in (*states[0], *states[1]) if self._steps % _STEPS_PER_FLUSH == 0 else ():
+                moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
