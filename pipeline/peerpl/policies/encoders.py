@@ -108,17 +108,30 @@ class NatureEncoder(Encoder):
             observations = observations.reshape(-1, *self._shape[1:], self._shape[0])
         else:  # stacking the planes takes half the time of torch's own change of layout
             observations = torch.stack(observations.reshape(-1, *self._shape).unbind(1), dim=3)
-        first, *rest = self.cnn.children()
+        first, _, second, *rest = self.cnn.children()
         assert isinstance(first, nn.Conv2d)
+        assert isinstance(second, nn.Conv2d)
         # Scaling the kernel is the same as scaling the pixels, and spares a pass over the batch.
         kernel = first.weight / 255 if self._is_bytes else first.weight
-        images = functional.conv2d(
-            observations.permute(0, 3, 1, 2).to(precision), kernel, first.bias, first.stride
-        )
+        images = _strided(observations.permute(0, 3, 1, 2).to(precision), kernel, first).relu_()
+        images = _strided(images, second.weight, second)
         for layer in rest:
             images = layer(images)
         features: Tensor = self.linear(images)
         return features
+
+
+def _strided(images: Tensor, kernel: Tensor, layer: nn.Conv2d) -> Tensor:
+    """On a CPU the backward pass takes a fifth less with a stride's columns viewed as further channels."""
+    stride = layer.stride[1]
+    is_training = torch.is_grad_enabled() and not torch.compiler.is_exporting()
+    if is_training and images.is_cpu and images.dtype == torch.float32 and images.shape[3] % stride == 0:
+        images, kernel = (
+            one.permute(0, 2, 3, 1).unflatten(2, (-1, stride)).flatten(3).permute(0, 3, 1, 2)
+            for one in (images, kernel)
+        )
+        return functional.conv2d(images, kernel, layer.bias, (stride, 1))
+    return functional.conv2d(images, kernel, layer.bias, stride)
 
 
 class History(nn.Module):
