@@ -1,4 +1,4 @@
-"""The package installed by pip, and used away from its checkout."""
+"""The package installed by pip, and used away from its checkout and without its extras."""
 
 import os
 import sys
@@ -12,6 +12,9 @@ pytestmark = pytest.mark.slow
 PIP = [sys.executable, "-m", "pip"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 JOB = """
+import sys
+extras = "av Box2D gym_pusht imageio imageio_ffmpeg minari mujoco onnx onnxruntime onnxscript ray"
+sys.modules.update(dict.fromkeys([*extras.split(), "transformers", "zarr"]))  # as if they were not installed
 import peerpl, peerpl_cli.group
 for line in (
     "train-expert --env CartPole-v1 --steps 64 --rollout-steps 8 --out e.safetensors",

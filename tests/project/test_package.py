@@ -1,11 +1,47 @@
 import importlib.metadata
+import re
 import runpy
 import shutil
 import sys
+import tomllib
 import warnings
+
+from hatchling.builders.sdist import SdistBuilder
+from hatchling.builders.wheel import WheelBuilder
 
 import peerpl
 from builders import QUIET, REPO
+
+PACKAGES = [REPO / "pipeline/peerpl", REPO / "cli/peerpl_cli"]
+FILES = [path for one in PACKAGES for path in one.rglob("*.*") if "__pycache__" not in path.parts]
+
+
+def test_the_wheel_and_the_sdist_hold_the_two_packages_and_nothing_else():
+    wheel, sdist = (
+        {file.distribution_path for file in builder(str(REPO)).recurse_included_files()}
+        for builder in (WheelBuilder, SdistBuilder)
+    )
+    sources = {str(path.relative_to(REPO)) for path in FILES}
+    assert wheel == {name.partition("/")[2] for name in sources}
+    assert {path.suffix for path in FILES} == {".py", ".pyi", ".typed", ".html"}
+    assert sdist == sources | {"CHANGELOG.md"}  # the build adds pyproject.toml, the README and the licence
+
+
+def test_the_declared_dependencies_are_the_imported_ones():
+    def names(requirements):
+        return {re.match(r"[\w.-]+", one)[0].replace("-", "_") for one in requirements}
+
+    project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    required, for_tests = names(project["dependencies"]), names(extras.pop("dev"))
+    optional = names(one for extra in extras.values() for one in extra)
+    code = "".join(path.read_text() for path in FILES if path.suffix == ".py")
+    modules = set(re.findall(r"^ *(?:import|from(?= \S+ import)) (\w+)", code, re.MULTILINE))
+    renamed = {"PIL": "pillow", "grpc": "grpcio", "ruamel": "ruamel.yaml"}
+    imported = {renamed.get(one, one) for one in modules - sys.stdlib_module_names - {"peerpl", "peerpl_cli"}}
+    assert imported <= required | optional
+    assert required - imported == {"dvc", "tensorboard"}  # a program, and one that torch imports
+    assert optional <= for_tests
 
 
 def test_the_version_follows_the_code(tmp_path):
