@@ -11,25 +11,37 @@ from peerpl.compat import explaining_the_stack
 from peerpl.errors import PeerPLError, did_you_mean, printable
 from peerpl.version import __version__
 
-# The summaries stand here so that `peerpl --help` imports no command.
-COMMANDS = {
-    "init": "Write a DVC project for your own environment or file.",
-    "train-expert": "Train a weak PPO demonstrator.",
-    "record": "Record a policy's episodes to HDF5, with optional noise.",
-    "import": "Bring in demonstrations from another format.",
-    "curate": "Drop a file's weak episodes and idle steps, and say why.",
-    "train-bc": "Clone demonstrations with PeerBC.",
-    "compare": "Find the best policy from weak data, and say what helped.",
-    "evaluate": "Score a policy by playing it, or on held-out demonstrations.",
-    "train-rl": "Learn from noisy rewards with PeerRL.",
-    "cotrain": "Train two agents that teach each other across two views.",
-    "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
-    "inspect": "Check and describe a file, or audit how weak its demonstrations are.",
-    "export": "Write a policy as ONNX or an SB3 zip, or demonstrations for Minari.",
-    "study": "Run a grid of settings over one stage.",
-    "report": "Compare results in a table and an HTML page.",
-    "sources": "List the digests of your own environment's modules, for DVC.",
+# Grouped by the user's situation, as the README is. The summaries stand here so that `peerpl --help` imports
+# no command.
+SITUATIONS = {
+    "With a log from an agent": {
+        "import": "Read logs or a dataset into a demonstration file.",
+        "compare": "Find the best policy in that file, and say what helped.",
+        "inspect": "Describe a file, or audit how weak its demonstrations are.",
+        "evaluate": "Score a policy by playing it, or on held-out demonstrations.",
+        "export": "Write a policy as ONNX or an SB3 zip, or a file for Minari.",
+    },
+    "With demonstrations by people, also": {
+        "curate": "Drop weak episodes and idle steps, and say why.",
+        "train-bc": "Train one clone; --preset human suits people's data.",
+    },
+    "With noisy rewards": {
+        "train-rl": "Learn in a simulator from noisy rewards.",
+    },
+    "To reproduce the paper": {
+        "train-expert": "Train a weak demonstrator with PPO.",
+        "record": "Record a policy's episodes, with optional noise.",
+        "cotrain": "Train two agents that teach each other across two views.",
+        "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
+        "study": "Run one command over a grid of settings.",
+        "report": "Gather results in a table and an HTML page.",
+    },
+    "To rerun your steps with DVC": {
+        "init": "Write a DVC project for your own logs or environment.",
+        "sources": "Print digests of your logs or modules, for that project.",
+    },
 }
+COMMANDS = {name: summary for commands in SITUATIONS.values() for name, summary in commands.items()}
 
 
 class LazyGroup(click.Group):
@@ -45,8 +57,10 @@ class LazyGroup(click.Group):
         return cast(click.Command, module.command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for situation, commands in SITUATIONS.items():
+            with formatter.section(situation):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
 
 @click.group(
@@ -54,7 +68,10 @@ class LazyGroup(click.Group):
 )
 @click.version_option(__version__)
 def group() -> None:
-    """Learn policies from weak supervision."""
+    """Learn a policy from imperfect demonstrations or noisy rewards.
+
+    Most jobs take two commands, import and then compare. `peerpl COMMAND --help` lists a command's flags.
+    """
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from PIL import Image
 import peerpl
 from builders import REPO
 from peerpl.runtime import progress
-from peerpl_cli.group import COMMANDS
+from peerpl_cli.group import COMMANDS, SITUATIONS
 from processes import PEERPL, run
 
 
@@ -54,14 +55,25 @@ def test_help(cli, command):
     assert cli(f"{command} --help").out.startswith(f"Usage: peerpl {command}")
 
 
-def test_help_inspect_and_report_do_not_load_torch(folder):
-    lines = [[], ["train-bc"], ["study"]]
+def test_help_lists_every_command_once_under_a_situation(cli):
+    sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", cli("--help").out, re.MULTILINE)
+    listed = {title: re.findall(r"^  (\w\S*)", lines, re.MULTILINE) for title, lines in sections}
+    assert list(listed) == ["Options", *SITUATIONS]
+    assert listed["With a log from an agent"][:2] == ["import", "compare"]
+    files = [path.stem.replace("_", "-") for path in (REPO / "cli/peerpl_cli/commands").glob("[!_]*.py")]
+    assert sorted(name for names in listed.values() for name in names) == sorted(files)
+
+
+def test_help_loads_no_command_and_inspect_and_report_load_no_torch(folder):
+    lines = [["train-bc"], ["study"]]
     lines = [[*line, "--help"] for line in lines] + [
         ["inspect", "demos.h5"],
         ["inspect", "expert.safetensors"],
     ]
     script = (
         "import sys; from peerpl_cli.group import group\n"
+        "group.main(['--help'], standalone_mode=False)\n"
+        "assert not {'numpy', 'pydantic', 'peerpl_cli.commands'} & set(sys.modules)\n"
         f"for line in {[*lines, ['report', '.']]}: group.main(line, standalone_mode=False)\n"
         "print('torch' in sys.modules)"
     )
