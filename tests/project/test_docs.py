@@ -4,25 +4,29 @@ import dataclasses
 import json
 import re
 import shlex
-from types import SimpleNamespace
+from pathlib import Path
 
+import click
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from imitation.algorithms.bc import BC
 from imitation.util import logger
-from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 
 import peerpl
 from builders import REPO
+from peerpl_cli.group import group
 
 PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "docs").glob("*.md"))]
 SHORTER = {
-    "inspect": "--steps 5",
-    "compare": "--steps 5 --seeds 1 --selection-seeds 1 --episodes 1 --selection-episodes 1 --workers 1",
+    "compare": "--methods peer --xis 0.5 --steps 50 --seeds 1 --selection-seeds 1 --episodes 1 "
+    "--selection-episodes 1 --workers 1",
+    "train-expert": "--steps 64 --rollout-steps 8",
+    "record": "--episodes 5",
+    "train-bc": "--steps 5",
+    "evaluate": "--episodes 2",
+    "train-rl": "--steps 50",
 }
 
 
@@ -30,27 +34,64 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.slow
-def test_the_readmes_commands(tmp_path, monkeypatch, cli):
-    monkeypatch.chdir(tmp_path)
-    seen = np.random.default_rng(0).normal(size=(100, 4))
-    rows = np.column_stack([np.arange(100) // 20, seen, seen[:, 2] > 0])
-    np.savetxt("logs.csv", rows, delimiter=",", header="episode,obs_0,obs_1,obs_2,obs_3,action")
-    for line in re.findall(r"^peerpl (.*)", "".join(blocks("README.md", "sh")), re.MULTILINE):
-        arguments = shlex.split(line)
-        outcome = cli("", *arguments, *SHORTER.get(arguments[0], "").split())
+def commands(block):
+    return [shlex.split(line, comments=True) for line in re.findall(r"^peerpl (.*)", block, re.MULTILINE)]
+
+
+def run_the_readmes_block(cli, first, without=()):
+    """Runs, at small sizes, the first block that starts with the command `first`."""
+    lines = next(one for one in map(commands, blocks("README.md", "sh")) if one and one[0][0] == first)
+    for line in lines:
+        outcome = cli("", *(word for word in line if word not in without), *SHORTER.get(line[0], "").split())
         assert outcome.status == 0, outcome.err
-    scores, policy = (
-        json.loads((tmp_path / "run/scores.json").read_text()),
-        peerpl.load_policy("run/policy.safetensors", seed=0),
-    )
-    low, high = scores[scores["mode"]]["ci95"]
-    plain = SimpleNamespace(predict=lambda seen, **_: policy.predict(seen))
-    played = evaluate_policy(plain, make_vec_env("CartPole-v1", 20, seed=0), 60)[0]
-    assert played == pytest.approx((low + high) / 2, abs=high - low + 1)
-    assert played > 2 * peerpl.inspect("run/demos.h5")["mean_return"]
-    assert "greedy BC" in (tmp_path / "mine/result/report.html").read_text()
-    assert PPO.load("mine/policy.zip", device="cpu").predict(seen)[0].shape == (100,)
+
+
+def write_the_readmes_csv():
+    """Its own rows, and then 20 episodes of a CartPole controller that is random on 30% of its steps."""
+    env, rng, lines = gymnasium.make("CartPole-v1"), np.random.default_rng(0), blocks("README.md", "csv")
+    for episode in range(2, 22):
+        seen, ended, steps = env.reset(seed=episode)[0], False, 0
+        while not ended and steps < 30:
+            action = rng.integers(2) if rng.random() < 0.3 else int(seen[2] + seen[3] > 0)
+            lines.append(",".join(map(str, [episode, *seen, action, 1])) + "\n")
+            (seen, _, ended, _, _), steps = env.step(action), steps + 1
+    Path("logs.csv").write_text("".join(lines))
+
+
+@pytest.mark.parametrize(("has_simulator", "selection"), [(True, "rollouts"), (False, "model")])
+def test_the_readme_leads_from_a_csv_file_to_a_policy(tmp_path, monkeypatch, cli, has_simulator, selection):
+    monkeypatch.chdir(tmp_path)
+    write_the_readmes_csv()
+    run_the_readmes_block(cli, "import", without=() if has_simulator else ("--env", "CartPole-v1"))
+    assert json.loads(Path("result/metrics.json").read_text())["selection"] == selection
+    assert "greedy BC" in Path("result/report.html").read_text()
+    names = {}
+    exec(blocks("README.md", "python")[0], names)
+    assert names["action"] == 1  # towards the side that the pole is falling to
+    assert names["policy"].predict([0, 0, -0.05, -0.5], deterministic=True)[0] == 0
+
+
+def test_the_readmes_commands_for_the_paper(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    run_the_readmes_block(cli, "train-expert")
+    scores = json.loads(Path("run/scores.json").read_text())
+    assert peerpl.inspect("run/demos.h5")["episodes"] == 5
+    assert len(scores["greedy"]["returns"]) == len(scores["sampled"]["returns"]) == 2
+    assert "CartPole-v1" in Path("run/report.html").read_text()
+
+
+def test_the_readmes_command_for_noisy_rewards(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    run_the_readmes_block(cli, "train-rl")
+    assert '"surrogate"' in Path("rl/metrics.json").read_text()  # it corrects for the noise, as the text says
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_printed_commands_and_their_flags_exist(page):
+    for name, *arguments in commands("".join(blocks(page, "sh")).replace("\\\n", "")):
+        command = group.get_command(click.Context(group), name)
+        flags = {flag for one in command.params for flag in (*one.opts, *one.secondary_opts)}
+        assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= flags
 
 
 def test_the_api_example(tmp_path, monkeypatch):
