@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import stable_baselines3
 import torch
 
 import peerpl
@@ -256,10 +257,36 @@ def test_a_controller_may_not_break_the_mask(tmp_path):
         recorded(lambda _: 0, tmp_path / "d.h5", "Doors-v0")
 
 
+@pytest.mark.parametrize("is_table", [False, True])
+def test_a_greedy_zip_keeps_its_order_of_actions_above_maskable_ppos_floor(doors, tmp_path, is_table):
+    path = cloned(doors[0], tmp_path / "p.safetensors", hidden=[], lr=0.1) if is_table else doors[1]
+    theirs = stable_baselines3.PPO.load(peerpl.export(path, tmp_path / "p.zip", to="sb3")).policy
+    logits = theirs.get_distribution(torch.arange(DOORS)).distribution.logits
+
+    def act(state, mask, _):
+        return torch.distributions.Categorical(logits=logits[state].where(torch.tensor(mask), -1e8)).sample()
+
+    assert served(act, "Doors-v0") == 10
+
+
 def test_onnx_takes_a_mask(doors, tmp_path):
     session = onnx_of(doors[1], tmp_path / "p.onnx")
     feed = lambda state, mask: {"observation": np.array([state]), "action_mask": mask[None]}  # noqa: E731
     assert served(lambda *seen: session.run(["action"], feed(*seen[:2]))[0][0], "Doors-v0") == 10
+
+
+def test_a_sampling_onnx_model_drives_the_taxi_legally(tmp_path):
+    config = peerpl.ExpertConfig(env="StrictTaxi-v0", **PPO, steps=32)
+    session = onnx_of(
+        peerpl.train_expert(tmp_path / "e.safetensors", config, runtime=QUIET), tmp_path / "p.onnx"
+    )
+
+    def act(state, mask, _):
+        return session.run(["action"], {"observation": np.array([state]), "action_mask": mask[None] == 1})[0][
+            0
+        ]
+
+    assert served(act, "StrictTaxi-v0") >= -10
 
 
 def test_a_sampling_onnx_model_keeps_to_the_mask_in_its_observation(tmp_path):

@@ -139,7 +139,10 @@ def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
         extractor = FlatExtractor if ENDS in weights else _flat_extractor(saved)
     else:
         fold_images(header, weights)
-    (fold_outputs if network.head.coding else fold_point)(header, weights, greedy=greedy)
+    if network.head.coding:
+        fold_outputs(header, weights, trial.spread, greedy=greedy)
+    else:
+        fold_point(header, weights, greedy=greedy)
 
     policy_class, options = _policy_class(header, extractor, greedy)
     if ENDS in weights:

@@ -4,10 +4,11 @@ Those have no place for a standardisation, a mask or a temperature, and they one
 take as numbers. All of that is linear, so it is folded into the first layer or the last.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from peerpl.envs.spaces import Array, DiscreteSpace, MultiDiscreteSpace, is_bytes
 from peerpl.envs.views import hidden_entries
@@ -22,6 +23,8 @@ from peerpl.runtime.records import given
 
 # A power of two rounds nothing, and this one turns a lead of 1e-10 into certainty.
 _SHARPNESS = 2.0**40
+# MaskablePPO gives an illegal action the logit -1e8, which no legal one may fall below. This leaves room.
+_WIDEST_MASKED = 2.0**22
 # Deviations between a column's mean and 0. At this many, float32 is off by a thousandth of a deviation.
 _FARTHEST_MEAN = 2**14
 
@@ -78,20 +81,24 @@ def fold_images(header: Header, weights: dict[str, Tensor]) -> None:
         raise PeerPLError("an SB3 policy cannot hide single pixels; export this one to ONNX")
 
 
-def fold_outputs(header: Header, weights: dict[str, Tensor], *, greedy: bool) -> None:
-    """With `greedy`, the logits are scaled until a sample from them is the best action."""
+def fold_outputs(header: Header, weights: dict[str, Tensor], spread: float, *, greedy: bool) -> None:
+    """With `greedy`, the logits are scaled until a sample from them is the best action.
+
+    `spread` is how far apart they have been seen to lie.
+    """
     env, architecture = header.env, header.architecture
     weight, bias = weights["action_net.weight"], weights["action_net.bias"]
     is_table = isinstance(env.observation_space, DiscreteSpace) and not architecture.hidden
     if greedy and is_table and isinstance(env.action_space, DiscreteSpace):
         # Tables have ties, which scaling would leave to chance. We take the first of the best.
-        best = (weight + bias[:, None]).argmax(dim=0)
-        weight, bias = functional.one_hot(best, len(bias)).T, torch.zeros_like(bias)
+        ranks = (weight + bias[:, None]).argsort(dim=0, descending=True, stable=True).argsort(dim=0)
+        weight, bias, spread = -ranks, torch.zeros_like(bias), len(bias)
     if isinstance(env.action_space, MultiDiscreteSpace) and env.action_space.binary:
         weight, bias = weight[1::2] - weight[::2], bias[1::2] - bias[::2]  # the log-odds of a 1
     exploration = architecture.exploration
     temperature = exploration.temperature if isinstance(exploration, Boltzmann) else 1
-    factor = _SHARPNESS if greedy else 1 / temperature
+    sharpness = _WIDEST_MASKED / 2 ** math.ceil(math.log2(max(spread, 1))) if env.masked else _SHARPNESS
+    factor = sharpness if greedy else 1 / temperature
     weights.update({"action_net.weight": weight * factor, "action_net.bias": bias * factor})
 
 

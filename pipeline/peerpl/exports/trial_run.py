@@ -69,6 +69,7 @@ class TrialRun:
         observations: a batch, with any history, as the environment gives them. Dictionaries have one level.
         draws: the uniform noise that `check_actions` takes an export to have sampled with.
         masks: of the legal actions, if the export is to be `masked`.
+        spread: the most by which two outputs differ at one observation.
     """
 
     def __init__(self, checkpoint: Checkpoint, tolerance: float, *, masked: bool = False) -> None:
@@ -85,6 +86,7 @@ class TrialRun:
         self.observations = space.split(rows) if isinstance(space, DictSpace) else rows
         self.draws = self._rng.random((count, head.chunk * head.dimensions), np.float32)
         outputs = outputs_of(checkpoint.network, rows, checkpoint.network.device)
+        self.spread = float((outputs.amax(dim=1) - outputs.amin(dim=1)).max())
         self._outputs = head.restricted(outputs, self.masks)
         self._has_jumps = isinstance(header.architecture.exploration, EpsilonGreedy)
 
