@@ -32,7 +32,8 @@ def decision(against: Against) -> list[str]:
     ours, theirs, ends = against.policy, against.baseline, against.ci95
     gains, size = np.subtract(ours.returns, theirs.returns), max(map(abs, (against.gain, *(ends or ()))))
     gain = number(against.gain, "+", size)
-    advice = f"{ours.name} is the better policy." if against.reading == "gain" else "Keep the baseline."
+    winner = "The new one" if ours.name == theirs.name else ours.name  # as each week's best.safetensors is
+    advice = f"{winner} is the better policy." if against.reading == "gain" else "Keep the baseline."
     where = f"the same {len(gains):,} starts" if against.same_starts else f"{len(gains):,} episodes each"
     lines = [
         f"{opening(against.reading, 'the baseline')}, {theirs.name}: {gain} an episode. {advice}",

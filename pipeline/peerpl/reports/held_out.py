@@ -35,7 +35,7 @@ def held_out_text(scores: HeldOut) -> str:
     worst = sorted(scores.by_episode, key=lambda one: one.policy, reverse=scores.measure == "error")
     episodes = [
         [
-            " ".join(filter(None, [str(one.episode), one.name, one.demonstrator])),
+            " ".join(filter(None, [*dict.fromkeys([str(one.episode), one.name]), one.demonstrator])),
             f"{one.steps:,}",
             *cells(one),
         ]
