@@ -56,6 +56,12 @@ def test_cameras_and_demonstrators_open_with_the_rest():
         assert demos.env.observation_space.parts[1].resized_from == (48, 64, 3)
 
 
+def test_action_masks_open_with_the_rest():
+    with peerpl.open_demos(FORMATS / "legal-v3.h5") as demos:
+        assert demos.env.masked
+        assert [one.action_masks.tolist() for one in demos] == [[[1, 0, 1], [0, 1, 1]], [[0, 0, 1]]]
+
+
 def test_names_open_with_the_rest():
     with peerpl.open_demos(FORMATS / "named-v3.h5") as demos:
         assert (demos.env.names.observations, demos.env.names.actions) == (

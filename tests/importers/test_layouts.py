@@ -236,7 +236,7 @@ def test_as_many_joints_as_actions_are_still_one_step(tmp_path, kind):
 def test_only_a_shared_affix_is_stripped(tmp_path, cart):
     seen, actions, rewards = cart.table.values()
     others = {"prev_action": 1 - actions, "action_mask": seen > 0, "episode_reward": rewards + 9}
-    cart.check(imported({**others, **cart.table, "done": cart.last}, tmp_path)[1])
+    cart.check(imported({**others, **cart.table, "done": cart.last}, tmp_path, action_mask="none")[1])
     with pytest.raises(PeerPLError, match="no key looks like actions"):
         imported({"obs": seen, **others}, tmp_path)
     for key in ("{role}_{part}", "{part}_{role}"):

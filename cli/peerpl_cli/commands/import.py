@@ -58,7 +58,7 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
         + ("no rewards" if mean is None else f"mean return {mean:.2f}"),
         f"  environment: {printable(env.id or 'none, so rollouts will need --env')}",
         f"  observations: {printable(str(env.observation_space))}",
-        f"  actions: {env.action_space}",
+        f"  actions: {env.action_space}{', masked' * env.masked}",
         f"  endings: {endings}; {facts['final_observations']:,} with a final observation",
     ]
     click.echo("\n".join(lines))

@@ -40,11 +40,19 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
         "kind": f"{facts['kind']}, format version {facts['format_version']}",
         "environment": f"{env.id or 'none'} {_pairs(env.kwargs)}",
         "observations": env.observation_space,
-        "actions": env.action_space,
+        "actions": f"{env.action_space}{_masking(facts)}",
         **(_checkpoint_lines(facts) if facts["kind"] == "checkpoint" else _demos_lines(facts)),
     }
     for name, value in lines.items():
         click.echo(f"{name:<15} {printable(str(value))}")
+
+
+def _masking(facts: dict[str, Any]) -> str:
+    if not facts["masked"] or facts["kind"] == "checkpoint":
+        return ", masked" * bool(facts["masked"])
+    if (illegal := facts["illegal_actions"]) is None:
+        return ", masked by the environment; the file has no masks"
+    return f", masked; {illegal:,} of the file's are illegal"
 
 
 def _pairs(values: Any) -> str:

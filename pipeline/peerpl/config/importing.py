@@ -53,6 +53,12 @@ class ImportConfig(Settings):
     truncated: Names | None = Field(None, description="Flags a step at which the episode was cut off.")
     done: Names | None = Field(None, description="Flags an episode's last step, without saying why.")
     not_done: Names | None = Field(None, description="Flags every step but an episode's last.")
+    action_mask: Names | None = Field(None, description="A flag for each action, set where it is legal.")
+    mask_marks: Literal["auto", "legal", "illegal", "next"] = Field(
+        "auto",
+        description="Which actions a mask marks; next is those legal after the row's own. auto takes them as "
+        "legal, unless the actions show otherwise.",
+    )
     episode_start: Names | None = Field(None, description="Flags an episode's first step.")
     episode_id: Names | None = Field(None, description="Numbers or names each row's episode.")
     step: Names | None = Field(None, description="Counts the steps within an episode.")

@@ -110,8 +110,8 @@ def evaluate(
     """Score a policy with sampled and with greedy actions.
 
     Args:
-        policy: a checkpoint, a stable-baselines3 PPO, A2C or DQN zip, or a controller: a function from an
-            observation to an action, or its name as the string "module:function".
+        policy: a checkpoint, a stable-baselines3 PPO, MaskablePPO, A2C or DQN zip, or a controller: a
+            function from an observation to an action, or its name as the string "module:function".
         config: how many episodes to play, and where.
         against: another policy, which plays the same starts. The gain over it is in the scores' `against`.
         out: where to write the scores as JSON.

@@ -18,6 +18,7 @@ from minari.dataset.minari_storage import MinariStorage
 from peerpl.demos.episode import Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.gym_spaces import gym_space
+from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -81,7 +82,10 @@ def _buffer(index: int, episode: Episode, env: EnvSpec, space: spaces.Space[Any]
         "terminations": last & (episode.ending == "terminated"),
         "truncations": last & (episode.ending == "truncated"),
     }
-    return EpisodeBuffer(id=index, infos={}, **columns)
+    infos = {}
+    if (masks := episode.action_masks) is not None:  # nothing says what was legal at the end
+        infos[MASK_KEY] = np.concatenate([masks, np.ones_like(masks[:1])]).astype(np.int8)
+    return EpisodeBuffer(id=index, infos=infos, **columns)
 
 
 def _episode_names(reader: DemosReader) -> dict[int, dict[str, str]]:

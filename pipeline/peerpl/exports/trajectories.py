@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from imitation.data import types
 
 from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array, ObservationSpace
 from peerpl.exports.complete import NO_FINAL, all_observations
 from peerpl.importers.blanks import without_blank_final
@@ -20,6 +22,7 @@ class _Recorded:
     ending: Ending | None = None
     name: str | None = None
     demonstrator: str | None = None
+    action_masks: Array | None = None
 
     @property
     def observations(self) -> Array | dict[str, Array]:
@@ -38,18 +41,24 @@ class TrajectoryWithRew(_Recorded, types.TrajectoryWithRew):
     pass
 
 
+def _infos(masks: Array | None) -> Array | None:
+    """A step's info is from after it, so the first mask has no place there."""
+    return None if masks is None else np.array([*({MASK_KEY: mask} for mask in masks[1:]), {}])
+
+
 def _trajectory(episode: Episode, space: ObservationSpace) -> types.Trajectory:
     seen = all_observations(episode, space)
     fields: dict[str, Any] = {
         "obs": types.DictObs(seen) if isinstance(seen, dict) else seen,
         "acts": episode.actions,
-        "infos": None,
+        "infos": _infos(episode.action_masks),
         "terminal": episode.ending == "terminated",
     }
     rewards = episode.rewards
     trajectory = Trajectory(**fields) if rewards is None else TrajectoryWithRew(**fields, rews=rewards)
     # Not fields, so that a copy which `dataclasses.replace` cuts short does not claim the same ending.
-    vars(trajectory).update(ending=episode.ending, name=episode.name, demonstrator=episode.demonstrator)
+    for name in ("ending", "name", "demonstrator", "action_masks"):
+        vars(trajectory)[name] = getattr(episode, name)
     return trajectory
 
 

@@ -9,6 +9,7 @@ from peerpl.envs.names import keys_named
 from peerpl.envs.spaces import DictSpace
 from peerpl.errors import PeerPLError
 from peerpl.importers.blocks import Block
+from peerpl.importers.naming import are_numbered
 from peerpl.importers.roles import (
     ROLES,
     Roles,
@@ -57,8 +58,10 @@ class _Assignment:
         }
         self.spelled, self.affixes = spellings(names, self.roles.get("actions"))
 
-    def left(self) -> dict[str, str]:
-        return {name: self.spelled[name] for name in unused(self.names, self.roles)}
+    def left(self, sharing: str = "") -> dict[str, str]:
+        """The columns with no role, or only the one that they may be `sharing`."""
+        taken = {role: own for role, own in self.roles.items() if role != sharing}
+        return {name: self.spelled[name] for name in unused(self.names, taken)}
 
     def size(self, names: Iterable[str]) -> int:
         return sum(math.prod(shape) for name in names if (shape := self.shape(name)) is not None)
@@ -91,8 +94,8 @@ class _Assignment:
         return [together] if are_parts and not is_odd else families
 
     def by_name(self, role: str) -> None:
-        families = families_of(role, self.left())
-        if ROLES[role].kind == "vector":
+        families = families_of(role, self.left("observations" if role == "action_mask" else ""))
+        if ROLES[role].kind == "vector" and role != "action_mask":
             families = [self._vectors(family) for family in families]
             families = self._settled(role, families) if len(families) > 1 else families
         if len(families) > 1:
@@ -105,7 +108,7 @@ class _Assignment:
 
     def by_key(self, space: DictSpace) -> None:
         """The columns that are named after the keys of the environment's dictionary."""
-        left = [name for name, text in self.left().items() if not text.startswith("next_")]
+        left = [name for name, text in self.left("action_mask").items() if not text.startswith("next_")]
         named = {
             left[at]: key
             for at, (key, _) in keys_named(left, space).items()
@@ -149,6 +152,18 @@ class _Assignment:
             f"These are left: {listing(list(self.left())) or 'none'}"
         )
 
+    def find_masks(self) -> None:
+        """They stay among the observations only if the environment's have room for them."""
+        if (wanted := self.chosen.get("action_mask")) is None:
+            self.by_name("action_mask")
+        masks = self.roles.get("action_mask", [])
+        if wanted and "*" in wanted and "," not in wanted and not are_numbered(masks):
+            masks.sort(key=self.names.index)  # the alphabet says nothing of the order of the actions
+        if masks and "observations" in self.roles and "observations" not in self.chosen:
+            others = unused(self.roles["observations"], {"action_mask": masks})
+            if self.size(others) == self.context.observation_size:
+                self.roles["observations"] = others
+
     def pair_up(self) -> None:
         """next_x goes with x, in whatever order the columns are."""
         seen, after = self.roles["observations"], self.roles.get("next_observations", [])
@@ -169,7 +184,8 @@ def assign(names: Sequence[str], shape: RowShape, block: Block, context: Context
         if role == "terminated" and space and "observations" not in chosen:
             task.by_key(space)
         # An array of that name may as well have an entry for each episode.
-        if role not in chosen and role not in roles and not (role == "demonstrator" and block.has_axes):
+        is_open = role not in (*chosen, *roles, "action_mask")
+        if is_open and not (role == "demonstrator" and block.has_axes):
             task.by_name(role)
     seen = roles.get("observations", [])
     are_vectors = any(shape(name) for name in seen)
@@ -193,6 +209,7 @@ def assign(names: Sequence[str], shape: RowShape, block: Block, context: Context
         is_lone = len(seen) == 1 and shape(seen[0]) == () and not seen[0][-1].isdecimal()
         if not seen or (is_lone and not space):
             task.by_what_is_left()
+    task.find_masks()
     if "next_observations" not in chosen and not has_only_cameras:
         task.pair_up()
     # Without its partner, `terminals` is often set at time limits too.

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns import BLOCK_VALUES, as_matrix, side_by_side
@@ -13,6 +14,7 @@ from peerpl.importers.filming import with_films
 from peerpl.importers.source import Context, RawEpisode, Source, counted
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)  # networks compute in float32
+MASKS = "action mask"
 
 
 def parts_of(episode: RawEpisode) -> dict[str, Array]:
@@ -38,23 +40,21 @@ class Batch:
         self.actions = _joined([episode.actions for episode in self.episodes])
         rewards = [episode.rewards for episode in self.episodes if episode.rewards is not None]
         self.rewards = _joined(rewards).ravel() if rewards else None
+        masks = [episode.action_masks for episode in self.episodes if episode.action_masks is not None]
+        self.masks = _joined(masks) if masks else None
         key = next(iter(parts[0]))
         self.seen_edges = np.cumsum([0, *(len(own[key]) for own in parts)])
         self.edges = np.cumsum([0, *(len(episode.actions) for episode in self.episodes)])
 
     @cached_property
     def matrices(self) -> dict[str, Array]:
-        """The observations, the actions and any rewards, each with a column for every coordinate."""
+        """The observations, the actions and any rewards and masks, with a column for every coordinate."""
         found = {"observations": side_by_side(list(self.observations.values())), "actions": self.actions}
-        return {
-            what: as_matrix(values)
-            for what, values in (
-                found if self.rewards is None else {**found, "rewards": self.rewards}
-            ).items()
-        }
+        optional = {"rewards": self.rewards, MASKS: self.masks}
+        return {what: as_matrix(own) for what, own in {**found, **optional}.items() if own is not None}
 
     def locate(self, what: str, rows: Array) -> tuple[Array, Array]:
-        """The episode and the step of each of these rows of the observations, the actions or the rewards."""
+        """The episode and the step of each of these rows of one of the `matrices`."""
         edges = self.seen_edges if what == "observations" else self.edges
         episodes = np.searchsorted(edges, rows, side="right") - 1
         return episodes, rows - edges[episodes]
@@ -97,14 +97,43 @@ def _shifted(episode: RawEpisode) -> RawEpisode:
             "--shift needs as many observations as actions, and this source has its final ones too"
         )
     rewards = None if episode.rewards is None else episode.rewards[1:]
+    masks = None if episode.action_masks is None else episode.action_masks[1:]
     return replace(
-        episode, actions=episode.actions[1:], rewards=rewards, place=lambda step: episode.place(step + 1)
+        episode,
+        actions=episode.actions[1:],
+        rewards=rewards,
+        action_masks=masks,
+        place=lambda step: episode.place(step + 1),
     )
+
+
+def _with_masks_read(episode: RawEpisode, context: Context) -> RawEpisode:
+    """With a row for each action, which is 1 at the choices that were legal before it."""
+    config, steps, masks = context.config, len(episode.actions), episode.action_masks
+    marks, observed = config.mask_marks, parts_of(episode).get(MASK_KEY)
+    if observed is not None and (masks is None or config.shift) and context.mask_key == MASK_KEY:
+        masks, marks = observed, "next" if config.shift else marks
+    if masks is None or not steps:
+        return episode
+    if masks.dtype.kind not in "fiub" or not masks.ndim or len(masks) - steps not in (0, 1):
+        raise PeerPLError(
+            f"the episode from {episode.place(0)} has {steps:,} actions, and action masks that are not a row "
+            f"of flags for each ({masks.dtype} of {masks.shape}); --action-mask none imports it without them"
+        )
+    masks = as_matrix(masks)[:steps]
+    if marks == "illegal":
+        masks = np.where((masks == 0) | (masks == 1), masks == 0, masks)
+    elif marks == "next":  # nothing says what was legal at first
+        masks = np.concatenate([np.ones_like(masks[:1]), masks[:-1]])
+    if config.drop_missing:
+        masks = np.where(masks.any(axis=1, keepdims=True), masks, np.nan)
+    return replace(episode, action_masks=masks)
 
 
 def _paired(episodes: Iterable[RawEpisode], context: Context) -> Iterator[RawEpisode]:
     lost = empty = 0
     for episode in episodes:
+        episode = _with_masks_read(episode, context)
         if context.config.shift and len(episode.actions):
             first = episode.actions[:1]
             is_filler = episode.rewards is not None and not episode.rewards[:1].any() and not first.any()
@@ -125,6 +154,7 @@ def _batched(episodes: Iterable[RawEpisode]) -> Iterator[Batch]:
     values, kinds = 0, None
     for episode in episodes:
         arrays = [*parts_of(episode).items(), ("actions", episode.actions), ("rewards", episode.rewards)]
+        arrays.append((MASKS, episode.action_masks))
         own = [(key, array.dtype, array.shape[1:]) for key, array in arrays if array is not None]
         if held and (own != kinds or episode.cameras or values >= BLOCK_VALUES or len(held) >= 1000):
             yield Batch(held)
@@ -147,6 +177,7 @@ def _steps(episode: RawEpisode, start: int, stop: int, seen_stop: int) -> RawEpi
         cameras={key: film[start:seen_stop] for key, film in episode.cameras.items()},
         actions=episode.actions[start:stop],
         rewards=None if episode.rewards is None else episode.rewards[start:stop],
+        action_masks=None if episode.action_masks is None else episode.action_masks[start:stop],
         ending=episode.ending if stop == len(episode.actions) else "truncated",
         name=f"{episode.name} from step {start}" if episode.name and start else episode.name,
         place=lambda step: episode.place(start + step),
@@ -168,7 +199,8 @@ class _Missing:
         if not np.isfinite(values[at]):
             value = "a missing or NaN value" if np.isnan(values[at]) else "an infinite value"
         self._first = f"{batch.place(what, row)} has {value} in {batch.column(what, at, self._source)}"
-        self._remedy = "; --rewards none imports a table without them" if what == "rewards" else ""
+        if setting := {"rewards": "--rewards", MASKS: "--action-mask"}.get(what):
+            self._remedy = f"; {setting} none imports a table without them"
 
     def without(self, batch: Batch) -> Iterator[Batch]:
         faults: dict[int, set[int]] = {}

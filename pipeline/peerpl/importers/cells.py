@@ -36,6 +36,7 @@ _GROUPED = {
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+[.,]\d+")
 _PAIR = re.compile(r"(0|-?[1-9]\d*),(0|-?[1-9]\d*)")
 _VECTOR = re.compile(r"[\[(\s;]|,.*,|\..*,.*\.")
+_ENTRIES = re.compile(r"[^][()\s,;|]+")
 _NUMBERS = re.compile(r"[\[(\s+-]*([.,]?\d|true|false)([\d\s.,;'e+\[\]()-]|true|false|nan|inf)*")
 
 
@@ -149,9 +150,12 @@ class Numbers:
         return [_WORDS.get(word, word) for word in " ".join(entries).replace(",", " ").split()] or ["nan"]
 
     def _respelled(self, cell: str, kind: str, delimiter: str | None, place: Callable[[], str]) -> list[str]:
-        text, words = _lowered(cell), _FLAG_WORDS if kind == "flag" else _WORDS
+        text, words = _lowered(cell), _FLAG_WORDS if kind in ("flag", "flags") else _WORDS
         if text in words:
             return [words[text]]
+        if kind == "flags" and len(flags := _ENTRIES.findall(_WRAPPERS.sub("", text))) > 1:
+            is_decimal = delimiter != "," and re.fullmatch(r"[01],0+", text)
+            return [text[0]] if is_decimal else [words.get(one, one) for one in flags]
         if _VECTOR.search(text) and not _GROUPED["."].fullmatch(text):
             return self._vector(text)
         return self._scalar(text, delimiter, kind == "vector", place).split()
@@ -179,7 +183,7 @@ class Numbers:
         return values[:, 0] if values.shape[1] == 1 else values
 
     def read(self, cells: Array, kind: str, delimiter: str | None, place: Callable[[int], str]) -> Array:
-        """A row of numbers for each cell, and NaN for a blank one. `kind` is that of the column's role."""
+        """A row of numbers for each cell, and NaN for a blank one. `kind` is the role's, or `flags`."""
         if delimiter is not None:
             return self._from_text(cells, kind, delimiter, place)
         values = cells.tolist()

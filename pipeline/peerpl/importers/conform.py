@@ -14,6 +14,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, printable
 from peerpl.importers.batches import Batch
 from peerpl.importers.columns import as_matrix, side_by_side
+from peerpl.importers.masking import Legality
 from peerpl.importers.source import Context
 from peerpl.importers.survey import is_one_hot
 
@@ -54,7 +55,7 @@ def _typed(values: Array, space: Space, what: str, env: EnvSpec, batch: Batch) -
     return converted
 
 
-def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
+def conform(batch: Batch, env: EnvSpec, legality: Legality, context: Context) -> Iterator[Episode]:
     def fitted(values: Array, space: Space, what: str) -> Array:
         return _typed(_shaped(values, space, what, env, context), space, what, env, batch)
 
@@ -71,6 +72,7 @@ def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
         low, high = env.action_space.limits()
         if ((actions < low - 1e-4) | (actions > high + 1e-4)).any():
             context.warn("some actions lie outside the space's bounds. They are kept, and cloning clips them")
+    masks = legality.masks(batch, actions)
     rewards = None if batch.rewards is None else batch.rewards.astype(np.float64, copy=False)
     steps, rows = (itertools.pairwise(edges.tolist()) for edges in (batch.edges, batch.seen_edges))
     for episode, (start, stop), (first, last) in zip(batch.episodes, steps, rows, strict=True):
@@ -79,6 +81,7 @@ def conform(batch: Batch, env: EnvSpec, context: Context) -> Iterator[Episode]:
             stored=stored[first:last],
             actions=actions[start:stop],
             rewards=None if rewards is None else rewards[start:stop],
+            action_masks=None if masks is None else masks[start:stop],
             ending=episode.ending,
             frame_stack=env.frame_stack,
             name=episode.name and printable(episode.name)[:MAX_NAME_LENGTH],

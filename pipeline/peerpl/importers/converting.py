@@ -54,7 +54,8 @@ class Converter:
         if self._words and self._words.are_in(cells):
             return self._words.codes(cells)
         if cells.dtype.kind in _CELL_KINDS:
-            return self._numbers.read(cells.astype(object, copy=False), self._kind, delimiter, place)
+            kind = "flags" if self._role == "action_mask" else self._kind
+            return self._numbers.read(cells.astype(object, copy=False), kind, delimiter, place)
         if cells.dtype.kind in "mM" and self._role == "step":
             return cells.view(np.int64)
         if cells.dtype.kind not in "fiub":

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from peerpl.envs.atari import atari_ids
 from peerpl.envs.cameras import SMALLEST_IMAGE
+from peerpl.envs.gym import with_masks_known
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import BoxSpace, DictSpace
 from peerpl.envs.spec import ATARI_SCREEN, EnvSpec
@@ -187,6 +188,7 @@ def choose_environment(source: Source, survey: Survey, context: Context) -> EnvS
             raise PeerPLError(f"--action-type is {action_type}, but {env.name} has {env.action_space}")
         context.decide(f"spaces: those of {env.name}")
         check_bounds(env, survey, context)
+        env = env if survey.mask_size else with_masks_known(env, may_act=False)
     else:
         env = _from_the_file(task, survey, context)
     is_as_declared = (env.observation_space, env.action_space) == (task.observation_space, task.action_space)

@@ -12,7 +12,7 @@ from peerpl.demos.layout import MAX_EPISODES
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.boundaries import Splitter
-from peerpl.importers.columns import NO_ROWS, values_at
+from peerpl.importers.columns import NO_ROWS, as_matrix, values_at
 from peerpl.importers.demonstrators import most_named
 from peerpl.importers.frames import Film, rows_of
 from peerpl.importers.labels import BLANK
@@ -42,10 +42,18 @@ def _hands_over(before: Array, after: Array) -> Array:
 class Episodes:
     """Episode i has its steps in the rows from `starts[i]` to `stops[i]`.
 
-    If it is `closed`, the row at its stop holds its final observation. `split` makes dictionaries.
+    If it is `closed`, the row at its stop holds its final observation. `split` makes dictionaries, and
+    `mask_order` has the mask's column for each action.
     """
 
-    def __init__(self, table: Table, split: Callable[[Array], Observations], context: Context) -> None:
+    def __init__(
+        self,
+        table: Table,
+        split: Callable[[Array], Observations],
+        mask_order: list[int] | None,
+        context: Context,
+    ) -> None:
+        self._mask_order = mask_order or slice(None)
         self._table, self._split, self._context, self._shift = table, split, context, context.config.shift
         self._refuse_blank_starts(table.edges[:-1], share=1.0)
         edges, limited = Splitter(table, context).edges()
@@ -180,6 +188,15 @@ class Episodes:
             return np.append(rewards[:-2], rewards[-2:].sum())
         return rewards[: stop - start]
 
+    def _masks(self, start: int, first: int, steps: int) -> Array | None:
+        """There is one beside each action, from the row `start`, or beside each observation, from `first`."""
+        if (column := self._table.columns.get("action_mask")) is None:
+            return None
+        if column.shape[0] not in (self._table.rows, self._table.seen_edges[-1]):
+            raise PeerPLError("only some of its episodes have a mask for their final observation")
+        row = start if column.shape[0] == self._table.rows else first
+        return as_matrix(np.asarray(column[row : row + steps]))[:, self._mask_order]
+
     def _demonstrator(self, start: int, stop: int) -> str | None:
         if (column := self._table.columns.get("demonstrator")) is None:
             return None
@@ -205,6 +222,7 @@ class Episodes:
                 cameras=self._cameras(range(first, first + stop - start + has_final)),
                 actions=self._table.columns["actions"][start:stop],
                 rewards=self._rewards(start, stop, has_closing_row),
+                action_masks=self._masks(start, first, stop - start),
                 ending=_ENDINGS[ending],
                 name=self.names[at],
                 demonstrator=self._demonstrator(start, stop),

@@ -84,7 +84,7 @@ class Gathering:
     def _add_column(
         self, role: str, names: list[str], own: Sequence[Column], block: Block, lanes: Lanes
     ) -> None:
-        converters, length = self._converters[role], lanes.seen if role == "observations" else lanes.rows
+        converters, length = self._converters[role], own[0].shape[0] // lanes.count
         is_bulky = len(own) == 1 and width(own[0]) >= _WIDE and own[0].dtype.kind in "fiub"
         if block.lasting and is_bulky and not lanes.is_transposed:
             self._columns[role], converters[0].shape, converters[0].is_empty = own[0], own[0].shape[1:], False

@@ -1,4 +1,4 @@
-"""imitation's folders of Arrow streams, with a row for each episode. Their `infos` are never decoded."""
+"""imitation's folders of Arrow streams, with a row for each episode. Their `infos` are never unpickled."""
 
 import json
 from collections.abc import Iterator
@@ -6,13 +6,22 @@ from pathlib import Path
 
 import pyarrow.ipc
 
+from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrow import to_array
+from peerpl.importers.infos import masks_in_infos, saved_mask
 from peerpl.importers.source import Context, RawEpisode, Source, steps_of
 
 
 def is_imitation(folder: Path) -> bool:
     return (folder / "state.json").is_file()
+
+
+def _masks(row: pyarrow.RecordBatch, context: Context) -> Array | None:
+    if not (key := context.mask_key) or "infos" not in row.schema.names:
+        return None
+    masks = [saved_mask(info, key) for info in row["infos"][0].as_py() or ()]
+    return masks_in_infos(masks, len(row["acts"][0]), context)
 
 
 def read_imitation(folder: Path, context: Context) -> Source:
@@ -34,7 +43,8 @@ def read_imitation(folder: Path, context: Context) -> Source:
                 observations=to_array(row["obs"], "obs")[0],
                 actions=to_array(row["acts"], "acts")[0],
                 rewards=to_array(row["rews"], "rews")[0] if "rews" in row.schema.names else None,
+                action_masks=_masks(row, context),
                 place=steps_of(f"episode {index}"),
             )
 
-    return Source(format="imitation Arrow", episodes=episodes)
+    return Source(format="imitation Arrow", episodes=episodes, settings=("action_mask",))

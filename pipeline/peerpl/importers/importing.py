@@ -33,6 +33,7 @@ from peerpl.importers.formats import open_sources
 from peerpl.importers.glitches import name_glitches
 from peerpl.importers.inference import judge_whole_numbers
 from peerpl.importers.lag import refuse_lag
+from peerpl.importers.masking import Legality, with_masks
 from peerpl.importers.memory import read_memory
 from peerpl.importers.naming import with_names
 from peerpl.importers.overlaps import without_repeats
@@ -121,6 +122,7 @@ def _surveyed(source: Source, context: Context) -> tuple[Survey, EnvSpec]:
     name_glitches(source, survey, context)
     judge_whole_numbers(survey, context)
     env = with_names(choose_environment(source, survey, context), source.names, context)
+    env = with_masks(env, survey.mask_size, source, context)
     if source.env is None:
         check_step_limit(survey, context)
     return survey, env
@@ -184,7 +186,7 @@ def import_demos(
             if people := people_of(paths, logs, context):
                 found = by_source(found, dict(zip(short_names(logs), people, strict=True)), survey, context)
             report_demonstrators(survey.demonstrators, context)
-            digest = _digest(files)
+            digest, legality = _digest(files), Legality(env, context)
 
         def frames(film: Iterable[Array]) -> Iterator[Array]:
             with _reading(name, context, check_unchanged):
@@ -199,8 +201,9 @@ def import_demos(
             with _reading(name, context, check_unchanged):
                 for batch in usable_batches(found, context):
                     totals.add(batch)
-                    yield from map(named_in_errors, conform(batch, env, context))
+                    yield from map(named_in_errors, conform(batch, env, legality, context))
                     progress.update(totals.episodes)
+                legality.judge(found)
             check_unchanged()
             check_others()
 
@@ -230,6 +233,7 @@ def import_demos(
         "endings": dict(totals.endings),
         "final_observations": totals.finals,
         "demonstrators": {name: count for name, count in survey.demonstrators.items() if name},
+        "illegal_actions": legality.forbidden,
         "left_out": left_out,
         "decisions": context.decisions,
         "warnings": context.warnings,

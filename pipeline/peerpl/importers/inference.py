@@ -70,6 +70,7 @@ def judge_whole_numbers(survey: Survey, context: Context) -> None:
     survey.actions.measures = (
         survey.actions.whole
         and not context.config.action_names
+        and not (survey.mask_size and survey.mask_size > survey.actions.high.max())
         and _are_amounts(survey.actions, survey.openings)
     )
 

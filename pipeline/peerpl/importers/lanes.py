@@ -107,7 +107,8 @@ def _check_shapes(columns: Mapping[str, Sequence[Column]], lead: tuple[int, ...]
         fits = shape[: len(lead)] == lead and (
             ROLES[role].kind == "vector" or math.prod(shape[len(lead) :]) == 1
         )
-        if role != "observations" and not fits:
+        is_seen = shape[: len(lead)] == columns["observations"][0].shape[: len(lead)]
+        if not (fits or (is_seen and role in ("observations", "action_mask"))):
             raise PeerPLError(
                 f"there are {math.prod(lead):,} actions, but the shape of the {role.replace('_', ' ')} "
                 f"is {shape}; {flag(role)} names another column, or none"

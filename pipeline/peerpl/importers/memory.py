@@ -9,11 +9,13 @@ import numpy as np
 from peerpl.demos.episode import Ending, Episode
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.blanks import without_blank_final
+from peerpl.importers.blanks import is_blank, without_blank_final
 from peerpl.importers.blocks import Block, cells_of, check_width, columns_of, repeated
+from peerpl.importers.columns import side_by_side
 from peerpl.importers.demonstrators import main_demonstrator
+from peerpl.importers.infos import masks_in_infos, stacked_masks
 from peerpl.importers.keyed import keyed_blocks
-from peerpl.importers.roles import asked_for, keys_of, usual
+from peerpl.importers.roles import asked_for, in_order, keys_of, usual
 from peerpl.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 from peerpl.importers.tables import table_source
 
@@ -64,6 +66,18 @@ def _flagged_ending(episode: Any, context: Context) -> Ending | None:
     return ending_of(terminated == 1, truncated or terminated == 2)
 
 
+def _masks(episode: Any, steps: int, context: Context) -> Array | None:
+    if (key := context.mask_key) is None:
+        return None
+    if (own := _field(episode, key, f"{key}s")) is not None:
+        return stacked_masks(own)
+    if isinstance(infos := _field(episode, "infos"), Mapping):  # Minari's, with an array for each key
+        parts = _arrays(infos.get(key, {}))
+        return side_by_side([parts[name] for name in in_order(parts)]) if parts else None
+    masks = [_field(info, key) for info in infos] if np.iterable(infos) else []
+    return masks_in_infos(masks, steps, context)
+
+
 def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
     by_keys = episode.parts if isinstance(episode, Episode) else None
     observations, actions = (
@@ -83,7 +97,8 @@ def _raw(episode: Any, index: int, context: Context) -> RawEpisode:
     return RawEpisode(
         observations=parts[""] if "" in parts else {key: parts[key] for key in keys_of(list(parts), context)},
         actions=np.asarray(actions),
-        rewards=None if rewards is None else np.asarray(rewards),
+        rewards=None if rewards is None or is_blank(np.asarray(rewards)) else np.asarray(rewards),
+        action_masks=_masks(episode, len(np.atleast_1d(actions)), context),
         ending=ending,
         name=name if isinstance(name := _field(episode, "name"), str) else None,
         demonstrator=None if person is None else main_demonstrator(person, f"episode {index}", context),
@@ -140,5 +155,7 @@ def read_memory(data: Any, context: Context) -> Source:
 
     has_keys = (first := next(episodes(), None)) and isinstance(first.observations, dict)
     return Source(
-        format="episodes", episodes=episodes, settings=("demonstrator", *["observations"] * bool(has_keys))
+        format="episodes",
+        episodes=episodes,
+        settings=("demonstrator", "action_mask", *["observations"] * bool(has_keys)),
     )

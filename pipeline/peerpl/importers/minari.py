@@ -12,10 +12,12 @@ import numpy as np
 import pyarrow.dataset
 
 from peerpl.demos.layout import held, member
+from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrow import to_array
 from peerpl.importers.blanks import is_blank, without_blank_final
+from peerpl.importers.columns import side_by_side
 from peerpl.importers.hdf5 import leaves, numbered, open_hdf5, read
 from peerpl.importers.images import JPEG, decode_all
 from peerpl.importers.minari_metadata import (
@@ -26,7 +28,7 @@ from peerpl.importers.minari_metadata import (
     nested_json,
     observation_space,
 )
-from peerpl.importers.roles import keys_of
+from peerpl.importers.roles import in_order, keys_of
 from peerpl.importers.source import Context, RawEpisode, Source, ending_of, steps_of
 
 MAX_METADATA_BYTES = 64 * 2**20
@@ -86,7 +88,23 @@ def _maybe_images(values: Array, context: Context) -> Array:
     return values
 
 
-def _stored_in_hdf5(file: h5py.File) -> Iterator[Stored]:
+def _masks_in_hdf5(episode: h5py.Group, key: str | None) -> dict[str, Array]:
+    """A tuple of masks, one for each dimension, is a group."""
+    if not (key and "infos" in episode and key in (infos := member(episode, "infos", h5py.Group))):
+        return {}
+    own = member(infos, key, h5py.HLObject)
+    parts = leaves(own) if isinstance(own, h5py.Group) else {"": own}
+    return {MASK_KEY: side_by_side([held(parts[name])[()] for name in in_order(parts)])}
+
+
+def _masks_in_arrow(table: pyarrow.Table, key: str | None) -> dict[str, Array]:
+    if not (key and "infos" in table.column_names and table["infos"].type.get_field_index(key) >= 0):
+        return {}
+    parts = _arrow_leaves(table["infos"].combine_chunks().field(key))
+    return {MASK_KEY: side_by_side([parts[name]() for name in in_order(parts)])}
+
+
+def _stored_in_hdf5(file: h5py.File, mask_key: str | None) -> Iterator[Stored]:
     for name in numbered(file, "episode_"):
         group = member(file, name, h5py.Group)
         if isinstance(member(group, "actions", h5py.HLObject), h5py.Group):
@@ -97,7 +115,7 @@ def _stored_in_hdf5(file: h5py.File) -> Iterator[Stored]:
             re.sub(r"(^|/)_index_(?=\d+(/|$))", r"\1", key): _reader(leaf) for key, leaf in parts.items()
         }
         columns = {column: read(group, column) for column in _PER_STEP if column in group}
-        yield Stored(name, group.attrs.get("name"), readers, columns)
+        yield Stored(name, group.attrs.get("name"), readers, columns | _masks_in_hdf5(group, mask_key))
 
 
 def _reader(leaf: h5py.Dataset) -> Callable[[], Array]:
@@ -111,7 +129,7 @@ def _arrow_leaves(values: Any, path: str = "") -> dict[str, Callable[[], Array]]
     return {key: leaf for child in children for key, leaf in child.items()}
 
 
-def _stored_in_arrow(folder: Path) -> Iterator[Stored]:
+def _stored_in_arrow(folder: Path, mask_key: str | None) -> Iterator[Stored]:
     for episode in _arrow_episodes(folder):
         files = sorted(episode.glob("part-*"), key=lambda path: (len(path.name), path.name))
         with files[0].open("rb") as first:
@@ -121,6 +139,7 @@ def _stored_in_arrow(folder: Path) -> Iterator[Stored]:
             raise PeerPLError(_NESTED_ACTIONS)
         # The last row is there for the final observation. The rest of it is padding.
         columns = {name: to_array(table[name].combine_chunks()[:-1], name) for name in _PER_STEP}
+        columns |= _masks_in_arrow(table, mask_key)
         parts = _arrow_leaves(table["observations"].combine_chunks())
         yield Stored(f"episode_{episode.name}", _metadata(episode).get("name"), parts, columns)
 
@@ -162,10 +181,13 @@ def _source(
         elif all(len(values) > len(columns["actions"]) for values in seen.values()):
             seen = without_blank_final(seen)
         rewards = columns.get("rewards")
+        if MASK_KEY in columns:
+            context.decide(f"action mask: infos/{context.mask_key}")
         return RawEpisode(
             observations=seen.get("", seen),
             actions=columns["actions"],
             rewards=None if rewards is None or "rewards" in filled_in or is_blank(rewards) else rewards,
+            action_masks=columns.get(MASK_KEY),
             ending=ending_of(*(np.any(columns.get(flags, [])[-1:]) for flags in _PER_STEP[2:])),
             name=episode.name if isinstance(episode.name, str) else None if ours else episode.label,
             place=steps_of(episode.label),
@@ -174,7 +196,7 @@ def _source(
     source = Source(
         format=name,
         episodes=lambda: map(raw, stored()),
-        settings=("partial",) if keys == [""] else ("partial", "observations"),
+        settings=("partial", "action_mask", *["observations"] * (keys != [""])),
         observation_space=observation_space(declared, keys),
         action_space=action_space(actions),
         **environment(metadata),
@@ -191,7 +213,7 @@ def read_minari_hdf5(file: h5py.File, context: Context) -> Source:
     # Old datasets keep their metadata in the root's attributes.
     metadata = {**file.attrs, **(_metadata(folder) if Path(file.filename).name == _HDF5_NAME else {})}
     _check_whole(len(numbered(file, "episode_")), metadata, context)
-    source = _source("Minari HDF5", lambda: _stored_in_hdf5(file), metadata, context)
+    source = _source("Minari HDF5", lambda: _stored_in_hdf5(file, context.mask_key), metadata, context)
     source.files.append(folder / "metadata.json")
     return source
 
@@ -202,4 +224,4 @@ def read_minari(folder: Path, context: Context) -> Source:
         return read_minari_hdf5(open_hdf5(data / _HDF5_NAME, context), context)
     metadata = _metadata(data)
     _check_whole(len(_arrow_episodes(data)), metadata, context)
-    return _source("Minari Arrow", lambda: _stored_in_arrow(data), metadata, context)
+    return _source("Minari Arrow", lambda: _stored_in_arrow(data, context.mask_key), metadata, context)

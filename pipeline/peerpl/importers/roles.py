@@ -34,7 +34,7 @@ class Role:
 
 _SEEN = "observation|obs|state_feature|state|feature|ob"
 _NUMBERING = "(?:_?id|_index|_idx|_number|_num|_no)"
-# In the order in which they choose: the observations may be whatever is left.
+# In the order in which they choose: the observations may be whatever is left, and may hold the mask.
 ROLES = {
     "actions": Role("vector", "action|act|ac", "a"),
     "rewards": Role("number", "reward|rew", "r|next_reward"),
@@ -51,6 +51,7 @@ ROLES = {
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
     "demonstrator": Role("label", "demonstrator", "operator"),
     "observations": Role("vector", _SEEN, "s"),
+    "action_mask": Role("vector", f"(?:(?:info|{_SEEN})s?_)?(?:legal_|valid_)?actions?_mask"),
 }
 _ABOUT_ACTIONS = re.compile(
     r"prob|logit|logp|(^|_)(value|mask|name|label|space|type|time|timestamp|count|noise|dist|mean|std)s?(_|$)"

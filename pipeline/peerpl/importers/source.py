@@ -10,6 +10,7 @@ from typing import Any
 
 from peerpl.config.importing import ImportConfig
 from peerpl.demos.episode import Ending
+from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import ActionSpace, Array, DictSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec, Registration, Wrapper
@@ -21,10 +22,10 @@ Observations = Array | dict[str, Array]
 TABLE_SETTINGS = (
     "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done", "not_done",
     "episode_start", "episode_id", "step", "env_index", "layout", "reverse", "episodes_by", "episode_length",
-    "parallel_envs", "padding", "autoreset", "cameras", "demonstrator",
+    "parallel_envs", "padding", "autoreset", "cameras", "demonstrator", "action_mask",
 )  # fmt: skip
 TEXT_SETTINGS = ("delimiter", "decimal", "encoding")
-_FITTING_ANY = {"demonstrator": ("none", "source"), "cameras": ("none",)}
+_FITTING_ANY = {"demonstrator": ("none", "source"), "cameras": ("none",), "action_mask": ("none",)}
 
 
 def flag(setting: str) -> str:
@@ -37,6 +38,7 @@ class RawEpisode:
 
     Attributes:
         cameras: the frames that go with the observations, which are then only the vectors.
+        action_masks: T or T + 1 rows of flags.
         label: what would mark it as the same episode in another export, such as its id.
         file, origin: the log and the export that it came with, where there are several.
         place: names the row or step t in an error.
@@ -45,6 +47,7 @@ class RawEpisode:
     observations: Observations
     actions: Array
     rewards: Array | None = None
+    action_masks: Array | None = None
     ending: Ending | None = None
     cameras: dict[str, Film] = field(default_factory=dict)
     name: str | None = None
@@ -132,6 +135,11 @@ class Context:
         """The environment's dictionary, without any cameras."""
         space = self.env and self.env.observation_space
         return DictSpace(parts=space.vectors) if isinstance(space, DictSpace) and space.vectors else None
+
+    @property
+    def mask_key(self) -> str | None:
+        """Under which an episode's infos may have its masks."""
+        return None if self.config.action_mask == "none" else self.config.action_mask or MASK_KEY
 
     def decide(self, decision: str) -> None:
         if decision not in self.decisions:

@@ -110,6 +110,7 @@ class Survey:
     episodes: int = 0
     steps: int = 0
     longest: int = 0
+    mask_size: int | None = None
     stacks_slide: bool = True
     _opening_steps: int = 0
 
@@ -172,6 +173,13 @@ class Survey:
                 and all(map(_slides, np.split(values, batch.seen_edges[1:-1])))
             )
         self.actions.add(batch.actions, "actions", batch)
+        if batch.masks is not None:
+            if self.mask_size not in (None, size := batch.masks.shape[1]):
+                raise PeerPLError(
+                    f"the action mask at {batch.place('actions', 0)} has {size:,} flags, "
+                    f"and earlier ones {self.mask_size:,}"
+                )
+            self.mask_size = size
         for what, sample in self.samples.items():
             sample.add(batch.matrices[what])
         self._keep_openings(batch)

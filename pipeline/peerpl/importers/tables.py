@@ -14,6 +14,7 @@ from peerpl.importers.episodes import Episodes
 from peerpl.importers.gathering import Gathering
 from peerpl.importers.joining import joined
 from peerpl.importers.lanes import listing_key
+from peerpl.importers.mask_columns import mask_order
 from peerpl.importers.naming import are_numbered, check_keys, names_of, observation_layout
 from peerpl.importers.ordering import check_order, in_playing_order
 from peerpl.importers.padding import without_padding
@@ -22,7 +23,7 @@ from peerpl.importers.source import TABLE_SETTINGS, TEXT_SETTINGS, Context, Sour
 from peerpl.importers.words import Words
 
 _MOST_REPORTS = 8  # headers whose roles are printed
-_VECTORS = ("observations", "next_observations", "actions", "cameras")
+_VECTORS = ("observations", "next_observations", "actions", "action_mask", "cameras")
 
 
 class Tables:
@@ -92,6 +93,7 @@ class Tables:
         context, roles = self._context, gathering.roles
         has_keys = "CSV" not in self._formats
         layout = observation_layout(gathering.entries("observations"), roles, has_keys, context)
+        order = mask_order(roles.get("action_mask", ()), roles["actions"], self._words)
         table = gathering.table(cut_only_at)
         after, now = table.columns.get("next_observations"), table.columns["observations"]
         if after is not None and width(after) != width(now):
@@ -105,7 +107,7 @@ class Tables:
         else:
             table = in_playing_order(without_padding(table, context), context)
         check_order(table, context)
-        found = Episodes(table, layout.split, context)
+        found = Episodes(table, layout.split, order, context)
         has_id_twice = "episode_id" in table.columns and len(set(found.labels)) < len(found.labels)
         words = self._words
         is_text = self._formats.keys() & {"CSV", "JSON"}

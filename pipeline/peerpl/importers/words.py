@@ -39,6 +39,7 @@ class Words:
     def __init__(self, context: Context) -> None:
         self._context, self._given, self._labels = context, action_names(context), Labels(folded)
         self.are_used: bool | None = None
+        self.are_given = bool(self._given)
         for name in self._given:
             self._labels.code(name)
 
@@ -71,6 +72,10 @@ class Words:
                     texts.index(text), "and the other actions are words; list all with --action-names"
                 )
         return np.array([codes[text] for text in texts], float).reshape(cells.shape)
+
+    def add(self, name: str) -> str:
+        """An action that the log never takes. Gives the spelling under which it is known."""
+        return self._labels.names[self._labels.code(name)]
 
     @property
     def names(self) -> list[str]:

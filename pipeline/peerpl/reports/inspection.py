@@ -6,6 +6,7 @@ from typing import Any
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.envs.masks import are_legal, mask_part
 from peerpl.envs.spaces import BoxSpace
 from peerpl.policies.files import read_checkpoint
 from peerpl.runtime.files import StrPath
@@ -49,6 +50,10 @@ def describe_demos(store: Store) -> dict[str, Any]:
         "action_counts": by_dimension if coding.label_shape else by_dimension[0],
         "action_bins": bins.model_dump(mode="json", exclude={"values"}) if bins else None,
         "changed_labels": store.changed_labels,
+        "masked": env.masked or store.masks is not None,
+        "illegal_actions": None
+        if store.masks is None
+        else int((~are_legal(store.actions, store.masks, env.action_space)).sum()),
     }
 
 
@@ -60,6 +65,7 @@ def _describe_checkpoint(path: Path) -> dict[str, Any]:
         **described,
         "env": header.env.id,
         "env_spec": described["env"],
+        "masked": header.env.masked or mask_part(header.env) is not None,
         "parameters": sum(array.size for array in weights.values()),
         "sha256": sha256(path),
     }
