@@ -88,7 +88,7 @@ def test_a_frozen_backbone_sees_each_step_once_and_is_kept_whole(filmed, backbon
     )
     settings = {"encoder": str(shutil.copytree(backbone, tmp_path / "model")), "steps": 300, "lr": 3e-3}
     policy = train(filmed, tmp_path / "p", **settings)
-    assert sum(seen) == 230
+    assert sum(seen) == 230 + 2  # and what follows each episode
     with stopping_at(2), pytest.raises(KeyboardInterrupt):
         train(filmed, tmp_path / "again", QUIET.replace(save_every=0), **settings)
     assert train(filmed, tmp_path / "again", **settings).read_bytes() == policy.read_bytes()
@@ -124,3 +124,16 @@ def test_a_backbone_with_code_or_pickles_is_refused(filmed, backbone, tmp_path):
     )
     with pytest.raises(PeerPLError, match="is of the kind own; PeerPL takes"):
         train(filmed, tmp_path / "p", encoder=str(folder))
+
+
+@pytest.mark.usefixtures("done")
+def test_a_comparison_of_cameras_shares_a_trunk(tmp_path, backbone, capsys):
+    episodes = [dict(zip(("observations", "actions"), scenes(20, seed), strict=True)) for seed in range(5)]
+    peerpl.import_demos(episodes, tmp_path / "d.h5", runtime=QUIET)
+    config = peerpl.CompareConfig(
+        steps=20, batch_size=16, hidden=(8,), encoder=str(backbone), history=2, seeds=1, selection_seeds=1
+    )
+    found = peerpl.compare(tmp_path / "d.h5", tmp_path / "out", config, runtime=peerpl.Runtime(threads=1))
+    assert "should take about" in capsys.readouterr().err
+    assert (list(found["finalists"]), found["failed"]) == (["bc", "ratio"], {})
+    assert len(list(tmp_path.glob("out/trials/trunk*"))) == 1

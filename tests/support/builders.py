@@ -1,5 +1,6 @@
 """Small files made without training."""
 
+import copy
 import json
 import tempfile
 from pathlib import Path
@@ -53,11 +54,11 @@ def scripted_demos(path, env_id, act, episodes=30):
     """Episodes of a function from observations to actions."""
     env, played = gymnasium.make(env_id, disable_env_checker=True), []
     for seed in range(episodes):
-        seen, actions, rewards, ended = [env.reset(seed=seed)[0]], [], [], False
+        seen, actions, rewards, ended = [copy.copy(env.reset(seed=seed)[0])], [], [], False
         while not ended:
             actions.append(act(seen[-1]))
             observation, reward, terminated, truncated, _ = env.step(actions[-1])
-            seen.append(observation)
+            seen.append(copy.copy(observation))
             rewards.append(reward)
             ended = terminated or truncated
         played.append({"observations": seen, "actions": actions, "rewards": rewards})

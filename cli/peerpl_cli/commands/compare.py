@@ -30,6 +30,7 @@ from peerpl_cli.options import (
     metavar="POLICY",
     help="What is in service, and is to be beaten: a checkpoint, an SB3 zip, or module:function.",
 )
+@click.option("--trunk", type=PATH, help="On images: a BC clone of DEMOS, which spares training one.")
 @json_option
 @config_options(CompareConfig, measure=KEYS)
 @vecnormalize_option
@@ -40,14 +41,14 @@ def command(
     demos: Path, out: Path, as_json: bool, workers: int | None, ray_address: str | None, **flags: Any
 ) -> None:
     """Find the best policy that the file DEMOS gives, and say whether it beats --baseline and greedy BC."""
-    baseline = {name: flags.pop(name) for name in ("baseline", "vecnormalize")}
+    given = {name: flags.pop(name) for name in ("baseline", "vecnormalize", "trunk")}
     config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
     from peerpl.reports.compare_document import compare_document
     from peerpl.reports.document import as_text
     from peerpl.selection.compare import write_comparison
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        found = write_comparison(demos, out, config, workers, ray_address, runtime, **baseline)
+        found = write_comparison(demos, out, config, workers, ray_address, runtime, **given)
     click.echo(
         to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found))
     )

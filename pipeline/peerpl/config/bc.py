@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from peerpl.config.clone import CloneSettings, one_of
-from peerpl.config.methods import CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.config.methods import BASELINE, CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.presets import PolicySettings
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
@@ -21,6 +21,7 @@ Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
 _BETA, _PAPERS_XI = 3.0, 0.5
+_REFIT_STEPS, _REFIT_LR = 2000, 1e-3
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
 
 
@@ -175,10 +176,24 @@ class BCConfig(CloneSettings, XiSchedule):
             head=head, loss=loss, bins=(self.bins or 21) if is_continuous and targets == "labels" else None
         )
 
-    def population(self, env: EnvSpec) -> tuple[dict[str, Any], int] | None:
+    def plain(self) -> "BCConfig":
+        """Plain BC of the same network, for a resolved run."""
+        shared = {name: getattr(self, name) for name in CloneSettings.model_fields}
+        loss = HEADS[self.head].loss if self.q else self.loss
+        return BCConfig(**shared | {"method": BASELINE, "loss": loss})
+
+    def on_trunk(self) -> Self:
+        """The short run that takes the layers after the encoder from `plain` BC to this method."""
+        return self.replace(
+            steps=min(self.steps, _REFIT_STEPS), lr=_REFIT_LR, lr_schedule="cosine", shift=0.0
+        )
+
+    def population(self, env: EnvSpec, *, on_trunk: bool = False) -> tuple[dict[str, Any], int] | None:
         """What resolved runs must share to train as one, and how many may. None if each needs its own."""
-        if env.has_images or self.is_flow or self.may_play:
+        if (env.has_images and not on_trunk) or self.is_flow or self.may_play:
             return None
+        if on_trunk:  # each member holds a copy of the encoder
+            return self.plain().model_dump(mode="json"), 4 if self.pretrained else _MOST_MEMBERS
         inputs = getattr(env.observation_space, "n", None) or math.prod(env.observation_space.shape)
         weights = sum(
             a * b for a, b in zip((self.history * inputs, *self.hidden), (*self.hidden, 1), strict=True)

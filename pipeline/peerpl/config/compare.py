@@ -1,5 +1,6 @@
 """Settings of a comparison, and of each of the trials that it is made of."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -13,7 +14,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import XIS, Xi
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Settings, by_kind, unset
+from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Settings, unset
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]
@@ -22,6 +23,8 @@ HUMAN = "human"
 _GRID = Field(min_length=1, max_length=50)
 _USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
 _WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
+_ON_A_TRUNK = {"seeds": 3, "selection_seeds": 2, "xis": (0.5, 1), "betas": (1, 3)}  # and so does playing
+_EPISODES, _PLAYED_STEPS = 20, 20_000  # by one reported run in one mode. A default comparison has about 45.
 
 
 class CompareConfig(CloneSettings):
@@ -35,22 +38,31 @@ class CompareConfig(CloneSettings):
         "peer term as weights), demonstrator, human (that preset), flow, squared, or sqil, which takes far "
         "longer. By default the first six, as far as the file allows.",
     )
-    seeds: Resolved[Seeds] = unset("Training seeds behind each reported figure: 5, or 3 with the preset.")
+    seeds: Resolved[Seeds] = unset(
+        "Training seeds behind each reported figure: 5, or 3 with the preset or a trunk."
+    )
     selection_seeds: Resolved[Seeds] = unset(
-        "Other training seeds: 4, or 2 with the preset. After each, the best third of the candidates go on."
+        "Other training seeds: 4, or 2 with the preset or a trunk. After each, the best third of the "
+        "candidates go on."
     )
     xis: Resolved[Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], _GRID]] = unset(
-        "The peer term's grid: 0.5,0.75,1, or 0.75 with the preset. GCE gets as many values of q, up to 1."
+        "The peer term's grid: 0.5,0.75,1, or 0.75 with the preset, or 0.5,1 on a trunk. GCE gets as many "
+        "values of q, up to 1."
     )
     betas: Resolved[Annotated[tuple[Annotated[Number, Field(gt=0, le=100)], ...], _GRID]] = unset(
-        "The advantage's grid: 1,3,10, or 3 with the preset."
+        "The advantage's grid: 1,3,10, or 3 with the preset, or 1,3 on a trunk."
     )
     top: Annotated[Number, Field(gt=0, lt=1)] = Field(
         0.25, description="The share of episodes that top keeps."
     )
     sqil_steps: Count | None = Field(None, description="SQIL's gradient steps; by default as in train-bc.")
-    checkpoints: Resolved[Annotated[Integer, Field(ge=1, le=100)]] = by_kind(
-        "Evenly spaced checkpoints of each run to choose from.", vector=1, image=3
+    shared_trunk: bool = Field(
+        True,
+        description="On images, train one BC clone, the trunk, and for each run only the layers after its "
+        "encoder. Otherwise each of about 50 runs is a whole clone, which needs a GPU.",
+    )
+    checkpoints: Resolved[Annotated[Integer, Field(ge=1, le=100)]] = unset(
+        "Evenly spaced checkpoints of each run to choose from: 1, or 3 on images without a trunk."
     )
     offline: bool = Field(False, description="Play nothing, even if the file names an environment.")
     scorer: Annotated[str, one_of(SCORERS)] | None = Field(
@@ -60,35 +72,52 @@ class CompareConfig(CloneSettings):
     )
     score: Score = Field("sum", description=SCORE_HELP)
     measure: InfoKeys = Field((), description=MEASURE_HELP)
-    episodes: Episodes = Field(20, description="Reported episodes, for each seed and action mode.")
-    selection_episodes: Episodes = Field(10, description="Episodes that score a checkpoint for selection.")
+    episodes: Resolved[Episodes] = unset(
+        "Reported episodes, for each seed and action mode: 20, and on a trunk fewer if they are long."
+    )
+    selection_episodes: Resolved[Episodes] = unset(
+        "Episodes that score a checkpoint for selection: half of the usual number of reported ones."
+    )
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")
     env_kwargs: EnvKwargs = Field({}, description="Environment arguments to change, as YAML or JSON.")
     max_steps: Count | None = Field(None, description="Cut episodes off here, as in evaluate.")
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")
 
-    def for_file(self, env: EnvSpec) -> Self:
+    def for_file(self, env: EnvSpec, episode_steps: float = 1) -> Self:
         """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""
         preset = self.preset or (HUMAN if env.teleoperated else None)
-        usual = _WITH_PRESET if preset == HUMAN else _USUAL
-        return self.replace(
-            preset=preset, **{name: getattr(self, name) or one for name, one in usual.items()}
-        )
+        on_trunk = self.shared_trunk and env.has_images
+        episodes = min(_EPISODES, max(2, round(_PLAYED_STEPS / episode_steps))) if on_trunk else _EPISODES
+        usual = {
+            **(_WITH_PRESET if preset == HUMAN else _ON_A_TRUNK if on_trunk else _USUAL),
+            "checkpoints": 3 if env.has_images and not on_trunk else 1,
+            "episodes": episodes,
+            "selection_episodes": -(-episodes // 2),
+        }
+        filled = {name: getattr(self, name) or one for name, one in usual.items()}
+        return self.replace(preset=preset, shared_trunk=on_trunk, **filled)
 
 
 class FitConfig(Settings):
-    """Something that is learned once for all the trials: the weights of `trains`, or what `for_scorer` needs.
+    """What is learned once for all trials: a trunk, the weights of `trains`, or what `for_scorer` needs.
 
     Attributes:
         trains: resolved settings, by the candidates' names.
         scorer: the comparison's own, which decides how the episodes are split.
+        trunk: a key for the one that is among its inputs.
     """
 
     trains: dict[str, BCConfig]
     split_seed: int
     scorer: str
     for_scorer: str | None = None
+    trunk: str | None = None
+
+    @staticmethod
+    def trunk_files(folder: Path) -> dict[str, Path]:
+        """By the names under which later steps take them."""
+        return {"features": folder / "features.bin", "trunk": folder / "clone.safetensors"}
 
 
 class TrialConfig(Settings):
@@ -104,6 +133,7 @@ class TrialConfig(Settings):
         reported: likewise for the reported figures; None on a selection seed.
         part: which of how many reported seeds this is.
         is_selected: whether its policy may be handed over, and so must be written.
+        trunk: a key for the one that it starts from.
     """
 
     train: BCConfig
@@ -116,6 +146,7 @@ class TrialConfig(Settings):
     reported: EvaluateConfig | None = None
     part: tuple[int, int] = (0, 1)
     is_selected: bool = False
+    trunk: str | None = None
 
     def files(self) -> dict[str, OutputKind]:
         modes = SCORERS[self.scorer].modes if self.is_selected else ()

@@ -95,7 +95,7 @@ CRITICS = ({"gamma": 0.99, "expectile": 0.7}, {"gamma": 0.97, "expectile": 0.8})
 
 
 def _betas(config: Any) -> list[Values]:
-    critics = CRITICS[:1] if config.preset == "human" else CRITICS
+    critics = CRITICS[:1] if config.preset == "human" or config.shared_trunk else CRITICS
     return [
         {"weights": ("advantage",), **one, "beta": beta}
         for one in critics

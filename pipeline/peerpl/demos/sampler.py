@@ -71,7 +71,7 @@ class Sampler:
         with_next: whether to add the observation after each step.
         history: above 1, observations have an axis of so many that lead up to the step, oldest first.
         chunk: above 1, columns have an axis of so many rows, from the step on.
-        features: a row for each step, which stands in for its observation.
+        features: rows that stand in for the observations, if they are not the store's own.
     """
 
     def __init__(
@@ -85,7 +85,8 @@ class Sampler:
         chunk: int = 1,
         features: Array | None = None,
     ) -> None:
-        self._history, self._chunk, self._features = history, chunk, features
+        self._history, self._chunk = history, chunk
+        self._features = store.features if features is None else features
         self._store, self._columns, self._device = store, columns, device
         self._views = {"observations": False, **({"next_observations": True} if with_next else {})}
 
@@ -101,7 +102,9 @@ class Sampler:
     def _fetch(self, steps: Array) -> tuple[Array, Array]:
         steps = window(self._store, steps, 1 - self._history, 1) if self._history > 1 else steps
         if self._features is not None:
-            return self._features, steps[None]
+            ends = len(self._store.actions) + self._store.episodes_of(steps)
+            after = np.where(self._store.is_last(steps), ends, steps + 1)
+            return self._features, np.stack([after if one else steps for one in self._views.values()])
         return self._store.fetch(np.stack([self._store.places(steps, after=a) for a in self._views.values()]))
 
     def batch(self, steps: Array) -> Batch:

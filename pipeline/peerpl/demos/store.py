@@ -38,7 +38,11 @@ class Store:
         demonstrators, episode_indices: for each episode, who made it and its number in LeRobot, if known.
         digests: equal for identical episodes.
         changed_labels: the share of the labels that injected noise changed, if there was any.
+        features: if it is given a trunk's, learners see these in place of the observations. There is a row
+            for each step, and then one for what follows each episode's last.
     """
+
+    features: Array | None = None
 
     def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
         self.reader, self.env, self.budget = (

@@ -29,6 +29,7 @@ from peerpl.offline.weighers import draws_for
 from peerpl.policies.backbones import describe
 from peerpl.policies.cameras import frames_of, shift_
 from peerpl.policies.checkpoint import Checkpoint
+from peerpl.policies.encoders import Encoded
 from peerpl.policies.header import (
     MAX_RANGES,
     Architecture,
@@ -132,7 +133,9 @@ class _Cloning:
         self._store, self._members, config = store, members, members[0].config
         self.population, device = Population(networks), networks[0].device
         head, history = self.population.head, networks[0].architecture.history
-        if features is not None:  # the backbone is left out of training
+        if store.features is not None:
+            self.population.encoder = Encoded(store.features.shape[1])
+        elif features is not None:  # the backbone is left out of training
             self.population.encoder = cast(PretrainedEncoder, self.population.encoder).readout
         self.population.encoder.in_bfloat16 = head.in_bfloat16 = config.precision == "bf16"
         targets = head.targets(clipped_actions(store))
@@ -249,7 +252,7 @@ def clone(
                 init.copy_to(network)
             network.set_view(view_mask)
         features = None
-        if isinstance(encoder := networks[0].encoder, PretrainedEncoder):
+        if store.features is None and isinstance(encoder := networks[0].encoder, PretrainedEncoder):
             scratch = folder or Path(stack.enter_context(TemporaryDirectory()))
             features = prepare(encoder, store, config, scratch, runtime, is_new=init is None)
         cloning = _Cloning(store, members, networks, config.marks(checkpoints), features)

@@ -1,19 +1,21 @@
-"""Starting from a pretrained encoder. A frozen one's features of every step are computed once, on disk."""
+"""What an encoder that no longer learns makes of each step. It is computed once, and kept on disk."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from peerpl.config.bc import BCConfig
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
-from peerpl.offline.predicting import observations_at
 from peerpl.policies.backbones import load_weights
 from peerpl.policies.pretrained import PretrainedEncoder
 from peerpl.runtime.files import writing
 from peerpl.runtime.outputs import require_space
+from peerpl.runtime.own_files import FEATURES_MARK
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
@@ -21,28 +23,40 @@ from peerpl.runtime.settings import Runtime
 _PIECE_STEPS, _STANDARDISING_STEPS = 32, 256
 
 
-@torch.no_grad()
-def _rows(encoder: PretrainedEncoder, store: Store, steps: Array) -> torch.Tensor:
-    pieces = (torch.from_numpy(piece).to(encoder.colours.device) for piece in observations_at(store, steps))
-    return torch.cat(
-        [encoder.rows(*encoder.parts(own)) for piece in pieces for own in piece.split(_PIECE_STEPS)]
+def _observations(store: Store, rows: Array) -> Tensor:
+    """The steps' come first, and then the one that ends each episode."""
+    is_step = rows < len(store.actions)
+    last = (store.starts + store.lengths - 1)[rows[~is_step] - len(store.actions)]
+    parts = (
+        store.observations(one, after=after)
+        for one, after in ((rows[is_step], False), (last, True))
+        if one.size
     )
+    return torch.from_numpy(np.concatenate(list(parts)))
 
 
-def _frozen_rows(encoder: PretrainedEncoder, store: Store, folder: Path, *, quiet: bool) -> Array:
-    """`encoder.rows` of each step, mapped from a file in `folder`. An interrupted pass goes on."""
-    path, steps, width = folder / "features", len(store.actions), encoder.readout.inputs
-    piece_bytes = 4 * width * _PIECE_STEPS
+@torch.no_grad()
+def write_features(
+    path: Path, encode: Callable[[Tensor], Tensor], width: int, store: Store, *, quiet: bool
+) -> None:
+    """Rows of `width` numbers, as `Store.features` has them. An interrupted pass goes on."""
+    rows, piece_bytes = len(store.actions) + len(store.lengths), 4 * width * _PIECE_STEPS
     with writing(path), path.open("ab") as file:
-        pieces = file.tell() // piece_bytes  # whole ones, as a batch's size changes how it rounds
-        file.truncate(pieces * piece_bytes)
-        require_space(path, 4 * width * steps - pieces * piece_bytes)
-        with Progress("features", steps, "steps", done=pieces * _PIECE_STEPS, quiet=quiet) as progress:
-            for start in range(pieces * _PIECE_STEPS, steps, _PIECE_STEPS):
-                own = np.arange(start, min(start + _PIECE_STEPS, steps))
-                file.write(_rows(encoder, store, own).cpu().numpy().tobytes())
+        # Whole pieces are kept, as a batch's size changes how it rounds.
+        pieces = max(0, file.tell() - len(FEATURES_MARK)) // piece_bytes
+        file.truncate(pieces and len(FEATURES_MARK) + pieces * piece_bytes)
+        file.write(b"" if pieces else FEATURES_MARK)
+        require_space(path, 4 * width * rows - pieces * piece_bytes)
+        with Progress("features", rows, "steps", done=pieces * _PIECE_STEPS, quiet=quiet) as progress:
+            for start in range(pieces * _PIECE_STEPS, rows, _PIECE_STEPS):
+                own = np.arange(start, min(start + _PIECE_STEPS, rows))
+                file.write(encode(_observations(store, own)).cpu().numpy().tobytes())
                 progress.update(start + len(own))
-    return np.asarray(np.memmap(path, np.float32, "r", shape=(steps, width)))
+
+
+def read_features(path: Path, store: Store) -> Array:
+    numbers = np.asarray(np.memmap(path, np.float32, "r", len(FEATURES_MARK)))
+    return numbers.reshape(len(store.actions) + len(store.lengths), -1)
 
 
 def prepare(
@@ -54,14 +68,26 @@ def prepare(
     *,
     is_new: bool,
 ) -> Array | None:
-    """Give a new encoder its weights and its statistics. Returns a frozen one's rows."""
+    """Give a new pretrained encoder its weights and its statistics. Returns a frozen one's rows."""
+
+    @torch.no_grad()
+    def encode(observations: Tensor) -> Tensor:
+        return encoder.rows(*encoder.parts(observations.to(encoder.colours.device)))
+
     if is_new:
         load_weights(encoder.backbone, encoder.described.family, given(config.pretrained))
-    encoder.in_bfloat16 = config.precision == "bf16"
-    frozen = _frozen_rows(encoder, store, folder, quiet=runtime.quiet) if config.freeze else None
+    encoder.in_bfloat16, frozen = config.precision == "bf16", None
+    if config.freeze:
+        write_features(folder / "features", encode, encoder.readout.inputs, store, quiet=runtime.quiet)
+        frozen = read_features(folder / "features", store)
     if is_new:
         steps = spread(np.arange(len(store.actions)), _STANDARDISING_STEPS)
-        rows = _rows(encoder, store, steps) if frozen is None else torch.tensor(frozen[steps])
+        pieces = np.array_split(steps, -(-len(steps) // _PIECE_STEPS))
+        rows = (
+            torch.cat([encode(_observations(store, piece)) for piece in pieces])
+            if frozen is None
+            else torch.tensor(frozen[steps])
+        )
         encoder.readout.standardise(rows.to(encoder.colours.device))
     encoder.in_bfloat16 = False
     return frozen

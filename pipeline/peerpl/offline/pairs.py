@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,9 @@ from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.policies.encoders import Encoded, Encoder
 from peerpl.policies.header import Standardisation, architecture_for
 from peerpl.policies.networks import new_network
 from peerpl.policies.stacked import Layer, StackedLayers
@@ -102,6 +104,11 @@ def new_layers(members: int, widths: list[int]) -> Iterator[Layer]:
         )
 
 
+def new_encoder(env: EnvSpec, **architecture: Any) -> Encoder:
+    plain = env.model_copy(update={"action_space": _ONE_ACTION})
+    return new_network(plain, architecture_for(plain, (), **architecture), 0).encoder
+
+
 class PairNetworks(nn.Module):
     """`members` networks with `outputs` each, which share the encoders of observations and of actions."""
 
@@ -111,8 +118,8 @@ class PairNetworks(nn.Module):
         scaling = scale and Standardisation.of(
             scale.mean, scale.std, env.observation_space.dtype, fences=scale.fences
         )
-        plain = env.model_copy(update={"action_space": _ONE_ACTION})  # only the encoder is kept
-        self.encoder = new_network(plain, architecture_for(plain, (), standardisation=scaling), 0).encoder
+        known = on.store.features
+        self.encoder = new_encoder(env, standardisation=scaling) if known is None else Encoded(known.shape[1])
         self.encoder.in_bfloat16 = on.in_bfloat16
         self.actions = ActionInputs(on.store)
         inputs = self.encoder.features_dim + self.actions.width
@@ -144,7 +151,7 @@ def fit(
     kept: nn.Module | None = None,
 ) -> None:
     """Minimise the members' `losses` on shared batches, for `length` times as many steps as a clone takes."""
-    images = on.store.env.has_images
+    images = on.store.env.has_images and on.store.features is None
     steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
 
     def objective(batch: Batch, _: int) -> Parts:

@@ -1,7 +1,10 @@
 """A network's outputs at a file's steps, in bounded memory."""
 
+import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,10 +15,12 @@ from peerpl.demos.store import Store
 from peerpl.envs.masks import fitted_to
 from peerpl.envs.spaces import Array
 from peerpl.policies.actor import Actor, ActorNetwork, outputs_of
+from peerpl.policies.encoders import Encoded
 from peerpl.policies.memory import chunks_at
+from peerpl.policies.networks import Network
 
 _MOST_VECTORS, _MOST_IMAGES, _MOST_OUTPUTS = 200_000, 20_000, 2**24
-_PIECE_STEPS, _PIECE_BYTES = 8192, 2**23
+_PIECE_STEPS, _PIECE_BYTES, _PIECE_FEATURES = 8192, 2**23, 1024
 
 
 def sample_of(store: Store, steps: Array, width: int) -> Array:
@@ -32,9 +37,17 @@ def observations_at(store: Store, steps: Array) -> Iterator[Array]:
 
 
 def greedy_actions(actor: Actor, store: Store, steps: Array) -> Array:
-    """What any actor would do next at each of `steps`, had it just seen them and their history."""
-    found, done = [], 0
-    for piece in observations_at(store, window(store, steps, 1 - actor.history, 1)):
+    """What any actor would do next at each of `steps`, had it just seen them and their history.
+
+    If the store has features, they must be those of the actor's encoder.
+    """
+    found, done, seen = [], 0, window(store, steps, 1 - actor.history, 1)
+    pieces = observations_at(store, seen)
+    if (features := store.features) is not None:
+        network = copy.deepcopy(cast(Network, actor.network))
+        network.encoder, actor = Encoded(features.shape[1]), replace(actor, network=network)
+        pieces = (features[one] for one in np.array_split(seen, -(-len(seen) // _PIECE_FEATURES)))
+    for piece in pieces:
         masks = store.masks_at(steps[done : (done := done + len(piece))])
         masks = None if masks is None else fitted_to(masks, store.env.action_space, actor.head.space)
         found.append(chunks_at(actor, piece, None, masks)[:, 0].copy())

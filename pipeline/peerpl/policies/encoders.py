@@ -44,6 +44,13 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
 
+class Encoded(Encoder):
+    """Stands in for an encoder whose features were computed beforehand."""
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return observations.reshape(-1, self.features_dim)
+
+
 class FlatEncoder(Encoder):
     """A Box or a state flattened, or a Discrete as a one-hot vector. It is standardised, and then masked."""
 

@@ -170,7 +170,14 @@ def _notes(found: Comparison) -> list[str]:
     notes, demonstrated = [SCORERS[found.selection].note], _demonstrated(found)
     if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
-    if found.config.seeds == 1:
+    if (config := found.config).shared_trunk:
+        notes.append(
+            f"To save time on images, all runs share the encoder of one BC clone, and train only the layers "
+            f"after it. The intervals leave out that encoder's luck. Figures "
+            f"rest on {config.seeds} seeds{f' of {config.episodes} episodes' if _is_played(found) else ''}. "
+            "With --no-shared-trunk every run is a whole clone, and more settings and seeds are tried."
+        )
+    if config.seeds == 1:
         notes.append("One seed gives no interval, so no method's gain over BC can be clear.")
     failures = (f"Left out, as a trial failed: {name}: {error}" for name, error in found.failed.items())
     return [*filter(None, notes), *found.left_out, *failures]

@@ -12,10 +12,11 @@ OutputKind = Literal[
     "demonstration file", "checkpoint", "learning curve", "scores", "video", "ONNX export", "SB3 export",
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
     "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
-    "curation list", "held-out scores", "headline figures", "ranked scores",
+    "curation list", "held-out scores", "headline figures", "ranked scores", "features",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
+FEATURES_MARK = b"PeerPL features\n"  # which float32 numbers follow
 _WINDOW = 2**16
 _MOST_BYTES = 64 * 2**20
 _CURVE_COLUMNS = rb"step,(return,entropy|loss,return|xi,loss(,\w+)*)\n"
@@ -98,6 +99,7 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "ranked scores": _rows_have("rank", "score"),
     "study index": _has_keys("stage", "runs"),
     "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
+    "features": lambda path: _head(path).startswith(FEATURES_MARK),
     "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),
 }
 

@@ -53,10 +53,12 @@ def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
 def usual_methods(config: CompareConfig, env: EnvSpec, *, has_names: bool) -> list[str]:
     """Those that are worth trying on such a file, if it has what they need."""
     is_continuous = isinstance(env.action_space, BoxSpace)
+    # Bins would undo the preset's flow head, or need a second trunk.
+    has_labels = not (is_continuous and (config.preset == HUMAN or config.shared_trunk))
     return [
-        *([] if config.preset == HUMAN and is_continuous else [PEER, "gce"]),  # they would undo its flow head
+        *([] if not has_labels else [PEER] if config.shared_trunk else [PEER, "gce"]),
         "top",
-        *([] if env.has_images else ["advantage"]),  # a critic of images costs as much as several clones
+        *(["advantage"] if config.shared_trunk or not env.has_images else []),  # or it needs a CNN of its own
         *([RATIO] if is_continuous else []),  # for a discrete action it has the same minimiser as the loss
         *(["demonstrator"] if has_names or env.teleoperated else []),
     ]
@@ -67,7 +69,8 @@ def _variants(
 ) -> Iterator[tuple[str, Values, str | None]]:
     """The family, the settings and the control of each candidate that `name` stands for."""
     if name in METHODS:
-        for settings in plain_heads(config, env) if name == BASELINE else METHODS[name].grid(config):
+        heads = [{}] if config.shared_trunk and config.methods is None else plain_heads(config, env)
+        for settings in heads if name == BASELINE else METHODS[name].grid(config):
             yield name, {"method": name, **settings}, METHODS[name].control
     elif name == RATIO:
         yield from ((name, settings, BASELINE) for settings in given(WEIGHERS[PEER].grid)(config))

@@ -19,13 +19,14 @@ from peerpl.reports.compare_document import compare_document, verdicts
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_html
 from peerpl.runtime.files import StrPath, write_bytes, write_json
-from peerpl.runtime.inputs import watch
+from peerpl.runtime.inputs import check_input, watch
 from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import candidates_for
 from peerpl.selection.contest import contest
 from peerpl.selection.fitted import split_for
+from peerpl.selection.forecast import announce, expected_seconds
 from peerpl.selection.handover import BEST, described, play_baseline
 from peerpl.selection.trials import Trials
 
@@ -86,13 +87,22 @@ def write_comparison(
     runtime: Runtime,
     baseline: PolicySource | None = None,
     vecnormalize: StrPath | None = None,
+    trunk: StrPath | None = None,
 ) -> Comparison:
     """`compare`, with a typed result."""
     if baseline is None and vecnormalize is not None:
         raise PeerPLError("--vecnormalize needs --baseline")
     modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
     with DemosReader(demos) as reader:
-        returns, config = reader.returns(), config.on(runtime).for_file(reader.env)
+        returns, config = (
+            reader.returns(),
+            config.on(runtime).for_file(reader.env, reader.steps / len(reader)),
+        )
+        trunks = [] if trunk is None else [Path(trunk)]
+        if trunks and not config.shared_trunk:
+            raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
+        for path in trunks:
+            check_input(path)
         ranked = len(set(returns or ())) > 1
         offline = "model" if ranked and _can_be_modelled(reader.env) else "agreement"
         scorer, env = _scorer_and_environment(reader, config, offline)
@@ -108,11 +118,16 @@ def write_comparison(
         if "held-out episodes" in SCORERS[scorer].needs:
             _check_split(read_store(reader, runtime, for_training=False), scorer, config)
         rival = None if baseline is None else play_baseline(baseline, vecnormalize, env, config, runtime)
+        # A trunk is one run and most of the work, so it gets all the threads.
+        most = 1 if config.shared_trunk and not workers else len(candidates) * config.selection_seeds
+        inputs = [demos, *trunks, *(rival.player.files if rival else ())]
         with (
-            claim_folder(out, FILES, [demos, *(rival.player.files if rival else ())], force=runtime.force),
-            Runner(runtime, workers, ray_address, most=len(candidates) * config.selection_seeds) as runner,
+            claim_folder(out, FILES, inputs, force=runtime.force),
+            Runner(runtime, workers, ray_address, most=most) as runner,
         ):
-            trials = Trials(reader, scorer, out / "trials", config, runner, modules)
+            if reader.env.has_images and not (ray_address or runtime.quiet):
+                announce(expected_seconds(reader, env, config, candidates, runtime, has_trunk=bool(trunks)))
+            trials = Trials(reader, scorer, out / "trials", config, runner, modules, *trunks)
             figures, checkpoint = contest(
                 trials, candidates, offline if env and config.score == "sum" else None
             )
@@ -146,6 +161,7 @@ def compare(
     *,
     baseline: PolicySource | None = None,
     vecnormalize: StrPath | None = None,
+    trunk: StrPath | None = None,
     workers: int | None = None,
     ray_address: str | None = None,
     runtime: Runtime | None = None,
@@ -154,8 +170,9 @@ def compare(
 
     The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`. `baseline`
     is the policy in service, which is given with its `vecnormalize` as any policy is to `evaluate`.
+    `trunk` is a BC clone of a file of images, which spares training one.
     """
     settings, runtime = config or CompareConfig(), runtime or Runtime()
     return write_comparison(
-        Path(demos), Path(out), settings, workers, ray_address, runtime, baseline, vecnormalize
+        Path(demos), Path(out), settings, workers, ray_address, runtime, baseline, vecnormalize, trunk
     ).model_dump(mode="json")

@@ -12,6 +12,7 @@ from peerpl.demos.splits import Split, split_episodes, split_file
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array
 from peerpl.offline.cloning import Member
+from peerpl.offline.features import read_features
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.calls import Call, load
@@ -44,13 +45,14 @@ def split_for(store: Store, scorer: str, share: float, seed: int) -> Split:
     return Split(*(np.sort(np.concatenate(part)) for part in zip(*parts, strict=True)))
 
 
-def fit(demos: Path, out: Path, config: FitConfig, runtime: Runtime) -> None:
+def fit(demos: Path, out: Path, config: FitConfig, runtime: Runtime, features: Path | None = None) -> None:
     """Write the arrays, having learned from the training episodes alone."""
     trains = list(config.trains.values())
     with (
         open_store(demos, runtime) as store,
         resume_folder(out, work_key(config.with_secrets(), store.reader.sha256)) as folder,
     ):
+        store.features = read_features(features, store) if features else None
         steps = store.steps_of(split_for(store, config.scorer, trains[0].validation, config.split_seed).train)
         if config.for_scorer:
             on = Fitting.of(store, steps, trains[0], runtime)._replace(folder=folder)

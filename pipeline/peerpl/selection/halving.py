@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import BASELINE, SCORERS
 from peerpl.evaluation.statistics import selected_row
 from peerpl.policies.header import Mode
@@ -63,6 +64,15 @@ def _going_on(choices: Sequence[Choice]) -> list[Choice]:
     rivals = sorted((one for one in choices if not one.is_greedy_bc), key=_standing, reverse=True)
     kept = rivals[: max(_FEWEST, math.ceil(_GOING_ON * len(rivals)))]
     return [one for one in choices if one.is_greedy_bc or one in kept]
+
+
+def runs_of(candidates: int, families: int, config: CompareConfig) -> tuple[int, int]:
+    """About how many runs select, and how many are reported."""
+    selecting = 0
+    for _ in range(config.selection_seeds):
+        selecting += candidates
+        candidates = min(candidates, 1 + max(_FEWEST, math.ceil(_GOING_ON * (candidates - 1))))
+    return selecting, families * config.seeds
 
 
 def successive_halving(

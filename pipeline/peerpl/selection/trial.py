@@ -10,10 +10,12 @@ from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.offline.cloning import members_for
+from peerpl.offline.features import read_features
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.policies.header import Mode
+from peerpl.policies.init import Init
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import write_json, writing
@@ -107,7 +109,10 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
             store, [BCConfig(xi=0, seed=trial.train.seed) for trial in trials], split, runtime
         )
         members = [weighted(member, call) for member, call in zip(plain, calls, strict=True)]
-        where = {"env": env} if "simulator" in method.needs else {}
+        where: dict[str, object] = {"env": env} if "simulator" in method.needs else {}
+        if first.trunk:
+            store.features = read_features(calls[0].inputs["features"], store)
+            where["init"] = Init.load(calls[0].inputs["trunk"], None, online=False)
         runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
         sound = [
             (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import safe_open
@@ -20,6 +20,7 @@ from peerpl.errors import PeerPLError
 from peerpl.execution.runner import Runner
 from peerpl.execution.runs import Code, Input, Run, Step, in_populations, plan_step
 from peerpl.policies.header import Mode
+from peerpl.runtime.inputs import sha256
 from peerpl.runtime.privacy import without_folders
 from peerpl.runtime.records import parse
 from peerpl.selection.candidates import Candidate
@@ -27,6 +28,7 @@ from peerpl.selection.trial_results import TrialResult
 
 _TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.trial:trials_together")
 _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.fitted:fit")
+_TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.trunk:fit_trunk")
 Picks = dict[str, tuple[Mode, ...]]  # by scorer
 
 
@@ -46,9 +48,11 @@ class Trials:
     config: CompareConfig
     runner: Runner
     modules: Digests
+    given_trunk: Path | None = None
     failures: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     _fitted: dict[str, Step] = field(default_factory=dict)  # by the name of a candidate or a scorer
+    _trunks: dict[str, Step] = field(default_factory=dict)  # by the name of a candidate
 
     def _play(self, episodes: int, seed: int, *, for_selection: bool) -> EvaluateConfig:
         where = {
@@ -63,9 +67,47 @@ class Trials:
         ended = self.runner.run(runs, label)
         self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
 
+    def _train_trunks(self, candidates: Sequence[Candidate]) -> None:
+        """One for each network that the candidates have. A given one is the first's."""
+        by_network: dict[str, list[Candidate]] = defaultdict(list)
+        for one in (one for one in candidates if not one.config.may_play):
+            by_network[one.config.plain().model_dump_json()].append(one)
+        runs: list[Run] = []
+        for first, *others in by_network.values():
+            given = {"given": self.given_trunk} if self.given_trunk and not runs else {}
+            settings = FitConfig(
+                trains={first.name: first.config.plain()},
+                split_seed=self.config.seed,
+                scorer=self.scorer,
+                trunk=sha256(given["given"]) if given else None,
+            )
+            out = self.folder / _plain(name := f"trunk of {first.name}")
+            source, files = (
+                Input({"demos": self.reader.path, **given}, self.reader.sha256),
+                settings.trunk_files(out),
+            )
+            step = plan_step(
+                _TRUNK,
+                source,
+                settings,
+                out,
+                {files["features"]: "features", files["trunk"]: "checkpoint"},
+                {},
+            )
+            self._trunks.update({one.name: step for one in (first, *others)})
+            runs.append(Run(name=name, steps=[step]))
+        self._perform(runs, "trunk")
+        if self.failures:
+            raise PeerPLError(next(iter(self.failures.values())))
+
     def prepare(self, candidates: Sequence[Candidate], scorers: Sequence[str]) -> set[str]:
         """Learn the weights and models that the trials share. Gives the names that are not to be tried."""
-        common = {"split_seed": self.config.seed, "scorer": self.scorer}
+        common: dict[str, Any] = {"split_seed": self.config.seed, "scorer": self.scorer}
+        inputs = {"demos": self.reader.path}
+        if self.config.shared_trunk:
+            self._train_trunks(candidates)
+            trunk = self._trunks[candidates[0].name]
+            common["trunk"], inputs["features"] = trunk.key, FitConfig.trunk_files(trunk.out)["features"]
         by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
         for one in candidates:
             for weigher in weighers_of(dict(one.config))[:1]:
@@ -73,7 +115,7 @@ class Trials:
         work = {f"{name} weights": FitConfig(trains=trains, **common) for name, trains in by_weigher.items()}
         for name in (name for name in scorers if SCORERS[name].learns):
             work[f"{name} scorer"] = FitConfig(trains={name: candidates[0].config}, for_scorer=name, **common)
-        source, runs = Input({"demos": self.reader.path}, self.reader.sha256), []
+        source, runs = Input(inputs, self.reader.sha256), []
         for name, settings in work.items():
             out = self.folder / f"{_plain(name)}.safetensors"
             step = plan_step(_FIT, source, settings, out, {out: "fitted arrays"}, {})
@@ -92,8 +134,10 @@ class Trials:
         """Reported runs share their selection episodes, so that the best of them can be picked."""
         config, is_reported = self.config, kept is not None
         seed = (config.seed + number + (0 if is_reported else MAX_SEEDS)) % 2**32
+        train, trunk = candidate.config.replace(seed=seed), self._trunks.get(candidate.name)
         settings = TrialConfig(
-            train=candidate.config.replace(seed=seed),
+            train=train.on_trunk() if trunk else train,
+            trunk=trunk.key if trunk else None,
             split_seed=config.seed,
             checkpoints=config.checkpoints,
             name=candidate.name,
@@ -108,6 +152,7 @@ class Trials:
         )
         needed = {"weights": candidate.name, **{scorer: scorer for scorer in picks}}
         fitted = {role: self._fitted[name].out for role, name in needed.items() if name in self._fitted}
+        fitted |= FitConfig.trunk_files(trunk.out) if trunk else {}
         out = self.folder / (name := _plain(f"{candidate.name} seed={seed}"))
         source = Input({"demos": self.reader.path, **fitted}, self.reader.sha256)
         files = {out / file: kind for file, kind in settings.files().items()}
@@ -125,7 +170,9 @@ class Trials:
         """
         runs = {one.name: [self._run_of(one, picks, n, kept) for n in numbers] for one, picks in wanted}
         planned = [
-            (run, one.config.population(self.reader.env)) for one, _ in wanted for run in runs[one.name]
+            (run, one.config.population(self.reader.env, on_trunk=one.name in self._trunks))
+            for one, _ in wanted
+            for run in runs[one.name]
         ]
         self._perform(in_populations(planned), "selecting" if kept is None else "reporting")
         return {
