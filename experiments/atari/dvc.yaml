@@ -1,10 +1,10 @@
 # The paper's Atari protocol. It needs a GPU, and has not been run; ../pong is the part that two cores can do.
 stages:
   expert:
-    foreach: ${games}
+    foreach: ${experts_steps}
     do:
       cmd: >-
-        ../run -m peerpl_cli train-expert --env ${key} --steps ${item.steps} --config params.yaml --section ppo
+        ../run -m peerpl_cli train-expert --env ${key} --steps ${item} --config params.yaml --section ppo
         --out out/${key}/expert.safetensors
       params: [ppo]
       deps: [../code.txt]
@@ -14,68 +14,56 @@ stages:
     foreach: ${games}
     do:
       cmd: >-
-        ../run -m peerpl_cli train-expert --env ${key} --steps ${ppo.schedule_steps} --config params.yaml
-        --section ppo --out out/${key}/converged.safetensors
+        ../run -m peerpl_cli train-expert --env ${item} --steps ${ppo.schedule_steps} --config params.yaml
+        --section ppo --out out/${item}/converged.safetensors
       params: [ppo]
       deps: [../code.txt]
       outs:
-        - out/${key}/converged.safetensors
-  score-expert:
-    foreach: ${games}
-    do:
-      cmd: >-
-        ../run -m peerpl_cli evaluate out/${key}/expert.safetensors --config params.yaml --section evaluate
-        --out out/${key}/expert.json
-      params: [evaluate]
-      deps:
-        - out/${key}/expert.safetensors
-      outs:
-        - out/${key}/expert.json
-  score-converged:
-    foreach: ${games}
-    do:
-      cmd: >-
-        ../run -m peerpl_cli evaluate out/${key}/converged.safetensors --config params.yaml --section evaluate
-        --out out/${key}/converged.json
-      params: [evaluate]
-      deps:
-        - out/${key}/converged.safetensors
-      outs:
-        - out/${key}/converged.json
+        - out/${item}/converged.safetensors
+  score:
+    matrix:
+      game: ${games}
+      policy: [expert, converged]
+      mode: [sampled, greedy]
+    cmd: >-
+      ../run -m peerpl_cli evaluate out/${item.game}/${item.policy}.safetensors --mode ${item.mode} --episodes 102
+      --out out/${item.game}/${item.policy}-${item.mode}.json
+    deps:
+      - out/${item.game}/${item.policy}.safetensors
+    outs:
+      - out/${item.game}/${item.policy}-${item.mode}.json
   record:
     foreach: ${games}
     do:
       cmd: >-
-        ../run -m peerpl_cli record out/${key}/expert.safetensors --config params.yaml --section record
-        --out out/${key}/demos.h5
+        ../run -m peerpl_cli record out/${item}/expert.safetensors --config params.yaml --section record
+        --out out/${item}/demos.h5
       params: [record]
       deps:
-        - out/${key}/expert.safetensors
+        - out/${item}/expert.safetensors
       outs:
-        - out/${key}/demos.h5
+        - out/${item}/demos.h5
   clone:
-    foreach: ${games}
-    do:
-      cmd: ../run clone.py ${key}
-      params:
-        - games.${key}.xis
-        - clone
-        - seeds
-        - evaluate
-      deps:
-        - clone.py
-        - out/${key}/demos.h5
-        - ../code.txt
-      outs:
-        - out/${key}/clones:
-            persist: true
-  sqil:
-    cmd: ../run clone.py Pong sqil
-    params: [sqil, seeds, evaluate]
-    deps: [clone.py, out/Pong/demos.h5, ../code.txt]
+    matrix:
+      game: ${games}
+      seed: ${seeds}
+      xi: ${xis}
+    cmd: ../run clone.py out/${item.game} ${item.xi} ${item.seed}
+    params: [clone, selection, reported]
+    deps:
+      - clone.py
+      - out/${item.game}/demos.h5
     outs:
-      - out/Pong/sqil:
-          persist: true
+      - out/${item.game}/clones/${item.xi}-${item.seed}
+  pong-only:
+    matrix:
+      seed: ${seeds}
+      xi: ${pong_only}
+    cmd: ../run clone.py out/Pong ${item.xi} ${item.seed}
+    params: [clone, sqil, selection, reported]
+    deps: [clone.py, out/Pong/demos.h5]
+    outs:
+      - out/Pong/clones/${item.xi}-${item.seed}
   summary:
     cmd: ../run summarise.py out/Pong out/Boxing out/Enduro out/Freeway
     deps: [summarise.py, ../summaries.py, out]

@@ -2,78 +2,106 @@
 
 import json
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import ttest_ind
 
 import peerpl
 from peerpl.evaluation.scores import MODES
-from summaries import estimate, finish, load
+from summaries import estimate, finish
 
 
-def expert(path: Path) -> dict:
+def read(path: Path) -> dict:
+    return json.loads(path.read_text())
+
+
+def expert(folder: Path, name: str) -> dict:
     """The entropy is that of Table A3, and the top probability that of Table A4."""
-    scores = json.loads(path.read_text())
+    scores = {mode: read(folder / f"{name}-{mode}.json") for mode in MODES}
     return {
-        "steps": scores["training"]["steps"],
-        **{mode: round(scores[mode]["mean"], 2) for mode in MODES},
-        **{name: round(scores["sampled"][name], 3) for name in ("entropy", "top_probability")},
+        "steps": scores["sampled"]["training"]["steps"],
+        **{
+            mode: {key: np.round(one[mode][key], 3).tolist() for key in ("mean", "ci95", "distinct")}
+            for mode, one in scores.items()
+        },
+        **{key: round(scores["sampled"]["sampled"][key], 3) for key in ("entropy", "top_probability")},
     }
 
 
-def learners(study: Path) -> dict:
-    """By xi, or under 0 for SQIL. Gains are over BC, seed by seed."""
-    runs = defaultdict(list)
-    for run in sorted(load(str(study)), key=lambda run: run.values["seed"]):
-        runs[run.values.get("xi", 0)].append(json.loads((run.folder / "scores.json").read_text()))
-    rows = {}
+def over_expert(episodes: np.ndarray, experts: list[float]) -> dict:
+    """Welch's intervals, which take the seeds' means as the sample, or all their episodes."""
+    gain = episodes.mean() - np.mean(experts)
+    samples = {"ci95": episodes.mean(axis=1), "ci95_of_these_clones": episodes.ravel()}
+    return {
+        "mean": round(gain, 3),
+        "lift": round(gain / abs(np.mean(experts)), 3),
+        **{
+            name: np.round(ttest_ind(one, experts, equal_var=False).confidence_interval(), 3).tolist()
+            for name, one in samples.items()
+        },
+    }
+
+
+def learners(folder: Path) -> dict:
+    """By xi. Gains over BC are seed by seed, and those over the expert are over its sampled actions."""
+    runs: dict[str, list[dict]] = {}
+    for run in sorted((folder / "clones").glob("[!.]*")):
+        runs.setdefault(run.name.split("-")[0], []).append(
+            {mode: read(run / f"{mode}.json") for mode in MODES}
+        )
+    experts, rows = read(folder / "expert-sampled.json")["sampled"]["returns"], {}
     for xi, own in sorted(runs.items()):
-        rows[xi] = {"entropy": round(np.mean([one["sampled"]["entropy"] for one in own]), 3)}
+        rows[xi] = {"entropy": round(np.mean([one["sampled"]["sampled"]["entropy"] for one in own]), 3)}
         for mode in MODES:
-            ours, bc = (np.array([one[mode]["mean"] for one in group]) for group in (own, runs[0]))
-            rows[xi][mode] = {**estimate(ours), "per_seed": ours.round(2).tolist()}
-            rows[xi][mode] |= {"gain": estimate(ours - bc)} if xi else {}
+            ours, bc = (np.array([one[mode][mode]["returns"] for one in group]) for group in (own, runs["0"]))
+            rows[xi][mode] = {
+                **estimate(ours.mean(axis=1)),
+                "per_seed": ours.mean(axis=1).round(2).tolist(),
+                "steps": [one[mode]["training"]["steps"] for one in own],
+                "over_expert": over_expert(ours, experts),
+                **({} if xi == "0" else {"over_bc": estimate((ours - bc).mean(axis=1))}),
+            }
     return rows
+
+
+def compared(path: Path) -> dict:
+    found = read(path)
+    finalists = {
+        one["name"]: {mode: estimate(one[mode]["per_seed"]) for mode in MODES}
+        for one in found["finalists"].values()
+    }
+    return {"verdict": found["verdict"], "episodes": found["config"]["episodes"], "finalists": finalists}
 
 
 folders, metrics = list(map(Path, sys.argv[1:])), {}
 figure = Figure(figsize=(11.2, 2.5 * len(folders) + 0.6), layout="constrained")
 for folder, row in zip(folders, figure.subplots(len(folders), 4, squeeze=False), strict=True):
-    demos = peerpl.inspect(folder / "demos.h5")
-    experts = {
-        name: expert(path) for name in ("expert", "converged") if (path := folder / f"{name}.json").exists()
-    }
-    clones, sqil = (
-        learners(folder / "clones"),
-        learners(folder / "sqil")[0] if (folder / "sqil").exists() else None,
-    )
+    demos, clones = peerpl.inspect(folder / "demos.h5"), learners(folder)
+    names = [name for name in ("expert", "converged") if (folder / f"{name}.safetensors").exists()]
+    experts, sqil = {name: expert(folder, name) for name in names}, clones.pop("sqil", None)
     metrics[demos["env"]] = {
         **experts,
         "demonstrations": {name: demos[name] for name in ("episodes", "steps", "mean_return")},
-        "clones": {f"xi={xi:g}": one for xi, one in clones.items()},
+        "clones": {f"xi={xi}": one for xi, one in clones.items()},
         "sqil": sqil,
+        "compare": compared(path) if (path := folder / "compare/metrics.json").exists() else None,
     }
-    curve = peerpl.inspect(folder / f"{list(experts)[-1]}.safetensors")["curve"]
+    curve = peerpl.inspect(folder / f"{names[-1]}.safetensors")["curve"]
     for panel, name in zip(row, ("return", "entropy"), strict=False):
         panel.plot([point["step"] / 1e6 for point in curve], [point[name] for point in curve], color="0.3")
         panel.set(
             title=f"{demos['env'].removesuffix('NoFrameskip-v4')}: PPO's {name}", xlabel="Million steps"
         )
     row[3].sharey(row[2])
+    xis = list(map(float, clones))
     for panel, mode in zip(row[2:], MODES, strict=True):
+        panel.plot(xis, [one[mode]["mean"] for one in clones.values()], "o-", label="Clones (xi = 0 is BC)")
         panel.plot(
-            list(clones), [one[mode]["mean"] for one in clones.values()], "o-", label="Clones (xi = 0 is BC)"
+            xis, [one[mode]["per_seed"] for one in clones.values()], "_", color="C0", label="Each seed"
         )
-        panel.plot(
-            list(clones),
-            [one[mode]["per_seed"] for one in clones.values()],
-            "_",
-            color="C0",
-            label="Each seed",
-        )
-        panel.axhline(experts["expert"][mode], color="0.3", linestyle="--", label="Expert")
+        panel.axhline(experts["expert"][mode]["mean"], color="0.3", linestyle="--", label="Expert")
         if sqil:
             panel.axhline(sqil[mode]["mean"], color="C1", linestyle=":", label="SQIL (uses the simulator)")
         panel.set(title=f"Return, {mode} actions", xlabel="xi")

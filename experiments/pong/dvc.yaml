@@ -1,4 +1,4 @@
-# Pong from scratch: a weak expert, 100 episodes of it, and BC against PeerBC. Every stage resumes.
+# Pong from scratch: a weak expert, 100 episodes of it, BC against PeerBC, and compare. Training resumes.
 stages:
   expert:
     cmd: >-
@@ -8,27 +8,39 @@ stages:
     deps: [../code.txt]
     outs: [out/expert.safetensors, out/expert.csv]
   score-expert:
-    cmd: >-
-      ../run -m peerpl_cli evaluate out/expert.safetensors --config params.yaml --section clone.evaluate
-      --out out/expert.json
-    params: [clone.evaluate]
-    deps: [out/expert.safetensors, ../code.txt]
-    outs: [out/expert.json]
+    foreach: ${experts_episodes}
+    do:
+      cmd: >-
+        ../run -m peerpl_cli evaluate out/expert.safetensors --mode ${key} --episodes ${item} --num-envs 20
+        --out out/expert-${key}.json
+      deps: [out/expert.safetensors, ../code.txt]
+      outs:
+        - out/expert-${key}.json
   record:
     cmd: ../run -m peerpl_cli record out/expert.safetensors --config params.yaml --section record --out out/demos.h5
     params: [record]
     deps: [out/expert.safetensors, ../code.txt]
     outs: [out/demos.h5]
   clone:
-    cmd: ../run -m peerpl_cli study params.yaml --section clone --input out/demos.h5 --out out/clones
-    params: [clone]
-    deps: [out/demos.h5, ../code.txt]
+    matrix:
+      seed: ${seeds}
+      xi: ${xis}
+    cmd: ../run ../atari/clone.py out ${item.xi} ${item.seed}
+    params: [clone, selection, reported]
+    deps: [../atari/clone.py, out/demos.h5, ../code.txt]
     outs:
-      - out/clones:
+      - out/clones/${item.xi}-${item.seed}
+  compare:
+    cmd: >-
+      ../run -m peerpl_cli compare out/demos.h5 --trunk out/clones/0-0/${clone.steps}.safetensors
+      --out out/compare
+    deps: [out/demos.h5, out/clones/0-0, ../code.txt]
+    outs:
+      - out/compare:
           persist: true
   summary:
     cmd: ../run ../atari/summarise.py out
-    deps: [../atari/summarise.py, ../summaries.py, out/expert.safetensors, out/expert.json, out/demos.h5, out/clones]
+    deps: [../atari/summarise.py, ../summaries.py, out]
     metrics:
       - metrics.json:
           cache: false

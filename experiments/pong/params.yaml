@@ -1,7 +1,7 @@
-# The paper's Pong experiment, cut down to what two cores do in an afternoon. ../atari has the whole protocol.
-expert:
+# The paper's Pong experiment, as far as two cores do it in an afternoon. ../atari has the whole protocol.
+expert:  # PPO that learns Pong in about two thirds of the time of the paper's
   env: Pong
-  steps: 3000000
+  steps: 1400000
   target_return: 12
   schedule_steps: 0
   num_envs: 16
@@ -15,14 +15,11 @@ record:
   episodes: 100
   seed: 0
 
-clone:
-  stage: train-bc
-  threads: 1
-  memory_budget: 2400  # enough to read the file once
-  settings: {steps: 8000, lr: 2.5e-4}
-  grid:
-    seed: [0, 1, 2]
-    xi: [0, 0.5]
-  evaluate:  # for every clone, and for the expert
-    episodes: 16
-    seed: 0
+clone:  # the batch and the learning rate are the paper's by default
+  steps: 11000
+xis: [0, 0.5]
+seeds: [0, 1, 2]
+
+selection: {checkpoints: 10, last: 3, episodes: 4}
+reported: {sampled: 34, greedy: 12}  # episodes for each seed
+experts_episodes: {sampled: 102, greedy: 36}
