@@ -19,14 +19,11 @@ def test_the_cnn_computes_what_sb3s_does():
     network = SB3Policy(*spaces_and_rate, env=env, architecture=architecture_for(env, (), critic=True))
     stock = ActorCriticCnnPolicy(*spaces_and_rate)
     stock.load_state_dict(network.state_dict())
-    frames, actions = torch.randint(256, (5, 4, 84, 84), dtype=torch.uint8), torch.arange(5)
-    torch.testing.assert_close(
-        network.evaluate_actions(frames, actions), stock.evaluate_actions(frames, actions)
-    )
+    frames = torch.randint(256, (5, 4, 84, 84), dtype=torch.uint8)
+    torch.testing.assert_close(network(frames, deterministic=True), stock(frames, deterministic=True))
     torch.testing.assert_close(network.predict_values(frames), stock.predict_values(frames))
-    torch.testing.assert_close(
-        network.get_distribution(frames).log_prob(actions), stock.get_distribution(frames).log_prob(actions)
-    )
+    logits = network.as_network()(frames).log_softmax(dim=1)
+    torch.testing.assert_close(logits, stock.get_distribution(frames).distribution.logits)
 
 
 def test_predict_has_sb3s_shapes_and_the_environments_actions(tmp_path):
