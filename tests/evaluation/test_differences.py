@@ -64,6 +64,22 @@ def test_a_measure_that_is_no_number_is_refused(key, cause):
         )
 
 
+def test_a_measure_need_turn_up_for_only_one_policy(biased, tmp_path, done, capsys, monkeypatch):
+    """The controller is always right, and only a wrong action has `slip` in its info."""
+    step = Match.step
+
+    def slipping(self, action):
+        *result, _ = step(self, action)
+        return *result, {} if result[1] else {"slip": 1}
+
+    monkeypatch.setattr(Match, "step", slipping)
+    config = peerpl.CompareConfig(steps=1, methods=(), seeds=1, selection_seeds=1, measure=("slip", "slop"))
+    against = peerpl.compare(biased, tmp_path, config, baseline="rules:match", runtime=QUIET)["against"]
+    assert "never gave 'slop'" in capsys.readouterr().err
+    assert against["baseline"]["measures"] == {"slip": {"sum": [0] * 20, "last": [0] * 20}}
+    assert sum(against["policy"]["measures"]["slip"]["sum"]) > 0
+
+
 def test_another_score_is_not_set_beside_the_demonstrations_sum(biased, tmp_path, done):
     config = peerpl.CompareConfig(steps=5, hidden=(), methods=(), seeds=1, selection_seeds=1, score="max")
     found = peerpl.compare(biased, tmp_path, config, runtime=QUIET)

@@ -43,7 +43,7 @@ def test_heads_on_one_trunk_undo_biased_noise(lamps, tmp_path, capsys):
     assert found["offline_choice"]["name"] in found["candidates"]
     (trunk,) = tmp_path.glob("trials/trunk*/clone.safetensors")
     assert encoder_of(tmp_path / "best.safetensors").equal(encoder_of(trunk))
-    assert "all runs share the encoder of one BC clone" in (tmp_path / "report.html").read_text()
+    assert "all clones share the encoder of one BC clone" in (tmp_path / "report.html").read_text()
     policy, lit = peerpl.load_policy(tmp_path / "best.safetensors"), 255 * np.eye(3, dtype="uint8")
     assert policy.predict(np.tile(lit[:, None, None], (1, 40, 44, 1)))[0].tolist() == [0, 1, 2]
 
@@ -82,6 +82,14 @@ def test_features_stand_in_for_each_observation_and_the_next(lamps, tmp_path):
             store.features = read_features(path, store).copy()
             features = Sampler(store, {}, "cpu", with_next=True).batch(steps)
             assert all(features[name].equal(colours(frames[name])) for name in frames)
+
+
+@pytest.mark.parametrize(("methods", "trunks"), [(None, 1), (("top", "ratio"), 1), (("peer",), 2)])
+def test_continuous_actions_get_a_second_trunk_only_for_a_method_that_needs_bins(methods, trunks):
+    actions = resolve("Pendulum-v1", {}).action_space
+    env = resolve("Lamp-v0", {}).model_copy(update={"action_space": actions})
+    candidates, _ = candidates_for(CompareConfig(methods=methods).for_file(env), env, 1000, {"rewards"})
+    assert len({one.config.plain().model_dump_json() for one in candidates}) == trunks
 
 
 @pytest.mark.parametrize("episode_steps", [300, 2500, 9000])

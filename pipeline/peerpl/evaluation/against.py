@@ -50,9 +50,12 @@ def _differences(policy: Entry, baseline: Entry, runtime: Runtime) -> Difference
 def set_against(policy: Entry, baseline: Entry, runtime: Runtime) -> Against:
     pairs = list(zip(policy.played.outcomes, baseline.played.outcomes, strict=True))
     gains = [ours.total - theirs.total for ours, theirs in pairs]
-    distinct = {(ours.digest, theirs.digest): gain for (ours, theirs), gain in zip(pairs, gains, strict=True)}
-    repeats = policy.played.repeats and baseline.played.repeats
-    ends = paired_interval(list(distinct.values()) if repeats else gains, fmean(gains))
+    replays = []
+    if policy.played.repeats and baseline.played.repeats:
+        digests = [(ours.digest, theirs.digest) for ours, theirs in pairs]
+        kept = set({one: number for number, one in enumerate(digests)}.values())
+        replays = [number for number in range(len(pairs)) if number not in kept]
+    ends = paired_interval(np.delete(gains, replays).tolist(), fmean(gains))
     see_alike = policy.player.env.observation_space == baseline.player.env.observation_space
     return Against(
         gain=fmean(gains),
@@ -62,5 +65,6 @@ def set_against(policy: Entry, baseline: Entry, runtime: Runtime) -> Against:
         policy=policy.side(),
         baseline=baseline.side(),
         seeds=[ours.seed for ours, _ in pairs],
+        replays=replays,
         differences=_differences(policy, baseline, runtime),
     )

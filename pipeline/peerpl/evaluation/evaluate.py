@@ -15,7 +15,7 @@ from peerpl.evaluation.controllers import PolicySource, names_controller
 from peerpl.evaluation.players import Player, load_player
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scores import MODES, Against, Scores
-from peerpl.evaluation.scoring import Played, play, rules_of, scores_of
+from peerpl.evaluation.scoring import Played, never_seen, play, rules_of, scores_of
 from peerpl.evaluation.video import check_video, write_video
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
@@ -87,6 +87,11 @@ def entry_of(player: Player, config: EvaluateConfig, runtime: Runtime) -> Entry:
     return Entry(player, mode, _play([player], [mode], config, runtime, traced=True)[0][mode])
 
 
+def _require_measures(*plays: Played) -> None:
+    for message in never_seen(*plays).values():
+        raise PeerPLError(message)
+
+
 def _film(player: Player, config: EvaluateConfig, video: Path, runtime: Runtime) -> None:
     rules = replace(rules_of(config.resolved(player.env), "greedy"), lanes=1)
     with (
@@ -139,7 +144,9 @@ def evaluate(
             _film(player, config, Path(video), runtime)
         (played,) = _play([player], _modes(player, config), config, runtime, traced=rival is not None)
         entry = Entry(player, mode := player.mode(config.mode), played[mode])
-        found = set_against(entry, entry_of(rival, config, runtime), runtime) if rival else None
+        other = entry_of(rival, config, runtime) if rival else None
+        _require_measures(*played.values(), *([other.played] if other else []))
+        found = set_against(entry, other, runtime) if other else None
         scores = _scores(player, played, config, found)
         if out is not None:
             write_json(Path(out), scores.model_dump(mode="json"))
@@ -160,6 +167,7 @@ def evaluate_together(calls: Sequence[Call[EvaluateConfig]], runtime: Runtime) -
     for group in alike.values():
         players, config = [player for _, player in group], group[0][0].config
         played = _play(players, _modes(players[0], config), config, runtime)
+        _require_measures(*played[0].values())
         for (call, player), own in zip(group, played, strict=True):
             write_json(call.out, _scores(player, own, config).model_dump(mode="json"))
     return [None] * len(calls)

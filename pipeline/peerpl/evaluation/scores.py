@@ -61,6 +61,7 @@ class Against(Record):
         reading: gain or loss if the interval lies to one side of 0.
         same_starts: false if the environment gave the two different first observations from one seed.
         seeds: what each episode's `reset` was given.
+        replays: the numbers of the episodes that only repeat another, and so narrow no interval.
     """
 
     gain: float
@@ -70,6 +71,7 @@ class Against(Record):
     policy: Side
     baseline: Side
     seeds: list[int]
+    replays: list[int] = []
     differences: Differences
 
 

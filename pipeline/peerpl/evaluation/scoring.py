@@ -105,11 +105,22 @@ class Outcome(NamedTuple):
 
 
 class Played(NamedTuple):
-    """One policy's episodes in one mode, in order. With `repeats`, starts are few, so some are replays."""
+    """One policy's episodes in one mode, in order. With `repeats`, starts are few, so some are replays.
+
+    `unseen` has a message for each of `info_keys` that never turned up.
+    """
 
     outcomes: list[Outcome]
     repeats: bool
     info_keys: Sequence[str]
+    unseen: dict[str, str]
+
+
+def never_seen(*plays: Played) -> dict[str, str]:
+    """A key may turn up only at an event such as a crash, so one play that saw it vouches for it."""
+    return {
+        key: message for key, message in plays[0].unseen.items() if all(key in one.unseen for one in plays)
+    }
 
 
 def play(
@@ -130,12 +141,14 @@ def play(
     for rollout, score in _scored(simulators, actors, seeds, config, rules):
         outcomes[rollout.member].append(Outcome.of(rollout, score))
         on_episode()
-    for key in config.measure:
-        if not any(key in one.figures for own in outcomes for one in own):
-            near = did_you_mean(key, map(str, simulators[0].info))
-            raise PeerPLError(f"{simulators.env.name} never gave '{key}' in its info{near}")
+    unseen = {
+        key: f"{simulators.env.name} never gave '{key}' in its info"
+        + did_you_mean(key, map(str, simulators[0].info))
+        for key in config.measure
+        if not any(key in one.figures for own in outcomes for one in own)
+    }
     return [
-        Played(sorted(own), mode == "greedy" and simulators.env.has_few_starts, config.measure)
+        Played(sorted(own), mode == "greedy" and simulators.env.has_few_starts, config.measure, unseen)
         for own in outcomes
     ]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Protocol, Self
 
 from peerpl.errors import PeerPLError
@@ -53,6 +53,11 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def alone(self) -> AbstractContextManager["Runner"]:
+        """For runs that each deserve all of this machine. A cluster's workers stay as they are."""
+        is_so = self._address is not None or self._pool.workers == 1
+        return nullcontext(self) if is_so else Runner(self._runtime, most=1)
 
     def _open_pool(self) -> Pool:
         if self._address is None:

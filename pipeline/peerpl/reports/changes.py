@@ -66,16 +66,17 @@ def _worst(against: Against) -> Chapter:
     return Chapter("Its worst episodes", [text], [["Seed", "Policy", "Baseline"], *rows], in_text=False)
 
 
-def measure_chapters(ours: dict[str, Measure], theirs: dict[str, Measure] | None = None) -> list[Chapter]:
+def measure_chapters(ours: dict[str, Measure], against: Against | None = None) -> list[Chapter]:
     rows = []
     for key, kind in ((key, kind) for key in ours for kind in ("sum", "last")):
         own = getattr(ours[key], kind)
         rows.append([f"{key}, {kind}", _value(fmean(own))])
-        if theirs:
-            changes = np.subtract(own, other := getattr(theirs[key], kind)).tolist()
-            rows[-1] += [_value(fmean(other)), with_interval(fmean(changes), paired_interval(changes), "+")]
+        if against:
+            changes = np.subtract(own, other := getattr(against.baseline.measures[key], kind))
+            ends = paired_interval(np.delete(changes, against.replays).tolist(), fmean(changes))
+            rows[-1] += [_value(fmean(other)), with_interval(fmean(changes), ends, "+")]
     text = "From the environment's info, for an average episode: the sum over its steps, and the last value."
-    headings = ["Measure", "Policy", *(["Baseline", "Change (95% interval)"] if theirs else [])]
+    headings = ["Measure", "Policy", *(["Baseline", "Change (95% interval)"] if against else [])]
     return [Chapter("Your measures", [text], [headings, *rows])] if rows else []
 
 
@@ -83,5 +84,5 @@ def baseline_chapters(against: Against) -> list[Chapter]:
     return [
         *action_chapters(against.differences, "baseline"),
         _worst(against),
-        *measure_chapters(against.policy.measures, against.baseline.measures),
+        *measure_chapters(against.policy.measures, against),
     ]

@@ -172,7 +172,7 @@ def _notes(found: Comparison) -> list[str]:
         notes.append(_FAR_BELOW)
     if (config := found.config).shared_trunk:
         notes.append(
-            f"To save time on images, all runs share the encoder of one BC clone, and train only the layers "
+            f"To save time on images, all clones share the encoder of one BC clone, and train the layers "
             f"after it. The intervals leave out that encoder's luck. Figures "
             f"rest on {config.seeds} seeds{f' of {config.episodes} episodes' if _is_played(found) else ''}. "
             "With --no-shared-trunk every run is a whole clone, and more settings and seeds are tried."

@@ -69,7 +69,8 @@ def _variants(
 ) -> Iterator[tuple[str, Values, str | None]]:
     """The family, the settings and the control of each candidate that `name` stands for."""
     if name in METHODS:
-        heads = [{}] if config.shared_trunk and config.methods is None else plain_heads(config, env)
+        spares_a_trunk = config.shared_trunk and not {PEER, "gce"} & set(names)
+        heads = [{}] if spares_a_trunk else plain_heads(config, env)
         for settings in heads if name == BASELINE else METHODS[name].grid(config):
             yield name, {"method": name, **settings}, METHODS[name].control
     elif name == RATIO:

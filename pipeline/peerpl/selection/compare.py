@@ -114,12 +114,14 @@ def write_comparison(
         candidates, notes = candidates_for(
             config, reader.env, reader.steps, {need for need in has if has[need]}, has_names=has_names
         )
-        config = config.for_data(reader.env, reader.steps)
+        of_bc = candidates[0].config.model_dump(include={"hidden", "steps", "lr"})  # they follow its head
+        config = config.replace(**of_bc).for_data(reader.env, reader.steps)
         if "held-out episodes" in SCORERS[scorer].needs:
             _check_split(read_store(reader, runtime, for_training=False), scorer, config)
         rival = None if baseline is None else play_baseline(baseline, vecnormalize, env, config, runtime)
-        # A trunk is one run and most of the work, so it gets all the threads.
-        most = 1 if config.shared_trunk and not workers else len(candidates) * config.selection_seeds
+        # On a trunk there are few populations, and each uses every core to play.
+        is_alone = config.shared_trunk and not (workers or ray_address)
+        most = 1 if is_alone else len(candidates) * config.selection_seeds
         inputs = [demos, *trunks, *(rival.player.files if rival else ())]
         with (
             claim_folder(out, FILES, inputs, force=runtime.force),

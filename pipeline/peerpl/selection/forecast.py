@@ -75,7 +75,7 @@ def expected_seconds(
     clone += one_pass if train.freeze else 0
     selecting, reported = runs_of(len(candidates), len({one.family for one in candidates}), config)
     if config.shared_trunk:
-        trunks = len({one.config.plain().model_dump_json() for one in candidates})
+        trunks = len({one.config.plain().model_dump_json() for one in candidates if not one.config.may_play})
         learnt = len({one.config.weights for one in candidates} - {()})
         training = (trunks - has_trunk) * clone + trunks * one_pass + learnt * 5 * train.steps * _SMALL_STEP
         training += (selecting + reported) * train.on_trunk().steps * small_step
@@ -88,6 +88,9 @@ def expected_seconds(
         selecting * config.checkpoints * config.selection_episodes + reported * config.episodes
     )
     step = _seconds_per_step(env) / (compute.threads if env.atari else 1) + encoding
+    for own in (one.config for one in candidates if one.config.may_play):  # SQIL trains whole, as it plays
+        runs = config.seeds + config.selection_seeds
+        training += runs * own.steps * (step + own.batch_size * (learning + encoding))
     return training + episodes * min(reader.steps / len(reader), config.max_steps or reader.steps) * step
 
 

@@ -12,10 +12,12 @@ from peerpl.evaluation.against import Entry, set_against
 from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.evaluate import entry_of
 from peerpl.evaluation.players import load_player
+from peerpl.evaluation.scoring import never_seen
 from peerpl.evaluation.shadowing import differences_from_log
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.runtime.files import StrPath
+from peerpl.runtime.progress import warn
 from peerpl.runtime.settings import Runtime
 
 BEST = "best.safetensors"
@@ -53,7 +55,13 @@ def described(
     found: dict[str, Any] = {}
     if env and (baseline or config.measure):
         ours = entry_of(load_player(checkpoint, env, None, runtime), _settings(config), runtime)
+        unseen = never_seen(ours.played, *([baseline.played] if baseline else []))
+        for message in unseen.values():  # an error would cost the policy
+            warn(f"{message}. The report leaves it out.")
+        keys = [key for key in config.measure if key not in unseen]
+        ours = ours._replace(played=ours.played._replace(info_keys=keys))
         if baseline:
+            baseline = baseline._replace(played=baseline.played._replace(info_keys=keys))
             against = set_against(ours, baseline, runtime)
             return {
                 "against": against.model_copy(

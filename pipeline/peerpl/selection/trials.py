@@ -62,50 +62,46 @@ class Trials:
             self.reader.env
         )
 
-    def _perform(self, runs: Sequence[Run], label: str) -> None:
+    def _perform(self, runs: Sequence[Run], label: str, runner: Runner | None = None) -> None:
         places = [self.folder, self.reader.path]
-        ended = self.runner.run(runs, label)
+        ended = (runner or self.runner).run(runs, label)
         self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
 
-    def _train_trunks(self, candidates: Sequence[Candidate]) -> None:
-        """One for each network that the candidates have. A given one is the first's."""
+    def _trunk_of(self, candidate: Candidate, given: Path | None) -> Step:
+        settings = FitConfig(
+            trains={candidate.name: candidate.config.plain()},
+            split_seed=self.config.seed,
+            scorer=self.scorer,
+            trunk=sha256(given) if given else None,
+        )
+        source = Input({"demos": self.reader.path, **({"given": given} if given else {})}, self.reader.sha256)
+        files = settings.trunk_files(out := self.folder / _plain(f"trunk of {candidate.name}"))
+        return plan_step(
+            _TRUNK, source, settings, out, {files["features"]: "features", files["trunk"]: "checkpoint"}, {}
+        )
+
+    def _train_trunks(self, candidates: Sequence[Candidate]) -> set[str]:
+        """One for each network, of which BC's may be given. Returns the candidates whose trunk failed."""
         by_network: dict[str, list[Candidate]] = defaultdict(list)
         for one in (one for one in candidates if not one.config.may_play):
             by_network[one.config.plain().model_dump_json()].append(one)
         runs: list[Run] = []
-        for first, *others in by_network.values():
-            given = {"given": self.given_trunk} if self.given_trunk and not runs else {}
-            settings = FitConfig(
-                trains={first.name: first.config.plain()},
-                split_seed=self.config.seed,
-                scorer=self.scorer,
-                trunk=sha256(given["given"]) if given else None,
-            )
-            out = self.folder / _plain(name := f"trunk of {first.name}")
-            source, files = (
-                Input({"demos": self.reader.path, **given}, self.reader.sha256),
-                settings.trunk_files(out),
-            )
-            step = plan_step(
-                _TRUNK,
-                source,
-                settings,
-                out,
-                {files["features"]: "features", files["trunk"]: "checkpoint"},
-                {},
-            )
-            self._trunks.update({one.name: step for one in (first, *others)})
-            runs.append(Run(name=name, steps=[step]))
-        self._perform(runs, "trunk")
-        if self.failures:
-            raise PeerPLError(next(iter(self.failures.values())))
+        for own in by_network.values():
+            step = self._trunk_of(own[0], None if runs else self.given_trunk)
+            self._trunks.update({one.name: step for one in own})
+            runs.append(Run(name=step.out.name, steps=[step]))
+        with self.runner.alone() as runner:
+            self._perform(runs, "trunk", runner)
+        if runs[0].name in self.failures:
+            raise PeerPLError(self.failures[runs[0].name])
+        return {name for name, step in self._trunks.items() if step.out.name in self.failures}
 
     def prepare(self, candidates: Sequence[Candidate], scorers: Sequence[str]) -> set[str]:
         """Learn the weights and models that the trials share. Gives the names that are not to be tried."""
         common: dict[str, Any] = {"split_seed": self.config.seed, "scorer": self.scorer}
-        inputs = {"demos": self.reader.path}
+        inputs, unready = {"demos": self.reader.path}, set[str]()
         if self.config.shared_trunk:
-            self._train_trunks(candidates)
+            unready = self._train_trunks(candidates)
             trunk = self._trunks[candidates[0].name]
             common["trunk"], inputs["features"] = trunk.key, FitConfig.trunk_files(trunk.out)["features"]
         by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
@@ -122,7 +118,7 @@ class Trials:
             self._fitted.update(dict.fromkeys(settings.trains, step))
             runs.append(Run(name=name, steps=[step]))
         self._perform(runs, "preparing")
-        unready = {name for run in self.failures for name in work[run].trains}
+        unready |= {name for run in self.failures.keys() & work.keys() for name in work[run].trains}
         for name in sorted({name for trains in by_weigher.values() for name in trains} - unready):
             with safe_open(self._fitted[name].out, "numpy") as file:
                 if not np.ptp(file.get_tensor(name)):
@@ -137,7 +133,8 @@ class Trials:
         train, trunk = candidate.config.replace(seed=seed), self._trunks.get(candidate.name)
         settings = TrialConfig(
             train=train.on_trunk() if trunk else train,
-            trunk=trunk.key if trunk else None,
+            # Its weights were learned on the first trunk, which need not be its own.
+            trunk=f"{trunk.key} {next(iter(self._trunks.values())).key}" if trunk else None,
             split_seed=config.seed,
             checkpoints=config.checkpoints,
             name=candidate.name,
