@@ -92,7 +92,7 @@ def test_a_frozen_backbone_sees_each_step_once_and_is_kept_whole(filmed, backbon
     with stopping_at(2), pytest.raises(KeyboardInterrupt):
         train(filmed, tmp_path / "again", QUIET.replace(save_every=0), **settings)
     assert train(filmed, tmp_path / "again", **settings).read_bytes() == policy.read_bytes()
-    assert sum(seen) == 2 * 230 + 6  # the last piece, which is short, is computed again
+    assert sum(seen) == 2 * 232 + 8  # the last piece, which is short, is computed again
     shutil.rmtree(tmp_path / "model")
     assert error_of(policy) < 0.15
     original = transformers.Dinov2Model.from_pretrained(backbone).state_dict()
