@@ -129,7 +129,7 @@ def write_comparison(
         ):
             if reader.env.has_images and not (ray_address or runtime.quiet):
                 announce(expected_seconds(reader, env, config, candidates, runtime, has_trunk=bool(trunks)))
-            trials = Trials(reader, scorer, out / "trials", config, runner, modules, *trunks)
+            trials = Trials(reader, scorer, out / "trials", config, runner, modules, next(iter(trunks), None))
             figures, checkpoint = contest(
                 trials, candidates, offline if env and config.score == "sum" else None
             )
