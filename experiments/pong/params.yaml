@@ -1,14 +1,8 @@
 # The paper's Pong experiment, as far as two cores do it in an afternoon. ../atari has the whole protocol.
-expert:  # PPO that learns Pong in about two thirds of the time of the paper's
+expert:  # PPO's settings are the paper's by default. It stops at about the return of the paper's expert.
   env: Pong
   steps: 1400000
-  target_return: 12
-  schedule_steps: 0
-  num_envs: 16
-  epochs: 3
-  lr: 4.0e-4
-  clip_range: 0.2
-  value_weight: 0.25
+  target_return: 14
   seed: 0
 
 record:
