@@ -1,8 +1,7 @@
 # The paper's Pong experiment, as far as two cores do it in an afternoon. ../atari has the whole protocol.
-expert:  # PPO's settings are the paper's by default. It stops at about the return of the paper's expert.
+expert:  # PPO's settings are the paper's by default.
   env: Pong
   steps: 1400000
-  target_return: 14
   seed: 0
 
 record:
