@@ -163,6 +163,15 @@ def test_only_the_promising_get_more_seeds_and_each_part_has_its_gain(tmp_path, 
     assert (tried["BC"], tried["BC on the top 25%"], tried["GCE q=1"]) == (2, 2, 1)
 
 
+def test_the_verdict_names_the_mode_that_bc_is_handed_over_in(tmp_path, done):
+    demos = scripted_demos(tmp_path / "d", "Pendulum-v1", lambda seen: -seen[2:].clip(-2, 2), 6)
+    config = CompareConfig(head="flow", hidden=(8,), steps=2, methods=["bc"], scorer="agreement", seeds=1)
+    verdict = peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)["verdict"]
+    assert "Sampled BC itself was selected" in verdict
+    assert "greedy" not in verdict.lower()
+    assert peerpl.inspect(tmp_path / "out/best.safetensors")["mode"] == "sampled"
+
+
 def test_an_offline_choice_that_is_reported_behind_bc_is_not_shipped(biased, tmp_path, done, monkeypatch):
     def scores(_, actors, trials, mode, *, reported):
         return [float((trial.name == "BC") == reported) for trial in trials]

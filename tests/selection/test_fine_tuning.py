@@ -45,6 +45,7 @@ def test_it_starts_as_the_checkpoint_and_ends_as_the_file(first, tmp_path, cli, 
     ("columns", "settings", "fault"),
     [
         ("obs_y,obs_x", {}, "has 'obs_y' where .* has 'obs_x'"),
+        ("obs_x,obs_y", {"xi": 0.5}, "--init keeps its head, point, with which xi needs --weights peer"),
         ("obs_x,obs_y", {"head": "flow"}, "head cannot differ from that of --init, point"),
         ("obs_x,obs_y", {"xi": "auto"}, "neither --xi auto"),
     ],

@@ -39,6 +39,11 @@ def _demonstrated(found: Comparison) -> float | None:
     return found.demonstrations.mean_return if _label(found) == "return" else None
 
 
+def _bc(found: Comparison) -> str:
+    """The baseline, which is greedy unless it has a flow head and nothing was played."""
+    return f"{found.greedy_bc.mode} BC"
+
+
 def _is_greedy_bc(one: Entrant, found: Comparison) -> bool:
     return (one.name, one.mode) == (found.greedy_bc.name, found.greedy_bc.mode)
 
@@ -70,10 +75,11 @@ def _of_methods(found: Comparison) -> list[str]:
     """First whether anything beat greedy BC, then what each part earned."""
     selected, measure = found.selected, _label(found)
     against = selected.against_greedy_bc
-    first = opening(against.reading, "greedy BC") + ("." if measure == "return" else f" in {measure}.")
+    first = opening(against.reading, _bc(found)) + ("." if measure == "return" else f" in {measure}.")
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
-        lines = [f"{first} Greedy BC itself was selected, and scores {number(selected.mean)}{over_seeds}."]
+        itself = f"{selected.mode.capitalize()} BC itself"
+        lines = [f"{first} {itself} was selected, and scores {number(selected.mean)}{over_seeds}."]
     else:
         scores = (
             f"{number(selected.mean)} against {number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
@@ -106,7 +112,7 @@ def _in_plain_words(found: Comparison) -> list[str]:
     source = origin("best.safetensors", data, data.name, found.env)
     if found.against:
         return [*decision(found.against), source]
-    first = opening(gain.reading, "greedy BC") + (
+    first = opening(gain.reading, _bc(found)) + (
         "." if _label(found) == "return" else f" in {_label(found)}."
     )
     scores = f"The selected method scores {number(selected.mean)}, and BC {number(found.greedy_bc.mean)}."
@@ -154,7 +160,7 @@ def _finalists(found: Comparison) -> list[list[str]]:
             "Method, actions",
             "Mean estimate" if found.selection == "model" else "Mean",
             "Interquartile mean",
-            "Gain over greedy BC",
+            f"Gain over {_bc(found)}",
             "P(better)",
         ],
         row(found.greedy_bc, None),
@@ -225,7 +231,7 @@ def compare_document(found: Comparison) -> Document:
             [
                 f"Figures are over {config.seeds} training "
                 f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
-                "and Student's for gains. P(better) is the chance that a run beats a run of greedy BC."
+                f"and Student's for gains. P(better) is the chance that a run beats a run of {_bc(found)}."
             ],
             _finalists(found),
             lambda: _plot(found),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.methods import METHODS, PEER
+from peerpl.config.methods import HEADS, METHODS, PEER
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import BoxSpace, bound_of
@@ -52,6 +52,8 @@ def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
         raise PeerPLError("--init keeps its own bins, so it takes no --bins")
     if config.xi is None and PEER in config.weights:
         raise PeerPLError(f"--init selects no xi, so --weights {PEER} needs --xi")
+    if config.xi and PEER not in config.weights and HEADS[kept["head"]].targets != "labels":
+        raise PeerPLError(f"--init keeps its head, {kept['head']}, with which xi needs --weights {PEER}")
     preset = config.preset or init.header.training.config.get("preset")
     config = config.replace(**kept, xi=config.xi or 0.0, preset=preset)
     return config.replace(lr=config.lr or _RATE * config.for_data(reader.env, reader.steps).lr)
