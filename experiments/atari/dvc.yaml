@@ -1,25 +1,27 @@
-# The paper's Atari protocol. It needs a GPU, and has not been run; ../pong is the part that two cores can do.
+# The whole of the paper's Atari protocol. It has not been run; ../pong and ../boxing are parts of it.
 stages:
   expert:
     foreach: ${experts_steps}
     do:
       cmd: >-
         ../run -m peerpl_cli train-expert --env ${key} --steps ${item} --config params.yaml --section ppo
-        --out out/${key}/expert.safetensors
+        --out out/${key}/expert.safetensors --log out/${key}/expert.csv
       params: [ppo]
       deps: [../code.txt]
       outs:
         - out/${key}/expert.safetensors
+        - out/${key}/expert.csv
   converged:
     foreach: ${games}
     do:
       cmd: >-
         ../run -m peerpl_cli train-expert --env ${item} --steps ${ppo.schedule_steps} --config params.yaml
-        --section ppo --out out/${item}/converged.safetensors
+        --section ppo --out out/${item}/converged.safetensors --log out/${item}/converged.csv
       params: [ppo]
       deps: [../code.txt]
       outs:
         - out/${item}/converged.safetensors
+        - out/${item}/converged.csv
   score:
     matrix:
       game: ${games}

@@ -1,5 +1,5 @@
-# The paper's protocol for cloning on Atari (D.2, D.4, D.5). It needs a GPU. What is left out is the default,
-# which for images is the paper's setting.
+# The paper's protocol for cloning on Atari (D.2, D.4, D.5). What is left out is the default, which for images is
+# the paper's setting.
 experts_steps: {Pong: 1400000, Boxing: 2000000, Enduro: 2000000, Freeway: 2000000}
 games: [Pong, Boxing, Enduro, Freeway]
 xis: [0, 0.2, 0.5, 1.0]

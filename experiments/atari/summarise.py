@@ -8,13 +8,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import ttest_ind
 
-import peerpl
 from peerpl.evaluation.scores import MODES
 from summaries import estimate, finish
 
 
 def read(path: Path) -> dict:
     return json.loads(path.read_text())
+
+
+def spread(returns: np.ndarray) -> dict:
+    worst = np.min(returns)
+    return {"median": np.median(returns), "worst": worst, "episodes_at_worst": int(np.sum(returns == worst))}
 
 
 def expert(folder: Path, name: str) -> dict:
@@ -24,6 +28,7 @@ def expert(folder: Path, name: str) -> dict:
         "steps": scores["sampled"]["training"]["steps"],
         **{
             mode: {key: np.round(one[mode][key], 3).tolist() for key in ("mean", "ci95", "distinct")}
+            | spread(one[mode]["returns"])
             for mode, one in scores.items()
         },
         **{key: round(scores["sampled"]["sampled"][key], 3) for key in ("entropy", "top_probability")},
@@ -58,6 +63,7 @@ def learners(folder: Path) -> dict:
             ours, bc = (np.array([one[mode][mode]["returns"] for one in group]) for group in (own, runs["0"]))
             rows[xi][mode] = {
                 **estimate(ours.mean(axis=1)),
+                **spread(ours),
                 "per_seed": ours.mean(axis=1).round(2).tolist(),
                 "steps": [one[mode]["training"]["steps"] for one in own],
                 "over_expert": over_expert(ours, experts),
@@ -66,34 +72,24 @@ def learners(folder: Path) -> dict:
     return rows
 
 
-def compared(path: Path) -> dict:
-    found = read(path)
-    finalists = {
-        one["name"]: {mode: estimate(one[mode]["per_seed"]) for mode in MODES}
-        for one in found["finalists"].values()
-    }
-    return {"verdict": found["verdict"], "episodes": found["config"]["episodes"], "finalists": finalists}
-
-
 folders, metrics = list(map(Path, sys.argv[1:])), {}
 figure = Figure(figsize=(11.2, 2.5 * len(folders) + 0.6), layout="constrained")
 for folder, row in zip(folders, figure.subplots(len(folders), 4, squeeze=False), strict=True):
-    demos, clones = peerpl.inspect(folder / "demos.h5"), learners(folder)
-    names = [name for name in ("expert", "converged") if (folder / f"{name}.safetensors").exists()]
+    bc, clones = read(folder / "clones/0-0/sampled.json"), learners(folder)
+    names = [name for name in ("expert", "converged") if (folder / f"{name}.csv").exists()]
     experts, sqil = {name: expert(folder, name) for name in names}, clones.pop("sqil", None)
-    metrics[demos["env"]] = {
+    metrics[bc["env"]] = {
         **experts,
-        "demonstrations": {name: demos[name] for name in ("episodes", "steps", "mean_return")},
+        "demonstrations": {
+            name: bc["training"]["demos"][name] for name in ("episodes", "steps", "mean_return")
+        },
         "clones": {f"xi={xi}": one for xi, one in clones.items()},
         "sqil": sqil,
-        "compare": compared(path) if (path := folder / "compare/metrics.json").exists() else None,
     }
-    curve = peerpl.inspect(folder / f"{names[-1]}.safetensors")["curve"]
-    for panel, name in zip(row, ("return", "entropy"), strict=False):
-        panel.plot([point["step"] / 1e6 for point in curve], [point[name] for point in curve], color="0.3")
-        panel.set(
-            title=f"{demos['env'].removesuffix('NoFrameskip-v4')}: PPO's {name}", xlabel="Million steps"
-        )
+    steps, *curves = np.genfromtxt(folder / f"{names[-1]}.csv", delimiter=",", skip_header=1).T
+    for panel, name, curve in zip(row, ("return", "entropy"), curves, strict=False):
+        panel.plot(steps / 1e6, curve, color="0.3")
+        panel.set(title=f"{bc['env'].removesuffix('NoFrameskip-v4')}: PPO's {name}", xlabel="Million steps")
     row[3].sharey(row[2])
     xis = list(map(float, clones))
     for panel, mode in zip(row[2:], MODES, strict=True):

@@ -1,4 +1,4 @@
-# Pong from scratch: a weak expert, 100 episodes of it, BC against PeerBC, and compare. Training resumes.
+# One game from scratch: a weak expert, 100 episodes of it, and BC against PeerBC. Training resumes.
 stages:
   expert:
     cmd: >-
@@ -30,14 +30,6 @@ stages:
     deps: [../atari/clone.py, out/demos.h5, ../code.txt]
     outs:
       - out/clones/${item.xi}-${item.seed}
-  compare:
-    cmd: >-
-      ../run -m peerpl_cli compare out/demos.h5 --trunk out/clones/0-0/${clone.steps}.safetensors
-      --out out/compare
-    deps: [out/demos.h5, out/clones/0-0, ../code.txt]
-    outs:
-      - out/compare:
-          persist: true
   summary:
     cmd: ../run ../atari/summarise.py out
     deps: [../atari/summarise.py, ../summaries.py, out]

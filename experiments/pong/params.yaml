@@ -9,7 +9,7 @@ record:
   seed: 0
 
 clone:  # the batch and the learning rate are the paper's by default
-  steps: 11000
+  steps: 20000
 xis: [0, 0.5]
 seeds: [0, 1, 2]
 
