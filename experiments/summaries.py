@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.stats import ttest_ind
 
 from peerpl.evaluation.statistics import interval
 from peerpl.policies.files import read_header
@@ -16,6 +17,11 @@ from peerpl.runtime.files import write_json
 
 def estimate(per_seed: Any) -> dict[str, Any]:
     return {"mean": round(np.mean(per_seed), 3), "ci95": np.round(interval(per_seed), 3).tolist()}
+
+
+def welch_interval(ours: Any, theirs: Any) -> list[float]:
+    """The 95% interval of the difference between two independent samples' means."""
+    return np.round(ttest_ind(ours, theirs, equal_var=False).confidence_interval(), 3).tolist()
 
 
 @dataclass(frozen=True)

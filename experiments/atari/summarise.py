@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import ttest_ind
 
 from peerpl.evaluation.scores import MODES
-from summaries import estimate, finish
+from summaries import estimate, finish, welch_interval
 
 
 def read(path: Path) -> dict:
@@ -38,14 +38,11 @@ def expert(folder: Path, name: str) -> dict:
 def over_expert(episodes: np.ndarray, experts: list[float]) -> dict:
     """Welch's intervals, which take the seeds' means as the sample, or all their episodes."""
     gain = episodes.mean() - np.mean(experts)
-    samples = {"ci95": episodes.mean(axis=1), "ci95_of_these_clones": episodes.ravel()}
     return {
         "mean": round(gain, 3),
         "lift": round(gain / abs(np.mean(experts)), 3),
-        **{
-            name: np.round(ttest_ind(one, experts, equal_var=False).confidence_interval(), 3).tolist()
-            for name, one in samples.items()
-        },
+        "ci95": welch_interval(episodes.mean(axis=1), experts),
+        "ci95_of_these_clones": welch_interval(episodes.ravel(), experts),
     }
 
 
@@ -86,9 +83,9 @@ for folder, row in zip(folders, figure.subplots(len(folders), 4, squeeze=False),
         "clones": {f"xi={xi}": one for xi, one in clones.items()},
         "sqil": sqil,
     }
-    steps, *curves = np.genfromtxt(folder / f"{names[-1]}.csv", delimiter=",", skip_header=1).T
-    for panel, name, curve in zip(row, ("return", "entropy"), curves, strict=False):
-        panel.plot(steps / 1e6, curve, color="0.3")
+    log = pd.read_csv(folder / f"{names[-1]}.csv")
+    for panel, name in zip(row, ("return", "entropy"), strict=False):
+        panel.plot(log["step"] / 1e6, log[name], color="0.3")
         panel.set(title=f"{bc['env'].removesuffix('NoFrameskip-v4')}: PPO's {name}", xlabel="Million steps")
     row[3].sharey(row[2])
     xis = list(map(float, clones))

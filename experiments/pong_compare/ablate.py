@@ -8,13 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy.stats import ttest_ind
 
 import peerpl
 from peerpl.config.yaml_files import read_settings
 from peerpl.evaluation.scores import MODES
 from peerpl.policies.checkpoint import load_checkpoint, save_checkpoint
-from summaries import estimate, finish
+from summaries import estimate, finish, welch_interval
 
 FRESH_SEED, SHUTOUT = 100, -21
 params = read_settings(Path("params.yaml"), "ablation")
@@ -24,14 +23,13 @@ with peerpl.open_demos("out/demos.h5") as demos:
 
 def row(returns: np.ndarray) -> dict:
     """Intervals are over episodes, and the gain is over the expert's recorded ones."""
-    interval = ttest_ind(returns, recorded, equal_var=False).confidence_interval()
     return {
         **estimate(returns),
         "episodes": len(returns),
         "shutouts": int(np.sum(returns == SHUTOUT)),
         "over_expert": {
             "mean": round(returns.mean() - recorded.mean(), 3),
-            "ci95": np.round(interval, 3).tolist(),
+            "ci95": welch_interval(returns, recorded),
         },
     }
 
