@@ -1,4 +1,4 @@
-"""What `compare` selected, on new episodes, beside the expert and BC with and without sharpened logits.
+"""The finalists of `compare`, beside the expert and BC with and without sharpened logits.
 
 A perfect clone that the peer term only sharpened would score as the sharpened expert does.
 """
@@ -15,23 +15,16 @@ from peerpl.evaluation.scores import MODES
 from peerpl.policies.checkpoint import load_checkpoint, save_checkpoint
 from summaries import estimate, finish, welch_interval
 
-FRESH_SEED, SHUTOUT = 100, -21
+FRESH_SEED = 100
 params = read_settings(Path("params.yaml"), "ablation")
 with peerpl.open_demos("out/demos.h5") as demos:
     recorded = np.array(demos.returns())
 
 
-def row(returns: np.ndarray) -> dict:
-    """Intervals are over episodes, and the gain is over the expert's recorded ones."""
-    return {
-        **estimate(returns),
-        "episodes": len(returns),
-        "shutouts": int(np.sum(returns == SHUTOUT)),
-        "over_expert": {
-            "mean": round(returns.mean() - recorded.mean(), 3),
-            "ci95": welch_interval(returns, recorded),
-        },
-    }
+def row(returns: list[float]) -> dict:
+    """Of episodes' returns, or of seeds' means. The gain is over the expert's recorded episodes."""
+    gain = {"mean": round(np.mean(returns) - recorded.mean(), 3), "ci95": welch_interval(returns, recorded)}
+    return {**estimate(returns), "over_expert": gain}
 
 
 def play(policy: Path, mode: str, episodes: int, scale: float = 1) -> dict:
@@ -42,7 +35,7 @@ def play(policy: Path, mode: str, episodes: int, scale: float = 1) -> dict:
     with TemporaryDirectory() as folder:
         save_checkpoint(scaled := Path(folder, "policy.safetensors"), header, network)
         scores = getattr(peerpl.evaluate(scaled, config), mode)
-    return {**row(np.array(scores.returns)), "entropy": round(scores.entropy, 3)}
+    return {**row(scores.returns), "entropy": round(scores.entropy, 3)}
 
 
 def ablated(policy: Path) -> dict:
@@ -59,16 +52,13 @@ finish(
         "compare": {
             "verdict": compared["verdict"],
             "episodes": compared["config"]["episodes"],
+            "earned": compared["peer_term"] | compared["weights"],
             "finalists": {
-                one["name"]: {mode: estimate(one[mode]["per_seed"]) for mode in MODES}
+                one["name"]: {mode: row(one[mode]["per_seed"]) for mode in MODES}
                 for one in compared["finalists"].values()
             },
         },
-        "selected": {
-            mode: play(Path("out/compare/best.safetensors"), mode, episodes)
-            for mode, episodes in params["selected_episodes"].items()
-        },
-        "expert": {"sampled": row(recorded), **ablated(Path("out/expert.safetensors"))},
+        "expert": {"sampled": estimate(recorded), **ablated(Path("out/expert.safetensors"))},
         "bc": {"sampled": play(bc, "sampled", params["episodes"]["sampled"]), **ablated(bc)},
     }
 )

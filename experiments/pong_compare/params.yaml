@@ -11,4 +11,3 @@ record:
 ablation:
   scale: 2  # of a sharpened policy's logits
   episodes: {sampled: 40, greedy: 20}
-  selected_episodes: {sampled: 100, greedy: 20}
