@@ -18,7 +18,7 @@ from peerpl.runtime.calls import load
 from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.resume import resume_folder
 
-params, runtime = read_settings(Path("params.yaml")), peerpl.Runtime()
+params, runtime = read_settings(Path("params.yaml")), peerpl.Runtime(memory_budget=4096)
 game, xi, seed = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 out, selection = game / "clones" / f"{xi}-{seed}", params["selection"]
 settings = params["sqil"] if xi == "sqil" else {**params["clone"], "xi": float(xi)}

@@ -1,4 +1,4 @@
-# The whole of the paper's Atari protocol. It has not been run; ../pong is a part of it.
+# The whole of the paper's Atari protocol. It has not been run; ../pong and ../boxing are parts of it.
 stages:
   expert:
     foreach: ${experts_steps}

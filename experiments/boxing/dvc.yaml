@@ -1,0 +1,1 @@
+../pong/dvc.yaml

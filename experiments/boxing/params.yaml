@@ -1,0 +1,18 @@
+# The paper's Boxing experiment, with the stages of ../pong. ../atari has the whole protocol.
+expert:  # PPO's settings are the paper's by default.
+  env: Boxing
+  steps: 2000000
+  seed: 0
+
+record:
+  episodes: 100
+  seed: 0
+
+clone:  # the batch and the learning rate are the paper's by default
+  steps: 11000  # as its shortest runs
+xis: [0, 0.5]
+seeds: [0, 1]
+
+selection: {checkpoints: 10, last: 2, episodes: 3}
+reported: {sampled: 20, greedy: 10}  # episodes for each seed
+experts_episodes: {sampled: 102, greedy: 20}
