@@ -11,7 +11,7 @@ record:
 clone:  # the batch and the learning rate are the paper's by default
   steps: 11000  # as its shortest runs
 xis: [0, 0.5]
-seeds: [0, 1]
+seeds: [0, 1, 2]
 
 selection: {checkpoints: 10, last: 2, episodes: 3}
 reported: {sampled: 20, greedy: 10}  # episodes for each seed
