@@ -1,4 +1,4 @@
-"""Each kind of network and each stage on a GPU, with the CPU as the reference."""
+"""Training, recording and playing on a GPU, with the CPU as the reference."""
 
 import json
 
