@@ -89,7 +89,7 @@ def test_from_python_and_under_a_usual_name(tmp_path):
     assert imported(table, tmp_path, demonstrator="none")[0]["demonstrators"] == {}
 
 
-def test_a_source_for_each_person(tmp_path):
+def test_sources_are_people_only_if_the_user_says_so(tmp_path):
     rng = np.random.default_rng(0)
     for name in ("ann/1", "ann/2", "bo/1", "bo/2", "bo/3"):
         (path := tmp_path / f"d/{name}.npz").parent.mkdir(exist_ok=True, parents=True)
@@ -98,10 +98,8 @@ def test_a_source_for_each_person(tmp_path):
     def found(*sources, **settings):
         return imported([tmp_path / one for one in sources], tmp_path, **settings)[0]["demonstrators"]
 
-    assert found("d/ann", "d/bo") == found("d", demonstrator="source") == {"ann": 2, "bo": 3}
-    assert (
-        found("d") == found("d/ann/1.npz", "d/bo/1.npz") == found("d/ann", "d/bo", demonstrator="none") == {}
-    )
+    for sources in (["d"], ["d/ann", "d/bo"]):
+        assert (found(*sources), found(*sources, demonstrator="source")) == ({}, {"ann": 2, "bo": 3})
     assert found("d/ann/1.npz", "d/bo/1.npz", demonstrator="source") == {"ann": 1, "bo": 1}
 
 

@@ -15,8 +15,6 @@ from peerpl.importers.roles import in_order, listing
 from peerpl.importers.source import Context, RawEpisode, Source
 from peerpl.importers.survey import Survey
 
-_MOST_SOURCES = 32  # past which they are a pattern that the shell expanded, and not people
-
 
 def most_named(codes: Any, names: Sequence[str], where: str, context: Context) -> str | None:
     """Whoever has most of an episode's rows, given a code for each."""
@@ -49,9 +47,8 @@ def _short(paths: Sequence[Path]) -> list[str]:
 
 
 def people_of(paths: Sequence[Path], logs: Sequence[Path], context: Context) -> list[str] | None:
-    """The demonstrator of each log, where each source may be one person's. A lone folder holds them."""
-    asked = context.config.demonstrator
-    if not paths or (asked != "source" and (asked or not 1 < len(paths) <= _MOST_SOURCES)):
+    """The demonstrator of each log, if the user says that each source is one. A lone folder holds them."""
+    if not paths or context.config.demonstrator != "source":
         return None
     if len(paths) == 1 and logs != paths:
         paths = list(dict.fromkeys(paths[0] / log.relative_to(paths[0]).parts[0] for log in logs))
@@ -60,7 +57,7 @@ def people_of(paths: Sequence[Path], logs: Sequence[Path], context: Context) -> 
 
 
 def by_source(source: Source, people: dict[str, str], survey: Survey, context: Context) -> Source:
-    """`people` has the demonstrator of each file. Sources of one episode each are not taken for people."""
+    """`people` has the demonstrator of each file."""
 
     def person(file: str) -> str | None:
         return people.get(file) or people.get("")
@@ -71,14 +68,9 @@ def by_source(source: Source, people: dict[str, str], survey: Survey, context: C
     counts = Counter[str | None]()
     for file, episodes in survey.files.items():
         counts[person(file)] += episodes
-    is_asked, is_known = context.config.demonstrator == "source", any(survey.demonstrators)
-    if not is_asked and (is_known or None in counts or len(counts) < 2 or min(counts.values()) < 2):
-        return source
     if None in counts:
         raise PeerPLError("--demonstrator source cannot tell whose .npy files these are; save each as an npz")
-    context.decide(
-        "demonstrator: one for each source" + "; --demonstrator none names nobody" * (not is_asked)
-    )
+    context.decide("demonstrator: one for each source")
     survey.demonstrators = counts
     return replace(source, episodes=lambda: map(credited, source.episodes()))
 
