@@ -1,6 +1,6 @@
-"""One demonstrated episode."""
+"""Demonstrated episodes: one, or many by columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 from peerpl.envs.spaces import Array, DictSpace
 
 Ending = Literal["terminated", "truncated"]
+ENDINGS: tuple[Ending | None, ...] = (None, "terminated", "truncated")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +24,10 @@ class Episode:
         ending: why the episode ended.
         clean_actions: (T, ...) the actions before injected noise, for diagnostics.
         action_masks: (T, choices), true at the actions that were legal before each step.
+        propensities: (T,) the chance that the logger gave to each action that it took.
+        interventions: (T,) true where a supervisor had taken over.
+        success: whether it did its task.
+        task: which task it had.
         frame_stack: how many frames make an observation.
         name: what its source called it.
         demonstrator: who demonstrated it.
@@ -36,6 +41,10 @@ class Episode:
     ending: Ending | None = None
     clean_actions: Array | None = None
     action_masks: Array | None = None
+    propensities: Array | None = None
+    interventions: Array | None = None
+    success: bool | None = None
+    task: str | None = None
     frame_stack: int | None = None
     name: str | None = None
     demonstrator: str | None = None
@@ -65,3 +74,50 @@ class StreamedEpisode(Episode):
     """One that is written without its frames being in memory. `stored` is only its state."""
 
     frames: Mapping[str, Iterable[Array]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Episodes:
+    """Many episodes without cameras, end to end, so that none of them costs a call of its own.
+
+    Attributes:
+        lengths: (n,) the steps of each.
+        has_final: (n,) whether `stored` has a final observation after that episode's others.
+        endings: (n,) positions in ENDINGS.
+        successes: (n,) booleans.
+        names, demonstrators, tasks: one for each episode. The rest have the rows that an Episode's have.
+    """
+
+    lengths: Array
+    has_final: Array
+    endings: Array
+    stored: Array
+    actions: Array
+    rewards: Array | None = None
+    action_masks: Array | None = None
+    propensities: Array | None = None
+    interventions: Array | None = None
+    successes: Array | None = None
+    names: Sequence[str | None] | None = None
+    demonstrators: Sequence[str | None] | None = None
+    tasks: Sequence[str | None] | None = None
+    episode_indices: Sequence[int | None] | None = None
+
+    def __iter__(self) -> Iterator[Episode]:
+        edges, seen = np.cumsum([0, *self.lengths]), np.cumsum([0, *(self.lengths + self.has_final)])
+        by_step = ("actions", "rewards", "action_masks", "propensities", "interventions")
+        by_episode = {
+            "success": None if self.successes is None else self.successes.tolist(),
+            "name": self.names,
+            "demonstrator": self.demonstrators,
+            "task": self.tasks,
+            "episode_index": self.episode_indices,
+        }
+        for at, ending in enumerate(self.endings):
+            steps = slice(edges[at], edges[at + 1])
+            yield Episode(
+                stored=self.stored[seen[at] : seen[at + 1]],
+                ending=ENDINGS[ending],
+                **{name: own[steps] for name in by_step if (own := getattr(self, name)) is not None},
+                **{name: own[at] for name, own in by_episode.items() if own is not None},
+            )

@@ -1,11 +1,12 @@
 """EnvSpec: all that is needed to build an environment again. Both kinds of file carry one."""
 
 import math
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from peerpl.envs import field_types
 from peerpl.envs.cameras import SMALLEST_IMAGE, Camera
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import (
@@ -19,7 +20,7 @@ from peerpl.envs.spaces import (
 )
 from peerpl.errors import PeerPLError
 from peerpl.runtime.env_kwargs import Discreet
-from peerpl.runtime.records import Fraction, Positive, Record
+from peerpl.runtime.records import Count, Fraction, Positive, Record
 
 MAX_ACTIONS = 4096
 MAX_ACTION_DIMENSIONS = 256
@@ -75,6 +76,12 @@ class EnvSpec(Record):
         teleoperated: whether the data came in a format made for people steering robots, such as LeRobot's.
         fps: steps in a second, where the source says.
         masked: whether it is known to give masks of legal actions. Play keeps to any that turn up.
+        fields: one for each number of the state, if any of them is a category or may be missing.
+        action_fields: one for each dimension of the action, if its space was proposed from a log.
+        task: the field that says which task an episode has.
+        step_limit: the length at which episodes are cut off, if there is one.
+        unflagged: how an episode ended if the log does not say, and it is not of that length.
+        progress: whether rewards were declared to pay for progress to a goal, at which an episode ends.
     """
 
     id: str | None = Field(max_length=200)
@@ -91,6 +98,12 @@ class EnvSpec(Record):
     teleoperated: bool = False
     fps: Positive | None = None
     masked: bool = False
+    fields: tuple[field_types.Field, ...] = ()
+    action_fields: tuple[field_types.Action, ...] = ()
+    task: str | None = None
+    step_limit: Count | None = None
+    unflagged: Literal["terminated", "truncated"] = "terminated"
+    progress: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -115,6 +128,11 @@ class EnvSpec(Record):
         for what, size in sizes.items():
             if (count := len(getattr(self.names, what))) not in (0, size):
                 raise ValueError(f"there are {count:,} names for {size:,} {what}")
+        if len(self.fields) not in (0, self.state_size) or len(self.action_fields) not in (
+            0,
+            sizes["actions"],
+        ):
+            raise ValueError("the fields are not as many as the numbers of the spaces")
         return self
 
     @property

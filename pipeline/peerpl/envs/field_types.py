@@ -1,0 +1,73 @@
+"""The types of a log's fields and actions, which a schema states and both kinds of file keep."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import pydantic
+
+from peerpl.envs.names import Name
+from peerpl.envs.spaces import ActionSpace, BoxSpace, DiscreteSpace, DTypeName, MultiDiscreteSpace, bound_of
+from peerpl.runtime.records import Record
+
+MAX_CATEGORIES = 100_000
+
+
+class Field(Record):
+    """One coordinate of an observation.
+
+    A category is held as its position in `values`, and one that is not listed as `len(values)`. A code is
+    listed as its text, a whole number with no decimals. A missing value of any type is held as NaN.
+    """
+
+    name: Name
+    type: Literal["number", "flag", "category"] = "number"
+    values: tuple[Name, ...] = pydantic.Field((), max_length=MAX_CATEGORIES)
+    missing: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _values(self) -> Self:
+        if bool(self.values) != (self.type == "category") or len(set(self.values)) < len(self.values):
+            raise ValueError(f"'{self.name}': a category lists its values, each once, and no other type does")
+        return self
+
+
+class Action(Record):
+    """One dimension of an action: one of the words in `choices`, one of the `levels`, or else a number.
+
+    Files and `predict` give a word's position, and a level itself.
+    """
+
+    name: Name
+    choices: tuple[Name, ...] = ()
+    levels: tuple[float, ...] = ()
+    low: float | None = None
+    high: float | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _one_type(self) -> Self:
+        if bool(self.choices) + bool(self.levels) + (self.low is not None or self.high is not None) > 1:
+            raise ValueError(f"'{self.name}' has choices, or levels, or bounds, and only one of these")
+        if len(set(self.choices)) < len(self.choices) or (np.diff(self.levels) <= 0).any():
+            raise ValueError(f"'{self.name}' lists a value twice, or its levels do not rise")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError(f"the low bound of '{self.name}' is above its high bound")
+        return self
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        """What a file may hold for a choice. A number has none."""
+        return self.levels or tuple(range(len(self.choices)))
+
+
+def action_space_of(actions: Sequence[Action], shape: tuple[int, ...], dtype: DTypeName) -> ActionSpace:
+    """`shape` and `dtype` are those of the logged actions, and matter only if one of them is a number."""
+    listed = [action.values for action in actions]
+    if all(own and own == tuple(range(int(own[0]), int(own[0]) + len(own))) for own in listed):
+        sizes, starts = tuple(map(len, listed)), tuple(int(own[0]) for own in listed)
+        if len(actions) == 1:
+            return DiscreteSpace(n=sizes[0], start=starts[0])
+        return MultiDiscreteSpace(nvec=sizes, start=starts)
+    ends = [(one.values[0], one.values[-1]) if one.values else (one.low, one.high) for one in actions]
+    low, high = np.array(ends, float).T
+    return BoxSpace(shape=shape, dtype=dtype, low=bound_of(low), high=bound_of(high))
