@@ -14,6 +14,10 @@ class PeerPLError(Exception):
         super().__init__(line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "...")
 
 
+class WriteError(PeerPLError):
+    """A file could not be written. It says nothing about the input, so no command goes on after it."""
+
+
 class UnplayableError(PeerPLError):
     """No episode can be played, as the environment is unnamed, missing, or cannot be built as it was."""
 

@@ -3,13 +3,12 @@
 import os
 import pickle
 import re
-import resource
 import shutil
-from contextlib import contextmanager
 
 import pytest
 
 from builders import edited_checkpoint
+from full_disk import files_up_to
 from peerpl.evaluation import record
 
 FILES = {
@@ -183,22 +182,11 @@ def test_a_recording_that_will_not_fit_stops_at_its_first_episode(folder, cli, m
     assert len(list(folder.glob(".*.resume-*/episode-*"))) == 1
 
 
-@contextmanager
-def files_limited_to(size):
-    """Real failing writes, as on a disk that fills up during the run."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 @pytest.mark.parametrize("size", [100, 20_000])
 @pytest.mark.parametrize("line", [f"{BC} --steps 5", f"{RECORD} --episodes 20"])
 def test_a_failed_write_keeps_the_earlier_output(folder, cli, line, size):
     (folder / "earlier").write_text("earlier")
-    with files_limited_to(size):
+    with files_up_to(size):
         status, _, err = cli(f"{line} --quiet --force")
     assert status == 1
     assert re.fullmatch("Error: cannot write .*: File too large\n", err)
@@ -209,6 +197,6 @@ def test_a_failed_write_keeps_the_earlier_output(folder, cli, line, size):
 def test_episodes_outlast_a_failure_to_put_them_together(folder, cli, monkeypatch):
     assemble = record.assemble
     with monkeypatch.context() as patch:
-        patch.setattr(record, "assemble", files_limited_to(5000)(assemble))
+        patch.setattr(record, "assemble", files_up_to(5000)(assemble))
         assert cli(f"{RECORD} --episodes 20").status == 1
     assert "resuming with 20 of 20" in cli(f"{RECORD} --episodes 20").err

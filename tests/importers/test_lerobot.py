@@ -1,11 +1,16 @@
 """LeRobot's datasets, whole and with the faults that real ones have."""
 
+import io
+import shutil
 import sys
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from builders import imported
+from full_disk import files_up_to
 from peerpl import PeerPLError
 from peerpl.envs.registry import environment_for, make_simulator
 from peerpl.envs.spec import EnvSpec
@@ -71,8 +76,12 @@ def test_where_rows_were_deleted_timestamps_find_the_frames(tmp_path, version):
     def trim(info, episodes, rows):
         del rows[9:12], rows[12]
 
-    facts, episodes = imported(lerobot(tmp_path / "d", version, edit=trim), tmp_path)
-    assert shown(episodes)[1] == [12, 13, 14, 16, 17, 18, 19, 20]
+    source = lerobot(tmp_path / "d", version, edit=trim)
+    with pytest.raises(PeerPLError, match=r"episode 1 skips frames after its row 2; --drop-missing rows"):
+        imported(source, tmp_path)
+    assert shown(imported(source, tmp_path, partial=True)[1]) == WHOLE[::2]
+    facts, episodes = imported(source, tmp_path, drop_missing="rows")
+    assert shown(episodes)[1:3] == [[12, 13, 14], [16, 17, 18, 19, 20]]
     assert any("has 12 frames for it" in warning for warning in facts["warnings"])
 
 
@@ -102,6 +111,53 @@ def test_a_broken_episode_is_named_and_can_be_left_out(tmp_path, name, spoil, me
     assert facts["left_out"]["episodes that are missing or damaged"] == 1
 
 
+def test_a_full_disk_is_not_taken_for_damage(tmp_path):
+    def widen(info, episodes, rows):  # so that the scratch files outgrow the output
+        for row in rows:
+            row["observation.state"] = [0.5] * 2000
+
+    source = lerobot(tmp_path / "d", "2.1", edit=widen)
+    imported(source, tmp_path, cameras="none")
+    complete = (tmp_path / "imported.h5").read_bytes()
+    with files_up_to(400_000), pytest.raises(PeerPLError, match=r"^cannot write .*: File too large$"):
+        imported(source, tmp_path, cameras="none", partial=True)
+    assert (tmp_path / "imported.h5").read_bytes() == complete
+
+
+def test_a_camera_whose_videos_were_not_fetched(tmp_path):
+    shutil.rmtree((source := lerobot(tmp_path / "d")) / "videos")
+    with pytest.raises(PeerPLError, match=f"declares '{TOP}', and no file holds it.*--cameras"):
+        imported(source, tmp_path)
+    assert imported(source, tmp_path, cameras="none")[0]["steps"] == 31
+    source = lerobot(tmp_path / "e", edit=lambda info, *_: info["features"].update(wrist={"dtype": "video"}))
+    (source / "meta/stats.json").write_text('{"wrist": {}}')
+    with pytest.raises(PeerPLError, match=r"declares 'wrist'.*--cameras"):
+        imported(source, tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "message"), [("video", "12 bits"), ("image", "TIFF")])
+def test_depth_is_not_read_as_colour(tmp_path, kind, message):
+    key, depth = "observation.images.range", np.full((48, 64), 3000, np.uint16)
+    Image.fromarray(depth).save(tiff := io.BytesIO(), "TIFF")
+
+    def edit(info, episodes, rows):
+        info["features"][key] = {"dtype": kind, "shape": [48, 64, 1], "info": {"is_depth_map": True}}
+        for row in rows if kind == "image" else ():
+            row[key] = {"bytes": tiff.getvalue(), "path": None}
+
+    source = lerobot(tmp_path / "d", "2.1", lengths=(9,), edit=edit)
+    if kind == "video":
+        (folder := source / "videos/chunk-000" / key).mkdir()
+        with av.open(folder / "episode_000000.mp4", "w") as container:
+            stream = container.add_stream("libx265", 10, {"x265-params": "log-level=none"})
+            stream.height, stream.width, stream.pix_fmt = 48, 64, "gray12le"
+            for frame in (*(av.VideoFrame.from_ndarray(depth, "gray12le") for _ in range(9)), None):
+                container.mux(stream.encode(frame))
+    assert list(imported(source, tmp_path)[1][0].parts) == ["observation.state", TOP]
+    with pytest.raises(PeerPLError, match=f"range.*{message}.*leave it out with --cameras"):
+        imported(source, tmp_path, cameras="range")
+
+
 def overlapping(info, episodes, rows):
     episodes[1] |= {f"videos/{TOP}/from_timestamp": 0, f"videos/{TOP}/to_timestamp": 1.2}
 
@@ -110,7 +166,9 @@ def overlapping(info, episodes, rows):
     ("edit", "settings", "message"),
     [
         (overlapping, {}, "gives episodes 0 and 1 the same frames"),
-        (lambda _, episodes, __: episodes.pop(), {}, "does not say where episode 2 is"),
+        (lambda _, episodes, __: episodes.pop(), {}, "does not list episode 2.* deleted"),
+        (lambda info, episodes, _: (episodes.pop(), info.update(total_episodes=3)), {}, "where episode 2 is"),
+        (lambda info, *_: info.update(total_episodes=4), {}, "total_episodes 4, and the files hold 3"),
         (lambda _, __, rows: rows.append(rows[-1]), {}, "episode 2 has two rows with the frame_index 9"),
         (lambda info, *_: info.update(codebase_version="v4.0"), {}, "codebase_version 4.0"),
         (

@@ -44,13 +44,67 @@ def test_a_zarr_buffer_that_is_not_whole(tmp_path):
     with pytest.raises(PeerPLError, match=r"lists 11 steps, and data/action has 12"):
         imported(buffer(tmp_path / "short", ends=(5, 11)), tmp_path)
     (chunk := buffer(tmp_path / "d") / "data/state/1.0").unlink()
-    assert (
-        "1 of the 3 chunks of 'data/state' are not there"
-        in imported(tmp_path / "d", tmp_path)[0]["warnings"][0]
-    )
+    with pytest.raises(PeerPLError, match=r"1 of the 3 chunks of 'data/state' .*--partial.*--fill-chunks"):
+        imported(tmp_path / "d", tmp_path)
     chunk.write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(PeerPLError, match=r"data/state/1\.0 is a Git LFS pointer"):
         imported(tmp_path / "d", tmp_path)
+
+
+@pytest.mark.parametrize(("version", "zipped"), [(2, False), (3, False), (3, True)])
+def test_missing_chunks_have_a_flag_for_each_answer(tmp_path, version, zipped):
+    source = buffer(tmp_path / "d", version, reward=(STEPS < 8) * 1.0)  # zarr omits the last chunk
+    source = shutil.make_archive(tmp_path / "packed", "zip", source) if zipped else source
+    with pytest.raises(PeerPLError, match="1 of the 3 chunks of 'data/reward'"):
+        imported(source, tmp_path)
+    assert [one.rewards.sum() for one in imported(source, tmp_path, fill_chunks=True)[1]] == [5, 3]
+    facts, (only,) = imported(source, tmp_path, partial=True)
+    assert (only.actions[:, 0].tolist(), list(facts["left_out"].values())) == (WHOLE[0], [1])
+
+
+def test_a_sharded_array_counts_shards(tmp_path):
+    root = zarr.open_group(source := buffer(tmp_path / "d", 3))
+    root.create_array("data/state", data=STATE, chunks=(1, 2), shards=(5, 2), overwrite=True)
+    facts, episodes = imported(source, tmp_path)
+    assert (facts["warnings"], episodes[1].observations.tolist()) == ([], STATE[5:].tolist())
+    shutil.rmtree(source / "data/state/c/0")
+    with pytest.raises(PeerPLError, match="1 of the 3 shards"):
+        imported(source, tmp_path)
+    assert [one.actions[:, 0].tolist() for one in imported(source, tmp_path, partial=True)[1]] == WHOLE[1:]
+
+
+@pytest.mark.parametrize(
+    ("key", "shape", "chunks", "message"),
+    [
+        ("data/action", (10**10, 2), (4, 2), "10,000,000,000 steps"),
+        ("data/state", (12, 2 * 10**8), (1, 1000), "200,000,000 values in a row"),
+        ("data/state", (12, 2), (10**9, 2), "8,000,000,000 bytes in a chunk"),
+        ("meta/episode_ends", (2 * 10**8,), (1000,), "200,000,000 episodes"),
+    ],
+)
+def test_a_zarr_past_a_limit_is_refused_from_its_header(tmp_path, key, shape, chunks, message):
+    root = zarr.open_group(source := buffer(tmp_path / "d"))
+    root.create_array(key, shape=shape, chunks=chunks, dtype="f4", overwrite=True)
+    with pytest.raises(PeerPLError, match=f"'{key}' declares {message}; the limit"):
+        imported(source, tmp_path, fill_chunks=True)
+
+
+def test_a_camera_with_a_strange_codec_is_not_dropped_unasked(tmp_path):
+    header = buffer(tmp_path / "d", img=frames(STEPS)) / "data/img/.zarray"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"compressor": {"id": "strange"}}))
+    with pytest.raises(PeerPLError, match=r"cannot open 'data/img'.*--cameras"):
+        imported(tmp_path / "d", tmp_path)
+    assert imported(tmp_path / "d", tmp_path, cameras="none")[0]["steps"] == 12
+
+
+@pytest.mark.parametrize("others", [0, 6])
+def test_a_huge_parquet_cell_is_refused_from_the_footer(tmp_path, monkeypatch, others):
+    monkeypatch.setattr("peerpl.importers.arrow_table.MAX_CELL_VALUES", 2**18)
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.iter_batches", None)
+    cells = [np.zeros(10**6, np.int8), *[np.zeros(2, np.int8)] * others]
+    pd.DataFrame({"obs": cells, "action": 1}).to_parquet(tmp_path / "log.parquet")
+    with pytest.raises(PeerPLError, match=r"'obs' has a cell of up to 1,000,0\d\d values; the limit"):
+        imported(tmp_path / "log.parquet", tmp_path)
 
 
 def test_a_pickled_zarr_array_is_not_read(tmp_path):

@@ -107,7 +107,10 @@ class ImportConfig(Settings):
     )
     subset: str | None = Field(None, description="robomimic: only the demonstrations in this mask.")
     partial: bool = Field(
-        False, description="Minari and LeRobot: take the episodes that are whole, if some are not."
+        False, description="Minari, LeRobot and zarr: take the episodes that are whole, if some are not."
+    )
+    fill_chunks: bool = Field(
+        False, description="zarr: chunks that are not there held only the fill value, which is usually 0."
     )
     delimiter: Annotated[str, Field(pattern=r'^([^"\r\n]|tab)$')] | None = Field(
         None, description="CSV: one character, or tab."

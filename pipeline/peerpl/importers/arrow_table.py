@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 
+from peerpl.demos.layout import MAX_STEPS
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrow import to_array
@@ -20,6 +21,7 @@ from peerpl.importers.records import episode_blocks, episodes_in
 from peerpl.importers.source import Context
 
 _LEAST_ROWS = 64
+MAX_CELL_VALUES = 2**25  # a cell may hold a whole episode
 
 
 @dataclass
@@ -83,6 +85,23 @@ def read_batches(batches: Iterable[Any], name: str, context: Context) -> Iterato
         first += len(batch)
 
 
+def check_declared(about: Any) -> None:
+    """Refuse from a Parquet file's footer what would fill the memory, as a few bytes can repeat a value."""
+    if about.num_rows > MAX_STEPS:
+        raise PeerPLError(f"it declares {about.num_rows:,} rows; the limit is {MAX_STEPS:,}")
+    for group in map(about.row_group, range(about.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            mean, rest = divmod(values := column.num_values, max(1, group.num_rows))
+            # The footer has no cell's own length. But each cell takes a bit or more, and when there are
+            # too few bytes for many cells of differing lengths, one of them may hold nearly all the values.
+            most = values if rest and values > 1000 * column.total_uncompressed_size else mean
+            if most > MAX_CELL_VALUES:
+                raise PeerPLError(
+                    f"'{column.path_in_schema.split('.list.')[0]}' has a cell of up to {most:,} values; "
+                    f"the limit is {MAX_CELL_VALUES:,}"
+                )
+
+
 @contextmanager
 def open_parquet(path: Path) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
@@ -94,6 +113,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
                 "it is a Parquet file without its footer, as an interrupted recording leaves it"
             )
         with ParquetFile(stream, buffer_size=2**20, pre_buffer=False) as file:
+            check_declared(file.metadata)
             yield file
 
 
@@ -104,7 +124,8 @@ def read_parquet(path: Path, context: Context) -> Iterator[Block]:
         group = about.row_group(0)
         values = sum(group.column(index).num_values for index in range(group.num_columns))
         row_values = max(values, group.total_byte_size // 8) // max(1, group.num_rows)
-        rows = max(_LEAST_ROWS, 4 * BLOCK_VALUES // max(1, row_values))
+        least = min(_LEAST_ROWS, MAX_CELL_VALUES // max(1, row_values))
+        rows = max(1, least, 4 * BLOCK_VALUES // max(1, row_values))
         yield from read_batches(file.iter_batches(rows, use_threads=False), "Parquet", context)
 
 

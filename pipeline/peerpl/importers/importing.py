@@ -23,7 +23,7 @@ from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError
+from peerpl.errors import PeerPLError, WriteError
 from peerpl.importers.batches import Batch, usable_batches
 from peerpl.importers.conform import conform
 from peerpl.importers.demonstrators import by_source, people_of, report_demonstrators
@@ -69,7 +69,7 @@ def _reading(name: str, context: Context, check_unchanged: Callable[[], None]) -
 
     try:
         yield
-    except _Named:
+    except (_Named, WriteError):
         raise
     except (PeerPLError, LayoutError) as error:
         raise failure(error) from error

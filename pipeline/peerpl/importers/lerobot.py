@@ -41,8 +41,12 @@ def _chosen(
         raise PeerPLError(f"meta/info.json declares the camera '{asked[0]}', and videos/ has no files for it")
     if not (context.config.cameras or context.config.observations or context.env):
         declared = (key for key in meta.features if key.startswith("observation") and key not in videos)
+        is_blind = not chosen.cameras and any(key in colours for key in absent)
         for key in (*absent, *(key for key in declared if key not in schema.names)):
-            context.warn(f"meta/info.json declares '{key}', and no file holds it, so it is not read")
+            fault = f"meta/info.json declares '{key}', and no file holds it"
+            if key in absent and key in colours and (is_blind or meta.was_recorded(key)):
+                raise PeerPLError(f"{fault}. Get the whole dataset, or say with --cameras which to read")
+            context.warn(f"{fault}, so it is not read")
     return chosen
 
 
@@ -89,6 +93,7 @@ class _Dataset:
                 rows = self.rows.rows_of(index)
                 self._check_entry(index, first, first + len(rows))
                 first += len(rows)
+                self._check_gaps(index, rows)
                 times = self._column("timestamp", rows, np.arange(len(rows)) / meta.fps)
                 self._frames[index] = {key: own.find(index, times) for key, own in self._videos.items()}
                 tasks.update(self._column("task_index", rows, np.zeros(1)).tolist())
@@ -104,9 +109,11 @@ class _Dataset:
 
     def _check_entry(self, index: int, first: int, last: int) -> None:
         if (entry := self.meta.episodes.get(index)) is None:
-            self._context.warn_once(
-                "does not list", f"meta/episodes does not list episode {index}, which is read"
-            )
+            fault = f"meta/episodes does not list episode {index}"
+            is_counted = self.meta.info.get("total_episodes") == len(self.rows.episodes)
+            if self.meta.episodes and not is_counted:
+                raise PeerPLError(f"{fault}, and total_episodes does not count it, as if it had been deleted")
+            self._context.warn_once("does not list", f"{fault}, which is read")
             return
         start, stop = entry.get("dataset_from_index", first), entry.get("dataset_to_index", last)
         if (length := entry.get("length", last - first)) != last - first:
@@ -116,6 +123,17 @@ class _Dataset:
         else:
             return
         self._context.warn_once("by episode_index", f"{fault}; rows are grouped by episode_index")
+
+    def _check_gaps(self, index: int, rows: Array) -> None:
+        """The rows on both sides of a gap would make a false transition."""
+        if len(stretches := self.rows.stretches(rows)) == 1:
+            return
+        if self._context.config.drop_missing != "rows":
+            raise PeerPLError(
+                f"episode {index} skips frames after its row {stretches[0].stop - 1}; "
+                "--drop-missing rows cuts it there"
+            )
+        self._context.decide("episodes are cut where they skip frames")
 
     def _column(self, key: str, rows: Array, otherwise: Array) -> Array:
         return self.rows.read(key, rows).ravel() if key in self.rows.columns else otherwise
@@ -127,15 +145,15 @@ class _Dataset:
             )
         return main_demonstrator([self.meta.episodes.get(index, {}).get(self._person)], where, self._context)
 
-    def _episode(self, index: int) -> RawEpisode:
-        rows, where, actions = self.rows.rows_of(index), f"episode {index}", self.roles["actions"]
+    def _episode(self, index: int, whole: Array, stretch: slice) -> RawEpisode:
+        rows, where, actions = whole[stretch], f"episode {index}", self.roles["actions"]
 
         def frames(key: str) -> tuple[range, Callable[[range], Iterator[Array]]]:
             def read(steps: range) -> Iterator[Array]:
                 if key not in self._videos:
                     return self.rows.frames(key, rows[steps])
                 video, numbers = self._frames[index][key]
-                return video.frames(numbers[steps])
+                return video.frames(numbers[stretch][steps])
 
             return range(len(rows)), read
 
@@ -151,12 +169,13 @@ class _Dataset:
             name=f"episode_{index}",
             demonstrator=self._demonstrator(index, rows, where),
             episode_index=index,
-            place=steps_of(where),
+            place=lambda step: steps_of(where)(stretch.start + step),
         )
 
     def episodes(self) -> Iterator[RawEpisode]:
         for index in self._frames:
-            yield self._episode(index)
+            rows = self.rows.rows_of(index)
+            yield from (self._episode(index, rows, stretch) for stretch in self.rows.stretches(rows))
             for key, name in self.chosen.cameras.items():
                 part = self._context.lenses[key].part
                 self.meta.check_shape(name, part.resized_from or part.shape)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow
 
-from peerpl.errors import PeerPLError
+from peerpl.errors import PeerPLError, WriteError
 from peerpl.importers.arrow_table import open_parquet
 from peerpl.importers.files import refuse_pointer
 from peerpl.importers.roles import in_order
@@ -21,15 +21,24 @@ _MOST_BYTES = 64 * 2**20
 Entry = dict[str, Any]
 
 
+class DamagedError(PeerPLError):
+    """A fault in one of the dataset's files, which `--partial` may pass over."""
+
+
 @contextmanager
 def naming(file: Path, folder: Path) -> Iterator[None]:
     """Say which of the dataset's files a fault is in."""
-    refuse_pointer(file, folder)
+    try:
+        refuse_pointer(file, folder)
+    except PeerPLError as error:
+        raise DamagedError(str(error)) from None
     try:
         yield
+    except (WriteError, MemoryError):  # faults of this machine, whatever the file holds
+        raise
     except (PeerPLError, pyarrow.ArrowException, OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise PeerPLError(f"{file.relative_to(folder).as_posix()} cannot be read: {cause}") from None
+        raise DamagedError(f"{file.relative_to(folder).as_posix()} cannot be read: {cause}") from None
 
 
 def not_whole(fault: str, context: Context, what: str = "episodes") -> None:
@@ -43,6 +52,11 @@ def not_whole(fault: str, context: Context, what: str = "episodes") -> None:
 def files_below(folder: Path, pattern: str) -> list[Path]:
     found = (str(path) for path in folder.rglob(pattern) if not path.name.startswith("."))
     return list(map(Path, in_order(found)))
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2**20)
 
 
 class Metadata:
@@ -84,7 +98,7 @@ class Metadata:
             try:
                 with naming(path, self.folder):
                     yield from self._records_in(path)
-            except PeerPLError as error:
+            except DamagedError as error:
                 not_whole(str(error), self._context, "files")
 
     def _records_in(self, path: Path) -> list[Entry]:
@@ -104,7 +118,15 @@ class Metadata:
 
     def is_depth(self, key: str) -> bool:
         feature = self.features.get(key, {})
-        return bool((feature.get("info") or feature.get("video_info") or {}).get("video.is_depth_map"))
+        flags = (feature.get("video_info") or {}) | (feature.get("info") or {})
+        return bool(flags.get("is_depth_map") or flags.get("video.is_depth_map"))
+
+    def was_recorded(self, key: str) -> bool:
+        """Whether the episodes or their statistics speak of a feature. info.json also has mistyped ones."""
+        statistics = (self.folder / "meta").glob("*stats.json*")
+        return f"videos/{key}/file_index" in next(iter(self.episodes.values()), ()) or any(
+            json.dumps(key).encode() in _start_of(path) for path in statistics
+        )
 
     def names(self, key: str, size: int) -> list[str]:
         """Of a feature's entries, or nothing if they do not fit. Older datasets have {"motors": [...]}."""
@@ -121,6 +143,10 @@ class Metadata:
             )
 
     def check_totals(self, episodes: int, frames: int) -> None:
+        total = self.info.get("total_episodes")
+        if isinstance(total, int) and total > episodes and not self._context.left_out:
+            fault = f"meta/info.json has total_episodes {total:,}, and the files hold {episodes:,}"
+            not_whole(fault, self._context, "files")
         for key, found in (("total_episodes", episodes), ("total_frames", frames)):
             if self.info.get(key, found) != found:
                 self._context.warn(

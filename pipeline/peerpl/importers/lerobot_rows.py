@@ -19,7 +19,7 @@ from peerpl.importers.blocks import cells_of
 from peerpl.importers.columns import Spool, values_at
 from peerpl.importers.images import is_encoded, picture
 from peerpl.importers.labels import Labels
-from peerpl.importers.lerobot_metadata import Metadata, files_below, naming, not_whole
+from peerpl.importers.lerobot_metadata import DamagedError, Metadata, files_below, naming, not_whole
 from peerpl.importers.source import Context
 
 _BATCH_ROWS, _IMAGE_BATCH_ROWS = 4096, 16
@@ -39,7 +39,7 @@ def schema_of(meta: Metadata) -> Any:
         try:
             with naming(path, meta.folder), open_parquet(path) as file:
                 return file.schema_arrow
-        except PeerPLError as error:
+        except DamagedError as error:
             faults.append(str(error))
     raise PeerPLError(faults[:2][-1])
 
@@ -82,13 +82,13 @@ class Rows:
             try:
                 with naming(path, meta.folder):
                     found = list(self._read(path))
-            except PeerPLError as error:
+            except DamagedError as error:
                 not_whole(str(error), context, "files")
                 continue
             for index, rows in found:
                 runs[index].append(rows)
-            if len(runs) > MAX_EPISODES:
-                raise PeerPLError(f"it is past the limit of {MAX_EPISODES:,} episodes")
+            if len(runs) > MAX_EPISODES or (found and found[-1][1].stop > MAX_STEPS):
+                raise PeerPLError(f"it is past the limit of {MAX_EPISODES:,} episodes or {MAX_STEPS:,} steps")
         self.episodes: dict[int, list[range]] = dict(sorted(runs.items()))
 
     def _converted(self, key: str, values: Any) -> Array:
@@ -124,8 +124,7 @@ class Rows:
             size = _IMAGE_BATCH_ROWS if self._images else _BATCH_ROWS
             for batch in filter(len, file.iter_batches(size, columns=self._keys, use_threads=False)):
                 indices = self._append(batch)
-                if (first := self.columns["episode_index"].shape[0] - len(indices)) > MAX_STEPS:
-                    raise PeerPLError(f"the dataset is past the limit of {MAX_STEPS:,} steps")
+                first = self.columns["episode_index"].shape[0] - len(indices)
                 if named and (odd := indices[indices != int(named[1])]).size:
                     raise PeerPLError(
                         f"its rows have the episode_index {odd[0]}, which is not that of its name"
@@ -134,21 +133,27 @@ class Rows:
                 for start, stop in itertools.pairwise(edges):
                     yield int(indices[start]), range(first + start, first + stop)
 
+    @property
+    def _counter(self) -> str | None:
+        return next((key for key in ("frame_index", "index") if key in self.columns), None)
+
     def rows_of(self, index: int) -> Array:
         """An episode's rows, in the order of its frames."""
         rows = np.concatenate([np.arange(run.start, run.stop) for run in self.episodes[index]])
-        if (counter := next((key for key in ("frame_index", "index") if key in self.columns), None)) is None:
+        if (counter := self._counter) is None:
             return rows
         counts = self.read(counter, rows).ravel()
         if not (steps := np.diff(np.sort(counts))).all():
             raise PeerPLError(
                 f"episode {index} has two rows with the {counter} {np.sort(counts)[steps.argmin()]}"
             )
-        if (steps > 1).any():
-            self._context.warn_once(
-                "skips", f"the {counter} skips rows in episode {index}, and perhaps in others"
-            )
         return np.asarray(rows[np.argsort(counts)])
+
+    def stretches(self, rows: Array) -> list[slice]:
+        """The parts of an episode in which no row is skipped. It may hold every nth frame throughout."""
+        steps = np.diff(self.read(self._counter, rows).ravel() if self._counter else rows[:1])
+        gaps = (np.flatnonzero(steps > steps.min()) + 1).tolist() if steps.size else []
+        return [slice(*pair) for pair in itertools.pairwise([0, *gaps, len(rows)])]
 
     def read(self, key: str, rows: Array) -> Array:
         order = np.argsort(rows)
@@ -157,6 +162,11 @@ class Rows:
     def frames(self, key: str, rows: Array) -> Iterator[Array]:
         for start, stop in self.read(key, rows).tolist():
             stored = self._encoded[start:stop].tobytes()
+            if not is_encoded(stored) and (b"\0" in stored or stored.lower().endswith((b".tif", b".tiff"))):
+                raise PeerPLError(
+                    f"'{key}' is stored as neither JPEG nor PNG, as depth is in TIFF, and PeerPL reads only "
+                    "images of 8 bits; leave it out with --cameras"
+                )
             yield picture(
                 stored if is_encoded(stored) else stored.decode(errors="replace")[:500], self._meta.folder
             )

@@ -16,6 +16,7 @@ from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrow import to_array
+from peerpl.importers.arrow_table import check_declared
 from peerpl.importers.blanks import is_blank, without_blank_final
 from peerpl.importers.columns import side_by_side
 from peerpl.importers.hdf5 import leaves, numbered, open_hdf5, read
@@ -134,7 +135,10 @@ def _stored_in_arrow(folder: Path, mask_key: str | None) -> Iterator[Stored]:
         files = sorted(episode.glob("part-*"), key=lambda path: (len(path.name), path.name))
         with files[0].open("rb") as first:
             kind = "parquet" if first.read(4) == b"PAR1" else "arrow"
-        table = pyarrow.dataset.dataset(list(map(str, files)), format=kind).to_table(use_threads=False)
+        dataset = pyarrow.dataset.dataset(list(map(str, files)), format=kind)
+        for fragment in dataset.get_fragments() if kind == "parquet" else ():
+            check_declared(fragment.metadata)
+        table = dataset.to_table(use_threads=False)
         if pyarrow.types.is_struct(table["actions"].type):
             raise PeerPLError(_NESTED_ACTIONS)
         # The last row is there for the final observation. The rest of it is padding.

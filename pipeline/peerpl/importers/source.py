@@ -156,7 +156,7 @@ class Context:
 
     def check_settings(self, source: Source) -> None:
         """A setting that the format has no use for is refused, not ignored."""
-        for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial"):
+        for name in (*TABLE_SETTINGS, *TEXT_SETTINGS, "subset", "partial", "fill_chunks"):
             harmless = (None, False, "auto", *_FITTING_ANY.get(name, ()))
             if name not in source.settings and getattr(self.config, name) not in harmless:
                 raise PeerPLError(f"{flag(name)} does not apply to the format {source.format}")

@@ -57,4 +57,9 @@ class Video:
                 frame = next((one for one in decoded if one.pts >= self.ticks[number]), None)
                 if frame is None or frame.pts != self.ticks[number] or frame.is_corrupt:
                     raise PeerPLError(f"frame {number:,} of {self.name} cannot be decoded")
+                if len(parts := frame.format.components) == 1 and parts[0].bits > 8:
+                    raise PeerPLError(
+                        f"{self.name} holds depth or another measurement of {parts[0].bits} bits, and PeerPL "
+                        "reads only images of 8 bits; leave it out with --cameras"
+                    )
                 yield converter.reformat(frame, format="rgb24").to_ndarray()

@@ -2,15 +2,19 @@
 
 import itertools
 import json
+import math
 import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from peerpl.demos.layout import MAX_EPISODES, MAX_STEPS
 from peerpl.envs.cameras import is_image_sized
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import MAX_OBSERVATION_VALUES, Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.arrays import ARRAY_SETTINGS, observed, stacked
 from peerpl.importers.choosing import Offer, choose, is_colour
@@ -22,6 +26,10 @@ from peerpl.importers.source import Context, RawEpisode, Source, steps_of
 from peerpl.runtime.extras import require_extra
 
 _NOT_SEEN = re.compile(r".*(time|stage|done|terminal|success|index|action|reward).*")
+_CHUNK_KEY = re.compile(r"(?:c[./])?(\d+)(?:[./]\d+)*")
+_MOST_FRAME_VALUES = 2**26  # frames are resized, so they may start larger than an observation
+_MOST_CHUNK_BYTES = 2**30
+_MOST_FILLED_BYTES = 2**28
 
 
 def zarr_root(members: list[str]) -> str | None:
@@ -38,6 +46,7 @@ class _Buffer:
         from zarr.storage import LocalStore, ZipStore
 
         self._path, self._context, self._root = path, context, zarr_root(members) or ""
+        self._members = members
         self._store = ZipStore(path, mode="r") if members else LocalStore(path, read_only=True)
         self.ends = self.open("meta/episode_ends")
         context.resources.callback(self._store.close)
@@ -67,14 +76,53 @@ class _Buffer:
         for file in (self._path / key).rglob("*"):
             refuse_pointer(file, self._path)
 
-    def check(self, key: str, array: Any, *, may_be_zero: bool = False) -> None:
-        """zarr reads a chunk that is not there as zeros."""
+    def lost_rows(self, key: str, array: Any) -> list[range]:
+        """The rows whose chunks are not there, unless the user said that those held the fill value.
+
+        zarr reads a missing chunk as that value, and may leave out a chunk that holds nothing else.
+        """
         self._refuse_pointers(key)
-        if not may_be_zero and (missing := array.nchunks - array.nchunks_initialized):
-            self._context.warn(
-                f"{missing:,} of the {array.nchunks:,} chunks of '{key}' are not there, and read as "
-                f"{array.fill_value}; unless that is what they held, get the whole buffer"
+        config, sizes = self._context.config, array.shards or array.chunks  # a shard is one file
+        bands, *others = (math.ceil(side / size) for side, size in zip(array.shape, sizes, strict=True))
+        folder, prefix = self._path / key, f"{self._root}{key}/"
+        names = [name.removeprefix(prefix) for name in self._members if name.startswith(prefix)] or [
+            file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()
+        ]
+        held = Counter(int(match[1]) for name in names if (match := _CHUNK_KEY.fullmatch(name)))
+        total = bands * (width := math.prod(others))
+        if (missing := total - sum(count for band, count in held.items() if band < bands)) <= 0:
+            return []
+        fault = (
+            f"{missing:,} of the {total:,} {'shards' if array.shards else 'chunks'} of '{key}' are not there"
+        )
+        if config.fill_chunks:
+            if array.nbytes * missing // total > _MOST_FILLED_BYTES:
+                raise PeerPLError(f"{fault}; at most {_MOST_FILLED_BYTES // 2**20} MiB are filled")
+            self._context.decide(f"{fault}, and are read as {array.fill_value or 0}")
+            return []
+        if array is self.ends:
+            raise PeerPLError(f"{fault}. Get the whole buffer")
+        if not config.partial:
+            raise PeerPLError(
+                f"{fault}. Were they lost, or did zarr leave them out as all {array.fill_value or 0}? "
+                "If lost, get the whole buffer, or add --partial to take its whole episodes. "
+                "If left out, add --fill-chunks"
             )
+        whole = sorted(band for band, count in held.items() if band < bands and count >= width)
+        around = itertools.pairwise([-1, *whole, bands])
+        return [range((last + 1) * sizes[0], band * sizes[0]) for last, band in around if band > last + 1]
+
+
+def _check_declared(key: str, array: Any, most_rows: int, unit: str) -> None:
+    """Before anything is read, as a header of a few bytes can declare any shape."""
+    most_values = _MOST_FRAME_VALUES if is_image_sized(array.shape[1:]) else MAX_OBSERVATION_VALUES
+    for count, most, what in (
+        (array.shape[0], most_rows, unit),
+        (math.prod(array.shape[1:]), most_values, "values in a row"),
+        (math.prod(array.chunks) * array.dtype.itemsize, _MOST_CHUNK_BYTES, "bytes in a chunk"),
+    ):
+        if count > most:
+            raise PeerPLError(f"'{key}' declares {count:,} {what}; the limit is {most:,}")
 
 
 class _Ahead:
@@ -97,7 +145,12 @@ class _Ahead:
 
 
 def _edges(buffer: _Buffer, keys: list[str]) -> list[int]:
-    buffer.check("meta/episode_ends", buffer.ends, may_be_zero=True)
+    if buffer.ends.ndim != 1:
+        raise PeerPLError(f"meta/episode_ends has the shape {buffer.ends.shape}, and should be a list")
+    _check_declared("meta/episode_ends", buffer.ends, MAX_EPISODES, "episodes")
+    for key in keys:
+        _check_declared(f"data/{key}", buffer.arrays[key], MAX_STEPS, "steps")
+    buffer.lost_rows("meta/episode_ends", buffer.ends)
     edges = np.append(0, np.asarray(buffer.ends[:], np.int64))
     if (np.diff(edges) < 0).any():
         raise PeerPLError(f"meta/episode_ends falls at episode {int(np.argmax(np.diff(edges) < 0))}")
@@ -107,14 +160,29 @@ def _edges(buffer: _Buffer, keys: list[str]) -> list[int]:
     return list(edges.tolist())
 
 
+def _whole_episodes(buffer: _Buffer, keys: list[str], context: Context) -> dict[int, range]:
+    """The rows of each episode that has some, and lost none."""
+    edges = _edges(buffer, keys)
+    spans = {index: range(*pair) for index, pair in enumerate(itertools.pairwise(edges)) if pair[0] < pair[1]}
+    for lost in (rows for key in keys for rows in buffer.lost_rows(f"data/{key}", buffer.arrays[key])):
+        for index in range(bisect_right(edges, lost.start) - 1, bisect_left(edges, lost.stop)):
+            if spans.pop(index, None):
+                context.left_out["episodes that are missing or damaged"] += 1
+    return spans
+
+
 def read_zarr(path: Path, members: list[str], context: Context) -> Source:
     """`members` are those of a zip archive. A folder has none."""
     buffer, config = _Buffer(path, members, context), context.config
     shapes = {key: array.shape[1:] for key, array in buffer.arrays.items() if array.shape}
     for key, fault in buffer.faults.items():
-        if any(usual(role, [key], config) for role in ("actions", "observations")):
+        if any(usual(role, [key], config) for role in ("actions", "observations", "rewards")):
             raise PeerPLError(fault)
-        context.warn(f"data/{key} is not read: {fault}")
+        if not (config.observations or config.cameras or _NOT_SEEN.fullmatch(key)):
+            raise PeerPLError(
+                f"{fault}. To go on without it, say with --cameras or --observations what to read"
+            )
+        context.decide(f"data/{key} is not read: {fault}")
     roles = one_of_each(list(shapes), context)
     left = [key for key in shapes if not any(key in own for own in roles.values())]
     images = [key for key in left if is_image_sized(shapes[key])]
@@ -127,9 +195,7 @@ def read_zarr(path: Path, members: list[str], context: Context) -> Source:
     )
     roles |= chosen.roles()
     report(list(shapes), roles, context)
-    edges = _edges(buffer, used := [key for own in roles.values() for key in own])
-    for role, key in ((role, key) for role, own in roles.items() for key in own):
-        buffer.check(f"data/{key}", buffer.arrays[key], may_be_zero=role in ("rewards", "demonstrator"))
+    spans = _whole_episodes(buffer, used := [key for own in roles.values() for key in own], context)
     columns = {key: _Ahead(buffer.arrays[key]) for key in used}
 
     def episode(index: int, rows: range) -> RawEpisode:
@@ -152,11 +218,10 @@ def read_zarr(path: Path, members: list[str], context: Context) -> Source:
             place=steps_of(where),
         )
 
-    spans = [range(*pair) for pair in itertools.pairwise(edges)]
     return Source(
         format="Diffusion Policy zarr",
-        episodes=lambda: (episode(index, rows) for index, rows in enumerate(spans) if rows),
-        settings=ARRAY_SETTINGS,
+        episodes=lambda: itertools.starmap(episode, spans.items()),
+        settings=(*ARRAY_SETTINGS, "partial", "fill_chunks"),
         continuous=all(buffer.arrays[key].dtype.kind == "f" for key in roles["actions"]) or None,
         teleoperated=True,
     )

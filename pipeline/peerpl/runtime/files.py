@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from peerpl.errors import PeerPLError
+from peerpl.errors import WriteError
 from peerpl.runtime.scratch import scratch_in
 
 StrPath = str | os.PathLike[str]
@@ -20,7 +20,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror or error
-        raise PeerPLError(f"cannot write {path}: {cause}") from None
+        raise WriteError(f"cannot write {path}: {cause}") from None
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from peerpl.errors import PeerPLError
+from peerpl.errors import PeerPLError, WriteError
 from peerpl.runtime.files import StrPath, writing
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.own_files import OutputKind, is_own
@@ -69,7 +69,7 @@ def require_space(path: Path, size: int) -> None:
     free = shutil.disk_usage(path.parent).free
     if free < size + _HEADROOM:
         needed = (size + _HEADROOM) / 2**20
-        raise PeerPLError(
+        raise WriteError(
             f"cannot write {path}: the disk is full ({needed:,.1f} MiB needed, {free / 2**20:,.1f} MiB free)"
         )
 
