@@ -3,12 +3,14 @@
 import importlib
 import os
 import sys
+import traceback
+from pathlib import Path
 from typing import NoReturn, cast
 
 import click
 
 from peerpl.compat import explaining_the_stack
-from peerpl.errors import PeerPLError, did_you_mean, printable
+from peerpl.errors import PeerPLError, did_you_mean, fault_of, printable
 from peerpl.version import __version__
 
 # Grouped by the user's situation, as the README is. The summaries stand here so that `peerpl --help` imports
@@ -82,7 +84,14 @@ def _fail(message: str, status: int) -> NoReturn:
 def run(args: list[str] | None, interrupted: str) -> NoReturn:
     try:
         with explaining_the_stack():
-            sys.exit(group.main(args, prog_name="peerpl", standalone_mode=False) or 0)
+            status = group.main(args, prog_name="peerpl", standalone_mode=False) or 0
+    except SystemExit as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        if "_PEERPL_COMPLETE" in os.environ or (
+            error.code and isinstance(error.__context__, BrokenPipeError)
+        ):
+            raise  # click's own, after a shell's completion or when nobody reads the output
+        _fail(f"Error: line {place.lineno} of {Path(place.filename).name} raised {fault_of(error)}", 1)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
@@ -94,3 +103,4 @@ def run(args: list[str] | None, interrupted: str) -> NoReturn:
         if os.environ.get("PEERPL_DEBUG"):
             raise
         _fail(f"Error: {error}", 1)
+    sys.exit(status)

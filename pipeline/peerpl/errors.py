@@ -34,9 +34,19 @@ class DivergedError(PeerPLError):
         return cls(f"training diverged at step {step}: {symptom}. No policy was written; try a lower lr")
 
 
+USER_FAULTS = (Exception, SystemExit)  # left alone, a user's sys.exit() would end a gate with success
+
+
 def printable(text: str) -> str:
     """One line without control characters, which text from a file could use to drive a terminal."""
     return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
+def fault_of(error: BaseException) -> str:
+    """What a user's code raised."""
+    if isinstance(error, SystemExit):
+        return f"SystemExit, by calling sys.exit({'' if error.code is None else repr(error.code)})"
+    return f"{type(error).__name__}: {error}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -27,6 +27,7 @@ from peerpl.demos.summary import DemosSummary
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.env_kwargs import discreet
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import check_version, require_kind
 from peerpl.runtime.inputs import changed, sha256, stamp
@@ -70,8 +71,8 @@ class DemosReader:
         check_version(self.path, int(version) if isinstance(version, np.integer) else version, FORMAT_VERSION)
         self.format_version = int(version)
         self.env = parse(EnvSpec, text_attribute(self._file, "env"), f"the environment in {self.path}")
-        self.provenance = TypeAdapter(dict[str, JsonValue]).validate_json(
-            text_attribute(self._file, "provenance")
+        self.provenance = discreet(
+            TypeAdapter(dict[str, JsonValue]).validate_json(text_attribute(self._file, "provenance"))
         )
         self.executed = text_attribute(self._file, "executed")
         self._episodes, self.steps = self._total("episodes", MAX_EPISODES), self._total("steps", MAX_STEPS)

@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import ExitStack, closing, redirect_stdout, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,15 +21,24 @@ from peerpl.envs.simulator import Transition
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
 from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.envs.wrappers import wrapped
-from peerpl.errors import NotInstalledError, PeerPLError
-from peerpl.runtime.env_kwargs import with_secrets
+from peerpl.errors import USER_FAULTS, NotInstalledError, PeerPLError, fault_of
+from peerpl.runtime.env_kwargs import scrubbed, with_secrets
 from peerpl.runtime.records import explain
 
 
-def _failure(env_id: str, doing: str, error: Exception) -> PeerPLError:
+def _failure(env_id: str, kwargs: Mapping[str, Any], doing: str, error: BaseException) -> PeerPLError:
     lacks_package = isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled)
     kind = NotInstalledError if lacks_package else PeerPLError
-    return kind(f"{env_id} failed to {doing}: {type(error).__name__}: {error}")
+    fault = fault_of(error).partition(" was raised from the environment creator")[0]  # and all its arguments
+    registered = getattr(gymnasium.registry.get(env_id), "kwargs", {})
+    return kind(f"{env_id} failed to {doing}: {scrubbed(fault, {**registered, **kwargs})}")
+
+
+def _close(env: gymnasium.Env[Any, Any], env_id: str) -> None:
+    try:
+        env.close()
+    except USER_FAULTS as error:
+        raise _failure(env_id, env.spec.kwargs if env.spec else {}, "close", error) from error
 
 
 def register_extra(env_id: str) -> None:
@@ -44,26 +53,28 @@ def make_env(
 ) -> gymnasium.Env[Any, Any]:
     restore_numpy_float_alias()
     register_extra(env_id)
-    kwargs = with_secrets(dict(kwargs), env_id)
+    kwargs = with_secrets(kwargs, env_id)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")
             # Given a string, `make` would import the module in a `module:id` that a file supplied.
             env = gymnasium.make(gymnasium.registry[env_id], **{"disable_env_checker": True, **kwargs})
-    except Exception as error:
-        raise _failure(env_id, "start", error) from error
+    except USER_FAULTS as error:
+        raise _failure(env_id, kwargs, "start", error) from error
     try:
         return wrapped(env, wrappers) if wrappers else env
-    except Exception as error:
-        env.close()
+    except USER_FAULTS as error:
+        _close(env, env_id)
         if isinstance(error, PeerPLError):
             raise
-        raise _failure(env_id, "take its wrappers", error) from error
+        raise _failure(env_id, kwargs, "take its wrappers", error) from error
 
 
 def gym_spec(env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()) -> EnvSpec:
     """Describe a registered environment by starting it once."""
-    with make_env(env_id, kwargs, wrappers) as env:
+    with ExitStack() as stack:
+        env = make_env(env_id, kwargs, wrappers)
+        stack.callback(_close, env, env_id)
         observations = describe_observations(env.observation_space)
         actions = describe_actions(env.action_space)
         if actions is None:
@@ -121,11 +132,14 @@ class GymSimulator:
         self.step_limit = self._env.spec.max_episode_steps if self._env.spec else None
         self.frames_per_second = float(self._env.metadata.get("render_fps") or 30)
 
+    def _failure(self, doing: str, error: BaseException) -> PeerPLError:
+        return _failure(self._spec.name, with_secrets(self._spec.kwargs, self._spec.name), doing, error)
+
     def reset(self, seed: int | None) -> Array:
         try:
             observation, info = self._env.reset(seed=seed)
-        except Exception as error:
-            raise _failure(self._spec.name, "reset", error) from error
+        except USER_FAULTS as error:
+            raise self._failure("reset", error) from error
         if self._has_choices:
             self._take_mask(observation, info if isinstance(info, Mapping) else {}, ended=False)
         return self._checked(observation)
@@ -146,8 +160,8 @@ class GymSimulator:
             flag = self.info.get("is_success", self.info.get("success"))
             self.succeeded = None if flag is None else bool(flag)
             reward = float(reward)
-        except Exception as error:
-            raise _failure(self._spec.name, "step", error) from error
+        except USER_FAULTS as error:
+            raise self._failure("step", error) from error
         if not math.isfinite(reward):
             raise PeerPLError(f"{self._spec.name} returned a reward that is NaN or infinite")
         if self._has_choices:
@@ -159,9 +173,9 @@ class GymSimulator:
         if callable(self._action_masks):
             try:
                 given = self._action_masks()
-            except Exception as error:
+            except USER_FAULTS as error:
                 if not ended:  # after which there may be no state to ask about
-                    raise _failure(name, "give its action_masks()", error) from error
+                    raise self._failure("give its action_masks()", error) from error
         elif given is None and isinstance(observation, dict):
             given = observation.get(MASK_KEY)
         self.mask = None if given is None else as_masks(given, space, f"{name}'s action mask").ravel()
@@ -173,8 +187,8 @@ class GymSimulator:
     def render(self) -> Array:
         try:
             frame = np.array(self._env.render())
-        except Exception as error:
-            raise _failure(self._spec.name, "render", error) from error
+        except USER_FAULTS as error:
+            raise self._failure("render", error) from error
         if frame.ndim != 3 or frame.shape[2] < 3:
             raise PeerPLError(f"{self._spec.name} does not render RGB frames, so it cannot be filmed")
         return frame[..., :3].astype(np.uint8)
@@ -184,7 +198,7 @@ class GymSimulator:
         return None if self._spec.wrappers else getattr(self._env.unwrapped, name, None)
 
     def close(self) -> None:
-        self._env.close()
+        _close(self._env, self._spec.name)
 
     def _checked(self, observation: Any) -> Array:
         space, self.as_given = self._spec.observation_space, observation
@@ -194,7 +208,7 @@ class GymSimulator:
             # A copy, since some environments write each observation into the same array.
             array = np.array(observation, dtype=space.dtype)
         except (TypeError, ValueError, OverflowError, PeerPLError) as error:
-            raise _failure(self._spec.name, f"give an observation in {space}", error) from error
+            raise self._failure(f"give an observation in {space}", error) from error
         if (
             array.shape == self._short_vector and abs(sum(array.tolist())) < 1e38
         ):  # a quarter of the time of fault_in

@@ -19,7 +19,7 @@ from peerpl.envs.spaces import (
     is_bytes,
 )
 from peerpl.errors import PeerPLError
-from peerpl.runtime.env_kwargs import Discreet
+from peerpl.runtime.env_kwargs import Arguments
 from peerpl.runtime.records import Count, Fraction, Positive, Record
 
 MAX_ACTIONS = 4096
@@ -52,7 +52,7 @@ class Wrapper(Record):
     """A wrapper, by the name of its class. One that is not Gymnasium's has its module in front."""
 
     name: str = Field(max_length=200)
-    kwargs: Discreet = {}
+    kwargs: Arguments = {}
 
 
 class Registration(Record):
@@ -85,7 +85,7 @@ class EnvSpec(Record):
     """
 
     id: str | None = Field(max_length=200)
-    kwargs: Discreet = {}
+    kwargs: Arguments = {}
     wrappers: tuple[Wrapper, ...] = Field((), max_length=50)
     unplayable: str | None = None
     registration: Registration | None = None

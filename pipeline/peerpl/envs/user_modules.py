@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from peerpl.errors import PeerPLError
+from peerpl.errors import USER_FAULTS, PeerPLError, fault_of
 from peerpl.runtime.fingerprint import fingerprint
 from peerpl.runtime.inputs import sha256
 from peerpl.runtime.records import given
@@ -86,8 +86,8 @@ def _import(name: str) -> None:
     try:
         with redirect_stdout(sys.stderr):
             importlib.import_module(name)
-    except Exception as error:
-        raise PeerPLError(f"cannot import {name}: {type(error).__name__}: {error}") from error
+    except USER_FAULTS as error:
+        raise PeerPLError(f"cannot import {name}: {fault_of(error)}") from error
     _loaded_with.setdefault(_top(name), set()).update(map(_top, sys.modules.keys() - before))
 
 

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import WrapperSpec
 
 from peerpl.envs.spec import Wrapper
 from peerpl.errors import NotInstalledError, UnplayableError
+from peerpl.runtime.env_kwargs import with_secrets
 
 # The others of Gymnasium's depend on a function or on running statistics, which no dataset holds.
 _REPEATABLE = {
@@ -104,6 +105,7 @@ def _argument(name: str, value: Any) -> Any:
 def wrapped(env: gymnasium.Env[Any, Any], wrappers: Sequence[Wrapper]) -> gymnasium.Env[Any, Any]:
     own = env.spec.additional_wrappers if env.spec else ()
     for spec in still_needed(own, wrappers):
-        kwargs = {name: _argument(name, value) for name, value in (spec.kwargs or {}).items()}
+        given = with_secrets(spec.kwargs or {}, spec.name)
+        kwargs = {name: _argument(name, value) for name, value in given.items()}
         env = getattr(gymnasium.wrappers, spec.name)(env, **kwargs)
     return env

@@ -1,5 +1,6 @@
 """A user's own controller: a function from an observation to an action. No stored file can name one."""
 
+import copy
 import functools
 import inspect
 import os
@@ -16,7 +17,7 @@ from peerpl.envs.masks import are_legal
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, fault_in
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError, did_you_mean
+from peerpl.errors import USER_FAULTS, PeerPLError, did_you_mean, fault_of
 from peerpl.policies.header import Mode, Training
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.fingerprint import fingerprint
@@ -70,8 +71,8 @@ class Controller:
     def _call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         try:
             return function(*arguments, **named)
-        except Exception as error:
-            raise PeerPLError(f"the controller {self.name} raised {type(error).__name__}: {error}") from error
+        except USER_FAULTS as error:
+            raise PeerPLError(f"the controller {self.name} raised {fault_of(error)}") from error
 
     def reset(self) -> None:
         if reset := getattr(self._function, "reset", None):
@@ -80,7 +81,9 @@ class Controller:
     def act(self, observation: Any, mask: Array | None = None) -> Array:
         """A checked action. As any policy's, a continuous one is clipped to its bounds."""
         told = {"action_masks": None if mask is None else mask.copy()} if self._takes_masks else {}
-        answer, space = self._call(self._function, observation, **told), self.env.action_space
+        # A copy, as an environment may hand out its own state, which the controller must not change.
+        answer = self._call(self._function, copy.deepcopy(observation), **told)
+        space = self.env.action_space
         if isinstance(answer, str) and isinstance(space, DiscreteSpace) and answer in self.env.names.choices:
             answer = space.start + self.env.names.choices.index(answer)
         try:

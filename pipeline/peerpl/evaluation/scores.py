@@ -5,7 +5,7 @@ from typing import Literal
 from peerpl.evaluation.differences import Differences
 from peerpl.evaluation.statistics import Interval, Reading
 from peerpl.policies.header import Mode, Training
-from peerpl.runtime.env_kwargs import Discreet
+from peerpl.runtime.env_kwargs import Arguments, Discreet
 from peerpl.runtime.records import Record, given
 
 MODES: tuple[Mode, ...] = ("sampled", "greedy")
@@ -83,7 +83,7 @@ class Scores(Record):
 
     kind: Literal["scores"] = "scores"
     env: str
-    env_kwargs: Discreet = {}
+    env_kwargs: Arguments = {}
     mode: Mode = "sampled"
     sampled: ModeScores | None
     greedy: ModeScores | None

@@ -25,22 +25,10 @@ Spaces = tuple[spaces.Space[Any], spaces.Space[Any]]
 LOCAL_PATH = re.compile(r"/[^/]|~\w*/|[A-Za-z]:[\\/]|\\\\|file:")
 
 
-def _shareable(values: dict[str, Any]) -> dict[str, Any]:
-    def without_paths(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: without_paths(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return [without_paths(child) for child in value]
-        return NOT_STORED if isinstance(value, str) and LOCAL_PATH.match(value) else value
-
-    return {key: without_paths(value) for key, value in without_secrets(values).items()}
-
-
 def own_record(env: EnvSpec) -> dict[str, Any]:
     """What our import needs, and Minari has no place for."""
-    record = env.model_dump(mode="json", include={"id", "unplayable", "inferred", "names", "registration"})
-    record["kwargs"] = _shareable(env.kwargs)
-    record["wrappers"] = [{"name": one.name, "kwargs": _shareable(one.kwargs)} for one in env.wrappers]
+    kept = {"id", "kwargs", "wrappers", "unplayable", "inferred", "names", "registration"}
+    record = env.model_dump(mode="json", include=kept)
     if isinstance(env.observation_space, DictSpace):
         record["keys"] = [part.key for part in env.observation_space.parts]
     return record
@@ -75,9 +63,11 @@ def _as_stored(spec: GymSpec, env: EnvSpec) -> GymSpec:
         text = spec.to_json()
     except (TypeError, ValueError):
         raise PeerPLError("its arguments cannot be written as JSON") from None
-    if NOT_STORED in json.dumps(_shareable(json.loads(text))):
-        raise PeerPLError("its arguments hold a secret or a path on this machine")
-    return GymSpec.from_json(text)
+    stored = GymSpec.from_json(text)
+    owners: list[Any] = [stored, *stored.additional_wrappers]
+    if NOT_STORED in json.dumps([without_secrets(one.kwargs or {}) for one in owners]):
+        raise PeerPLError("its arguments may hold a secret or a path on this machine")
+    return stored
 
 
 def _essentials(env: EnvSpec) -> tuple[object, ...]:

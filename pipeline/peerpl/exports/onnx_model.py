@@ -20,7 +20,6 @@ from peerpl.envs.fields import field_names
 from peerpl.envs.masks import MASK_KEY, mask_part, mask_size
 from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
 from peerpl.errors import PeerPLError
-from peerpl.exports.portable import portable
 from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.checkpoint import load_checkpoint
@@ -168,7 +167,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
     model.producer_name, model.producer_version = "PeerPL", __version__
-    metadata = {"peerpl_env": portable(header.env).model_dump_json(), "peerpl_mode": header.mode}
+    metadata = {"peerpl_env": header.env.model_dump_json(), "peerpl_mode": header.mode}
     if architecture.has_memory:
         metadata |= {
             f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")

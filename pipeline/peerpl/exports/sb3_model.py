@@ -19,7 +19,6 @@ from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.spaces import BoxSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.exports.portable import portable
 from peerpl.exports.sb3_archive import archive_of, check_archive
 from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_point, fold_vectors, sb3_weights
 from peerpl.exports.trial_run import TrialRun
@@ -159,7 +158,7 @@ def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
         warn(f"this zip uses peerpl.sb3.{ours[0]}, so PeerPL must be installed where it is loaded")
     if env.masked:
         warn("PPO takes no action masks; load this zip as a MaskablePPO, as docs/sb3.md shows")
-    exported = Exported(env=portable(env), mode="greedy" if greedy else "sampled")
+    exported = Exported(env=env, mode="greedy" if greedy else "sampled")
     archive = archive_of(policy, {**own_spaces, "policy_kwargs": options}, exported)
     check_archive(archive, trial, greedy=greedy)
     write_bytes(out, archive)

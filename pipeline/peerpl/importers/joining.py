@@ -6,6 +6,7 @@ from typing import Any
 
 from peerpl.errors import PeerPLError
 from peerpl.importers.source import RawEpisode, Source
+from peerpl.runtime.env_kwargs import without_secrets
 
 
 def labelled(source: Source, file: str) -> Source:
@@ -25,7 +26,11 @@ def _agreed(name: str, sources: Sequence[Source]) -> Any:
     """What those of the sources that state it have."""
     stated = [value for source in sources if (value := getattr(source, name)) is not None]
     if other := [value for value in stated if value != stated[0]]:
-        raise PeerPLError(f"its sources differ in their {name.replace('_', ' ')}: {stated[0]} and {other[0]}")
+        first, second = (
+            without_secrets(one) if name == "env_kwargs" else one for one in (stated[0], other[0])
+        )
+        shown = "" if name == "wrappers" else f": {first} and {second}"  # their arguments may be secret
+        raise PeerPLError(f"its sources differ in their {name.replace('_', ' ')}{shown}")
     return stated[0] if stated else None
 
 

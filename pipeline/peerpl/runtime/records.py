@@ -65,7 +65,7 @@ def explain(error: ValidationError, model: type[Record]) -> str:
         return f"'{name}' is required"
     if not name:
         return message
-    got = "" if fault["type"] == "value_error" else f" (got {fault['input']!r:.60})"
+    got = "" if fault["type"] == "value_error" or "kwargs" in name else f" (got {fault['input']!r:.60})"
     return f"{name}: {message}{got}"
 
 

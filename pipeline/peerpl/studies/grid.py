@@ -58,8 +58,12 @@ def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> 
             (path,) = source.paths.values()
             values["input"] = f"{path.stem}-{source.key:.8}"
         name = _folder_name(values)
+        if values.get("env_kwargs") != (
+            kwargs := point.get("env_kwargs")
+        ):  # which may differ only in secrets
+            name += f"-{config.grid['env_kwargs'].index(kwargs) + 1}"
         for seed in range(checked["seed"], checked["seed"] + checked.get("seeds", 1)):
-            work = fingerprint(source.key, {**checked, "seed": seed, "seeds": 1})
+            work = fingerprint(source.key, {**settings.with_secrets(), "seed": seed, "seeds": 1})
             if work in taken:
                 raise PeerPLError(
                     f"the run {name} repeats {taken[work]}: "
@@ -70,6 +74,13 @@ def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> 
         steps = [first := _step(stage, source, settings, out / "runs" / name, modules)]
         for policy in (file for file in first.files if file.suffix == ".safetensors" and config.evaluate):
             episodes = given(config.evaluate).replace(**{"for_selection": True} if selection else {})
+            if not episodes.env:  # the checkpoint will lack those that are not stored
+                private = {
+                    k: v
+                    for k, v in getattr(settings, "env_kwargs", {}).items()
+                    if checked["env_kwargs"][k] != v
+                }
+                episodes = episodes.replace(env_kwargs={**private, **episodes.env_kwargs})
             scores = policy.with_suffix(".json") if len(first.files) > 1 else None
             steps.append(
                 _step(

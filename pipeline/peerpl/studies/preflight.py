@@ -43,7 +43,10 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
             for step in run.steps[:2]:  # any further steps are evaluations like the second
                 if "env" in step.settings:
                     settings: dict[str, Any] = step.settings
-                    source, kwargs = env and env.model_dump_json(), json.dumps(settings["env_kwargs"])
+                    source, kwargs = (
+                        env and json.dumps(env.with_secrets()),
+                        json.dumps(settings["env_kwargs"]),
+                    )
                     env = played_in(source, settings["env"], kwargs, settings.get("sticky", False))
                     if step.code == STAGES["record"].code:
                         architecture = read_header(step.inputs["policy"]).architecture
