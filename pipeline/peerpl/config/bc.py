@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from peerpl.config.clone import CloneSettings, one_of
 from peerpl.config.methods import BASELINE, CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.presets import PolicySettings
-from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import Xi, XiSchedule
@@ -149,8 +149,9 @@ class BCConfig(CloneSettings, XiSchedule):
         is_continuous = isinstance(env.action_space, BoxSpace)
         has_peer = bool(self.xi or self.xi_final) and PEER not in self.weights
         names_a_head = self.head or self.bins or self.loss
-        if has_peer and is_continuous and self.preset == "human" and not names_a_head:
-            # In the loss it would need bins, and so undo the flow head.
+        is_joint = is_mixed(env.action_space) or (is_continuous and self.preset == "human")
+        if has_peer and is_joint and not names_a_head:
+            # In the loss it would need bins, which choose each dimension without regard to the others.
             return self.replace(weights=(*self.weights, PEER))._with_head(env)
         needs_labels = has_peer or self.bins or not is_continuous
         usual = "labels" if needs_labels else "velocities" if self.preset == "human" else "values"

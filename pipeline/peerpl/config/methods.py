@@ -25,12 +25,16 @@ class LossEntry(NamedTuple):
 
 
 class HeadEntry(NamedTuple):
-    """A subclass of `policies.heads.Head`, the kind of loss that it takes, and its usual one."""
+    """A subclass of `policies.heads.Head`, the kind of loss that it takes, and its usual one.
+
+    `mixed` is its class for actions that mix choices and numbers, if it has another for those.
+    """
 
     label: str
     code: str
     targets: Targets
     loss: str
+    mixed: str | None = None
 
 
 class WeigherEntry(NamedTuple):
@@ -127,7 +131,9 @@ LOSSES = {
 }
 HEADS = {
     "bins": HeadEntry("with bins", "peerpl.policies.heads:BinsHead", "labels", "cross-entropy"),
-    "point": HeadEntry("", "peerpl.policies.heads:PointHead", "values", "l1"),
+    "point": HeadEntry(
+        "", "peerpl.policies.heads:PointHead", "values", "l1", "peerpl.policies.mixed:MixedHead"
+    ),
     "flow": HeadEntry("with a flow head", "peerpl.policies.flow:FlowHead", "velocities", "flow-matching"),
 }
 WEIGHERS = {

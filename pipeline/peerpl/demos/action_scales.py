@@ -7,7 +7,7 @@ import numpy as np
 from peerpl.demos.moments import Moments
 from peerpl.demos.store import Store
 from peerpl.envs.actions import Bins
-from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.envs.spaces import Array, BoxSpace, are_choices
 from peerpl.objectives.binning import bin_values
 
 
@@ -22,6 +22,7 @@ def ordinary_actions(store: Store) -> Array:
     limits = np.reshape(space.limits(), (2, -1))
     vouched = np.isfinite(limits) & (moments.range.clip(*limits) == moments.range) & (not store.env.inferred)
     ends = np.where(vouched, moments.range, moments.action_range()).clip(*limits)
+    ends = np.where(are_choices(space), limits, ends)
     return np.concatenate([ends, moments.sample.clip(*ends)])
 
 

@@ -97,7 +97,9 @@ class EpisodeGroup:
 
     def actions(self, name: str = "actions") -> Array:
         space = self._env.action_space
-        return self._read(name, "fiub" if isinstance(space, BoxSpace) else "iu", space).astype(space.dtype)
+        return self._read(
+            name, "fiub" if isinstance(space, BoxSpace) or space.levels else "iu", space
+        ).astype(space.dtype)
 
     def clean_actions(self) -> Array | None:
         return self.actions("clean_actions") if self._group.links.exists(b"clean_actions") else None
@@ -138,7 +140,9 @@ class EpisodeGroup:
                     into[:] = _whole(dataset, whole, into.dtype)
                 else:
                     read_rows(h5py.Dataset(dataset), np.arange(first, first + len(piece)), into)
-            yield self._checked("observations", piece, space)
+            if fault := self._env.fault_in(piece):
+                raise LayoutError(f"{self._name}/observations holds {fault}")
+            yield piece
 
     def episode(self) -> Episode:
         (stored,), space = self.observations(np.inf), self._env.observation_space

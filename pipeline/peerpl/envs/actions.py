@@ -1,13 +1,12 @@
 """Actions as labels: one choice among finitely many for each dimension of an action."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from peerpl.envs.spaces import ActionSpace, Array, BoxSpace
+from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, choices_of
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import Integer, Record
 
@@ -57,14 +56,11 @@ class ActionCoding:
     """
 
     def __init__(self, space: ActionSpace, bins: Bins | None = None) -> None:
-        self.space = space
+        self.space, self.values = space, choices_of(space)
         if isinstance(space, BoxSpace):
-            self.values = bins.by_dimension() if bins else []
-            if len(self.values) != math.prod(space.shape):
+            if len(binned := bins.by_dimension() if bins else []) != len(self.values):
                 raise PeerPLError(f"the network's bins do not fit its actions, {space}")
-        else:
-            ends = (np.ravel(end).tolist() for end in space.limits())
-            self.values = [np.arange(first, last + 1) for first, last in zip(*ends, strict=True)]
+            self.values = [own if own.size else cut for own, cut in zip(self.values, binned, strict=True)]
         self.sizes = tuple(map(len, self.values))
         self.label_shape = (len(self.sizes),) if space.shape or isinstance(space, BoxSpace) else ()
         self.offsets: Array = np.cumsum((0, *self.sizes[:-1]))
@@ -79,7 +75,7 @@ class ActionCoding:
         for index, (values, column) in enumerate(
             zip(self.values, actions.reshape(labels.shape).T, strict=True)
         ):
-            labels[:, index] = np.searchsorted((values[1:] + values[:-1]) / 2, column)
+            labels[:, index] = np.searchsorted(np.add(values[1:], values[:-1], dtype=float) / 2, column)
         return labels.reshape(len(actions), *self.label_shape)
 
     def actions(self, labels: Array) -> Array:

@@ -7,7 +7,16 @@ import numpy as np
 import pydantic
 
 from peerpl.envs.names import Name
-from peerpl.envs.spaces import ActionSpace, BoxSpace, DiscreteSpace, DTypeName, MultiDiscreteSpace, bound_of
+from peerpl.envs.spaces import (
+    ActionSpace,
+    Array,
+    BoxSpace,
+    DiscreteSpace,
+    DTypeName,
+    MultiDiscreteSpace,
+    bound_of,
+    fault_in,
+)
 from peerpl.runtime.records import Record
 
 MAX_CATEGORIES = 100_000
@@ -30,6 +39,17 @@ class Field(Record):
         if bool(self.values) != (self.type == "category") or len(set(self.values)) < len(self.values):
             raise ValueError(f"'{self.name}': a category lists its values, each once, and no other type does")
         return self
+
+    @property
+    def may_be_missing(self) -> bool:
+        return self.missing or self.type == "category"
+
+    def fault_in(self, stored: Array) -> str | None:
+        """What makes a column of its stored values unusable, if anything."""
+        present = stored[~np.isnan(stored)] if self.may_be_missing else stored
+        if self.values and (odd := present[present != present.round().clip(0, len(self.values))]).size:
+            return f"the value {odd[0]:g}, which is no position among {len(self.values):,} values,"
+        return fault_in(present)
 
 
 class Action(Record):
@@ -60,14 +80,27 @@ class Action(Record):
         return self.levels or tuple(range(len(self.choices)))
 
 
+def _counts_up(values: tuple[float, ...]) -> bool:
+    first = int(values[0])
+    return abs(first) < 2**31 and values == tuple(range(first, first + len(values)))
+
+
 def action_space_of(actions: Sequence[Action], shape: tuple[int, ...], dtype: DTypeName) -> ActionSpace:
-    """`shape` and `dtype` are those of the logged actions, and matter only if one of them is a number."""
-    listed = [action.values for action in actions]
-    if all(own and own == tuple(range(int(own[0]), int(own[0]) + len(own))) for own in listed):
-        sizes, starts = tuple(map(len, listed)), tuple(int(own[0]) for own in listed)
+    """`shape` and `dtype` are those of the logged actions, and matter only if one of them is a number.
+
+    A file holds actions in the space's own shape and type, in which each level is exact.
+    """
+    listed = tuple(action.values for action in actions)
+    if all(listed):
+        sizes, has_levels = tuple(map(len, listed)), not all(map(_counts_up, listed))
+        starts = tuple(0 if has_levels else int(own[0]) for own in listed)
         if len(actions) == 1:
-            return DiscreteSpace(n=sizes[0], start=starts[0])
-        return MultiDiscreteSpace(nvec=sizes, start=starts)
+            return DiscreteSpace(n=sizes[0], start=starts[0], levels=listed[0] if has_levels else ())
+        return MultiDiscreteSpace(nvec=sizes, start=starts, levels=listed if has_levels else ())
     ends = [(one.values[0], one.values[-1]) if one.values else (one.low, one.high) for one in actions]
-    low, high = np.array(ends, float).T
-    return BoxSpace(shape=shape, dtype=dtype, low=bound_of(low), high=bound_of(high))
+    (low, high), every = np.array(ends, float).T, np.concatenate(listed)
+    with np.errstate(invalid="ignore", over="ignore"):
+        dtype = dtype if (every.astype(dtype) == every).all() else "float64"
+    return BoxSpace(
+        shape=shape, dtype=dtype, low=bound_of(low), high=bound_of(high), levels=listed if any(listed) else ()
+    )

@@ -147,9 +147,8 @@ class GymSimulator:
     def send(self, action: Any) -> None:
         space = self._spec.action_space
         if self._limits:
-            self._action = np.minimum(np.maximum(action, self._limits[0]), self._limits[1]).astype(
-                space.dtype
-            )
+            clipped = np.minimum(np.maximum(action, self._limits[0]), self._limits[1])
+            self._action = clipped.astype(space.dtype).reshape(space.shape)
         else:
             self._action = np.array(action, space.dtype) if space.shape else action
 

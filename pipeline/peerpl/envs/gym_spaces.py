@@ -59,7 +59,12 @@ def describe_actions(space: spaces.Space[Any]) -> Description | None:
 
 
 def gym_space(space: Space) -> spaces.Space[Any]:
-    """Gymnasium's form of a space. A dictionary has one level, with the parts' keys."""
+    """Gymnasium's form of a space. A dictionary has one level, with the parts' keys.
+
+    It has no choice among levels, so those are numbers between the first and the last.
+    """
+    if isinstance(space, DiscreteSpace | MultiDiscreteSpace) and space.levels:
+        return spaces.Box(*space.limits(), space.shape, np.dtype(space.dtype).type)
     if isinstance(space, DiscreteSpace):
         return spaces.Discrete(space.n, start=space.start)
     if isinstance(space, MultiDiscreteSpace):

@@ -1,13 +1,13 @@
 """The spaces of observations and actions, and checking values against them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from peerpl.envs.cameras import Camera, is_image_sized
 from peerpl.errors import PeerPLError
@@ -27,12 +27,37 @@ Start = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
+def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if (np.diff(levels) <= 0).any():
+        raise ValueError("the levels must rise")
+    return levels
+
+
+Levels = Annotated[tuple[float, ...], AfterValidator(_rising)]
+
+
+def _type_of(levels: Iterable[float]) -> DTypeName:
+    return "int64" if all(level.is_integer() and abs(level) <= 2**53 for level in levels) else "float64"
+
+
+def _listed(levels: Levels) -> str:
+    shown = [f"{level:.12g}" for level in levels]
+    return f"[{', '.join(shown if len(shown) <= 8 else [*shown[:6], '...', shown[-1]])}]"
+
+
 class DiscreteSpace(Record):
-    """The integers from `start` to `start + n - 1`."""
+    """The integers from `start` to `start + n - 1`, or for an action, its n `levels`."""
 
     type: Literal["discrete"] = "discrete"
     n: Size
     start: Start = 0
+    levels: Levels = ()
+
+    @model_validator(mode="after")
+    def _sizes(self) -> Self:
+        if self.levels and (len(self.levels), 0) != (self.n, self.start):
+            raise ValueError("a space with levels has n of them, and no start")
+        return self
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,17 +65,22 @@ class DiscreteSpace(Record):
 
     @property
     def dtype(self) -> DTypeName:
-        return "int64"
+        return _type_of(self.levels)
 
     def limits(self) -> tuple[Array, Array]:
-        return np.array(self.start), np.array(self.start + self.n - 1)
+        first, last = (
+            (self.levels[0], self.levels[-1]) if self.levels else (self.start, self.start + self.n - 1)
+        )
+        return np.array(first, self.dtype), np.array(last, self.dtype)
 
     def __str__(self) -> str:
+        if self.levels:
+            return f"Discrete({self.n}, levels={_listed(self.levels)})"
         return f"Discrete({self.n}, start={self.start})" if self.start else f"Discrete({self.n})"
 
 
 class MultiDiscreteSpace(Record):
-    """Several choices at once: entry i is one of `nvec[i]` integers from `start[i]`.
+    """Several choices at once: entry i is one of `nvec[i]` integers from `start[i]`, or of `levels[i]`.
 
     `binary` says that the environment declares it as MultiBinary.
     """
@@ -59,6 +89,7 @@ class MultiDiscreteSpace(Record):
     nvec: tuple[Size, ...] = Field(min_length=1)
     start: tuple[Start, ...]
     binary: bool = False
+    levels: tuple[Levels, ...] = ()
 
     @model_validator(mode="after")
     def _sizes(self) -> Self:
@@ -66,6 +97,8 @@ class MultiDiscreteSpace(Record):
             raise ValueError("start and nvec differ in length")
         if self.binary and (set(self.nvec), set(self.start)) != ({2}, {0}):
             raise ValueError("a binary space holds only 0 and 1")
+        if self.levels and (tuple(map(len, self.levels)) != self.nvec or any(self.start) or self.binary):
+            raise ValueError("a space with levels has nvec of them, and no start")
         return self
 
     @property
@@ -74,12 +107,17 @@ class MultiDiscreteSpace(Record):
 
     @property
     def dtype(self) -> DTypeName:
-        return "int64"
+        return _type_of(level for own in self.levels for level in own)
 
     def limits(self) -> tuple[Array, Array]:
+        if self.levels:
+            first, last = np.array([(own[0], own[-1]) for own in self.levels], self.dtype).T
+            return first, last
         return np.array(self.start), np.add(self.start, self.nvec) - 1
 
     def __str__(self) -> str:
+        if self.levels:
+            return f"MultiDiscrete({list(self.nvec)}, levels=[{', '.join(map(_listed, self.levels))}])"
         return f"MultiDiscrete({list(self.nvec)}{f', start={list(self.start)}' if any(self.start) else ''})"
 
 
@@ -93,6 +131,8 @@ class BoxSpace(Record):
 
     `declared` is the environment's own kind of space, where that is not a Box. Our networks take the entries
     as numbers all the same, and other libraries' models need to know.
+
+    An action that mixes choices and numbers has `levels`: the values of each choice, and none for a number.
     """
 
     type: Literal["box"] = "box"
@@ -101,12 +141,15 @@ class BoxSpace(Record):
     low: Bound = None
     high: Bound = None
     declared: Literal["discrete", "multi-discrete", "multi-binary"] | None = None
+    levels: tuple[Levels, ...] = ()
 
     @model_validator(mode="after")
     def _sizes(self) -> Self:
         _check_size(size := math.prod(self.shape))
         if any(isinstance(bound, tuple) and len(bound) != size for bound in (self.low, self.high)):
             raise ValueError(f"the bounds do not fit the shape {self.shape}")
+        if self.levels and (len(self.levels) != size or all(self.levels) or not any(self.levels)):
+            raise ValueError("a box with levels has them for some of its entries, and none for the others")
         if self.declared:
             low, high = self.limits()
             whole = np.dtype(self.dtype).kind in "iu" and np.isfinite([low, high]).all()
@@ -120,6 +163,8 @@ class BoxSpace(Record):
         return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
 
     def __str__(self) -> str:
+        if self.levels:
+            return f"Mixed({', '.join(_listed(own) if own else 'number' for own in self.levels)})"
         return f"Box({self.shape}, {self.dtype})"
 
 
@@ -256,8 +301,41 @@ def bound_of(values: Array) -> Bound:
     return finite[0] if len(finite) == 1 else finite
 
 
+def is_mixed(space: Space) -> bool:
+    return isinstance(space, BoxSpace) and bool(space.levels)
+
+
+def choices_of(space: ActionSpace) -> list[Array]:
+    """For each dimension of an action, the rising values that it chooses among. A number has none."""
+    if space.levels:
+        rows = [space.levels] if isinstance(space, DiscreteSpace) else space.levels
+        return [np.array(own, space.dtype) for own in rows]
+    if isinstance(space, BoxSpace):
+        return [np.zeros(0, space.dtype)] * math.prod(space.shape)
+    ends = (np.ravel(end).tolist() for end in space.limits())
+    return [np.arange(first, last + 1) for first, last in zip(*ends, strict=True)]
+
+
+def are_choices(space: ActionSpace) -> Array:
+    """Which dimensions of an action are."""
+    return np.array([bool(own.size) for own in choices_of(space)])
+
+
+def fits(actions: Array, space: ActionSpace) -> Array:
+    """For each number of these actions, whether it is valid. As in `fault_in`, bounds are not enforced."""
+    columns = actions.reshape(-1, math.prod(space.shape)).T
+    valid = [
+        np.isin(column, own) if own.size else np.abs(column, dtype=float) <= _FLOAT32_MAX
+        for column, own in zip(columns, choices_of(space), strict=True)
+    ]
+    return np.stack(valid, axis=1).reshape(actions.shape)
+
+
 def fault_in(values: Array, space: Space | None = None) -> str | None:
     """What makes `values` unusable, if anything. Box bounds are not enforced: real tasks overstep them."""
+    if space and not isinstance(space, DictSpace) and space.levels:
+        valid = fits(values, space)
+        return None if valid.all() else f"the value {values[~valid][0]}, which is none of {space}"
     if isinstance(space, DiscreteSpace | MultiDiscreteSpace):
         first, last = space.limits()
         if not np.count_nonzero(outside := (values < first) | (values > last)):

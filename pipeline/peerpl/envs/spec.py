@@ -16,6 +16,8 @@ from peerpl.envs.spaces import (
     DictSpace,
     DiscreteSpace,
     ObservationSpace,
+    choices_of,
+    fault_in,
     is_bytes,
 )
 from peerpl.errors import PeerPLError
@@ -61,6 +63,12 @@ class Registration(Record):
     entry_point: str = Field(pattern=r"^[\w.]+:\w+$", max_length=500)
     max_episode_steps: int | None = None
     requirements: tuple[str, ...] = Field((), max_length=100)
+
+
+def _most_choices(space: ActionSpace) -> int:
+    if isinstance(space, BoxSpace):
+        return max(map(len, space.levels), default=0)
+    return space.n if isinstance(space, DiscreteSpace) else max(space.nvec)
 
 
 class EnvSpec(Record):
@@ -110,10 +118,7 @@ class EnvSpec(Record):
         actions = self.action_space
         if (size := math.prod(actions.shape)) > MAX_ACTION_DIMENSIONS:
             raise ValueError(f"actions of {size:,} dimensions are past the limit of {MAX_ACTION_DIMENSIONS}")
-        if (
-            not isinstance(actions, BoxSpace)
-            and (most := np.ptp(actions.limits(), axis=0).max() + 1) > MAX_ACTIONS
-        ):
+        if (most := _most_choices(actions)) > MAX_ACTIONS:
             raise ValueError(f"{most:,} actions is past the limit of {MAX_ACTIONS:,}")
         if self.masked and isinstance(actions, BoxSpace):
             raise ValueError("continuous actions have no masks")
@@ -146,6 +151,8 @@ class EnvSpec(Record):
                 f"this stage needs Discrete actions, and {self.name} has {self.action_space}; "
                 "train-expert, record, evaluate and offline cloning take those"
             )
+        if self.action_space.levels:
+            raise PeerPLError(f"this stage needs an environment's own actions, not {self.action_space}")
         return self.action_space
 
     @property
@@ -186,6 +193,15 @@ class EnvSpec(Record):
         if isinstance(self.observation_space, DictSpace):
             return self.observation_space.state(observations)
         return observations.reshape(len(observations), -1)[:, : self.state_size]
+
+    def fault_in(self, observations: Array) -> str | None:
+        """What makes a batch of stored observations unusable, if anything. Some fields may hold NaN."""
+        if not self.fields:
+            return fault_in(observations, self.observation_space)
+        for field, column in zip(self.fields, self.state(observations).T, strict=True):
+            if fault := field.fault_in(column):
+                return f"{fault} in '{field.name}'"
+        return None
 
     @property
     def has_few_starts(self) -> bool:
@@ -250,6 +266,11 @@ class EnvSpec(Record):
 
     def _can_act_in(self, other: "EnvSpec") -> bool:
         ours, theirs = self.action_space, other.action_space
+        if ours.levels or theirs.levels:  # a simulator's space has none, but may hold all of ours
+            if math.prod(ours.shape) != math.prod(theirs.shape):
+                return False
+            pairs = zip(choices_of(ours), choices_of(theirs), strict=True)
+            return all(not known.size or (own.size and np.isin(own, known).all()) for own, known in pairs)
         if ours.type != theirs.type or ours.shape != theirs.shape:
             return False
         (first, last), (least, most) = ours.limits(), theirs.limits()

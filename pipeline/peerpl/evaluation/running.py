@@ -105,7 +105,8 @@ class Rollout:
     def episode(self) -> Episode:
         env = self._env
         clean, labels = (
-            np.array(column, env.action_space.dtype) for column in zip(*self.actions, strict=True)
+            np.array(column, env.action_space.dtype).reshape(-1, *env.action_space.shape)
+            for column in zip(*self.actions, strict=True)
         )
         return Episode(
             stored=np.frombuffer(self._stored, env.observation_space.dtype).reshape(-1, *env.stored_shape),

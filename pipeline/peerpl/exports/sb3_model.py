@@ -79,7 +79,11 @@ def _flat_extractor(saved: Saved) -> type[nn.Module]:
 
 def _check_holds(header: Header, head: Head, saved: Saved, soft: bool) -> None:
     env, architecture = header.env, header.architecture
-    if any(np.any(getattr(space, "start", 0)) for space in (env.observation_space, env.action_space)):
+    if env.action_space.levels:
+        fault = f"SB3 has no policy that chooses among levels, as in {env.action_space}"
+    elif any(field.may_be_missing for field in env.fields):
+        fault = "an SB3 policy takes no categories and no missing values"
+    elif any(np.any(getattr(space, "start", 0)) for space in (env.observation_space, env.action_space)):
         fault = f"SB3 needs spaces that start at 0, unlike {env.name}'s"
     elif architecture.has_memory:
         fault = "an SB3 policy has no history and no chunks"

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from peerpl.envs.actions import ActionCoding
 from peerpl.envs.masks import MASK_KEY, flags_of, mask_part, mask_size
 from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, DiscreteSpace
 from peerpl.errors import PeerPLError
@@ -57,8 +58,8 @@ def _observations(header: Header, count: int, rng: np.random.Generator) -> Array
 
 
 def _masks(space: ActionSpace, count: int, rng: np.random.Generator) -> Array:
-    first, last = space.limits()
-    one_each = flags_of(rng.integers(first, last + 1, (count, *space.shape)), space)
+    coding = ActionCoding(space)
+    one_each = flags_of(coding.actions(rng.integers(coding.sizes, size=(count, len(coding.sizes)))), space)
     return np.asarray(one_each | (rng.random((count, mask_size(space))) < 0.5))
 
 

@@ -15,8 +15,7 @@ from peerpl.config.clone import CloneSettings
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
-from peerpl.envs.actions import ActionCoding
-from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
+from peerpl.envs.spaces import Array, DiscreteSpace, choices_of
 from peerpl.envs.spec import EnvSpec
 from peerpl.offline.trainer import Parts, Trainer, cosine
 from peerpl.policies.encoders import Encoded, Encoder
@@ -65,32 +64,39 @@ class Fitting(NamedTuple):
 
 
 class ActionInputs(nn.Module):
-    """From (..., dimensions) actions to a network's inputs: standardised, or a one-hot vector for each."""
+    """From (..., dimensions) actions to a network's inputs: numbers standardised, and choices one-hot."""
 
+    numbers: Tensor
     shift: Tensor
     scale: Tensor
     ends: Tensor
+    columns: Tensor
+    values: Tensor
 
     def __init__(self, store: Store) -> None:
         super().__init__()
-        space = store.env.action_space
-        self._is_continuous = isinstance(space, BoxSpace)
-        if self._is_continuous:
-            sample = ordinary_actions(store)
-            self.width, spread = sample.shape[1], sample.std(0)
-            constants = {"shift": sample.mean(0), "scale": np.where(spread, spread, 1), "ends": sample[:2]}
-        else:
-            coding = ActionCoding(space)
-            self.width = sum(coding.sizes)
-            constants = {"shift": np.ravel(space.limits()[0]) - coding.offsets}
+        choices = choices_of(store.env.action_space)
+        sizes = np.array([own.size for own in choices])
+        constants = {
+            "numbers": np.flatnonzero(sizes == 0),
+            "columns": np.repeat(np.arange(len(sizes)), sizes),
+            "values": np.concatenate(choices, dtype=float),
+        }
+        if not sizes.all():
+            sample = ordinary_actions(store)[:, sizes == 0]
+            spread = sample.std(0)
+            constants |= {"shift": sample.mean(0), "scale": np.where(spread, spread, 1), "ends": sample[:2]}
+        self.width = int(np.maximum(sizes, 1).sum())
         for name, values in constants.items():
             self.register_buffer(name, torch.as_tensor(values), persistent=False)
 
     def forward(self, actions: Tensor) -> Tensor:
-        if self._is_continuous:
-            return ((actions.clamp(*self.ends) - self.shift) / self.scale).float()
-        inputs = torch.zeros(*actions.shape[:-1], self.width, device=actions.device)
-        return inputs.scatter_(-1, actions.long() - self.shift, 1.0)
+        parts = []
+        if len(self.numbers):
+            parts.append((actions.index_select(-1, self.numbers).clamp(*self.ends) - self.shift) / self.scale)
+        if len(self.columns):
+            parts.append(actions.index_select(-1, self.columns) == self.values)
+        return torch.cat(parts, dim=-1).float()
 
 
 def new_layers(members: int, widths: list[int]) -> Iterator[Layer]:

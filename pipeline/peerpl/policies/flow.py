@@ -93,7 +93,7 @@ class FlowHead(ContinuousHead):
     def _from_noise(self, outputs: Tensor, noise: Tensor) -> Tensor:
         condition, origin = self._parts(outputs)
         chunks = integrate(functools.partial(self._velocity, condition), noise, _EULER_STEPS)
-        return self.unscaled(origin + chunks.reshape(origin.shape) * self.spread)
+        return self.with_choices(self.unscaled(origin + chunks.reshape(origin.shape) * self.spread))
 
     def plan(self, outputs: Tensor, draws: Tensor | None = None) -> Tensor:
         if draws is None:

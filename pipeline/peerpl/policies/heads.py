@@ -1,7 +1,7 @@
 """From a network's outputs to actions, in torch, so that training, play and ONNX share one definition."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from peerpl.config.methods import HEADS
 from peerpl.envs.actions import ActionCoding
-from peerpl.envs.spaces import ActionSpace, Array
+from peerpl.envs.spaces import ActionSpace, Array, choices_of, is_mixed
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.objectives.legal import ILLEGAL
@@ -183,15 +183,32 @@ class ContinuousHead(Head):
         limits = np.reshape(space.limits(), (2, -1))
         for name, values in (("mean", mean), ("std", std), ("limits", limits)):
             self.keep(name, values.astype(np.float64))
-        self.keep("scaled_limits", self.targets(limits.astype(np.result_type(space.dtype, np.float32))))
+        self.keep("scaled_limits", self._scaled(limits.astype(np.result_type(space.dtype, np.float32))))
+        self._choices = {column: own for column, own in enumerate(choices_of(space)) if own.size}
+        for column, own in self._choices.items():
+            self.keep(f"levels{column}", own.astype(np.float64))
 
-    def targets(self, actions: Array) -> Array:
+    def _scaled(self, actions: Array) -> Array:
         mean, std = self._scale
         return np.asarray((actions.reshape(len(actions), -1) - mean) / std, np.float32)
+
+    def targets(self, actions: Array) -> Array:
+        return self._scaled(actions)
 
     def unscaled(self, values: Tensor) -> Tensor:
         actions = torch.minimum(torch.maximum(values * self.std + self.mean, self.limits[0]), self.limits[1])
         return actions if self.space.dtype.startswith("float") else actions.round()
+
+    def with_choices(self, actions: Tensor, labels: Sequence[Tensor] | None = None) -> Tensor:
+        """Each choice of a mixed action becomes the value of its label, or else the nearest of its values."""
+        if not self._choices:
+            return actions
+        columns = list(actions.unbind(-1))
+        for number, column in enumerate(self._choices):
+            levels = self.get_buffer(f"levels{column}")
+            own = labels[number] if labels else (columns[column][..., None] - levels).abs().float().argmin(-1)
+            columns[column] = levels[own]
+        return torch.stack(columns, dim=-1)
 
 
 class PointHead(ContinuousHead):
@@ -231,5 +248,6 @@ class GaussianHead(Head):
 
 
 def head_for(space: ActionSpace, architecture: Architecture) -> Head:
-    head: Head = load(HEADS[architecture.head].code)(space, architecture)
+    entry = HEADS[architecture.head]
+    head: Head = load((is_mixed(space) and entry.mixed) or entry.code)(space, architecture)
     return head

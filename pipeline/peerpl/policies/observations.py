@@ -83,7 +83,13 @@ def masks_for(batch: Array, observation: Observation, given: ArrayLike | None, e
         given = [record[MASK_KEY] for record in records] if is_list else records[0][MASK_KEY]
     if given is None and (given := masks_in(batch, env)) is None:
         return None
-    if env.inferred and isinstance(space, DiscreteSpace) and space.start >= 0 and np.ndim(given):
+    if (
+        env.inferred
+        and isinstance(space, DiscreteSpace)
+        and not space.levels
+        and space.start >= 0
+        and np.ndim(given)
+    ):
         # The data may not have shown every action that the mask has a flag for.
         flags = np.shape(given)[-1]
         space = DiscreteSpace(n=flags) if flags >= space.start + space.n else space

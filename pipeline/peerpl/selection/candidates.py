@@ -19,7 +19,7 @@ from peerpl.config.methods import (
     Values,
     label_of,
 )
-from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import given
@@ -45,7 +45,7 @@ class Candidate(NamedTuple):
 def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
     """BC's own grid. The peer term needs bins, and must not be credited with what they earn by themselves."""
     is_open = isinstance(env.action_space, BoxSpace) and not (
-        config.head or config.loss or config.bins or config.preset == HUMAN
+        config.head or config.loss or config.bins or config.preset == HUMAN or is_mixed(env.action_space)
     )
     return [{}, {"head": "bins"}] if is_open else [{}]
 
@@ -53,8 +53,10 @@ def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
 def usual_methods(config: CompareConfig, env: EnvSpec, *, has_names: bool) -> list[str]:
     """Those that are worth trying on such a file, if it has what they need."""
     is_continuous = isinstance(env.action_space, BoxSpace)
-    # Bins would undo the preset's flow head, or need a second trunk.
-    has_labels = not (is_continuous and (config.preset == HUMAN or config.shared_trunk))
+    # Bins would undo the preset's flow head, need a second trunk, or part a number from its choice.
+    has_labels = not (
+        is_continuous and (config.preset == HUMAN or config.shared_trunk or is_mixed(env.action_space))
+    )
     return [
         *([] if not has_labels else [PEER] if config.shared_trunk else [PEER, "gce"]),
         "top",
