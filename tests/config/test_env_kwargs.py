@@ -61,7 +61,7 @@ def test_a_value_that_is_not_plain_is_left_out_under_any_name(value):
 
 def test_a_plain_value_is_left_out_under_a_name_that_suggests_a_secret():
     names = "openai_key db_pass apiKey HF_TOKEN password dbpw pin auth key api_keys token2 passPhrase"
-    for value in ("abc1", 1234, ["abc"], {"user": "abc"}):
+    for value in ("abc1", 1234, ["abc1"], {"user": "abc"}):
         assert stored(dict.fromkeys(names.split(), value)) == dict.fromkeys(names.split(), NOT_STORED)
 
 
