@@ -4,18 +4,27 @@ import inspect
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from peerpl.errors import PeerPLError
 from peerpl.policies.shapes import FAMILIES, Backbone
 from peerpl.runtime.extras import require_extra
+from peerpl.runtime.progress import warn
 
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# The mean and deviation of each colour, in the families that were not trained with ImageNet's.
+_OWN_COLOURS = {
+    "clip_vision_model": ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),
+    "siglip_vision_model": ((0.5,) * 3, (0.5,) * 3),
+    "vit": ((0.5,) * 3, (0.5,) * 3),
+}
+_PREPROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _MOST_LAYERS = 200
 
 
@@ -59,6 +68,31 @@ def _parameters(transformers: Any, family: str, settings: dict[str, Any]) -> int
         return sum(one.numel() for one in _new(transformers, family, settings).parameters())
 
 
+def _preprocessor(transformers: Any, name: str) -> dict[str, Any]:
+    """Empty if the model was saved without one. One that cannot be read is an error."""
+    find = transformers.utils.cached_file
+    if not any(find(name, file, _raise_exceptions_for_missing_entries=False) for file in _PREPROCESSOR_FILES):
+        return {}
+    return dict(transformers.ImageProcessingMixin.get_image_processor_dict(name)[0])
+
+
+def _colours(preprocessor: dict[str, Any], family: str, name: str) -> tuple[list[float], list[float]]:
+    """The mean and deviation that give the model its inputs from colours between 0 and 1."""
+    given = {key: value for key, value in preprocessor.items() if value is not None}
+    mean, std = _OWN_COLOURS.get(family, _IMAGENET)
+    if not given.get("do_normalize", True):
+        mean, std = (0.0,) * 3, (1.0,) * 3
+    elif {"image_mean", "image_std"} <= given.keys():
+        mean, std = given["image_mean"], given["image_std"]
+    elif family == "vit":
+        warn(
+            f"the encoder {name} has no preprocessor_config.json with its colours, so they are scaled by "
+            "ViT's 0.5; if it came from DINO or DeiT, save its image processor beside it"
+        )
+    white = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
+    return (np.broadcast_to(mean, 3) / white).tolist(), (np.broadcast_to(std, 3) / white).tolist()
+
+
 def describe(name: str) -> Backbone:
     """`name` is a model on the Hugging Face Hub, or a folder that holds one."""
     if name.startswith((".", "/", "~")) and not Path(name, "config.json").is_file():
@@ -72,20 +106,19 @@ def describe(name: str) -> Backbone:
             raise PeerPLError(
                 f"the encoder {name} is of the kind {family}; PeerPL takes {', '.join(FAMILIES)}"
             )
-        kind, colours = getattr(transformers, FAMILIES[family].model), dict(_IMAGENET)
+        kind = getattr(transformers, FAMILIES[family].model)
         config = kind.config_class(**_own_settings(kind, stored))
         if config.num_channels != 3:
             raise PeerPLError(f"the encoder {name} takes {config.num_channels} channels, not 3")
-        with suppress(OSError):  # a folder may have only the model
-            colours |= transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+        mean, std = _colours(_preprocessor(transformers, name), family, name)
         settings = _own_settings(kind, json.loads(config.to_json_string(use_diff=False)))
         return Backbone(
             family=family,
             settings=settings,
             channels=(getattr(config, "hidden_sizes", None) or [config.hidden_size])[-1],
             parameters=_parameters(transformers, family, settings),
-            mean=colours["image_mean"],
-            std=colours["image_std"],
+            mean=mean,
+            std=std,
         )
 
 
