@@ -87,6 +87,14 @@ class BinnedPolicy(ActorCriticPolicy):
         return {**super()._get_constructor_parameters(), "bins": self._bins}
 
 
+class PairedBitsPolicy(ActorCriticPolicy):
+    """Over a MultiBinary, with two logits for each bit as MaskablePPO has, so that both can load the zip."""
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        self.action_dist = MultiCategoricalDistribution([2] * get_flattened_obs_dim(self.action_space))
+        super()._build(lr_schedule)
+
+
 class _EpsilonGreedyDistribution(CategoricalDistribution):
     def __init__(self, count: int, epsilon: float) -> None:
         super().__init__(count)

@@ -17,6 +17,7 @@ import peerpl
 import space_envs  # noqa: F401 (registers the environments)
 from builders import QUIET
 from peerpl import PeerPLError
+from peerpl.sb3 import PairedBitsPolicy
 
 
 def saved(path, env, algorithm=PPO, policy="MlpPolicy", **options):
@@ -224,6 +225,24 @@ def test_a_maskable_model_keeps_to_the_masks(tmp_path):
     config = peerpl.RecordConfig(env="Doors-v0", episodes=5)
     with peerpl.open_demos(peerpl.record(tmp_path / "m.zip", tmp_path / "d.h5", config)) as demos:
         assert all(one.action_masks[range(10), one.actions].all() for one in demos)
+
+
+def test_a_maskable_model_has_two_logits_for_each_bit_both_ways(tmp_path):
+    model = saved(tmp_path / "m.zip", "Valves-v0", policy=PairedBitsPolicy)
+    config = peerpl.RecordConfig(env="Valves-v0", episodes=3, greedy=True)
+    demos = peerpl.record(tmp_path / "m.zip", tmp_path / "d.h5", config, runtime=QUIET)
+    with peerpl.open_demos(demos) as episodes:
+        seen, masks, actions = episodes[0].observations[:10], episodes[0].action_masks, episodes[0].actions
+
+    def best(policy):
+        """As MaskablePPO chooses."""
+        logits = policy.action_net(policy.mlp_extractor.forward_actor(torch.tensor(seen)))
+        return logits.where(torch.tensor(masks), -1e8).reshape(-1, 2, 2).argmax(2).tolist()
+
+    assert best(model.policy) == actions.tolist()
+    clone = peerpl.train_bc(demos, tmp_path / "p", peerpl.BCConfig(steps=5, xi=0), runtime=QUIET)
+    ours = peerpl.load_policy(clone).predict(seen, deterministic=True, action_masks=masks)[0]
+    assert best(PPO.load(peerpl.export(clone, tmp_path / "p.zip", to="sb3")).policy) == ours.tolist()
 
 
 def test_other_algorithms_are_refused(tmp_path):

@@ -66,6 +66,22 @@ class Levers(gymnasium.Env):
         return observation, float(action[1]), False, False, info
 
 
+class Valves(Levers):
+    """Two bits, each with a flag for 0 and one for 1."""
+
+    action_space = spaces.MultiBinary(2)
+
+    def _next(self):
+        self.free = np.concatenate([np.arange(2) != self.np_random.integers(3) for _ in range(2)])
+        return self.np_random.uniform(-1, 1, 2).astype(np.float32), {"action_mask": self.free}
+
+    def step(self, action):
+        if not self.free[np.add([0, 2], action).astype(int)].all():
+            raise ValueError(f"{action} is stuck")
+        observation, info = self._next()
+        return observation, float(action[1]), False, False, info
+
+
 def taxi_driver(state, action_masks):
     """Picks up and drops off wherever it may, and otherwise takes the first legal move from its state."""
     return next(a for a in (4, 5, *np.roll(range(4), state // 20)) if action_masks[a])
@@ -81,4 +97,5 @@ class StrictTaxi(gymnasium.Wrapper):
 TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
 gymnasium.register("Doors-v0", Doors, max_episode_steps=10)
 gymnasium.register("Levers-v0", Levers, max_episode_steps=10)
+gymnasium.register("Valves-v0", Valves, max_episode_steps=10)
 gymnasium.register("StrictTaxi-v0", lambda: StrictTaxi(gymnasium.make(TAXI).unwrapped), max_episode_steps=10)

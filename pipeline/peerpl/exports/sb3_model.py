@@ -20,7 +20,14 @@ from peerpl.envs.spaces import BoxSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.sb3_archive import archive_of, check_archive
-from peerpl.exports.sb3_weights import fold_images, fold_outputs, fold_point, fold_vectors, sb3_weights
+from peerpl.exports.sb3_weights import (
+    fold_images,
+    fold_outputs,
+    fold_point,
+    fold_vectors,
+    has_bits,
+    sb3_weights,
+)
 from peerpl.exports.trial_run import TrialRun
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.checkpoint import load_checkpoint
@@ -34,7 +41,7 @@ from peerpl.policies.sb3_zip import Exported
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.files import write_bytes
 from peerpl.runtime.progress import warn
-from peerpl.sb3 import BinnedPolicy, EpsilonGreedyPolicy, FlatExtractor
+from peerpl.sb3 import BinnedPolicy, EpsilonGreedyPolicy, FlatExtractor, PairedBitsPolicy
 
 Saved = dict[str | None, SavedPart]
 _POLICIES: dict[type[nn.Module], type[ActorCriticPolicy]] = {
@@ -125,6 +132,8 @@ def _policy_class(header: Header, extractor: type[nn.Module], greedy: bool) -> t
         return BinnedPolicy, {**options, "bins": architecture.bins.model_dump(mode="json")}
     if isinstance(architecture.exploration, EpsilonGreedy) and not greedy:
         return EpsilonGreedyPolicy, {**options, "epsilon": architecture.exploration.epsilon}
+    if has_bits(header.env) and header.env.masked:
+        return PairedBitsPolicy, options
     return _POLICIES.get(extractor, ActorCriticPolicy), options
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from peerpl.envs.spaces import Array, DiscreteSpace, MultiDiscreteSpace, is_bytes
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import hidden_entries
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Boltzmann
@@ -39,6 +40,10 @@ def sb3_weights(network: Network) -> dict[str, Tensor]:
         for theirs, ours in sorted(sb3_names(len(architecture.hidden)).items(), key=lambda p: -len(p[1]))
     }
     return {renamed(name, starts): weight for name, weight in {**weights, **weights_of(network)}.items()}
+
+
+def has_bits(env: EnvSpec) -> bool:
+    return isinstance(env.action_space, MultiDiscreteSpace) and env.action_space.binary
 
 
 def _check_precision(header: Header, deviations: Array) -> None:
@@ -93,7 +98,7 @@ def fold_outputs(header: Header, weights: dict[str, Tensor], spread: float, *, g
         # Tables have ties, which scaling would leave to chance. We take the first of the best.
         ranks = (weight + bias[:, None]).argsort(dim=0, descending=True, stable=True).argsort(dim=0)
         weight, bias, spread = -ranks, torch.zeros_like(bias), len(bias)
-    if isinstance(env.action_space, MultiDiscreteSpace) and env.action_space.binary:
+    if has_bits(env) and not env.masked:  # MaskablePPO has two logits for each bit, as we do
         weight, bias = weight[1::2] - weight[::2], bias[1::2] - bias[::2]  # the log-odds of a 1
     exploration = architecture.exploration
     temperature = exploration.temperature if isinstance(exploration, Boltzmann) else 1

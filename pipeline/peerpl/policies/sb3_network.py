@@ -73,7 +73,7 @@ def _numbered(weights: dict[str, Tensor], name: str) -> list[str]:
 class SB3Network(nn.Module):
     """`options` are the model's policy_kwargs. A Gaussian's outputs are its means, then its deviations.
 
-    With `binary`, each of the model's outputs is the log-odds of a 1, as for MultiBinary actions.
+    With `binary`, each of the model's outputs is the log-odds of a 1, as PPO has for MultiBinary actions.
     """
 
     log_std: Tensor | None

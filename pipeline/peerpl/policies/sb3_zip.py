@@ -142,6 +142,9 @@ class SB3Model:
             saved = observations_saved(self.data["observation_space"])
             inputs = inputs_for(saved, env, normalised=normalisation is not None)
             binary = kind_of(self.data["action_space"]) == "MultiBinary"
+            binary = (
+                binary and len(self.weights["action_net.bias"]) != head.width
+            )  # MaskablePPO has two a bit
             network = SB3Network(self.weights, options, inputs, normalisation, binary=binary).eval()
             if (
                 outputs_of(network, np.zeros((1, *space.shape), space.dtype), network.device).shape[1]
