@@ -41,7 +41,7 @@ vecnormalize_option = click.option(
 )
 log_option = click.option("--log", type=FILE, help="Also write the learning curves to this CSV file.")
 workers_option = click.option(
-    "--workers", type=int, help="Runs at once. By default, one for each --threads cores."
+    "--workers", type=int, help="Runs at once. By default, one for each --threads cores, or two for each GPU."
 )
 ray_option = click.option(
     "--ray-address",

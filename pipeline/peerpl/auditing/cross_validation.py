@@ -104,7 +104,7 @@ def _cross_validate(
     sample = sample[_ordinary(store, steps[sample])]
 
     def predictions(folds: Sequence[Fold]) -> Iterator[Predictions]:
-        config = labels.config.replace(steps=folds[0].steps).on(runtime)
+        config = labels.config.replace(steps=folds[0].steps).on(runtime, store.env)
         members = [
             Member(config, Draws(steps[np.isin(part_of, one.train)], config.seed), steps[:0]) for one in folds
         ]

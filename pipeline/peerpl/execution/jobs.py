@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from peerpl.compat import explaining_the_stack
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError, printable
+from peerpl.errors import PeerPLError, WriteError, printable
 from peerpl.execution.runs import Run, Step
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.inputs import unchanged
@@ -64,7 +64,10 @@ def make_jobs(
 
 
 def perform(job: Job) -> Errors:
-    """Each run's error, or None if it is done. Runs take their next step together if it is the same."""
+    """Each run's error, or None if it is done. Runs take their next step together if it is the same.
+
+    A WriteError is raised, as it is no fault of a run's: a comparison would go on without that candidate.
+    """
     errors: Errors = dict.fromkeys(job.runs)
     left = {name: deque(steps) for name, steps in job.runs.items()}
     while left := {name: steps for name, steps in left.items() if steps and not errors[name]}:
@@ -101,6 +104,8 @@ def _attempt(steps: list[Step], runtime: Runtime) -> list[str | None]:
         for step, result in zip(steps, results, strict=True):
             if not isinstance(result, PeerPLError):
                 step.mark_done()
+    except WriteError:
+        raise
     except Exception as error:
         if len(steps) > 1:  # halving finds which run spoilt it for all, and keeps the others together
             return [

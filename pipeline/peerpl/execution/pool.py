@@ -14,12 +14,16 @@ from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from typing import IO, cast
 
+from peerpl.errors import WriteError
 from peerpl.execution.jobs import Answer, Death, Job
 from peerpl.runtime.hardware import available_cores, gpus
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.settings import Runtime
 
 SECONDS_TO_TIDY = 3.0
+# Each worker has a CUDA context and activations of its own, and contexts take turns. A second one lets the
+# GPU work while the first plays or loads.
+_WORKERS_PER_GPU = 2
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -59,7 +63,9 @@ class Worker:
 
     def receive(self) -> Answer:
         if (line := self.answers.readline()).endswith("\n"):
-            return self._job, json.loads(line)
+            if isinstance(answer := json.loads(line), str):
+                raise WriteError(answer)
+            return self._job, answer
         code = self._process.wait()
         cause = f"signal {-code}" if code < 0 else f"exit status {code}"
         return self._job, Death(f"its process died ({cause})")
@@ -80,11 +86,12 @@ class LocalPool:
 
     retries = 1
 
-    def __init__(self, runtime: Runtime, workers: int | None, most: int) -> None:
-        cores = available_cores()
-        self.workers = max(1, min(workers or cores // (runtime.threads or 1), most))
+    def __init__(self, runtime: Runtime, workers: int | None, most: int, *, has_images: bool = True) -> None:
+        cores, self._gpus = available_cores(), gpus() if runtime.prefers_gpu(has_images=has_images) else []
+        usual = min(cores // (runtime.threads or 1), _WORKERS_PER_GPU * len(self._gpus) or cores)
+        self.workers = max(1, min(workers or usual, most))
         self.threads = runtime.threads or max(1, cores // self.workers)
-        self._budget, self._gpus = runtime.budget_mib(self.workers), [] if runtime.device == "cpu" else gpus()
+        self._budget = runtime.budget_mib(self.workers)
         self._all: list[Worker] = []
         self._idle: list[Worker] = []
         self._started = ExitStack()

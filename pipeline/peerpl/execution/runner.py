@@ -28,24 +28,41 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def split_runtime(runtime: Runtime, ray_address: str | None) -> tuple[Runtime, Runtime]:
+    """That of this process, and that of the workers. On a cluster the device is theirs, and auto the CPU."""
+    if ray_address is None or runtime.device == "cpu":
+        return runtime, runtime
+    return runtime.replace(device="auto"), runtime.replace(
+        device="cuda" if runtime.device == "cuda" else "cpu"
+    )
+
+
 class Runner:
     """A context in which `run` may be called many times, with the same workers.
 
     Args:
         runtime: how each run runs.
-        workers: how many runs go at once. By default, one for each `runtime.threads` cores.
+        workers: how many runs go at once. By default, one for each `runtime.threads` cores, or two for
+            each GPU that they use.
         ray_address: a Ray cluster to use instead of local processes.
         most: the largest number of runs in one call. The threads follow from it, and not from what is
             left to do, because they decide a CNN's bytes.
+        has_images: whether any run has, and so uses a GPU unasked.
     """
 
     def __init__(
-        self, runtime: Runtime, workers: int | None = None, ray_address: str | None = None, *, most: int
+        self,
+        runtime: Runtime,
+        workers: int | None = None,
+        ray_address: str | None = None,
+        *,
+        most: int,
+        has_images: bool = True,
     ) -> None:
         if workers is not None and workers < 1:
             raise PeerPLError(f"workers should be at least 1 (got {workers})")
         self._runtime, self._workers, self._address, self._most = runtime, workers, ray_address, most
-        self._stack = ExitStack()
+        self._has_images, self._stack = has_images, ExitStack()
 
     def __enter__(self) -> Self:
         self._pool = self._stack.enter_context(closing(self._open_pool()))
@@ -61,7 +78,7 @@ class Runner:
 
     def _open_pool(self) -> Pool:
         if self._address is None:
-            return LocalPool(self._runtime, self._workers, self._most)
+            return LocalPool(self._runtime, self._workers, self._most, has_images=self._has_images)
         require_extra("ray", "ray")
         from peerpl.execution.cluster.pool import RayPool
 

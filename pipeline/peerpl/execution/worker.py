@@ -1,4 +1,4 @@
-"""A study's worker process. It reads a job per line, and answers each with its runs' errors."""
+"""A study's worker process. It reads a job per line, and answers with its runs' errors or a write error."""
 
 import json
 import os
@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 
-from peerpl.execution.jobs import Job, perform
+from peerpl.errors import WriteError
+from peerpl.execution.jobs import Errors, Job, perform
 from peerpl.execution.pool import SECONDS_TO_TIDY
 from peerpl.runtime.collector import collect_seldom
 from peerpl.runtime.interrupts import exit_on_signals
@@ -34,9 +35,12 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        errors = perform(Job.model_validate_json(jobs.get()))
+        try:
+            answer: Errors | str = perform(Job.model_validate_json(jobs.get()))
+        except WriteError as error:
+            answer = str(error)
         sys.stdout.flush()
-        print(json.dumps(errors), file=answers, flush=True)
+        print(json.dumps(answer), file=answers, flush=True)
 
 
 if __name__ == "__main__":

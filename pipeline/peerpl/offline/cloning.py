@@ -74,6 +74,13 @@ def members_for(
     ]
 
 
+def least_weights(env: EnvSpec, config: BCConfig) -> int:
+    """From resolved settings alone, so that a network past the limit is refused before anything trains."""
+    known = {"head": config.head or "bins", "history": config.history or 1, "chunk": config.chunk or 1}
+    small = {} if config.encoder in (None, "nature-cnn") else {"encoder": "keypoints"}
+    return architecture_for(env, config.hidden, **known, **small).least_parameters(env)
+
+
 def architecture_of(store: Store, config: BCConfig) -> Architecture:
     """`config` must be resolved."""
     fitted: dict[str, object] = {"head": config.head, "activation": config.activation}

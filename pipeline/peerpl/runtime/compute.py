@@ -6,7 +6,7 @@ import platform
 import random
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +31,7 @@ def choose_device(name: str, env: Observed) -> torch.device:
         raise PeerPLError(f"device should be auto, cpu or cuda (got {name!r})")
     if name == "cuda" and not torch.cuda.is_available():
         raise PeerPLError("device is cuda, but torch finds no usable GPU; use --device cpu")
-    # A small MLP is slower on a GPU than on one core.
-    use_gpu = name == "cuda" or (name == "auto" and env.has_images and torch.cuda.is_available())
+    use_gpu = Runtime(device=name).prefers_gpu(has_images=env.has_images) and torch.cuda.is_available()
     return torch.device("cuda" if use_gpu else "cpu")
 
 
@@ -78,6 +77,24 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
+def repeatable_cudnn(device: torch.device) -> Iterator[None]:
+    """cuDNN would otherwise pick its algorithms by timing them, and some add in no fixed order.
+
+    `cudnn.flags` reads `allow_tf32`, which raises once a program has set its successor, `fp32_precision`.
+    """
+    cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[Any, str, object]] = [(cudnn, "benchmark", False), (cudnn, "deterministic", True)]
+    if device.type == "cuda":
+        is_new = hasattr(cudnn, "conv")  # from torch 2.9
+        settings.append((cudnn.conv, "fp32_precision", "ieee") if is_new else (cudnn, "allow_tf32", False))
+    with ExitStack() as stack:
+        for owner, name, value in settings:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
+@contextmanager
 def computing(runtime: Runtime, env: Observed) -> Iterator[Compute]:
     """Set torch up for a run, and put the caller's threads and random state back afterwards."""
     device = choose_device(runtime.device, env)
@@ -86,8 +103,7 @@ def computing(runtime: Runtime, env: Observed) -> Iterator[Compute]:
     with (
         torch_threads(threads),
         torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
-        # cuDNN would otherwise pick its algorithms by timing them, and some add in no fixed order.
-        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
+        repeatable_cudnn(device),
     ):
         try:
             yield Compute(device, threads)

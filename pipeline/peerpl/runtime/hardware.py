@@ -1,5 +1,6 @@
 """What this machine, or our container, really offers. Asking loads torch only if there is a GPU."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,29 +16,38 @@ def _text(path: Path) -> str:
     return ""
 
 
+def _groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of those above it, in either version."""
+    for line in _text(_OWN_CGROUPS).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            yield from (_CGROUPS / (controllers and controller) / folder for folder in (own, *own.parents))
+
+
+def _cpu_quotas() -> Iterator[int]:
+    """In cores. joblib reads only the root group's, which misses a systemd unit's or a batch job's."""
+    for folder in _groups("cpu"):
+        names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        words = " ".join(_text(folder / name) for name in names).split()
+        if len(words) == 2 and all(map(str.isdecimal, words)):  # no quota is max, or -1
+            yield math.ceil(int(words[0]) / int(words[1]))
+
+
 def available_cores() -> int:
     """Within the affinity and any CPU quota. OMP_NUM_THREADS lowers it, as a study does for its workers."""
     import joblib
 
-    cores, limit = int(joblib.cpu_count()), os.environ.get("OMP_NUM_THREADS", "")
+    cores, limit = min([int(joblib.cpu_count()), *_cpu_quotas()]), os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, max(1, int(limit))) if limit.isdecimal() else cores
-
-
-def _memory_limits() -> Iterator[str]:
-    """Of this process's control group and of those above it, in either version."""
-    for line in _text(_OWN_CGROUPS).splitlines():
-        _, controllers, group = line.split(":", 2)
-        for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
-            if not controllers:
-                yield _text(_CGROUPS / folder / "memory.max")
-            elif "memory" in controllers.split(","):
-                yield _text(_CGROUPS / "memory" / folder / "memory.limit_in_bytes")
 
 
 def available_memory() -> int:
     """In bytes."""
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in _memory_limits() if limit.strip().isdecimal())])
+    names = ("memory.max", "memory.limit_in_bytes")
+    limits = (_text(folder / name).strip() for folder in _groups("memory") for name in names)
+    return min([physical, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def gpus() -> list[str]:

@@ -36,6 +36,10 @@ class Runtime(Settings):
         """For each of so many workers on this machine."""
         return self.memory_budget or max(1, min(768, available_memory() // 2**20 // (4 * workers)))
 
+    def prefers_gpu(self, *, has_images: bool) -> bool:
+        """A small MLP is slower on a GPU than on one core."""
+        return self.device == "cuda" or (self.device == "auto" and has_images)
+
     def modules(self) -> list[str]:
         """`imports`, and the comma-separated names in PEERPL_IMPORT."""
         return [*self.imports, *os.environ.get("PEERPL_IMPORT", "").replace(",", " ").split()]
@@ -48,11 +52,17 @@ class Precision(Settings):
         "auto", description="Of a CNN's layers in training. auto is bf16 where the hardware has it."
     )
 
-    def on(self, runtime: Runtime) -> Self:
-        """A copy with auto settled, for this machine and for any worker that it sends the settings to."""
+    def on(self, runtime: Runtime, env: Observed | None = None) -> Self:
+        """A copy with auto settled for the device that will train, also for any worker that is sent it.
+
+        Cloning must give `env`, as a flow head has a precision on vectors too. Elsewhere only a CNN has one.
+        """
         if self.precision != "auto":
             return self
-        return self.replace(precision="bf16" if has_bfloat16(runtime.device) else "fp32")
+        may_use_gpu = runtime.prefers_gpu(has_images=env is None or env.has_images)
+        return self.replace(
+            precision="bf16" if has_bfloat16(runtime.device if may_use_gpu else "cpu") else "fp32"
+        )
 
     def resolved(self, env: Observed) -> Self:
         config = super().resolved(env)

@@ -22,6 +22,7 @@ from peerpl.config.methods import (
 from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.offline.cloning import least_weights
 from peerpl.runtime.records import given
 
 _LACKS: dict[Need, str] = {
@@ -110,6 +111,8 @@ def candidates_for(
                 Candidate(family, BCConfig(**{**shared, **settings}).for_data(env, file_steps), control)
                 for family, settings, control in _variants(name, names, config, env)
             ]
+            for one in own:
+                least_weights(env, one.config)
         except PeerPLError as error:
             if config.methods is not None or name == BASELINE:
                 raise PeerPLError(f"cannot try {name}: {error}") from None

@@ -14,7 +14,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError, UnplayableError
 from peerpl.evaluation.controllers import PolicySource
-from peerpl.execution.runner import Runner
+from peerpl.execution.runner import Runner, split_runtime
 from peerpl.reports.compare_document import compare_document, verdicts
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_html
@@ -93,10 +93,11 @@ def write_comparison(
     if baseline is None and vecnormalize is not None:
         raise PeerPLError("--vecnormalize needs --baseline")
     modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
+    runtime, of_workers = split_runtime(runtime, ray_address)
     with DemosReader(demos) as reader:
         returns, config = (
             reader.returns(),
-            config.on(runtime).for_file(reader.env, reader.steps / len(reader)),
+            config.on(of_workers, reader.env).for_file(reader.env, reader.steps / len(reader)),
         )
         trunks = [] if trunk is None else [Path(trunk)]
         if trunks and not config.shared_trunk:
@@ -125,7 +126,7 @@ def write_comparison(
         inputs = [demos, *trunks, *(rival.player.files if rival else ())]
         with (
             claim_folder(out, FILES, inputs, force=runtime.force),
-            Runner(runtime, workers, ray_address, most=most) as runner,
+            Runner(of_workers, workers, ray_address, most=most, has_images=reader.env.has_images) as runner,
         ):
             if reader.env.has_images and not (ray_address or runtime.quiet):
                 announce(expected_seconds(reader, env, config, candidates, runtime, has_trunk=bool(trunks)))

@@ -14,10 +14,9 @@ from peerpl.demos.splits import split_file
 from peerpl.demos.store import Store, open_store, read_store
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import DivergedError
-from peerpl.offline.cloning import Member, last_checkpoint, members_for
+from peerpl.offline.cloning import Member, last_checkpoint, least_weights, members_for
 from peerpl.offline.snapshot import training_bytes
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
-from peerpl.policies.header import architecture_for
 from peerpl.policies.init import Init
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.files import StrPath, write_curve, writing
@@ -73,9 +72,10 @@ def write_clone(
     init: StrPath | None = None,
 ) -> Selected | None:
     """`train_bc`, returning what it selected if it had to."""
-    selected, config = None, config.on(runtime)
+    selected = None
     with ExitStack() as stack:
         reader = stack.enter_context(DemosReader(demos))
+        config = config.on(runtime, reader.env)
         config = config if init else config.for_file(reader.env)
         start, options = None if init is None else Init.load(Path(init), None, online=False), {}
         if start:
@@ -85,10 +85,7 @@ def write_clone(
             config.for_data(reader.env, reader.steps),
             [demos, *([start.path] if start else [])],
         )
-        small = {} if resolved.encoder in (None, "nature-cnn") else {"encoder": "keypoints"}
-        size = training_bytes(
-            architecture_for(reader.env, resolved.hidden, **small).least_parameters(reader.env)
-        )
+        size = training_bytes(least_weights(reader.env, resolved))
         stack.enter_context(
             claim([(out, "checkpoint"), (log, "learning curve")], inputs, force=runtime.force, size=size)
         )
@@ -111,6 +108,7 @@ def train_together(calls: Sequence[Call[BCConfig]], runtime: Runtime) -> list[Di
     """For a study, which holds the outputs. Gives the error of each run that diverged."""
     with open_store(calls[0].inputs["demos"], runtime) as store:
         configs = [call.config.for_file(store.env).for_data(store.env, store.reader.steps) for call in calls]
+        least_weights(store.env, configs[0])
         with resume_folder(calls[0].out, _key(store.reader, configs, runtime)) as folder:
             runs = _train(store, configs, runtime, folder)
             for call, run in zip(calls, runs, strict=True):

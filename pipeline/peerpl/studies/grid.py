@@ -1,13 +1,16 @@
 """From a study's description to its runs. Every run's config is validated before any starts."""
 
+import functools
 import itertools
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from peerpl.config.study import StudyConfig
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.execution.runs import Input, Run, Step, in_populations, plan_step
@@ -17,6 +20,7 @@ from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256
 from peerpl.runtime.records import Settings, given
 from peerpl.runtime.settings import Precision, Runtime
+from peerpl.studies.preflight import environment_in
 from peerpl.studies.stages import STAGES, Stage
 
 MAX_RUNS = 10_000
@@ -29,6 +33,12 @@ class Point(NamedTuple):
     run: Run
     values: dict[str, Any]
     selection: bool
+
+
+def _environment_of(demos: Path | None) -> EnvSpec | None:
+    with suppress(PeerPLError):  # a damaged file fails its own runs, and no others
+        return environment_in(demos) if demos else None
+    return None
 
 
 def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> list[Point]:
@@ -50,6 +60,7 @@ def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> 
         scoring = scoring._replace(code=scoring.code._replace(together=None))
     points, populations = [], []
     taken: dict[str, str] = {}
+    cloned_in = functools.cache(_environment_of)
     for source, point, selection in _points(config, sources):
         settings = load(stage.code.config).from_mapping({**config.settings, **point})
         checked = settings.model_dump(mode="json")
@@ -70,7 +81,8 @@ def plan(config: StudyConfig, out: Path, modules: Digests, runtime: Runtime) -> 
                     "an input or grid value may appear once, and selection_seeds must differ from the seeds"
                 )
             taken[work] = name
-        settings = settings.on(runtime) if isinstance(settings, Precision) else settings
+        if isinstance(settings, Precision):
+            settings = settings.on(runtime, cloned_in(source.paths.get("demos")))
         steps = [first := _step(stage, source, settings, out / "runs" / name, modules)]
         for policy in (file for file in first.files if file.suffix == ".safetensors" and config.evaluate):
             episodes = given(config.evaluate).replace(**{"for_selection": True} if selection else {})

@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from peerpl.config.cotrain import CotrainConfig
 from peerpl.config.record import RecordConfig
@@ -18,15 +18,22 @@ from peerpl.runtime.formats import kind_of
 from peerpl.studies.stages import STAGES
 
 
-def doomed(runs: Iterable[Run]) -> dict[str, str]:
-    """The error of each run that cannot finish, by its name."""
+class Preflight(NamedTuple):
+    """`doomed` has the error of each run that cannot finish, by its name."""
 
-    @functools.cache
-    def carried_by(path: Path) -> EnvSpec:
-        if kind_of(path) == "checkpoint":
-            return read_header(path).env
-        with DemosReader(path) as reader:
-            return reader.env
+    doomed: dict[str, str]
+    has_images: bool
+
+
+def environment_in(path: Path) -> EnvSpec:
+    if kind_of(path) == "checkpoint":
+        return read_header(path).env
+    with DemosReader(path) as reader:
+        return reader.env
+
+
+def preflight(runs: Iterable[Run]) -> Preflight:
+    carried_by = functools.cache(environment_in)
 
     @functools.cache
     def played_in(source: str | None, name: str | None, kwargs: str, sticky: bool) -> EnvSpec:
@@ -36,7 +43,7 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
             raise PeerPLError("give 'env' in the settings, or an input to take the environment from")
         return resolve(name, json.loads(kwargs))
 
-    errors = {}
+    errors, has_images = {}, False
     for run in runs:
         try:
             env = next((carried_by(path) for path in run.steps[0].inputs.values()), None)
@@ -54,6 +61,7 @@ def doomed(runs: Iterable[Run]) -> dict[str, str]:
                             RecordConfig(**settings).confusions(architecture.coding(env).sizes)
                     elif step.code == STAGES["cotrain"].code:
                         CotrainConfig(**settings).for_task(env, has_demos="demos" in step.inputs)
+            has_images |= env is not None and env.has_images
         except PeerPLError as error:
             errors[run.name] = str(error)
-    return errors
+    return Preflight(errors, has_images)

@@ -5,7 +5,7 @@ from pathlib import Path
 from peerpl.config.study import StudyConfig
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
-from peerpl.execution.runner import Runner
+from peerpl.execution.runner import Runner, split_runtime
 from peerpl.reports.study_index import INDEX_NAME, RunEntry, StudyIndex
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.interrupts import tidying
@@ -13,7 +13,7 @@ from peerpl.runtime.outputs import claim, lies_in
 from peerpl.runtime.privacy import without_folders
 from peerpl.runtime.settings import Runtime
 from peerpl.studies.grid import Point, plan
-from peerpl.studies.preflight import doomed
+from peerpl.studies.preflight import preflight
 
 
 def study(
@@ -26,22 +26,24 @@ def study(
 ) -> StudyIndex:
     """Run a grid into the folder `out`, skipping the runs that it already holds.
 
-    A run that fails stops no other, and raises nothing: look at `failed` in the result.
+    A run that fails stops no other, and raises nothing: look at `failed` in the result. Only a file that
+    cannot be written stops them all.
 
     Args:
         out: the study's folder.
         config: the stage and its grid.
-        workers: how many runs go at once. By default, one for each `runtime.threads` cores.
+        workers: how many runs go at once. By default, one for each `runtime.threads` cores, or two for
+            each GPU that they use.
         ray_address: the HOST:PORT of a Ray cluster, or "auto", to use instead of local processes.
         runtime: how each run runs.
     """
-    runtime, out = runtime or Runtime(), Path(out)
+    runtime, out = split_runtime(runtime or Runtime(), ray_address)[1], Path(out)
     points = plan(config, out, import_modules(runtime.modules()), runtime)
     runs = [point.run for point in points]
     for source in config.input:
         if lies_in(source, out / "runs"):
             raise PeerPLError(f"the input {source} lies among this study's outputs; choose another --out")
-    hopeless = doomed(runs)
+    hopeless, has_images = preflight(runs)
     if len(hopeless) == len(runs):
         raise PeerPLError(hopeless[runs[0].name])
     errors: dict[str, str | None] = {}
@@ -58,7 +60,7 @@ def study(
 
     with (
         claim([(out / INDEX_NAME, "study index")], config.input, force=runtime.force),
-        Runner(runtime, workers, ray_address, most=len(runs)) as runner,
+        Runner(runtime, workers, ray_address, most=len(runs), has_images=has_images) as runner,
         tidying(note_progress),
     ):
         for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):

@@ -16,7 +16,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError, printable
+from peerpl.errors import PeerPLError, WriteError, printable
 from peerpl.execution.cluster.connection import connected
 from peerpl.execution.cluster.parcels import PIECE_BYTES, Parcels
 from peerpl.execution.cluster.worker import Delivery, NodeWorker
@@ -146,9 +146,13 @@ class RayPool:
             _fetch(actor, job, delivery)
             outcome = delivery.errors
         except RayTaskError as error:
+            if isinstance(error.cause, WriteError):
+                raise WriteError(f"on a node: {error.cause}") from None
             outcome = dict.fromkeys(job.runs, f"on its node: {_last_line(error)}")
         except RayError as error:
             outcome = Death(f"its worker or node died ({type(error).__name__})")
+        except WriteError:
+            raise
         except PeerPLError as error:
             outcome = dict.fromkeys(job.runs, str(error))
         del self._busy[call]
