@@ -40,7 +40,7 @@ def test_the_declared_dependencies_are_the_imported_ones():
     renamed = {"PIL": "pillow", "grpc": "grpcio", "ruamel": "ruamel.yaml"}
     imported = {renamed.get(one, one) for one in modules - sys.stdlib_module_names - {"peerpl", "peerpl_cli"}}
     assert imported <= required | optional
-    assert required - imported == {"dvc", "tensorboard"}  # a program, and one that torch imports
+    assert required - imported == {"dvc"}  # a program
     assert optional <= for_tests
 
 

@@ -7,7 +7,7 @@ import click
 
 from peerpl.config.evaluate import EvaluateConfig
 from peerpl.runtime.calls import load
-from peerpl.runtime.files import to_json, write_json
+from peerpl.runtime.files import to_json, together, write_json
 from peerpl.runtime.outputs import check_distinct, claim
 from peerpl_cli.options import (
     FILE,
@@ -55,6 +55,7 @@ def command(
         )
     check_distinct(outputs, [policy, demos, *(one for name, one in of_play.items() if name != "video")])
     with (
+        together(outputs),
         claim([(metrics, "headline figures"), (records, "ranked scores")], force=runtime.force),
         redirect_stdout(sys.stderr),  # a user's environment may print
     ):

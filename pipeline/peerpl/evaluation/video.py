@@ -2,8 +2,9 @@
 
 import importlib.util
 import itertools
+import subprocess
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -13,6 +14,7 @@ from peerpl.errors import PeerPLError
 from peerpl.runtime.files import replacing
 from peerpl.runtime.own_files import MARK
 from peerpl.runtime.progress import warn
+from peerpl.runtime.records import given
 
 MAX_GIF_FRAMES = 2000  # Pillow holds all of a GIF's frames in memory
 
@@ -49,12 +51,20 @@ def _write_mp4(path: Path, first: Array, rest: Iterator[Array], frames_per_secon
     import imageio_ffmpeg
 
     height, width, _ = first.shape
-    options = {
-        "fps": frames_per_second,
-        "macro_block_size": 2,
-        "output_params": ["-f", "mp4", "-metadata", f"comment={MARK}"],
-    }
-    with closing(imageio_ffmpeg.write_frames(str(path.absolute()), (width, height), **options)) as encoder:
-        encoder.send(None)
-        for frame in itertools.chain([first], rest):
-            encoder.send(frame.tobytes())
+    command = [
+        imageio_ffmpeg.get_ffmpeg_exe(),
+        *f"-v error -xerror -f rawvideo -pix_fmt rgb24 -s {width}x{height}".split(),
+        *("-r", str(frames_per_second), "-i", "-"),
+        *f"-vf scale={width + width % 2}:{height + height % 2} -c:v libx264 -pix_fmt yuv420p -crf 25".split(),
+        *("-metadata", f"comment={MARK}", "-f", "mp4", str(path.absolute())),
+    ]
+    # imageio's own writer ignores how FFmpeg ends, so a full disk would give half a video and no error.
+    pipe, log = subprocess.PIPE, path.with_name("log")
+    with (
+        log.open("wb") as errors,
+        suppress(BrokenPipeError),
+        subprocess.Popen(command, stdin=pipe, stderr=errors, restore_signals=False) as encoder,
+    ):
+        given(encoder.stdin).writelines(frame.tobytes() for frame in itertools.chain([first], rest))
+    if status := encoder.wait():
+        raise OSError(f"FFmpeg ended with status {status}. {log.read_text(errors='replace')[-200:]}")

@@ -24,6 +24,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.exports.complete import NO_FINAL, all_observations
 from peerpl.exports.minari_environment import LOCAL_PATH, own_record, recoverable
+from peerpl.exports.minari_hdf5 import write_episodes
 from peerpl.runtime.files import writing
 from peerpl.runtime.interrupts import uninterrupted
 from peerpl.runtime.outputs import check_distinct, holding
@@ -134,9 +135,14 @@ def _store(reader: DemosReader, folder: Path) -> list[str]:
         storage = MinariStorage.new(
             folder / "data", observations, actions, spec, data_format, jpeg_encoding=False
         )
-        storage.update_episodes(buffers())
         names = _episode_names(reader)
-        storage.update_episode_metadata(names.values(), names)
+        if data_format == "hdf5":
+            metadata |= write_episodes(folder / "data", buffers(), names) | {
+                "dataset_size": storage.get_size()
+            }
+        else:
+            storage.update_episodes(buffers())
+            storage.update_episode_metadata(names.values(), names)
         storage.update_metadata(metadata)
     return notes + [note.format(count) for note, count in absent.items() if count]
 

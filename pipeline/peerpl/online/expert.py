@@ -95,10 +95,10 @@ def train_expert(
         if config.target_return is not None and not reached:
             warn(f"the target return {config.target_return:g} was not reached in {run.steps:,} steps")
         save_checkpoint(out, header(), run.network)
-        if config.keep_every:
-            _remove_others(kept, ours=folder)
         if log is not None:
             write_curve(Path(log), curve)
+        if config.keep_every:
+            _remove_others(kept, ours=folder)
     return out
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from peerpl.errors import PeerPLError, WriteError
-from peerpl.runtime.files import StrPath, writing
+from peerpl.runtime.files import StrPath, together, writing
 from peerpl.runtime.interrupts import tidying
 from peerpl.runtime.own_files import OutputKind, is_own
 from peerpl.runtime.scratch import scratch_in, sweep
@@ -105,7 +105,7 @@ def holding(path: Path, size: int = 0) -> Iterator[None]:
 def claim(
     outputs: Outputs, inputs: Iterable[StrPath | None] = (), *, force: bool, size: int = 0
 ) -> Iterator[None]:
-    """Check and hold the outputs that are not None."""
+    """Check and hold the outputs that are not None. They change `together`."""
     given = [(Path(path), kind) for path, kind in outputs if path is not None]
     check_distinct([path for path, _ in given], inputs)
     for path, kind in given:
@@ -113,6 +113,7 @@ def claim(
     with ExitStack() as stack:
         for path, _ in given:
             stack.enter_context(holding(path, size))
+        stack.enter_context(together(path for path, _ in given))
         yield
 
 
@@ -129,5 +130,5 @@ def claim_folder(
     check_distinct([folder / name for name in files], inputs)
     for name, kind in files.items():
         check_replaceable(folder / name, kind, force=force)
-    with holding(folder / list(files)[-1], size):
+    with holding(folder / list(files)[-1], size), together(folder / name for name in files):
         yield

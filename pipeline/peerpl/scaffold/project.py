@@ -17,7 +17,7 @@ from peerpl.envs.registry import full_id, resolve
 from peerpl.envs.user_modules import Digests, import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import imported, names_controller
-from peerpl.runtime.files import StrPath, write_bytes, writing
+from peerpl.runtime.files import StrPath, together, write_bytes, writing
 from peerpl.runtime.inputs import check_input
 from peerpl.runtime.outputs import lies_in
 from peerpl.runtime.own_files import is_own
@@ -181,8 +181,13 @@ def init_project(
         ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n"
         + "    no_scm = true\n" * (not has_git),
     }
-    for name, text in {**optional, **files}.items():
-        if not os.path.lexists(folder / name):
-            write_bytes(folder / name, text.encode())
+    new = {
+        folder / name: text
+        for name, text in {**optional, **files}.items()
+        if not os.path.lexists(folder / name)
+    }
+    with together(new):  # half a project would be in the way of the next attempt
+        for path, text in new.items():
+            write_bytes(path, text.encode())
     _write_stand_ins(folder, pipeline)
     return folder
