@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import peerpl
-from peerpl.demos.writer import assemble, write_shard
+from peerpl.demos.writer import write_demos
 
 PONG_SIZES = {"pong-100k.h5": 100_000, "pong-1m.h5": 1_000_000}
 
@@ -18,18 +18,15 @@ def main(folder: Path) -> None:
 
     # Real episodes, repeated until the file has its size. Nothing that reads them knows of the repeats.
     with peerpl.open_demos(folder / "pong.h5") as demos:
-        lengths = {}
-        for index, episode in enumerate(demos):
-            write_shard(shard := folder / f"shard-{index}.h5", episode, demos.env)
-            lengths[shard] = len(episode)
-        for name, size in PONG_SIZES.items():
-            shards, steps = [], 0
-            for shard in itertools.cycle(lengths):
-                if steps >= size:
-                    break
-                shards.append(shard)
-                steps += lengths[shard]
-            assemble(folder / name, shards, demos.env, {})
+        episodes = list(demos)
+    for name, size in PONG_SIZES.items():
+        chosen, steps = [], 0
+        for episode in itertools.cycle(episodes):
+            if steps >= size:
+                break
+            chosen.append(episode)
+            steps += len(episode)
+        write_demos(folder / name, chosen, demos.env, {})
 
 
 if __name__ == "__main__":

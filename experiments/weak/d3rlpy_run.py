@@ -18,12 +18,11 @@ path, env_id, name = sys.argv[1:]
 torch.set_num_threads(1)
 d3rlpy.seed(0)
 with h5py.File(path) as file:
-    groups = [file[key] for key in file if key.startswith("episode_")]
-    actions, rewards = (np.concatenate([one[key] for one in groups]) for key in ("actions", "rewards"))
-    observations = np.concatenate([one["observations"][: len(one["actions"])] for one in groups])
+    actions, rewards = file["actions"][:], file["rewards"][:]
+    ends, rows, endings = (file["episodes"][key][:] for key in ("end", "observations_end", "ending"))
+    observations = np.delete(file["observations"][:], rows[np.diff(rows - ends, prepend=0) == 1] - 1, axis=0)
     terminals, timeouts = np.zeros((2, len(actions)))
-    for one, end in zip(groups, np.cumsum([len(one["actions"]) for one in groups]), strict=True):
-        (terminals if one["terminations"][-1] else timeouts)[end - 1] = 1
+    terminals[ends - 1], timeouts[ends - 1] = endings == 1, endings != 1
 env = gymnasium.make(env_id)
 # Its continuous policies act between -1 and 1, so its manual asks for this scaler.
 scaled = {"action_scaler": d3rlpy.preprocessing.MinMaxActionScaler()} if env.action_space.shape else {}

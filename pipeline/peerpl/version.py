@@ -9,4 +9,4 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-__version__ = f"0.2.0+g{_digest():.10}"
+__version__ = f"0.3.0+g{_digest():.10}"

@@ -182,7 +182,7 @@ def test_a_recording_that_will_not_fit_stops_at_its_first_episode(folder, cli, m
     assert len(list(folder.glob(".*.resume-*/episode-*"))) == 1
 
 
-@pytest.mark.parametrize("size", [100, 20_000])
+@pytest.mark.parametrize("size", [100, 10_000])
 @pytest.mark.parametrize("line", [f"{BC} --steps 5", f"{RECORD} --episodes 20"])
 def test_a_failed_write_keeps_the_earlier_output(folder, cli, line, size):
     (folder / "earlier").write_text("earlier")
@@ -195,8 +195,8 @@ def test_a_failed_write_keeps_the_earlier_output(folder, cli, line, size):
 
 
 def test_episodes_outlast_a_failure_to_put_them_together(folder, cli, monkeypatch):
-    assemble = record.assemble
+    write = record.write_demos
     with monkeypatch.context() as patch:
-        patch.setattr(record, "assemble", files_up_to(5000)(assemble))
+        patch.setattr(record, "write_demos", files_up_to(5000)(write))
         assert cli(f"{RECORD} --episodes 20").status == 1
     assert "resuming with 20 of 20" in cli(f"{RECORD} --episodes 20").err

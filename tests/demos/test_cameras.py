@@ -44,10 +44,10 @@ def test_each_camera_comes_back(tmp_path, parts, budget):
         assert (store.demonstrators, store.episode_indices) == ([None, "Zoë"], [None, 0])
         assert (reader[1].demonstrator, reader[1].episode_index) == ("Zoë", 0)
     with h5py.File(tmp_path / "d.h5") as file:
-        np.testing.assert_equal(file["episode_1/cameras/wrist"][:], given[1]["wrist"].transpose(0, 2, 3, 1))
+        np.testing.assert_equal(file["cameras/wrist"][1:], given[1]["wrist"].transpose(0, 2, 3, 1))
         if parts == PARTS:
-            np.testing.assert_equal(file["episode_1/cameras/images.top"][:], given[1]["images/top"])
-            np.testing.assert_equal(file["episode_1/observations"][:], given[1]["arm"].reshape(30, 4))
+            np.testing.assert_equal(file["cameras/images.top"][1:], given[1]["images/top"])
+            np.testing.assert_equal(file["observations"][1:], given[1]["arm"].reshape(30, 4))
             arms = np.concatenate([one["arm"] for one in given]).reshape(31, 4)
             assert store.scale.mean == pytest.approx(arms.mean(axis=0))
 

@@ -69,3 +69,13 @@ def test_names_open_with_the_rest():
             ("action_push",),
         )
         assert [episode.name for episode in demos] == ["monday", "tuesday"]
+
+
+def test_what_version_4_added_opens_with_the_rest():
+    with peerpl.open_demos(FORMATS / "offers-v4.h5") as demos:
+        first, second = demos
+        assert (demos.env.fields[1].values, demos.env.step_limit) == (("north", "south"), 6)
+        assert demos.schema == '{"rewards": "margin"}'
+    assert (first.propensities.tolist(), second.propensities) == ([0.5] * 6, None)
+    assert (first.interventions, second.interventions.tolist()) == (None, [False, True])
+    assert [(one.task, one.success) for one in (first, second)] == [("north", False), ("south", True)]

@@ -119,8 +119,8 @@ def test_channel_last_images_are_learnt_by_the_cnn(tmp_path):
     config = peerpl.RecordConfig(episodes=6)
     demos = peerpl.record(write_policy(tmp_path / "random", "Lamp-v0"), tmp_path / "d", config, runtime=QUIET)
     with h5py.File(demos, "r+") as file:
-        for episode in file.values():
-            episode["actions"][:] = episode["observations"][:-1, 0, 0].argmax(axis=1)
+        lit = file["observations"][:, 0, 0].argmax(axis=1)
+        file["actions"][:] = np.delete(lit, file["episodes/observations_end"][:] - 1)
     policy = train(demos, tmp_path / "p", steps=20, batch_size=16, lr=1e-3)
     assert peerpl.inspect(policy)["architecture"]["encoder"] == "nature-cnn"
     assert peerpl.evaluate(policy, peerpl.EvaluateConfig(episodes=3), runtime=QUIET).greedy.mean == 10

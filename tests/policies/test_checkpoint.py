@@ -45,7 +45,7 @@ def test_bad_observations(expert, observation, cause):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda h, w: h.update(format_version=4, novelty=1), "version 4, newer .* upgrade"),
+        (lambda h, w: h.update(format_version=5, novelty=1), "version 5, newer .* upgrade"),
         (lambda h, w: h.pop("env"), "'env' is required"),
         (lambda h, w: h["architecture"].update(hidden=[16384] * 16), "that the file does not hold"),
         (lambda h, w: h["architecture"].update(encoder="os.system"), "architecture.encoder"),

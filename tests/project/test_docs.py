@@ -144,6 +144,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
+def test_the_example_for_plain_h5py(demos, monkeypatch):
+    monkeypatch.chdir(demos.parent)
+    exec(blocks("docs/formats.md", "python")[0], names := {})
+    with peerpl.open_demos(demos) as episodes:
+        np.testing.assert_equal(names["observations"], [one.observations for one in episodes])
+
+
 def test_the_import_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

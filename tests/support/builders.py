@@ -2,7 +2,6 @@
 
 import copy
 import json
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -14,9 +13,9 @@ import torch
 from safetensors import safe_open
 
 from peerpl import ImportConfig, Runtime, import_demos, open_demos
+from peerpl.demos import writer
 from peerpl.demos.episode import Episode
 from peerpl.demos.store import Store
-from peerpl.demos.writer import assemble, write_shard
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
@@ -35,11 +34,7 @@ FORMATS = REPO / "tests" / "formats"
 
 
 def write_demos(path, env, episodes):
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        shards = [Path(folder, str(index)) for index in range(len(episodes))]
-        for shard, episode in zip(shards, episodes, strict=True):
-            write_shard(shard, episode, env)
-        assemble(path, shards, env, {})
+    writer.write_demos(path, episodes, env, {})
     return path
 
 

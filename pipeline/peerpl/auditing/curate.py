@@ -124,6 +124,7 @@ def write_curation(
             reader.env,
             {**reader.provenance, "curation": made},
             cast(Executed, reader.executed),
+            schema=reader.schema,
         )
         write_json(listing, curation.model_dump(mode="json"))
     return curation

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class Episodes:
     def __iter__(self) -> Iterator[Episode]:
         edges, seen = np.cumsum([0, *self.lengths]), np.cumsum([0, *(self.lengths + self.has_final)])
         by_step = ("actions", "rewards", "action_masks", "propensities", "interventions")
-        by_episode = {
+        by_episode: dict[str, Any] = {
             "success": None if self.successes is None else self.successes.tolist(),
             "name": self.names,
             "demonstrator": self.demonstrators,

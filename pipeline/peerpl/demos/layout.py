@@ -1,14 +1,17 @@
-"""The layout of a demonstration file, and the checks that an episode's group follows it."""
+"""The limits of a demonstration file, and the checks that make any HDF5 file safe to read."""
 
 import math
 from typing import Literal
 
 import h5py
+import numpy as np
+from numpy.typing import DTypeLike
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 MAX_EPISODES = 1_000_000
 MAX_STEPS = 100_000_000
+MAX_TEXT_BYTES = 64 * 2**20  # a checkpoint's header repeats such texts, and safetensors bounds that
 _MAX_CHUNK_BYTES = 64 * 2**20
 _MAX_UNWRITTEN_BYTES = 256 * 2**20
 _BEST_DEFLATE_RATIO = 1032
@@ -29,17 +32,6 @@ def limit_metadata_cache(file: h5py.File) -> None:
     file.id.set_mdc_config(cache)
 
 
-def group_name(index: int) -> str:
-    return f"episode_{index}"
-
-
-def text_attribute(node: h5py.HLObject, name: str) -> str:
-    value = node.attrs.get(name)
-    if not isinstance(value, bytes | str):
-        raise LayoutError(f"the attribute '{name}' of {node.name} is missing")
-    return value.decode() if isinstance(value, bytes) else value
-
-
 def member(group: h5py.Group, name: str, kind: type) -> h5py.HLObject:
     """A child that lies in this file. Links could make us read any other file."""
     link = group.get(name, getlink=True)
@@ -51,12 +43,30 @@ def member(group: h5py.Group, name: str, kind: type) -> h5py.HLObject:
     return child
 
 
+def check_form(
+    name: str,
+    found: np.dtype[np.generic],
+    found_shape: tuple[int, ...] | None,
+    dtype: DTypeLike,
+    shape: tuple[int, ...],
+    *,
+    exact: bool = False,
+) -> None:
+    """Unless `exact`, whole numbers may stand for other numbers and for booleans."""
+    wanted = np.dtype(dtype)
+    is_same = (found.kind, found.itemsize) == (wanted.kind, wanted.itemsize)
+    if not is_same and (exact or found.kind not in {"f": "fiub", "S": "S"}.get(wanted.kind, "iub")):
+        raise LayoutError(f"{name} has the type {found}, not {wanted}")
+    if found_shape != shape:
+        raise LayoutError(f"{name} has the shape {found_shape}, not {shape}")
+
+
 def unwritten_bytes(dataset: h5py.Dataset) -> int:
     """How much of the dataset's declared size the file cannot account for."""
     where = dataset.name.lstrip("/")
     if dataset.is_virtual or dataset.external:
         raise LayoutError(f"{where} keeps its data in another file")
-    if dataset.shape and dataset.shape[0] > MAX_STEPS + 1:
+    if dataset.shape and dataset.shape[0] > MAX_STEPS + MAX_EPISODES:
         raise LayoutError(f"{where} declares {dataset.shape[0]:,} steps; the limit is {MAX_STEPS:,}")
     stored: int = dataset.id.get_storage_size()
     missing = 0
@@ -67,6 +77,14 @@ def unwritten_bytes(dataset: h5py.Dataset) -> int:
         missing = (needed - dataset.id.get_num_chunks()) * chunk_bytes
         stored *= _BEST_DEFLATE_RATIO
     return max(missing, int(dataset.nbytes) - stored, 0)
+
+
+def whole(dataset: h5py.Dataset) -> h5py.Dataset:
+    """A dataset of our own, which leaves nothing unwritten."""
+    if unwritten_bytes(dataset):
+        where = dataset.name.lstrip("/")
+        raise LayoutError(f"{where} declares {dataset.nbytes:,} bytes that the file does not hold")
+    return dataset
 
 
 def held(dataset: h5py.Dataset) -> h5py.Dataset:

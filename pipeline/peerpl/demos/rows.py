@@ -11,10 +11,11 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 
 READ_BYTES = 2**22
+_SLICE_BYTES = 2**18
 
 
 def stored_parts(env: EnvSpec, rows: Array) -> dict[str, Array]:
-    """Views of stored observations, by the name of the dataset that holds each in an episode's group."""
+    """Views of stored observations, by the name of the dataset that holds each."""
     if not (cameras := env.cameras):
         return {"observations": rows}
     state = {"observations": env.state(rows)} if env.state_size else {}
@@ -32,9 +33,12 @@ def _runs(is_break: Array) -> "itertools.pairwise[tuple[int, int]]":
 
 
 def _slice_rows(dataset: h5py.Dataset, rows: Array, into: Array) -> None:
+    if rows[-1] - rows[0] == len(rows) - 1 and into.flags.c_contiguous:
+        dataset.read_direct(into, np.s_[int(rows[0]) : int(rows[-1]) + 1])
+        return
     chunk = dataset.chunks[0] if dataset.chunks else 1
     chunks = rows // chunk
-    blocks = chunks // max(1, READ_BYTES // (chunk * into[:1].nbytes))
+    blocks = chunks // max(1, _SLICE_BYTES // (chunk * into[:1].nbytes))
     for begin, end in _runs((np.diff(chunks) > 1) | (np.diff(blocks) > 0)):
         first, last = int(rows[begin]), int(rows[end - 1])
         into[begin:end] = dataset[first : last + 1][rows[begin:end] - first]

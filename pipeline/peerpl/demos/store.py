@@ -7,19 +7,25 @@ from functools import cached_property
 import numpy as np
 from zlib_ng import zlib_ng
 
-from peerpl.demos.groups import EpisodeGroup
-from peerpl.demos.layout import LayoutError
+from peerpl.demos.episode import ENDINGS
 from peerpl.demos.moments import Moments, Scale
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.rows import READ_BYTES
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.masks import are_dead_ends, mask_part, mask_size, masks_in
+from peerpl.envs.masks import are_dead_ends, mask_part, masks_in
 from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 
-_SMALL_BYTES, _MOST_SMALL_PIECES = 2**14, 256
+
+def _extend_digests(digests: Array, rows: Array, edges: Array) -> None:
+    """Carry each CRC-32 on over the rows between its two edges."""
+    data, offsets = rows.reshape(-1).view(np.uint8).data, (edges * rows[:1].nbytes).tolist()
+    pieces = map(data.__getitem__, map(slice, offsets, offsets[1:]))
+    digests[:] = list(map(zlib_ng.crc32, pieces, digests.tolist()))
 
 
 class Store:
@@ -35,7 +41,9 @@ class Store:
         masks: the legal actions, if any episode or its observations tell them. Elsewhere all are legal.
         rewards: NaN where they were not recorded.
         terminated, truncated, has_final: for each episode, how it ended and whether that was observed.
-        demonstrators, episode_indices: for each episode, who made it and its number in LeRobot, if known.
+        propensities: NaN where they were not recorded, and None if none were.
+        interventions: None unless some episode `is_marked` with them. They are false in the others.
+        demonstrators, episode_indices, tasks, successes: for each episode, as in `Episode`.
         digests: equal for identical episodes.
         changed_labels: the share of the labels that injected noise changed, if there was any.
         features: if it is given a trunk's, learners see these in place of the observations. There is a row
@@ -45,93 +53,69 @@ class Store:
     features: Array | None = None
 
     def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
-        self.reader, self.env, self.budget = (
-            reader,
-            reader.env,
-            budget - budget // 16,
-        )  # for the batches in hand
-        episodes, steps, space = len(reader), reader.steps, reader.env.action_space
-        self.lengths = np.zeros(episodes, np.int64)
-        self.terminated, self.truncated, self.has_final = np.zeros((3, episodes), bool)
-        self.digests = np.zeros(episodes, np.uint32)
-        self.actions = np.zeros((steps, *space.shape), space.dtype)
-        self.executed = np.zeros_like(self.actions) if reader.executed == "clean_actions" else self.actions
-        self.rewards = np.zeros(steps)
-        self.masks: Array | None = None
-        self._observes_masks = bool(mask_part(self.env))
-        fits = (1 + steps + episodes) * self.env.stored_bytes <= self.budget
-        self._rows = self._allocate(1 + steps + episodes) if fits else None
-        keeps_states = self.env.cameras and budget
-        self._states = (
-            np.zeros((1 + steps + episodes, self.env.state_size), np.float32) if keeps_states else None
-        )
-        self._moments = Moments(steps, self.env.state_size) if self.env.state_size and budget else None
-        self.demonstrators: list[str | None] = []
-        self.episode_indices: list[int | None] = []
-        self._unmeasured: list[Array] = []
-        self._step, self._row, self._changed, self._compared = 0, 1, 0, 0
-        with reader.reading():
-            for index, group in enumerate(reader.groups()):
-                self._take_in(index, group)
-                progress.update(index + 1)
-        self._measure()
-        self.changed_labels = self._changed / self._compared if self._compared else None
-        self.starts = np.cumsum(self.lengths) - self.lengths
-        self._first_rows = 1 + self.starts + np.cumsum(self.has_final) - self.has_final
-        self._episode_of = np.repeat(np.arange(episodes, dtype=np.int32), self.lengths)
+        self.reader, self.env = reader, reader.env
+        self.budget = budget - budget // 16  # for the batches in hand
+        self.lengths, self.starts, self.has_final = reader.lengths, reader.edges[:-1], reader.has_final
+        self.terminated, self.truncated = (reader.endings == ENDINGS.index(one) for one in ENDINGS[1:])
+        self.demonstrators: list[str | None] = reader.labels("demonstrator")
+        self.episode_indices: list[int | None] = reader.labels("episode_index")
+        self.tasks: list[str | None] = reader.labels("task")
+        self.successes: list[bool | None] = reader.labels("success")
+        reader.labels("name")  # it is checked with the rest
+        self.actions, self.masks = given(reader.column("actions")), reader.column("action_masks")
+        self.rewards = np.full(reader.steps, np.nan) if (paid := reader.column("rewards")) is None else paid
+        self.propensities, self.interventions = reader.column("propensities"), reader.column("interventions")
+        self.is_marked = reader.has("interventions")
+        self._first_rows = 1 + reader.row_edges[:-1]
+        self._episode_of = np.repeat(np.arange(len(reader), dtype=np.int32), self.lengths)
+        self._take_clean_actions()
+        self._take_observations(progress, keep=budget > 0)
 
-    def _take_in(self, index: int, group: EpisodeGroup) -> None:
-        steps = slice(self._step, self._step + group.steps)
-        self._step += group.steps
-        self.lengths[index], self.has_final[index] = group.steps, group.rows > group.steps
-        self.demonstrators.append(group.demonstrator())
-        self.episode_indices.append(group.episode_index())
-        actions = self.actions[steps] = group.actions()
-        self.rewards[steps] = np.nan if (rewards := group.rewards()) is None else rewards
-        ending = group.ending()
-        self.terminated[index], self.truncated[index] = ending == "terminated", ending == "truncated"
-        if (clean := group.clean_actions()) is not None:
-            self._changed += int(np.count_nonzero(clean != actions))
-            self._compared += clean.size
-        if self.executed is not self.actions:
-            if clean is None:
-                raise LayoutError(f"episode {index} lacks the executed clean_actions")
-            self.executed[steps] = clean
-        digest, masks, observed = zlib_ng.crc32(actions.data), group.action_masks(), []
-        for piece in group.observations():
-            if masks is None and self._observes_masks:
-                observed.append(given(masks_in(piece, self.env)))
-            digest = zlib_ng.crc32(piece.data, digest)
+    def _take_clean_actions(self) -> None:
+        self.executed, self.changed_labels = self.actions, None
+        clean, has = self.reader.column("clean_actions"), self.reader.has("clean_actions")
+        if clean is not None:
+            self.changed_labels = float((clean != self.actions)[has[self._episode_of]].mean())
+        if self.reader.executed == "clean_actions":
+            if clean is None or not has.all():
+                fault = f"episode {has.argmin()} lacks the executed clean_actions"
+                raise PeerPLError(f"{self.reader.path} is invalid: {fault}")
+            self.executed = clean
+
+    def _take_observations(self, progress: Progress, *, keep: bool) -> None:
+        reader, env, total = self.reader, self.env, int(self.reader.row_edges[-1])
+        self._rows = reader.new_rows(1 + total) if (1 + total) * env.stored_bytes <= self.budget else None
+        self._states = np.zeros((1 + total, env.state_size), np.float32) if env.cameras and keep else None
+        self._moments = Moments(reader.steps, env.state_size) if env.state_size and keep else None
+        self.digests = np.zeros(len(reader), np.uint32)
+        _extend_digests(self.digests, self.actions, reader.edges)
+        observed, most = [], max(1, READ_BYTES // max(env.stored_bytes, 8))
+        for first in range(0, total, most):
+            piece = reader.rows(first, last := min(first + most, total))
+            begin, end = reader.row_edges.searchsorted([first + 1, last]) - [1, 0]
+            _extend_digests(
+                self.digests[begin:end], piece, (reader.row_edges[begin : end + 1] - first).clip(0)
+            )
+            if mask_part(env):
+                observed.append(given(masks_in(piece, env)))
             if self._moments:
-                self._unmeasured.append(self.env.state(piece))
-                if piece.nbytes > _SMALL_BYTES or len(self._unmeasured) >= _MOST_SMALL_PIECES:
-                    self._measure()
+                self._moments.add(env.state(piece))
             if self._rows is not None:
-                self._rows[self._row : self._row + len(piece)] = piece
+                self._rows[1 + first : 1 + last] = piece
             if self._states is not None:
-                self._states[self._row : self._row + len(piece)] = self.env.state(piece)
-            self._row += len(piece)
-        self.digests[index] = digest
-        if (masks := np.concatenate(observed)[: group.steps] if observed else masks) is not None:
-            space = self.env.action_space
-            if self.masks is None:
-                self.masks = np.ones((len(self.actions), mask_size(space)), bool)
-            self.masks[steps] = masks | are_dead_ends(masks, space)[:, None]
-
-    def _measure(self) -> None:
-        """Short episodes are measured many at a time."""
-        if self._moments and self._unmeasured:
-            self._moments.add(np.concatenate(self._unmeasured))
-            self._unmeasured.clear()
-
-    def _allocate(self, rows: int) -> Array:
-        return np.zeros((rows, *self.env.stored_shape), self.env.observation_space.dtype)
+                self._states[1 + first : 1 + last] = env.state(piece)
+            progress.update(int(end))
+        if observed:
+            masks = np.delete(np.concatenate(observed), reader.row_edges[1:][self.has_final] - 1, axis=0)
+            masks |= are_dead_ends(masks, env.action_space)[:, None]
+            is_own = reader.has("action_masks")[self._episode_of, None]
+            self.masks = masks if self.masks is None else np.where(is_own, self.masks, masks)
 
     @cached_property
     def returns(self) -> list[float] | None:
         """Of each episode, or None unless all have rewards."""
         totals = np.add.reduceat(self.rewards, self.starts)
-        return None if np.isnan(totals).any() else [float(total) for total in totals]
+        return None if np.isnan(totals).any() else list(totals.tolist())
 
     @cached_property
     def summary(self) -> DemosSummary:
@@ -186,10 +170,9 @@ class Store:
         if self._rows is not None:
             return self._rows, places
         wanted = np.union1d(places, [0])
-        rows, bounds = self._allocate(len(wanted)), np.searchsorted(wanted, [*self._first_rows, self._row])
-        for index in np.flatnonzero(np.diff(bounds)).tolist():
-            begin, end = bounds[index], bounds[index + 1]
-            self.reader.gather(index, wanted[begin:end] - self._first_rows[index], rows[begin:end])
+        rows = self.reader.new_rows(len(wanted))
+        if len(wanted) > 1:
+            self.reader.gather(wanted[1:] - 1, rows[1:])
         return rows, np.searchsorted(wanted, places)
 
     def observations(self, steps: Array, *, after: bool = False) -> Array:

@@ -5,7 +5,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from peerpl.config.record import RecordConfig
-from peerpl.demos.writer import assemble, is_whole_shard, write_shard
+from peerpl.demos.shards import is_whole_shard, read_shard, write_shard
+from peerpl.demos.writer import write_demos
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import PolicySource
@@ -22,7 +23,7 @@ from peerpl.runtime.seeds import Stream
 from peerpl.runtime.settings import Runtime
 from peerpl.version import __version__
 
-_SMALLEST_EPISODE_BYTES = 4096  # its shard, and its part of the finished file
+_SMALLEST_EPISODE_BYTES = 4096  # its shard takes a block of the disk
 
 
 def record(
@@ -73,7 +74,7 @@ def record(
         computing(runtime, env) as (device, threads),
         resume_folder(out, key) as folder,
     ):
-        shards = [folder / f"episode-{index}.h5" for index in range(config.episodes)]
+        shards = [folder / f"episode-{index}.shard" for index in range(config.episodes)]
         missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]
         done = config.episodes - len(missing)
         written = fresh = 0
@@ -82,12 +83,16 @@ def record(
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
             for rollout in simulators.play([player.on(device)], [config.seed], missing, rules):
-                write_shard(shards[rollout.index], rollout.episode(), env)
+                write_shard(shards[rollout.index], rollout.episode())
                 done += 1
                 # The shards to come and the finished file, if the episodes so far are typical.
-                written, fresh = written + shards[rollout.index].stat().st_size, fresh + 1
+                written += max(shards[rollout.index].stat().st_size, _SMALLEST_EPISODE_BYTES)
+                fresh += 1
                 require_space(out, written * (2 * config.episodes - done) // fresh)
                 progress.update(done, {"last_return": sum(rollout.rewards)})
         labels_only = config.is_noisy and not rules.execute_noise
-        assemble(out, shards, env, provenance, "clean_actions" if labels_only else "actions")
+        require_space(out, sum(shard.stat().st_size for shard in shards))
+        write_demos(
+            out, map(read_shard, shards), env, provenance, "clean_actions" if labels_only else "actions"
+        )
     return out

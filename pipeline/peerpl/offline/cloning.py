@@ -123,6 +123,7 @@ def header_of(
         curve=curve,
         learnt_from=learnt_from,
         ranges=store.ranges if store.env.state_size <= MAX_RANGES else (),
+        log_schema=store.reader.schema,
     )
 
 

@@ -5,7 +5,7 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from peerpl.config.clone import one_of
 from peerpl.config.methods import HEADS
@@ -23,7 +23,7 @@ from peerpl.runtime.env_kwargs import Discreet
 from peerpl.runtime.records import Layers, Positive, Record
 from peerpl.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
 _MOST_DIGESTS = MAX_RANGES = 20_000
@@ -205,7 +205,10 @@ class Header(Record):
 
     `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
     `ranges` has the least and the greatest value of each field of the observations in its demonstrations.
+    `schema` is the JSON of the schema that those were imported by.
     """
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     format_version: int = FORMAT_VERSION
     env: EnvSpec
@@ -217,6 +220,7 @@ class Header(Record):
     weights_sha256: str | None = None
     learnt_from: Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")] | None = None
     ranges: tuple[tuple[float, float], ...] = Field((), max_length=MAX_RANGES)
+    log_schema: str | None = Field(None, alias="schema")  # pydantic's models have a method of that name
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

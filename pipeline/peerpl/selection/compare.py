@@ -1,7 +1,6 @@
 """The `compare` stage: select a policy on some seeds, and measure it against the baselines on others."""
 
 import math
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ FILES: dict[str, OutputKind] = {
     "report.html": "comparison page",
     "metrics.json": "comparison metrics",
 }
-_MOST_MODELLED_NUMBERS, _NAMES_SOUGHT = 4096, 100
+_MOST_MODELLED_NUMBERS = 4096
 
 
 def _can_be_modelled(env: EnvSpec) -> bool:
@@ -109,8 +108,7 @@ def write_comparison(
         scorer, env = _scorer_and_environment(reader, config, offline)
         if lies_in(demos, out / "trials"):
             raise PeerPLError(f"the input {demos} lies among this comparison's outputs; choose another --out")
-        with reader.reading():
-            has_names = any(group.demonstrator() for group in islice(reader.groups(), _NAMES_SOUGHT))
+        has_names = any(reader.labels("demonstrator"))
         has: dict[Need, bool] = {"rewards": ranked, "simulator": env is not None}
         candidates, notes = candidates_for(
             config, reader.env, reader.steps, {need for need in has if has[need]}, has_names=has_names
