@@ -192,7 +192,9 @@ def test_cotraining_keeps_to_the_masks(tmp_path):
     config = peerpl.CotrainConfig(**where, **PPO, steps=64, mask_a=[0], mask_b=[1])
     peerpl.cotrain(tmp_path / "both", config, runtime=QUIET)
     assert "peer" in peerpl.inspect(tmp_path / "both/a.safetensors")["curve"][-1]
-    assert scores(tmp_path / "both/a.safetensors") >= 0
+    agent = peerpl.load_policy(tmp_path / "both/a.safetensors")
+    chances = agent.probabilities({"state": 0, "action_mask": np.int8([0, 1, 0, 1])})
+    assert ((chances > 0).tolist(), chances.sum()) == ([False, True, False, True], pytest.approx(1))
 
 
 @pytest.mark.usefixtures("done")
@@ -211,14 +213,14 @@ def test_predictions_of_a_log_keep_to_its_masks(doors):
     assert peerpl.audit(doors[0], peerpl.AuditConfig(steps=200), runtime=QUIET)["audit"]["accuracy"] > 0.98
 
 
-def test_predict_takes_masks_as_sb3_contrib_does(doors, capsys):
+def test_predict_takes_masks_as_sb3_contrib_does(doors):
     policy, masks = peerpl.load_policy(doors[1]), [[0, 0, 1, 1], [True, False, False, True]]
     assert policy.predict([0, 1], action_masks=masks)[0].tolist() == [2, 3]
     assert policy.predict([0, 3], action_masks=masks[0])[0].tolist() == [2, 3]
     assert policy.probabilities(0, [0, 1, 0, 0]).tolist() == [0, 1, 0, 0]
-    assert not capsys.readouterr().err
-    assert [policy.predict(state)[0] for state in range(DOORS)] == [0, 1, 2, 3]
-    assert capsys.readouterr().err.count("without action_masks") == 1
+    for ask in (policy.predict, policy.probabilities) * 2:
+        with pytest.raises(PeerPLError, match="give action_masks"):
+            ask(0)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +243,10 @@ def test_a_clone_learns_the_rules_that_its_observations_show(tmp_path):
     demos = recorded(taxi_driver, tmp_path / "d.h5", TAXI, 40, max_steps=5, noise=0.3, noise_on="action")
     policy = peerpl.load_policy(cloned(demos, tmp_path / "p.safetensors", steps=400))
     with peerpl.open_demos(demos) as episodes:
-        legal = [one.action_masks[range(len(one)), policy.predict(one.stored[:-1])[0]] for one in episodes]
+        legal = [
+            one.action_masks[range(len(one)), policy.predict(one.stored[:-1], action_masks=[1] * 6)[0]]
+            for one in episodes
+        ]
     assert np.concatenate(legal).mean() > 0.9
 
 

@@ -23,7 +23,7 @@ def pair(tmp_path, monkeypatch):
 
 
 def test_each_plays_the_same_starts_in_its_own_mode(pair):
-    found = peerpl.evaluate("coin", against="right", runtime=QUIET)
+    found = peerpl.evaluate("coin", EvaluateConfig(episodes=20), against="right", runtime=QUIET)
     against, alone = found.against, peerpl.evaluate("right", runtime=QUIET)
     assert (against.policy.returns, against.baseline.returns) == (found.sampled.returns, alone.greedy.returns)
     paired = scipy.stats.ttest_rel(against.policy.returns, against.baseline.returns)
@@ -49,7 +49,7 @@ def test_each_plays_the_same_starts_in_its_own_mode(pair):
 def test_the_gate_opens_only_for_a_clear_gain_and_the_scores_are_kept(
     pair, cli, tmp_path, line, status, words
 ):
-    outcome = cli(f"evaluate {line} --require-gain --out scores.json")
+    outcome = cli(f"evaluate --episodes 20 {line} --require-gain --out scores.json")
     assert (outcome.status, words in outcome.out) == (status, True)
     assert (json.loads((tmp_path / "scores.json").read_text())["against"]["reading"] == "gain") == (
         status == 0

@@ -1,4 +1,6 @@
+import itertools
 import json
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -7,8 +9,15 @@ import pytest
 import peerpl
 from builders import QUIET, write_policy
 from peerpl import EvaluateConfig, PeerPLError
+from peerpl.demos.episode import Episode
+from peerpl.demos.reader import DemosReader
+from peerpl.demos.writer import write_demos
 from peerpl.envs.registry import resolve
 from peerpl.evaluation.differences import differences_of
+from peerpl.evaluation.shadowing import differences_from_log
+from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.reports.changes import action_chapters
 from toy_envs import Match
 
 
@@ -29,6 +38,25 @@ def test_the_field_that_explains_a_disagreement_is_found_and_noise_is_not():
     assert (band.policy, band.other, band.low) == ("action = 1", "action = 0", pytest.approx(0.8, abs=0.03))
     assert (found.mix[1].policy, found.mix[1].other) == ((seen[:, 2] > 0.75).mean(), 0)
     assert differences_of(env, seen, rng.integers(2, size=1000), theirs).fields == []
+
+
+@pytest.mark.parametrize(("mode", "shares"), [("sampled", [0.2, 0.3, 0.5]), ("greedy", [0, 0, 1])])
+def test_shares_are_of_the_saved_mode_and_of_all_the_logs_rows(tmp_path, mode, shares):
+    actor = Actor.of(load_checkpoint(write_policy(tmp_path / "p", "Metered-v0", [0.2, 0.3, 0.5])))
+    actions = np.arange(300) % 3 + actor.env.action_space.start
+    episodes = (Episode(stored=np.array([5]), actions=one[None]) for one in actions)
+    write_demos(tmp_path / "d", episodes, actor.env, {})
+    with DemosReader(tmp_path / "d") as log:
+        found = differences_from_log(replace(actor, mode=mode), log, QUIET)
+    assert [one.policy for one in found.mix] == pytest.approx(shares)
+    assert [one.other for one in found.mix] == pytest.approx([1 / 3] * 3)
+    assert f"took {mode} actions" in str(action_chapters(found, "log"))
+
+
+def test_shares_against_a_baseline_are_of_all_the_episodes():
+    turns, config = itertools.count(), EvaluateConfig(env="CartPole-v1", max_steps=1, episodes=150)
+    found = peerpl.evaluate(lambda _: 0, config, against=lambda _: int(next(turns) >= 100), runtime=QUIET)
+    assert [one.other for one in found.against.differences.mix] == pytest.approx([2 / 3, 1 / 3])
 
 
 def test_continuous_actions_differ_by_more_than_half_their_spread():
@@ -73,7 +101,9 @@ def test_a_measure_need_turn_up_for_only_one_policy(biased, tmp_path, done, caps
         return *result, {} if result[1] else {"slip": 1}
 
     monkeypatch.setattr(Match, "step", slipping)
-    config = peerpl.CompareConfig(steps=1, methods=(), seeds=1, selection_seeds=1, measure=("slip", "slop"))
+    config = peerpl.CompareConfig(
+        steps=1, methods=(), seeds=1, selection_seeds=1, measure=("slip", "slop"), final_episodes=20
+    )
     against = peerpl.compare(biased, tmp_path, config, baseline="rules:match", runtime=QUIET)["against"]
     assert "never gave 'slop'" in capsys.readouterr().err
     assert against["baseline"]["measures"] == {"slip": {"sum": [0] * 20, "last": [0] * 20}}

@@ -2,12 +2,13 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import scipy.stats
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import peerpl
 import toy_envs
 from builders import QUIET, write_policy
 from peerpl import EvaluateConfig
+from peerpl.evaluation.video import write_video
 
 
 def evaluate(policy, video=None, **settings):
@@ -89,3 +90,13 @@ def test_videos_show_the_first_greedy_episode(expert, tmp_path):
     with Image.open(tmp_path / "v.gif") as gif:
         assert gif.size == (600, 400)
         assert gif.n_frames > 3
+
+
+def test_a_long_gif_shows_the_whole_episode_with_fewer_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("peerpl.evaluation.video.MAX_GIF_FRAMES", 4)
+    write_video(tmp_path / "a.gif", (np.full((2, 2, 3), 16 * step, np.uint8) for step in range(14)), 10)
+    with Image.open(tmp_path / "a.gif") as gif:
+        shown = [
+            (one.convert("L").getpixel((0, 0)), one.info["duration"]) for one in ImageSequence.Iterator(gif)
+        ]
+    assert shown == [(16 * step, 400) for step in (0, 4, 8, 12)]

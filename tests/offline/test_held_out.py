@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -79,3 +80,39 @@ def test_curves_reach_tensorboard(trained, tmp_path, cli):
     for tag, name in (("train/loss", "loss"), ("validation/loss", "val_loss")):
         written = [(one.step, one.value) for one in events.Scalars(tag)]
         np.testing.assert_allclose(written, [(point["step"], point[name]) for point in curve], rtol=1e-6)
+
+
+def in_types(path, actions, observations, digits=17):
+    rng, env = np.random.default_rng(0), resolve("Pendulum-v1", {})
+    spaces = {
+        "action_space": env.action_space.model_copy(update={"dtype": actions}),
+        "observation_space": env.observation_space.model_copy(update={"dtype": observations}),
+    }
+    episodes = [
+        Episode(stored=one[:, :3].astype(observations), actions=one[:5, 3:].astype(actions))
+        for one in rng.uniform(-1, 1, (10, 6, 4)).round(digits)
+    ]
+    write_demos(path, episodes, env.model_copy(update=spaces), {"source_sha256": "log"})
+    return path
+
+
+@pytest.mark.parametrize("learnt", [("float64", "float64"), ("float32", "float32"), ("float64", "float32")])
+def test_training_episodes_are_recognised_in_any_number_type(tmp_path, learnt):
+    config = QUICK.replace(steps=1)
+    policy = peerpl.train_bc(in_types(tmp_path / "d", *learnt), tmp_path / "p", config, runtime=QUIET)
+    for types in itertools.product(["float32", "float64"], repeat=2):
+        found = peerpl.evaluate_on_demos(policy, in_types(tmp_path / "again", *types), runtime=QUIET)
+        assert (found["trained_on"], found["episodes"], found["gain_ci95"]["constant"]) == (8, 2, None)
+
+
+@pytest.mark.parametrize("digits", [4, 17])
+def test_an_older_checkpoint_knows_its_float64_episodes_or_says_that_it_cannot(tmp_path, monkeypatch, digits):
+    monkeypatch.setattr("peerpl.offline.cloning.digests_in_float32", lambda _: None)
+    wide, narrow = (in_types(tmp_path / one, one, one, digits) for one in ("float64", "float32"))
+    policy = peerpl.train_bc(wide, tmp_path / "p", QUICK.replace(steps=1), runtime=QUIET)
+    assert peerpl.evaluate_on_demos(policy, wide, runtime=QUIET)["trained_on"] == 8
+    if digits == 4:
+        assert peerpl.evaluate_on_demos(policy, narrow, runtime=QUIET)["trained_on"] == 8
+    else:
+        with pytest.raises(peerpl.PeerPLError, match="does not say from which episodes in float32"):
+            peerpl.evaluate_on_demos(policy, narrow, runtime=QUIET)

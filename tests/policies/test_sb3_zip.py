@@ -89,14 +89,14 @@ def test_a_model_trained_on_flattened_observations_gets_them_one_hot(tmp_path):
     assert_acts_as(model, np.array([env.observation(row) for row in rows]), actions)
 
 
-def test_a_dqn_explores_at_its_last_rate(tmp_path):
+def test_a_dqn_is_greedy_and_if_sampled_explores_at_its_last_rate(tmp_path):
     model = saved(
         tmp_path / "m.zip", "FrozenLake-v1", DQN, exploration_initial_eps=0.4, exploration_final_eps=0.4
     )
     model.learn(2).save(tmp_path / "m.zip")
     config = peerpl.EvaluateConfig(env="FrozenLake-v1", episodes=1)
     scores = peerpl.evaluate(tmp_path / "m.zip", config, runtime=QUIET)
-    assert scores.sampled.top_probability == pytest.approx(0.6 + 0.4 / 4)
+    assert (scores.mode, scores.sampled.top_probability) == ("greedy", pytest.approx(0.6 + 0.4 / 4))
 
 
 def test_a_gaussian_samples_with_its_own_deviation(tmp_path, cli):

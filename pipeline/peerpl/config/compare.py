@@ -7,9 +7,16 @@ from pydantic import Field
 
 from peerpl.config.bc import BCConfig
 from peerpl.config.clone import CloneSettings, one_of
-from peerpl.config.evaluate import MEASURE_HELP, SCORE_HELP, EvaluateConfig, InfoKeys, Score
+from peerpl.config.evaluate import (
+    MEASURE_HELP,
+    SCORE_HELP,
+    EvaluateConfig,
+    InfoKeys,
+    Score,
+    deciding_episodes,
+)
 from peerpl.config.methods import HEADS, LOSSES, METHODS, RATIO, SCORERS, WEIGHERS
-from peerpl.config.play import Episodes
+from peerpl.config.play import MAX_EPISODES, Episodes
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import XIS, Xi
 from peerpl.runtime.env_kwargs import EnvKwargs
@@ -78,6 +85,10 @@ class CompareConfig(CloneSettings):
     selection_episodes: Resolved[Episodes] = unset(
         "Episodes that score a checkpoint for selection: half of the usual number of reported ones."
     )
+    final_episodes: Resolved[Episodes] = unset(
+        "Episodes of the selected policy and of --baseline: 400 (100 on images), or with --episodes, that "
+        "many for each seed."
+    )
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")
     env_kwargs: EnvKwargs = Field({}, description="Environment arguments to change, as YAML or JSON.")
     max_steps: Count | None = Field(None, description="Cut episodes off here, as in evaluate.")
@@ -96,6 +107,8 @@ class CompareConfig(CloneSettings):
             "selection_episodes": -(-episodes // 2),
         }
         filled = {name: getattr(self, name) or one for name, one in usual.items()}
+        asked = self.episodes and min(self.episodes * filled["seeds"], MAX_EPISODES)
+        filled["final_episodes"] = self.final_episodes or asked or deciding_episodes(env)
         return self.replace(preset=preset, shared_trunk=on_trunk, **filled)
 
 

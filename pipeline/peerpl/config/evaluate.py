@@ -1,10 +1,11 @@
 """Settings of an evaluation."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from peerpl.config.play import Episodes, PlaySettings
+from peerpl.runtime.records import Observed, Resolved, unset
 
 Score = Literal["sum", "max", "success"]
 SCORE_HELP = (
@@ -18,10 +19,17 @@ InfoKeys = Annotated[
 MEASURE_HELP = "Also report this number from the environment's info. Repeatable."
 
 
+def deciding_episodes(env: Observed) -> int:
+    """An interval knows only of the bad days that occurred, and 20 episodes often miss one in 20."""
+    return 100 if env.has_images else 400
+
+
 class EvaluateConfig(PlaySettings):
     """Settings of `evaluate`."""
 
-    episodes: Episodes = Field(20, description="Episodes in each action mode.")
+    episodes: Resolved[Episodes] = unset(
+        "Episodes in each action mode: 20, or with --against 400 (100 on images)."
+    )
     mode: Literal["sampled", "greedy", "own"] | None = Field(
         None, description="Play in this action mode only. A policy's own is the one that it is served in."
     )
@@ -30,3 +38,6 @@ class EvaluateConfig(PlaySettings):
     for_selection: bool = Field(
         False, description="Play starts that no other evaluation meets, to choose among policies on them."
     )
+
+    def resolved(self, env: Observed) -> Self:
+        return super().resolved(env).replace(episodes=self.episodes or 20)

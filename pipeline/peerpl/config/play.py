@@ -7,7 +7,8 @@ from pydantic import Field
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.records import Count, Integer, Resolved, Seed, Settings, by_kind
 
-Episodes = Annotated[Integer, Field(ge=1, le=1_000_000)]
+MAX_EPISODES = 1_000_000
+Episodes = Annotated[Integer, Field(ge=1, le=MAX_EPISODES)]
 
 
 class PlaySettings(Settings):

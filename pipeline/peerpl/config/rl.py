@@ -130,6 +130,8 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
         defaults["xi"] = 0.2
         if algo == "ppo":
             defaults["steps"] = 1_400_000 if env.has_images else 50_000
+        if "learning_starts" in defaults:
+            defaults["learning_starts"] = min(defaults["learning_starts"], self.steps or defaults["steps"])
         if self.preset:
             if "dqn" not in algo:
                 raise PeerPLError(f"the preset {self.preset} is for dqn and dueling-dqn, not {algo}")

@@ -11,7 +11,7 @@ from peerpl.evaluation.players import Player
 from peerpl.evaluation.scores import Against, Side
 from peerpl.evaluation.scoring import Played, scores_of
 from peerpl.evaluation.shadowing import differences_at
-from peerpl.evaluation.statistics import paired_interval, reading_of
+from peerpl.evaluation.statistics import gains_of, paired_interval, reading_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
 from peerpl.runtime.settings import Runtime
@@ -38,6 +38,7 @@ def _differences(policy: Entry, baseline: Entry, runtime: Runtime) -> Difference
     found = Differences(
         mix=mix_of(env, *(np.concatenate([one.actions for one in own]) for own in (policy.traces(), theirs)))
     )
+    theirs = [one for one in theirs if len(one.observations)]
     if isinstance(ours, DictSpace) and isinstance(space, DictSpace) and set(ours.parts) <= set(space.parts):
         theirs = [one._replace(observations=ours.join(space.split(one.observations))) for one in theirs]
     elif ours != space:
@@ -49,13 +50,13 @@ def _differences(policy: Entry, baseline: Entry, runtime: Runtime) -> Difference
 
 def set_against(policy: Entry, baseline: Entry, runtime: Runtime) -> Against:
     pairs = list(zip(policy.played.outcomes, baseline.played.outcomes, strict=True))
-    gains = [ours.total - theirs.total for ours, theirs in pairs]
+    gains = gains_of([ours.total for ours, _ in pairs], [theirs.total for _, theirs in pairs])
     replays = []
     if policy.played.repeats and baseline.played.repeats:
         digests = [(ours.digest, theirs.digest) for ours, theirs in pairs]
         kept = set({one: number for number, one in enumerate(digests)}.values())
         replays = [number for number in range(len(pairs)) if number not in kept]
-    ends = paired_interval(np.delete(gains, replays).tolist(), fmean(gains))
+    ends = paired_interval(gains, replays)
     see_alike = policy.player.env.observation_space == baseline.player.env.observation_space
     return Against(
         gain=fmean(gains),

@@ -9,11 +9,14 @@ import numpy as np
 from peerpl.envs.fields import field_names
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
+from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
 
 _MOST_ACTIONS, _MOST_FIELDS, _MOST_SOUGHT, _BANDS = 20, 5, 1000, 5
 _APART = 0.5  # of the other's standard deviation, for continuous actions to count as different
 _STANDARD_ERRORS = 4  # as the best of many bands is taken, and the steps of an episode are alike
+
+Shares = list[dict[int, float]]  # for each dimension, of each choice
 
 
 class Trace(NamedTuple):
@@ -52,9 +55,13 @@ class Band(Record):
 
 
 class Differences(Record):
-    """`disagreement` is over `steps` of the other's steps, and None if the policy was not asked at them."""
+    """`disagreement` is over `steps` of the other's steps, and None if the policy was not asked at them.
+
+    Against a log, `mode` is the one that the policy's `mix` is of.
+    """
 
     mix: list[Mix]
+    mode: Mode | None = None
     steps: int = 0
     disagreement: float | None = None
     fields: list[Band] = []
@@ -71,19 +78,35 @@ def _choice(env: EnvSpec, dimension: int, value: int) -> str:
     return f"{_dimensions(env)[dimension]} = {value}"
 
 
-def mix_of(env: EnvSpec, ours: Array, theirs: Array) -> list[Mix]:
+def _columns(actions: Array) -> Array:
+    return actions.reshape(len(actions), -1).T
+
+
+def _shares(actions: Array) -> Shares:
+    counted = (np.unique(column, return_counts=True) for column in _columns(actions))
+    return [dict(zip(values.tolist(), counts / len(actions), strict=True)) for values, counts in counted]
+
+
+def mix_of(env: EnvSpec, ours: Array | Shares, theirs: Array) -> list[Mix]:
     """In the actions' order. Of too many, those that differ most."""
-    rows = []
-    for number, name in enumerate(_dimensions(env)):
-        own, other = (one.reshape(len(one), -1)[:, number] for one in (ours, theirs))
-        if isinstance(env.action_space, BoxSpace):
-            rows.append(
-                Mix(action=name, is_share=False, policy=own.mean(dtype=float), other=other.mean(dtype=float))
+    if isinstance(env.action_space, BoxSpace):
+        means = (_columns(np.asarray(one)).mean(axis=1, dtype=float) for one in (ours, theirs))
+        rows = [
+            Mix(action=name, is_share=False, policy=own, other=other)
+            for name, own, other in zip(_dimensions(env), *means, strict=True)
+        ]
+    else:
+        pairs = zip(ours if isinstance(ours, list) else _shares(ours), _shares(theirs), strict=True)
+        rows = [
+            Mix(
+                action=_choice(env, number, value),
+                is_share=True,
+                policy=own.get(value, 0),
+                other=other.get(value, 0),
             )
-            continue
-        for value in np.union1d(own, other).tolist():
-            shares = {"policy": (own == value).mean(), "other": (other == value).mean()}
-            rows.append(Mix(action=_choice(env, number, value), is_share=True, **shares))
+            for number, (own, other) in enumerate(pairs)
+            for value in sorted({*own, *other})
+        ]
     kept = sorted(range(len(rows)), key=lambda row: -abs(rows[row].policy - rows[row].other))[:_MOST_ACTIONS]
     return [rows[row] for row in sorted(kept)]
 

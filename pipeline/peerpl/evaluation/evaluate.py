@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.evaluate import EvaluateConfig, deciding_episodes
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.against import Entry, set_against
@@ -40,6 +40,7 @@ def _play(
     env, done = players[0].env, itertools.count(1)
     acts: dict[Mode, Mode] = {mode: mode if players[0].is_random else "greedy" for mode in modes}
     distinct = sorted(set(acts.values()))
+    config = config.resolved(env)
     total = len(distinct) * len(players) * config.episodes
     with (
         computing(runtime, env) as (device, threads),
@@ -51,7 +52,7 @@ def _play(
             mode: play(
                 simulators,
                 actors,
-                config.resolved(env),
+                config,
                 mode,
                 lambda: progress.update(next(done)),
                 traced=traced,
@@ -136,6 +137,8 @@ def evaluate(
     else:
         player = load_player(policy, config, vecnormalize, runtime)
         rival = None if against is None else load_player(against, player.env, against_vecnormalize, runtime)
+    if rival:
+        config = config.replace(episodes=config.episodes or deciding_episodes(player.env))
     inputs = [*player.files, *(rival.files if rival else ())]
     if video is not None:
         check_video(Path(video))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from peerpl.envs.spaces import Array
-from peerpl.evaluation.statistics import Interval, Reading, interval, reading_of
+from peerpl.evaluation.statistics import Interval, Reading, gains_of, interval, means_interval, reading_of
 from peerpl.runtime.records import Record
 
 
@@ -23,7 +23,8 @@ class Summary(Record):
 class Contrast(Record):
     """Of two methods on the same seeds: the gain seed by seed, and the probability of improvement.
 
-    The reading goes by Student's interval, because a bootstrap of five values is too narrow.
+    The reading goes by Student's interval, because a bootstrap of five values is too narrow. There
+    are no intervals where the seeds are too little evidence.
     """
 
     gain: float
@@ -65,13 +66,13 @@ def summarise(values: Sequence[float]) -> Summary:
 
 
 def contrast(ours: Sequence[float], theirs: Sequence[float]) -> Contrast:
-    gains = np.subtract(ours, theirs).tolist()
-    ends = interval(gains)
+    gains = gains_of(ours, theirs)
+    ends = means_interval(gains)
     return Contrast(
         gain=float(np.mean(gains)),
         ci95=ends,
-        bootstrap_ci95=_bootstrap(np.mean, gains),
+        bootstrap_ci95=ends and _bootstrap(np.mean, gains),
         probability_of_improvement=float(_chance_of_improvement(np.array(ours), np.array(theirs))),
-        probability_ci95=_bootstrap(_chance_of_improvement, ours, theirs),
+        probability_ci95=ends and _bootstrap(_chance_of_improvement, ours, theirs),
         reading=reading_of(ends),
     )

@@ -28,7 +28,7 @@ class Rules:
         execute_noise: whether the noisy action is also the one executed.
         measure: whether to note the policy's certainty, and what each episode saw.
         info_keys: the numbers to take from each step's info.
-        traced: of how many episodes to note the actions, and the observations of how many steps of each.
+        traced: of how many episodes to note observations, and of how many steps. If of any, all actions are.
         keep: whether to keep observations. That also fixes the size of the network's batch, because the
             size changes how it rounds, and a resumed recording must match an uninterrupted one.
     """
@@ -63,7 +63,7 @@ class Rollout:
         self._stored = bytearray()
         self.actions: list[tuple[Any, Any]] = []  # before and after injected noise
         self.masks: list[Array | None] = []  # under which they were chosen
-        self.notes_actions = rules.keep or index < rules.traced[0]
+        self.notes_actions = rules.keep or bool(rules.traced[0])
         self.seen: list[Array] = []
         self.figures: dict[str, list[float]] = {}  # by the keys of info that have occurred
         self.seed = draw_seed(self.rng)

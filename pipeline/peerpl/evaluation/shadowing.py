@@ -1,57 +1,102 @@
-"""Asking a policy what it would have done at a sample of another's steps."""
+"""Asking a policy what it would have done at another's steps."""
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.masks import fitted_to, masks_in, stacked
-from peerpl.envs.spaces import Array, DiscreteSpace
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.evaluation.differences import Differences, Trace, differences_of
-from peerpl.policies.actor import Actor
+from peerpl.evaluation.differences import Differences, Shares, Trace, differences_of, mix_of
+from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.memory import chunks_at
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
 
-_VECTORS, _IMAGES, _MOST_BYTES = 4000, 128, 2**26
-_FEWEST_EPISODES, _MOST_EPISODES, _LARGEST_EPISODE = 4, 200, 2**28
+_VECTORS, _IMAGES, _MOST_BYTES = 4000, 128, 2**26  # at a time, and to find where two policies differ
+_STEPS_FOR_SHARES = 200_000  # which leaves them right to the digit that is shown
+_FEWEST_EPISODES, _LARGEST_EPISODE = 4, 2**28
 
 
-def _budget(env: EnvSpec) -> int:
-    return min(_IMAGES if env.has_images else _VECTORS, max(1, _MOST_BYTES // env.observation_bytes))
+class _Steps(NamedTuple):
+    """`seen` has each one's history, and `actions` are the other's."""
+
+    seen: Array
+    actions: Array
+    masks: Array | None
+
+    def at(self, rows: Array | slice) -> "_Steps":
+        return _Steps(self.seen[rows], self.actions[rows], None if self.masks is None else self.masks[rows])
+
+    def inputs(self) -> Array:
+        return self.seen if self.seen.shape[1] > 1 else np.ascontiguousarray(self.seen[:, 0])
 
 
-def _shadow(actor: Actor, env: EnvSpec, traces: Iterable[Trace], total: int, runtime: Runtime) -> Differences:
-    """Of the traces' `total` steps, some at random, since even steps could keep meeting one weekday."""
-    share, windows, theirs = min(1, _budget(env) / total), [], []
-    rng, legal = np.random.default_rng(0), list[Array | None]()
+def _budget(env: EnvSpec, vectors: int = _VECTORS) -> int:
+    return min(_IMAGES if env.has_images else vectors, max(1, _MOST_BYTES // env.observation_bytes))
+
+
+def _sample(actor: Actor, env: EnvSpec, traces: Iterable[Trace], share: float) -> _Steps:
+    """At random, since even steps could keep meeting one weekday."""
+    rng, windows, theirs, legal = np.random.default_rng(0), [], [], list[Array | None]()
     for trace in traces:
         length = min(len(trace.observations), len(trace.actions))
-        steps = rng.choice(length, math.ceil(share * length), replace=False)
+        steps = np.arange(length) if share >= 1 else rng.choice(length, math.ceil(share * length), False)
         windows.append(trace.observations[np.maximum(steps[:, None] + np.arange(1 - actor.history, 1), 0)])
         theirs.append(trace.actions[steps])
         legal += [None] * len(steps) if trace.masks is None else list(trace.masks[steps])
     seen = np.concatenate(windows)
-    latest, masks = np.ascontiguousarray(seen[:, -1]), stacked(legal)
-    masks = masks_in(latest, env) if masks is None else fitted_to(masks, env.action_space, actor.head.space)
-    with computing(runtime, env) as compute:
-        ours = chunks_at(actor.to(compute.device), seen if actor.history > 1 else latest, None, masks)[:, 0]
+    if (masks := stacked(legal)) is None:
+        masks = masks_in(np.ascontiguousarray(seen[:, -1]), env)
+    else:
+        masks = fitted_to(masks, env.action_space, actor.head.space)
+    return _Steps(seen, np.concatenate(theirs), masks)
+
+
+def _differences(actor: Actor, env: EnvSpec, steps: _Steps) -> Differences:
+    steps = steps.at(np.random.default_rng(0).permutation(len(steps.seen))[:_VECTORS])
+    ours, latest = chunks_at(actor, steps.inputs(), None, steps.masks)[:, 0], steps.seen[:, -1].copy()
     fields = latest[:, None] if isinstance(env.observation_space, DiscreteSpace) else env.state(latest)
-    return differences_of(env, fields, ours, np.concatenate(theirs))
+    return differences_of(env, fields, ours, steps.actions)
+
+
+def _conduct(actor: Actor, steps: _Steps) -> Array | Shares:
+    """Its actions in its own mode. Where it samples choices, their chances, which have no luck in them."""
+    head, count = actor.head, len(steps.seen)
+    pieces = (steps.at(slice(first, first + _VECTORS)) for first in range(0, count, _VECTORS))
+    if actor.mode == "greedy" or not head.coding or isinstance(head.space, BoxSpace):
+        rng = None if actor.mode == "greedy" else np.random.default_rng(0)
+        return np.concatenate([chunks_at(actor, one.inputs(), rng, one.masks)[:, 0] for one in pieces])
+    chances = np.zeros(())
+    for one in pieces:
+        outputs = head.restricted(outputs_of(actor.network, one.inputs(), actor.network.device), one.masks)
+        chances = chances + head.probabilities(head.by_step(outputs)[:, 0]).sum(0).cpu().numpy() / count
+    by_dimension = zip(head.coding.values, chances.tolist(), strict=True)
+    return [dict(zip(values.tolist(), own, strict=False)) for values, own in by_dimension]
 
 
 def differences_at(actor: Actor, env: EnvSpec, traces: list[Trace], runtime: Runtime) -> Differences:
-    return _shadow(actor, env, traces, sum(len(trace.observations) for trace in traces), runtime)
+    steps = _sample(actor, env, traces, _budget(env) / sum(len(trace.observations) for trace in traces))
+    with computing(runtime, env) as compute:
+        return _differences(actor.to(compute.device), env, steps)
 
 
 def differences_from_log(actor: Actor, log: DemosReader, runtime: Runtime) -> Differences | None:
     """None if its episodes are too large to be read for this."""
-    length = log.steps / len(log)
-    if length * log.env.stored_bytes > _LARGEST_EPISODE:
+    env, length = log.env, log.steps / len(log)
+    if length * env.stored_bytes > _LARGEST_EPISODE:
         return None
-    count = int(np.clip(4 * _budget(log.env) / length, _FEWEST_EPISODES, _MOST_EPISODES))
+    is_slow = not actor.head.coding and actor.head.is_random  # a flow, which integrates for each action
+    budget = _budget(env) if is_slow else _budget(env, _STEPS_FOR_SHARES // actor.history)
+    count = max(math.ceil(max(budget, 4 * _budget(env)) / length), _FEWEST_EPISODES)
     chosen = np.sort(np.random.default_rng(0).permutation(len(log))[:count]).tolist()
     traces = (Trace(one.observations, one.actions, one.action_masks) for one in map(log.__getitem__, chosen))
-    return _shadow(actor, log.env, traces, math.ceil(length * len(chosen)), runtime)
+    steps = _sample(actor, env, traces, budget / (length * len(chosen)))
+    with log.reading():
+        logged = np.concatenate([group.actions() for group in log.groups()])
+    with computing(runtime, env) as compute:
+        mix = mix_of(env, _conduct(actor.to(compute.device), steps), logged)
+        return _differences(actor, env, steps).model_copy(update={"mix": mix, "mode": actor.mode})

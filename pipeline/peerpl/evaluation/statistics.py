@@ -11,6 +11,11 @@ Interval = tuple[float, float]
 Reading = Literal["gain", "loss", "unclear"]
 # Of two equal policies, one wins n episodes out of n with the chance 1 / 2^n, which is under 5% from here.
 FEWEST_PAIRS = 5
+# Episodes that all agree show no spread. From here, they show that any other outcome is rarer than 1 in 20.
+FEWEST_ALIKE = 60
+# Where a seed either learns or fails, one of two equal methods wins it 1 time in 4, and so 2 of 2 too often.
+FEWEST_MEANS = 3
+_ROUNDING = 1e-9  # of a sum of float64 rewards, relative to it
 
 
 def interval(values: Sequence[float], centre: float | None = None) -> Interval | None:
@@ -27,9 +32,31 @@ def reading_of(ends: Interval | None) -> Reading:
     return "gain" if ends and ends[0] > 0 else "loss" if ends and ends[1] < 0 else "unclear"
 
 
-def paired_interval(gains: Sequence[float], centre: float | None = None) -> Interval | None:
-    """`interval` for the gains of single episodes. A few that all agree, as wins may, would give no width."""
-    return interval(gains, centre) if len(gains) >= FEWEST_PAIRS else None
+def gains_of(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Pair by pair. The same rewards, added in another order, are no gain."""
+    gains = np.where(np.isclose(ours, theirs, rtol=_ROUNDING, atol=0), 0, np.subtract(ours, theirs))
+    return list(map(float, gains))
+
+
+def are_alike(gains: Sequence[float]) -> bool:
+    """Whether all are one gain or loss, but for float32's rounding. Student's interval then has no width."""
+    return bool(gains[0]) and np.allclose(gains, gains[0], rtol=1e-5, atol=0)
+
+
+def paired_interval(gains: Sequence[float], replays: Sequence[int] = ()) -> Interval | None:
+    """`interval` for the gains of single episodes, or None if they are too little evidence for one.
+
+    Those at `replays` only repeat another, and so do not narrow it.
+    """
+    distinct = np.delete(gains, list(replays)).tolist() if replays else gains
+    if len(distinct) < FEWEST_PAIRS or (are_alike(gains) and len(gains) < FEWEST_ALIKE):
+        return None
+    return interval(distinct, float(np.mean(gains)))
+
+
+def means_interval(gains: Sequence[float]) -> Interval | None:
+    """The same for gains that are means themselves: of a training seed's episodes, or an episode's steps."""
+    return interval(gains) if len(gains) >= (FEWEST_PAIRS if are_alike(gains) else FEWEST_MEANS) else None
 
 
 def standard_error(scores: Sequence[Sequence[float]]) -> float:

@@ -13,7 +13,6 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import replacing
 from peerpl.runtime.own_files import MARK
-from peerpl.runtime.progress import warn
 from peerpl.runtime.records import given
 
 MAX_GIF_FRAMES = 2000  # Pillow holds all of a GIF's frames in memory
@@ -37,14 +36,17 @@ def _write_gif(path: Path, first: Array, rest: Iterator[Array], frames_per_secon
     def paletted(frame: Array) -> Image.Image:
         return Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
 
-    others = (paletted(frame) for frame in itertools.islice(rest, MAX_GIF_FRAMES - 1))
+    kept, stride = [paletted(first)], 1
+    for number, frame in enumerate(rest, 1):
+        if number == MAX_GIF_FRAMES * stride:  # so a long episode is shown whole, with fewer frames a second
+            kept, stride = kept[::2], 2 * stride
+        if number % stride == 0:
+            kept.append(paletted(frame))
     # Browsers slow a GIF down if its frames last less than 20 ms.
-    milliseconds = max(20, round(1000 / frames_per_second, -1))
-    paletted(first).save(
-        path, "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0, comment=MARK
+    milliseconds = max(20, round(1000 * stride / frames_per_second, -1))
+    kept[0].save(
+        path, "GIF", save_all=True, append_images=kept[1:], duration=milliseconds, loop=0, comment=MARK
     )
-    if next(rest, None) is not None:
-        warn(f"the GIF shows the first {MAX_GIF_FRAMES:,} frames; an .mp4 would show the whole episode")
 
 
 def _write_mp4(path: Path, first: Array, rest: Iterator[Array], frames_per_second: float) -> None:

@@ -12,6 +12,7 @@ import torch
 from peerpl.config.bc import BCConfig
 from peerpl.config.methods import HEADS
 from peerpl.demos.action_scales import bins_for, ordinary_actions
+from peerpl.demos.fingerprints import digests_in_float32
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.splits import Split, spread
 from peerpl.demos.store import Store
@@ -31,6 +32,7 @@ from peerpl.policies.cameras import frames_of, shift_
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.encoders import Encoded
 from peerpl.policies.header import (
+    MAX_DIGESTS,
     MAX_RANGES,
     Architecture,
     Header,
@@ -109,6 +111,7 @@ def header_of(
     steps: int,
     curve: list[CurvePoint],
     learnt_from: str | None = None,
+    learnt_in_float32: str | None = None,
 ) -> Header:
     """A clone has its head's usual mode until something selects another."""
     architecture, mode = network.architecture, network.head.usual_mode
@@ -122,6 +125,7 @@ def header_of(
         training=training,
         curve=curve,
         learnt_from=learnt_from,
+        learnt_in_float32=learnt_in_float32,
         ranges=store.ranges if store.env.state_size <= MAX_RANGES else (),
         log_schema=store.reader.schema,
     )
@@ -196,14 +200,13 @@ class _Cloning:
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         self.population.encoder.in_bfloat16 = self.population.head.in_bfloat16 = False
         store, by_mark = self._store, []
-        digests = [
-            packed_digests(
-                store.digests[
-                    np.unique(store.episodes_of(one.draws.steps)) if one.episodes is None else one.episodes
-                ]
-            )
+        learnt = [
+            np.unique(store.episodes_of(one.draws.steps)) if one.episodes is None else one.episodes
             for one in self._members
         ]
+        digests = [packed_digests(store.digests[own]) for own in learnt]
+        narrow = digests_in_float32(store) if len(store.digests) <= 2 * MAX_DIGESTS else None  # or it is slow
+        in_float32 = [None if narrow is None else packed_digests(narrow[own]) for own in learnt]
         for step in reversed(self._marks):
             if step != self._marks[-1]:
                 self.population.load_state_dict(
@@ -215,7 +218,9 @@ class _Cloning:
             divergence(curve, self.population.head.dimensions)
             or [
                 Checkpoint(
-                    header_of(store, networks[row], member.config, step, curve, digests[row]),
+                    header_of(
+                        store, networks[row], member.config, step, curve, digests[row], in_float32[row]
+                    ),
                     networks[row],
                 )
                 for step, networks in reversed(by_mark)

@@ -5,16 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 
+from peerpl.demos.fingerprints import fingerprints_for, is_coarser
 from peerpl.demos.sampler import window
+from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.evaluation.statistics import Interval, interval
+from peerpl.evaluation.statistics import Interval, means_interval
 from peerpl.offline.predicting import greedy_actions, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Header
+from peerpl.policies.header import Header, unpacked_digests
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.inputs import sha256, unchanged
@@ -113,18 +115,25 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     every, learnt, source = np.arange(len(store.lengths)), header.learnt_digests(), header.training.demos
     if source is None:
         return every, 0, []
+    log = store.reader.provenance.get("source_sha256")
+    is_of_log = source.sha256 == store.reader.sha256 or (
+        log and log == source.provenance.get("source_sha256")
+    )
+    unknown = f"{policy} learnt from the data in {store.reader.path}, and does not say from which episodes"
     if learnt is None:
-        if source.sha256 == store.reader.sha256:
-            raise PeerPLError(
-                f"{policy} learnt from {store.reader.path}, and does not say from which episodes"
-            )
+        if is_of_log:
+            raise PeerPLError(unknown)
         return every, 0, ["The policy does not say which episodes it learnt from, so those may count."]
-    learnt = np.append(learnt, np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype))
-    is_seen = np.isin(store.digests, learnt)
+    untrimmed = np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype)
+    learnt = np.concatenate([learnt, unpacked_digests(header.learnt_in_float32), untrimmed])
+    known_by = fingerprints_for(store, header.env)
+    is_seen = np.isin(known_by, learnt).any(axis=1)
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)
+    if is_of_log and is_coarser(store, header.env) and not is_seen.any():
+        raise PeerPLError(f"{unknown} in float32; give the file that it was trained on, or train it again")
     # Beside a few validation episodes, the rejected ones would give a better policy the worse figure.
-    is_rejected = np.isin(store.digests, dropped_digests(source.provenance)) & ~is_seen
+    is_rejected = np.isin(known_by, dropped_digests(source.provenance)).any(axis=1) & ~is_seen
     if (is_seen | is_rejected).all():
         raise PeerPLError(
             f"{policy} learnt from every episode of {store.reader.path}"
@@ -133,6 +142,13 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
         )
     note = f"Episodes that curate dropped from the policy's data are left out too: {is_rejected.sum():,}."
     return every[~(is_seen | is_rejected)], int(is_seen.sum()), [note] if is_rejected.any() else []
+
+
+def _are_distinct(store: Store, episodes: Array) -> Array:
+    """A copy of an episode is no new evidence. Short ones recur by chance, and are separate draws."""
+    is_distinct: Array = store.lengths[episodes] < SHORTEST_COPY
+    is_distinct[np.unique(store.digests[episodes], return_index=True)[1]] = True
+    return is_distinct
 
 
 def _commonest(labels: Array) -> Array:
@@ -174,13 +190,17 @@ def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtim
         by_episode = np.add.reduceat(measured.mean(2), firsts, axis=1) / counts
         is_error, names = isinstance(store.env.action_space, BoxSpace), store.env.names.actions
         gains = (by_episode[1:] - by_episode[0]) * (1 if is_error else -1)
+        gains = gains[:, _are_distinct(store, episodes)]
         scores = HeldOut(
             **_figures(measured.mean((1, 2))),
             measure="error" if is_error else "agreement",
             episodes=len(episodes),
             steps=len(steps),
             trained_on=trained_on,
-            gain_ci95={"constant": interval(gains[0]), "repeat": interval(gains[1])},
+            gain_ci95={
+                "constant": means_interval(gains[0]),
+                "repeat": means_interval(gains[1]),
+            },
             by_episode=[
                 EpisodeFigures(
                     **_figures(own),

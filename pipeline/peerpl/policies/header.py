@@ -26,7 +26,7 @@ from peerpl.version import __version__
 FORMAT_VERSION = 4
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
-_MOST_DIGESTS = MAX_RANGES = 20_000
+MAX_DIGESTS = MAX_RANGES = 20_000
 MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
 
 # Filters, kernel and stride of each convolution, and the width of the layer after them (Mnih et al., 2015).
@@ -35,6 +35,7 @@ NATURE_FEATURES = 512
 
 Curve = list[dict[str, float | None]]
 Mode = Literal["sampled", "greedy"]
+_Packed = Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")]
 
 
 class Standardisation(Record):
@@ -204,6 +205,7 @@ class Header(Record):
     """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise.
 
     `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
+    `learnt_in_float32` has those that episodes of float64 would have as float32.
     `ranges` has the least and the greatest value of each field of the observations in its demonstrations.
     `schema` is the JSON of the schema that those were imported by.
     """
@@ -218,7 +220,8 @@ class Header(Record):
     training: Training
     curve: Curve = []
     weights_sha256: str | None = None
-    learnt_from: Annotated[str, Field(pattern=r"^([0-9a-f]{8})*$")] | None = None
+    learnt_from: _Packed | None = None
+    learnt_in_float32: _Packed | None = None
     ranges: tuple[tuple[float, float], ...] = Field((), max_length=MAX_RANGES)
     log_schema: str | None = Field(None, alias="schema")  # pydantic's models have a method of that name
 
@@ -229,9 +232,13 @@ class Header(Record):
         return self
 
     def learnt_digests(self) -> Array | None:
-        return None if self.learnt_from is None else np.frombuffer(bytes.fromhex(self.learnt_from), "<u4")
+        return None if self.learnt_from is None else unpacked_digests(self.learnt_from)
+
+
+def unpacked_digests(*packed: str | None) -> Array:
+    return np.frombuffer(bytes.fromhex("".join(filter(None, packed))), "<u4")
 
 
 def packed_digests(digests: Array) -> str | None:
     """For `Header.learnt_from`, unless there are too many for a header."""
-    return None if len(digests) > _MOST_DIGESTS else np.unique(digests).astype("<u4").tobytes().hex()
+    return None if len(digests) > MAX_DIGESTS else np.unique(digests).astype("<u4").tobytes().hex()

@@ -14,14 +14,13 @@ from peerpl.policies.memory import Memory, act, chunks_at
 from peerpl.policies.observations import Observation, as_batch, masks_for
 from peerpl.runtime.compute import choose_device
 from peerpl.runtime.files import StrPath
-from peerpl.runtime.progress import warn
 
 
 class Policy:
     """What `load_policy` returns. Both methods take one observation or a batch, as `env` gives them.
 
     With `action_masks`, which are 1 at each legal action, or an observation's own `action_mask`, both keep to
-    those.
+    those. A policy that was trained with masks needs them.
 
     Attributes:
         mode: how `predict` acts unless it is told otherwise: sampled or greedy.
@@ -31,13 +30,13 @@ class Policy:
     def __init__(self, actor: Actor, seed: int | None) -> None:
         self.env, self.mode, self.history, self.chunk = actor.env, actor.mode, actor.history, actor.head.chunk
         self._actor, self._rng = actor, np.random.default_rng(seed)
-        self._expects_masks = actor.env.masked
 
     def _inputs(self, observation: Observation, given: ArrayLike | None) -> tuple[Array, Array | None, bool]:
         batch, single = as_batch(observation, self.env)
-        if (masks := masks_for(batch, observation, given, self.env)) is None and self._expects_masks:
-            self._expects_masks = False
-            warn(f"{self.env.name} has illegal actions, which this policy may choose without action_masks")
+        if (masks := masks_for(batch, observation, given, self.env)) is None and self.env.masked:
+            raise PeerPLError(
+                f"{self.env.name} has illegal actions, so give action_masks, with 1 at each legal one"
+            )
         return batch, masks, single
 
     def probabilities(self, observation: Observation, action_masks: ArrayLike | None = None) -> Array:

@@ -153,4 +153,5 @@ class SB3Model:
                 raise PeerPLError(f"its weights do not fit its actions, {env.action_space}")
             config, steps = {"normalised": normalisation is not None}, self.data.get("num_timesteps") or 0
             training = Training(stage="stable-baselines3", config=config, steps=steps)
-        return Actor(env, network, head, training, self.exported.mode if self.exported else "sampled")
+        usual: Mode = "greedy" if self.is_dqn else "sampled"
+        return Actor(env, network, head, training, self.exported.mode if self.exported else usual)

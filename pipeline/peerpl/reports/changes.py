@@ -6,7 +6,7 @@ import numpy as np
 
 from peerpl.evaluation.differences import Band, Differences
 from peerpl.evaluation.scores import Against, Measure
-from peerpl.evaluation.statistics import paired_interval
+from peerpl.evaluation.statistics import gains_of, paired_interval
 from peerpl.reports.document import Chapter
 from peerpl.reports.wording import number, with_interval
 
@@ -30,7 +30,8 @@ def action_chapters(found: Differences, other: str) -> list[Chapter]:
     """`other` is baseline or log."""
     is_share = all(one.is_share for one in found.mix)
     shown = "Each action's share of the steps" if is_share else "The mean of each action"
-    where = "as each plays" if other == "baseline" else "in the log, and if the policy chose greedily there"
+    there = f"in the log, and if the policy took {found.mode or 'greedy'} actions there"
+    where = "as each plays" if other == "baseline" else there
     rows = [
         [one.action, *(f"{x:.1%}" if is_share else _value(x) for x in (one.policy, one.other))]
         for one in found.mix
@@ -72,8 +73,8 @@ def measure_chapters(ours: dict[str, Measure], against: Against | None = None) -
         own = getattr(ours[key], kind)
         rows.append([f"{key}, {kind}", _value(fmean(own))])
         if against:
-            changes = np.subtract(own, other := getattr(against.baseline.measures[key], kind))
-            ends = paired_interval(np.delete(changes, against.replays).tolist(), fmean(changes))
+            changes = gains_of(own, other := getattr(against.baseline.measures[key], kind))
+            ends = paired_interval(changes, against.replays)
             rows[-1] += [_value(fmean(other)), with_interval(fmean(changes), ends, "+")]
     text = "From the environment's info, for an average episode: the sum over its steps, and the last value."
     headings = ["Measure", "Policy", *(["Baseline", "Change (95% interval)"] if against else [])]

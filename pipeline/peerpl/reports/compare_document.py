@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
+from peerpl.evaluation.statistics import FEWEST_MEANS, FEWEST_PAIRS
 from peerpl.reports.changes import action_chapters, baseline_chapters, measure_chapters, worst_alone
 from peerpl.reports.comparison import Comparison, Entrant
 from peerpl.reports.decision import decision, how_sure, origin
@@ -13,6 +14,7 @@ from peerpl.reports.wording import READINGS, number, opening, with_interval
 from peerpl.runtime.records import given
 
 _COLUMNS = {"model": "Estimate"}
+_TOO_LITTLE = "So few seeds are too little evidence of a difference."
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
     "imported, check that its observations and rewards have the environment's order and units."
@@ -21,6 +23,10 @@ _FAR_BELOW = (
 
 def _gain(contrast: Contrast) -> str:
     return with_interval(contrast.gain, contrast.ci95, "+")
+
+
+def _reading(contrast: Contrast) -> str:
+    return READINGS[contrast.reading] if contrast.ci95 else "too little evidence"
 
 
 def _is_played(found: Comparison) -> bool:
@@ -84,14 +90,14 @@ def _of_methods(found: Comparison) -> list[str]:
         scores = (
             f"{number(selected.mean)} against {number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
         )
+        scores += "" if against.ci95 else ", which is too little evidence"
         lines = [
             f"{first} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
         ]
     if found.overruled:
         lines.append(f"{found.overruled} led in selection, but fell behind BC on the reported seeds.")
     lines += [
-        f"{part.name} earned {_gain(part.contrast)} against {part.control}: "
-        f"{READINGS[part.contrast.reading]}."
+        f"{part.name} earned {_gain(part.contrast)} against {part.control}: {_reading(part.contrast)}."
         for part in _parts(found)
         if part.family in (PEER, RATIO, f"advantage-{BASELINE}", selected.family, selected.control)
     ]
@@ -118,8 +124,8 @@ def _in_plain_words(found: Comparison) -> list[str]:
     scores = f"The selected method scores {number(selected.mean)}, and BC {number(found.greedy_bc.mean)}."
     if _is_greedy_bc(selected, found):
         scores = f"It was selected itself, and scores {number(selected.mean)}."
-    elif gain.ci95:
-        scores += f" {how_sure(gain.ci95)}"
+    else:
+        scores += f" {how_sure(gain.ci95) if gain.ci95 else _TOO_LITTLE}"
     if (demonstrated := _demonstrated(found)) is not None:
         scores += f" The demonstrations average {number(demonstrated)}."
     return [f"{first} BC, or behavioural cloning, simply copies the demonstrations.", scores, source]
@@ -183,8 +189,11 @@ def _notes(found: Comparison) -> list[str]:
             f"rest on {config.seeds} seeds{f' of {config.episodes} episodes' if _is_played(found) else ''}. "
             "With --no-shared-trunk every run is a whole clone, and more settings and seeds are tried."
         )
-    if config.seeds == 1:
-        notes.append("One seed gives no interval, so no method's gain over BC can be clear.")
+    if any(not one.against_greedy_bc.ci95 for one in found.finalists.values()):
+        notes.append(
+            f"A gain is clear only over at least {FEWEST_MEANS} seeds, or {FEWEST_PAIRS} if it is the same "
+            "on all of them. One with too little evidence has no interval; raise --seeds."
+        )
     failures = (f"Left out, as a trial failed: {name}: {error}" for name, error in found.failed.items())
     return [*filter(None, notes), *found.left_out, *failures]
 
@@ -206,9 +215,7 @@ def _policy(found: Comparison) -> list[str]:
 
 
 def _earnings(found: Comparison) -> list[Chapter]:
-    rows = [
-        [one.name, one.control, _gain(one.contrast), READINGS[one.contrast.reading]] for one in _parts(found)
-    ]
+    rows = [[one.name, one.control, _gain(one.contrast), _reading(one.contrast)] for one in _parts(found)]
     text = (
         f"The gain in {_label(found)} of each part's best setting over the best without it, "
         "in whichever action mode suits that. All seeds share one set of weights, so the intervals leave out "

@@ -1,17 +1,33 @@
 """Whether to replace a baseline, in plain words."""
 
-import numpy as np
+import math
 
 from peerpl.demos.summary import DemosSummary
 from peerpl.evaluation.scores import Against, Side
-from peerpl.evaluation.statistics import FEWEST_PAIRS, Interval
+from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS, Interval, are_alike, gains_of
 from peerpl.reports.comparison import Demonstrated
-from peerpl.reports.wording import number, opening
+from peerpl.reports.wording import number, opening, span
 
 
 def how_sure(ends: Interval) -> str:
-    low, high = (number(end, "+", max(map(abs, ends))) for end in ends)
-    return f"With 95% confidence, the true gain is from {low} to {high}."
+    if math.isclose(*ends, rel_tol=1e-5):
+        return "Every seed gave the same gain."
+    return f"With 95% confidence, the true gain is from {span(ends, '+')}."
+
+
+def _evidence(against: Against, gains: list[float]) -> str:
+    if len(gains) - len(against.replays) < FEWEST_PAIRS:
+        return f"That is too little evidence: there are fewer than {FEWEST_PAIRS} distinct episodes."
+    if against.ci95 is None:
+        return (
+            f"That is too little evidence: episodes that all give the same gain must number {FEWEST_ALIKE}."
+        )
+    if are_alike(gains) or not any(gains):
+        rarity = max(1, len(gains) // 3)  # the rule of three
+        return (
+            f"Every episode gave the same gain. With 95% confidence, any other is rarer than 1 in {rarity:,}."
+        )
+    return how_sure(against.ci95)
 
 
 def origin(name: str, demos: DemosSummary | Demonstrated | None, file: str, env: str | None) -> str:
@@ -30,16 +46,17 @@ def _scores(side: Side, size: float) -> str:
 def decision(against: Against) -> list[str]:
     """What to do, how much better the policy is, and how sure that is."""
     ours, theirs, ends = against.policy, against.baseline, against.ci95
-    gains, size = np.subtract(ours.returns, theirs.returns), max(map(abs, (against.gain, *(ends or ()))))
+    gains, size = gains_of(ours.returns, theirs.returns), max(map(abs, (against.gain, *(ends or ()))))
     gain = number(against.gain, "+", size)
     winner = "The new one" if ours.name == theirs.name else ours.name  # as each week's best.safetensors is
     advice = f"{winner} is the better policy." if against.reading == "gain" else "Keep the baseline."
     where = f"the same {len(gains):,} starts" if against.same_starts else f"{len(gains):,} episodes each"
+    better, worse = sum(one > 0 for one in gains), sum(one < 0 for one in gains)
     lines = [
         f"{opening(against.reading, 'the baseline')}, {theirs.name}: {gain} an episode. {advice}",
         f"On {where}, the policy scores {_scores(ours, size)}, and the baseline {_scores(theirs, size)}. "
-        f"The policy does better in {(gains > 0).sum():,} of them, and worse in {(gains < 0).sum():,}.",
-        how_sure(ends) if ends else f"Nothing can be clear with fewer than {FEWEST_PAIRS} distinct episodes.",
+        f"The policy does better in {better:,} of them, and worse in {worse:,}.",
+        _evidence(against, gains),
     ]
     if not against.same_starts:
         lines.append("The environment's reset ignores its seed, so the two met different starts.")

@@ -1,11 +1,13 @@
 """Held-out scores in words and tables."""
 
+from peerpl.evaluation.statistics import reading_of
 from peerpl.offline.held_out import Figures, HeldOut
 from peerpl.reports.document import Chapter, Document, as_text
 
 _MOST_EPISODES = 20
 _HEADINGS = ["Policy", "Constant", "Repeat"]
 _RIVALS = {"constant": "the best constant action", "repeat": "repeating the last action"}
+_READINGS = {"gain": "clearly better than", "loss": "clearly worse than", "unclear": "not clearly apart from"}
 _MEASURES = {
     "error": "Mean absolute error, in the actions' own units",
     "agreement": "Agreement with the demonstrated action",
@@ -13,11 +15,8 @@ _MEASURES = {
 
 
 def _verdict(scores: HeldOut, rival: str) -> str:
-    low, high = scores.gain_ci95[rival] or (0, 0)
-    reading = (
-        "clearly better than" if low > 0 else "clearly worse than" if high < 0 else "not clearly apart from"
-    )
-    return f"{reading} {_RIVALS[rival]}"
+    ends = scores.gain_ci95[rival]
+    return f"{_READINGS[reading_of(ends)] if ends else 'too little evidence to set against'} {_RIVALS[rival]}"
 
 
 def held_out_text(scores: HeldOut) -> str:

@@ -59,7 +59,7 @@ def describe_demos(store: Store) -> dict[str, Any]:
 
 def _describe_checkpoint(path: Path) -> dict[str, Any]:
     header, weights = read_checkpoint(path)
-    described = header.model_dump(mode="json", exclude={"learnt_from"})
+    described = header.model_dump(mode="json", exclude={"learnt_from", "learnt_in_float32"})
     return {
         "kind": "checkpoint",
         **described,

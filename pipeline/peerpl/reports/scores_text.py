@@ -17,7 +17,7 @@ def _line(name: str, own: ModeScores, form: str) -> str:
 
 
 def scores_text(scores: Scores, config: EvaluateConfig) -> str:
-    played = f"{config.episodes} episodes{'' if config.mode else ' in each mode'}"
+    played = f"{len(scores.served().returns)} episodes{'' if config.mode else ' in each mode'}"
     heading, form = ("Return", ".1f") if config.score == "sum" else (config.score.capitalize(), ".3f")
     lines = [
         f"{printable(scores.env)}, {played}. The policy's own mode is {scores.mode}.",

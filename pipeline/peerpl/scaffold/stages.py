@@ -134,7 +134,14 @@ def add_judging(
             flags, inputs, settings = ["--demos", data], [data], {}
         else:
             flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
-            settings = {**where, "episodes": 100, "mode": "own", "measure": [], "seed": 0}
+            # Against a rival the default is larger, and all these stages share their settings.
+            settings = {
+                **where,
+                "episodes": None if baseline or further else 100,
+                "mode": "own",
+                "measure": [],
+                "seed": 0,
+            }
         stages.add(
             "evaluate" if name == "clone" else f"evaluate-{name}",
             ["evaluate", policy, *flags, "--out", scores, "--metrics", metrics, "--records", records],

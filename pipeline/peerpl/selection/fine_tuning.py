@@ -9,7 +9,7 @@ from peerpl.envs.names import Names
 from peerpl.envs.spaces import BoxSpace, bound_of
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.policies.header import Header, packed_digests
+from peerpl.policies.header import Header, packed_digests, unpacked_digests
 from peerpl.policies.init import Init
 
 _RATE = 0.3  # of the usual one, whose first steps would undo what the checkpoint knows
@@ -61,9 +61,12 @@ def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
 
 def crediting(init: Init, header: Header) -> Header:
     """The header of a fine-tuned policy, which has also learnt from all that `init` did."""
-    digests = [one for one in (init.header.learnt_digests(), header.learnt_digests()) if one is not None]
     training = header.training.model_copy(update={"init_sha256": init.sha256})
-    learnt_from = header.learnt_from and packed_digests(np.concatenate(digests))
+    learnt = {
+        key: header.learnt_from
+        and packed_digests(unpacked_digests(getattr(init.header, key), getattr(header, key)))
+        for key in ("learnt_from", "learnt_in_float32")
+    }
     pairs = zip(init.header.ranges, header.ranges, strict=False)  # none, unless both are known
     ranges = tuple((min(ours[0], theirs[0]), max(ours[1], theirs[1])) for ours, theirs in pairs)
-    return header.model_copy(update={"training": training, "learnt_from": learnt_from, "ranges": ranges})
+    return header.model_copy(update={"training": training, **learnt, "ranges": ranges})

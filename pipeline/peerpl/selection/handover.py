@@ -21,13 +21,12 @@ from peerpl.runtime.progress import warn
 from peerpl.runtime.settings import Runtime
 
 BEST = "best.safetensors"
-_MOST_EPISODES = 1_000_000
 
 
 def _settings(config: CompareConfig) -> EvaluateConfig:
-    """As many episodes as stand behind a method's figure. Nothing was selected on their starts."""
+    """Nothing was selected on the starts of these episodes."""
     shared = config.model_dump(include={"max_steps", "score", "measure", "seed"})
-    return EvaluateConfig(**shared, episodes=min(config.episodes * config.seeds, _MOST_EPISODES))
+    return EvaluateConfig(**shared, episodes=config.final_episodes)
 
 
 def play_baseline(

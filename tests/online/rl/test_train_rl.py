@@ -166,7 +166,6 @@ def test_a_reward_that_the_demonstrations_never_met_is_not_rounded_away(tmp_path
     [
         ({"env": "FrozenLake-v1", "noise": 0.1, "reward": "peer"}, "changes what ending is worth"),
         ({"estimate_noise": True, "reward": "peer"}, "does nothing for the peer one"),
-        ({"learning_starts": 99}, "nothing will be learnt"),
         ({"env": "Acrobot-v1"}, "no episode ended"),
         ({"seed": 1, "preset": "table-a2", "reward": "surrogate", "noise": 0}, "also holds seed-0"),
     ],
@@ -175,6 +174,22 @@ def test_warnings(tmp_path, capsys, settings, warning):
     write_policy(tmp_path / "seed-0.safetensors", "CartPole-v1")
     train(tmp_path, **{"env": "CartPole-v1", "steps": 20, **settings})
     assert warning in capsys.readouterr().err
+
+
+def test_a_run_that_would_learn_nothing_or_guess_its_bins_is_refused(tmp_path):
+    with pytest.raises(PeerPLError, match="nothing would be learnt"):
+        train(tmp_path / "out", env="CartPole-v1", steps=20, learning_starts=21)
+    episode = Episode(stored=np.full(18, 5), actions=np.zeros(17, int), rewards=np.arange(17.0))
+    demos = write_demos(tmp_path / "d", resolve("Match-v0", {}), [episode])
+    with pytest.raises(PeerPLError, match="--bins N"):
+        train(tmp_path / "out", demos, noise=0.1, steps=20)
+
+
+@pytest.mark.parametrize("algo", ["q-learning", "dqn", "reinforce"])
+def test_a_policy_of_action_values_does_not_explore_in_service(tmp_path, algo):
+    train(tmp_path, env="FrozenLake-v1", algo=algo, steps=20)
+    policy, explores = peerpl.load_policy(tmp_path / "seed-0.safetensors", seed=0), algo == "reinforce"
+    assert (len(set(policy.predict([0] * 300)[0])) > 1, policy.mode == "sampled") == (explores, explores)
 
 
 def test_demonstrations_without_rewards_are_refused(tmp_path):

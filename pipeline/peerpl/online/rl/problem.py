@@ -82,16 +82,14 @@ def _levels(config: RLConfig, env: EnvSpec, mdp: FiniteMDP | None, transitions: 
     if known is not None:
         return Levels.of(known, config.bins)
     seen = [] if transitions is None else np.unique(transitions.rewards).tolist()
-    if not any(seen):
+    if not any(seen) or (len(seen) > _MOST_INFERRED_LEVELS and not config.bins):
         raise PeerPLError(
             f"the reward levels of {env.id} are not known: list them, as in --levels -1,1, "
             "or round continuous rewards with --levels LOW,HIGH --bins N"
         )
     if len(seen) == 1:  # as for CartPole, noise then flips the sign
         seen = [-abs(seen[0]), abs(seen[0])]
-    levels = Levels.of(
-        seen, config.bins or (_MOST_INFERRED_LEVELS if len(seen) > _MOST_INFERRED_LEVELS else None)
-    )
+    levels = Levels.of(seen, config.bins)
     rounded = ", and other rewards are rounded to them" if levels.rounding else ""
     warn(
         f"going by --demos, there are {len(levels)} reward levels, from {seen[0]:g} to {seen[-1]:g}{rounded}"
@@ -107,6 +105,8 @@ def _check(config: RLConfig, problem: Problem) -> None:
         raise PeerPLError(f"{algo} needs vector observations, and {env.id} has images; use --algo ppo")
     if problem.init and algo not in ("reinforce", "ppo"):
         raise PeerPLError(f"--init starts a policy learner, reinforce or ppo, and {algo} learns values")
+    if config.learning_starts and config.learning_starts > config.steps:
+        raise PeerPLError("learning_starts is past the last step, so nothing would be learnt; raise --steps")
     if config.reward == "surrogate" and config.estimate_noise and env.has_images:
         raise PeerPLError("estimate_noise needs states that recur, and images do not; give the noise")
     if config.reward == "surrogate" and not config.estimate_noise and not config.states_noise:
@@ -122,8 +122,6 @@ def _doubts(config: RLConfig, problem: Problem) -> Iterator[str]:
         yield f"{config.algo} with the {config.reward} reward has no memory or peer pool for --demos to fill"
     if config.estimate_noise and config.reward != "surrogate":
         yield f"estimate_noise is for the surrogate reward, and does nothing for the {config.reward} one"
-    if config.learning_starts and config.learning_starts > config.steps:
-        yield "learning_starts is past the last step, so nothing will be learnt"
     if config.reward in ("noisy", "peer") and config.has_noise and problem.mdp and problem.mdp.terminal.any():
         yield (
             f"episodes of {problem.env.id} can end, so the {config.reward} reward changes what ending "

@@ -152,7 +152,13 @@ def _save_member(learner: Learner, row: int, stem: Path) -> None:
         init_sha256=problem.init.sha256 if problem.init else None,
     )
     header = Header(
-        env=problem.env, architecture=architecture, training=training, curve=curve_of(episodes, learner.steps)
+        env=problem.env,
+        architecture=architecture,
+        mode="greedy"
+        if architecture.exploration
+        else "sampled",  # exploring was only a means to learn values
+        training=training,
+        curve=curve_of(episodes, learner.steps),
     )
     save_checkpoint(stem.with_suffix(".safetensors"), header, network)
     write_json(
