@@ -6,7 +6,7 @@ from peerpl.demos.transitions import sample_transitions
 
 
 def test_a_long_file_is_drawn_from_evenly(tmp_path):
-    """Observation i is i, and its action i % 2. Only the terminated episodes' last steps are transitions."""
+    """Observation i is i, and its action i % 2. No episode has a final observation."""
     rows = np.arange(2000.0)
     flags = {"terminated": rows % 200 == 99, "truncated": rows % 200 == 199}
     imported({"observations": rows[:, None] + 0.5, "actions": rows % 2, "rewards": rows, **flags}, tmp_path)
@@ -15,6 +15,7 @@ def test_a_long_file_is_drawn_from_evenly(tmp_path):
     assert np.histogram(some.rewards, 4, (0, 2000))[0].min() > 75
     assert len(some.rewards) <= 400
     np.testing.assert_array_equal(some.labels, some.rewards % 2)
-    np.testing.assert_array_equal((some.next_observations - some.observations)[~some.terminated], 1)
-    np.testing.assert_array_equal(every.rewards, rows[~flags["truncated"]])
+    np.testing.assert_array_equal((some.next_observations - some.observations)[:, 0], some.rewards % 100 < 99)
+    np.testing.assert_array_equal(every.rewards, rows)
+    np.testing.assert_array_equal(every.truncated, flags["truncated"])
     np.testing.assert_array_equal(every.rewards[every.terminated], rows[flags["terminated"]])

@@ -84,3 +84,9 @@ def test_rebuilt_stacks_are_what_the_demonstrator_saw(tmp_path, monkeypatch):
             store = store_of(reader, budget)
             stacks = (stack.tobytes() for stack in store.observations(np.arange(len(seen))))
             assert sorted(zip(stacks, store.actions, strict=True)) == expected
+
+
+@pytest.mark.parametrize(("max_steps", "limit"), [(None, 500), (7, 7)])
+def test_the_file_has_the_step_limit(expert, tmp_path, max_steps, limit):
+    record(expert, tmp_path / "d", episodes=1, max_steps=max_steps)
+    assert peerpl.inspect(tmp_path / "d")["env_spec"]["step_limit"] == limit

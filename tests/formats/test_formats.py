@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import shutil
 
+import h5py
+import numpy as np
 import pytest
 
 import peerpl
@@ -79,3 +82,15 @@ def test_what_version_4_added_opens_with_the_rest():
     assert (first.propensities.tolist(), second.propensities) == ([0.5] * 6, None)
     assert (first.interventions, second.interventions.tolist()) == (None, [False, True])
     assert [(one.task, one.success) for one in (first, second)] == [("north", False), ("south", True)]
+
+
+def test_an_older_file_gets_its_endings_proposed(tmp_path):
+    with h5py.File(path := shutil.copy(FORMATS / "cartpole-v1.h5", tmp_path), "r+") as file:
+        for number in range(1, len(file)):
+            del file[f"episode_{number}"]
+        file["episode_0"].attrs["absent"] = np.bytes_("ending")
+        for number in (1, 2):
+            file.copy("episode_0", f"episode_{number}")
+        file.attrs.update(total_episodes=3, total_steps=3 * 31)
+    with peerpl.open_demos(path) as demos:
+        assert (demos.env.step_limit, demos[0].ending) == (31, None)

@@ -13,7 +13,6 @@ from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.advantages import advantage_weights
 from peerpl.offline import critic
-from peerpl.offline.endings import terminated_episodes
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import torch_threads
@@ -54,12 +53,30 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "ended"), [([4, 4, 4], [0, 0, 0]), ([4, 2, 4, 1], [0, 1, 0, 0]), ([2, 4, 3], [1, 1, 0])]
+    ("declared", "ended"),
+    [({}, [1, 1, 0, 1]), ({"step_limit": 4}, [0, 1, 0, 1]), ({"unflagged": "truncated"}, [0, 0, 0, 1])],
 )
-def test_an_unknown_ending_is_a_cut_at_the_limit_and_at_the_end_of_the_file(tmp_path, lengths, ended):
-    episodes = [Episode(stored=np.zeros(length, int), actions=np.zeros(length, int)) for length in lengths]
-    with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
-        assert terminated_episodes(store_of(reader)).tolist() == ended
+def test_an_episode_ends_as_it_is_flagged_or_else_as_the_file_declares(tmp_path, declared, ended):
+    episodes = [
+        Episode(stored=np.zeros(n, int), actions=np.zeros(n, int), rewards=np.eye(n)[-1], ending=ending)
+        for n, ending in ((4, None), (2, None), (4, "truncated"), (4, "terminated"))
+    ]
+    with peerpl.open_demos(
+        write_demos(tmp_path / "d", TABLE.model_copy(update=declared), episodes)
+    ) as reader:
+        assert store_of(reader).is_terminal.tolist() == ended
+
+
+def test_the_last_reward_counts_where_a_cut_off_episode_has_no_final_observation(tmp_path):
+    actions = np.random.default_rng(0).integers(2, size=(100, 2))
+    episodes = [
+        Episode(stored=np.arange(2), actions=own, rewards=own * [0.0, 1.0], ending="truncated")
+        for own in actions
+    ]
+    with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader, torch_threads(1):
+        config = BCConfig(weights=["advantage"], xi=0, steps=60).for_data(TABLE, 200)
+        (draws,) = draws_for(store_of(reader), np.arange(200), [config], QUIET)
+    assert np.average(actions[:, 1], weights=draws.weights[1::2]) > 0.9
 
 
 @pytest.mark.parametrize(

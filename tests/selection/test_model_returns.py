@@ -8,7 +8,7 @@ from builders import QUIET, imported, scripted_demos, store_of
 from peerpl.offline.dynamics import Dynamics
 from peerpl.offline.pairs import Fitting
 from peerpl.runtime.compute import torch_threads
-from peerpl.selection.model_returns import horizon_of, worst_rate
+from peerpl.selection.model_returns import worst_rate
 
 SMALL = peerpl.CompareConfig(steps=120, lr=0.02, hidden=(), seeds=2, selection_seeds=2, offline=True)
 
@@ -58,7 +58,6 @@ def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tm
     assert found.lost.tolist() == [False, False, True]
     assert (*found.observations[0], found.rewards[0]) == pytest.approx((0.45, 2, -0.3), abs=0.03)
     assert found.endings[:2] == pytest.approx([0, 1], abs=0.1)
-    assert horizon_of(store) == 500
     assert worst_rate(store) == pytest.approx(min(one["rewards"].mean() for one in episodes))
 
 

@@ -24,6 +24,7 @@ from peerpl.demos.columns import (
     step_columns,
 )
 from peerpl.demos.datasets import Datasets, text_of
+from peerpl.demos.endings import propose_endings
 from peerpl.demos.episode import ENDINGS, Episode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, LayoutError, check_form
 from peerpl.demos.old_layout import Groups
@@ -70,6 +71,8 @@ class DemosReader:
                 self._watched = self._file.id.get_vfd_handle()
                 self._read_header()
                 self._read_episodes()
+                if self.format_version < 4:
+                    self._propose_endings()
             except BaseException:
                 self.close()
                 raise
@@ -124,6 +127,13 @@ class DemosReader:
         if isinstance(self._source, Datasets):
             for name, part in stored_parts(env, self.new_rows(1)).items():
                 self._column(name, part.dtype, (int(row_ends[-1]), *part.shape[1:]), exact=True)
+
+    def _propose_endings(self) -> None:
+        """Older files had no place to say this."""
+        rewards = self.column("rewards")
+        is_paid_last = rewards is not None and not np.nan_to_num(np.delete(rewards, self.edges[1:] - 1)).any()
+        proposed = propose_endings(self.lengths, self.endings, is_paid_last)
+        self.env = self.env.model_copy(update=proposed._asdict())
 
     def _column(self, name: str, dtype: DTypeLike, shape: tuple[int, ...], *, exact: bool = False) -> Any:
         if (column := self._source.column(name)) is None:
@@ -248,6 +258,12 @@ class DemosReader:
                     values[has] = list(map(bytes.decode if kind is str else kind, found))
             self._labels[name] = values.tolist()
         return self._labels[name]
+
+    @property
+    def is_terminal(self) -> Array:
+        """Whether no more reward could follow each episode: by its own ending, or else as `env` declares."""
+        unflagged = (self.env.unflagged == "terminated") & (self.lengths != self.env.step_limit)
+        return np.where(self.endings == 0, unflagged, self.endings == ENDINGS.index("terminated"))
 
     def name_of(self, index: int) -> str | None:
         """What an episode's source called it."""

@@ -40,7 +40,8 @@ class Store:
         executed: the actions that the environment received, which only a replay memory may use.
         masks: the legal actions, if any episode or its observations tell them. Elsewhere all are legal.
         rewards: NaN where they were not recorded.
-        terminated, truncated, has_final: for each episode, how it ended and whether that was observed.
+        terminated, truncated, has_final: for each episode, the log's own flags, and whether its end was seen.
+        is_terminal: for each episode, whether it terminated, as flagged or else as the file declares.
         propensities: NaN where they were not recorded, and None if none were.
         interventions: None unless some episode `is_marked` with them. They are false in the others.
         demonstrators, episode_indices, tasks, successes: for each episode, as in `Episode`.
@@ -57,6 +58,7 @@ class Store:
         self.budget = budget - budget // 16  # for the batches in hand
         self.lengths, self.starts, self.has_final = reader.lengths, reader.edges[:-1], reader.has_final
         self.terminated, self.truncated = (reader.endings == ENDINGS.index(one) for one in ENDINGS[1:])
+        self.is_terminal = reader.is_terminal
         self.demonstrators: list[str | None] = reader.labels("demonstrator")
         self.episode_indices: list[int | None] = reader.labels("episode_index")
         self.tasks: list[str | None] = reader.labels("task")

@@ -7,7 +7,6 @@ import numpy as np
 from peerpl.demos.store import Store
 from peerpl.envs.masks import mask_size
 from peerpl.envs.spaces import Array
-from peerpl.errors import PeerPLError
 
 
 class Transitions(NamedTuple):
@@ -30,11 +29,8 @@ class Transitions(NamedTuple):
 def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool = True) -> Transitions:
     """All of `steps`, or `most` drawn from all over them. Unless `observed`, observations are empty.
 
-    A step that goes on to an unrecorded observation is no transition, unless it ends the task.
+    Where a final observation was not recorded, the one before stands in, so that the last reward counts.
     """
-    steps = steps[~store.is_last(steps) | (store.has_final | store.terminated)[store.episodes_of(steps)]]
-    if not steps.size:
-        raise PeerPLError(f"{store.reader.path} holds no whole transition")
     steps = np.sort(np.random.default_rng(0).choice(steps, min(most, len(steps)), replace=False))
     first, last, episodes = store.env.require_discrete().start, store.is_last(steps), store.episodes_of(steps)
     before, after = (
@@ -44,14 +40,16 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
     masks = np.ones((2, len(steps), mask_size(store.env.action_space)), bool)
     if store.masks is not None:
         masks[0], masks[1, ~last] = store.masks[steps], store.masks[steps[~last] + 1]
+        stands_in = last & ~store.has_final[episodes]
+        masks[1, stands_in] = masks[0, stands_in]
     return Transitions(
         observations=before,
         labels=store.actions[steps] - first,
         actions=store.executed[steps] - first,
         rewards=store.rewards[steps],
         next_observations=after,
-        terminated=last & store.terminated[episodes],
-        truncated=last & store.truncated[episodes],
+        terminated=last & store.is_terminal[episodes],
+        truncated=last & ~store.is_terminal[episodes],
         masks=masks[0],
         next_masks=masks[1],
     )

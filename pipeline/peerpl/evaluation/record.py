@@ -82,6 +82,7 @@ def record(
             closing(Simulators(env, threads)) as simulators,
             Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
         ):
+            env = env.model_copy(update={"step_limit": config.max_steps or simulators[0].step_limit})
             for rollout in simulators.play([player.on(device)], [config.seed], missing, rules):
                 write_shard(shards[rollout.index], rollout.episode())
                 done += 1

@@ -25,26 +25,24 @@ class Critic:
     """Two networks of Q(s, a) and one of V(s), in units of the spread of the discounted returns.
 
     V learns an upper expectile of the smaller Q, and each Q learns r + gamma V(s'), so no action is ever
-    asked about that the file does not hold.
+    asked about that the file does not hold. Where a cut-off episode lacks its final observation, s stands in
+    for s', so that its last reward still counts.
     """
 
     def __init__(self, on: Fitting, gamma: float, expectile: float, device: torch.device) -> None:
         store, self._on = on.store, on
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
-        terminal, has_next = endings_of(store)
+        terminal, _ = endings_of(store)
         if not np.ptp(store.rewards) and not (store.rewards[0] and terminal.any()):
             raise PeerPLError(
                 f"the advantage needs rewards that differ, and all in {store.reader.path} are equal"
             )
-        known = (
-            terminal | has_next
-        )  # a step that was cut off goes on from its final observation, if it has one
         self._mean, self._scale = _scale_of_returns(on, gamma)
         # Values are learned less their mean, so the reward of a step pays for that shift.
         discounts = gamma * ~terminal
         rewards = (ranking_rewards(store) + (discounts - 1) * self._mean) / self._scale
-        figures = np.stack([rewards, discounts, known], axis=1).astype(np.float32)
+        figures = np.stack([rewards, discounts], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
         self._networks = PairNetworks(on, 3).to(device)
         self._targets = copy.deepcopy(self._networks).requires_grad_(False)
@@ -62,13 +60,13 @@ class Critic:
         return values
 
     def _losses(self, batch: Batch) -> Tensor:
-        actions, (rewards, discounts, known) = self._actions(batch), batch["figures"].T
+        actions, (rewards, discounts) = self._actions(batch), batch["figures"].T
         with torch.no_grad():
             now, after = (self._targets.encoder(batch[one]) for one in ("observations", "next_observations"))
             first, second, next_value = self._targets(torch.stack([now, now, after]), actions)[:, 0]
             backup = rewards + discounts * next_value
             targets = torch.stack([backup, backup, torch.minimum(first, second)])
-        return expectile_loss((targets - self._values(batch, actions)) * known, self._taus)
+        return expectile_loss(targets - self._values(batch, actions), self._taus)
 
     @torch.no_grad()
     def _follow(self) -> None:

@@ -5,7 +5,6 @@ import numpy as np
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.objectives.robust_scale import observation_fences
-from peerpl.offline.endings import terminated_episodes
 
 _MOST, _NEAR, _RISE = 0.75, 0.2, 0.2
 _FEW, _RARE = 2, 2e-4
@@ -29,7 +28,7 @@ def goal_reward(store: Store, rewards: Array) -> float:
 
     Only a share, from 0 to 1, may be merely near it: a runner's rewards are highest just before a fall too.
     """
-    ended = terminated_episodes(store)
+    ended = store.is_terminal
     last, top = rewards[store.starts + store.lengths - 1], float(rewards.max())
     if not (ended.any() and rewards.min() >= 0 and rewards.sum() > 2 * last.sum()):
         return 0.0

@@ -8,7 +8,6 @@ from peerpl.config.compare import TrialConfig
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.offline.dynamics import MEMBERS, Dynamics
-from peerpl.offline.endings import terminated_episodes
 from peerpl.offline.outcomes import ranking_returns
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor, outputs_of
@@ -19,20 +18,14 @@ from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, generator
 from peerpl.selection.scorers import Scorer, Setting
 
-_EPISODES, _USUAL_HORIZON, _LONGEST_HORIZON = 24, 500, 1000
+_EPISODES, _LONGEST_HORIZON = 24, 1000
 _OVER = 0.01  # the chance that an episode still runs, below which it counts as ended
-
-
-def horizon_of(store: Store) -> int:
-    """How long an episode may last: as long as any in the file, and longer if none was ever cut off."""
-    longest, has_limit = int(store.lengths.max()), not terminated_episodes(store)[:-1].all()
-    return min(longest if has_limit else max(longest, _USUAL_HORIZON), _LONGEST_HORIZON)
 
 
 def worst_rate(store: Store) -> float:
     """The reward for each step of the file's worst episode, or of having ended, if that can be worse."""
     rate = float((ranking_returns(store) / store.lengths).min())
-    return min(rate, 0) if terminated_episodes(store).any() else rate
+    return min(rate, 0) if store.is_terminal.any() else rate
 
 
 def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array, Array | None], Array]:
@@ -68,7 +61,8 @@ class ModelReturns(Scorer):
         self._store = store = setting.on.store
         self._dynamics = Dynamics(setting.on)
         self._dynamics.restore(setting.fitted)
-        self._horizon, self._worst = horizon_of(store), worst_rate(store)
+        self._horizon = min(store.env.step_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
+        self._worst = worst_rate(store)
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
