@@ -14,6 +14,7 @@ from peerpl.evaluation.differences import Differences, Shares, Trace, difference
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.memory import chunks_at
 from peerpl.runtime.compute import computing
+from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 
 _VECTORS, _IMAGES, _MOST_BYTES = 4000, 128, 2**26  # at a time, and to find where two policies differ
@@ -95,8 +96,7 @@ def differences_from_log(actor: Actor, log: DemosReader, runtime: Runtime) -> Di
     chosen = np.sort(np.random.default_rng(0).permutation(len(log))[:count]).tolist()
     traces = (Trace(one.observations, one.actions, one.action_masks) for one in map(log.__getitem__, chosen))
     steps = _sample(actor, env, traces, budget / (length * len(chosen)))
-    with log.reading():
-        logged = np.concatenate([group.actions() for group in log.groups()])
+    logged = given(log.column("actions"))
     with computing(runtime, env) as compute:
         mix = mix_of(env, _conduct(actor.to(compute.device), steps), logged)
         return _differences(actor, env, steps).model_copy(update={"mix": mix, "mode": actor.mode})
