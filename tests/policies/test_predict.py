@@ -54,7 +54,7 @@ def test_records_are_read_by_name_in_any_order(named):
     ("changes", "cause"),
     [
         ({"spin": None}, "'spin' holds NaN"),
-        ({"x": "left"}, "not made of numbers"),
+        ({"x": "left"}, "'x' should be a number"),
         ({}, "no 'spin' .did you mean spins"),
     ],
 )

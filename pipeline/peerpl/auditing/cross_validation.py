@@ -15,6 +15,7 @@ from peerpl.envs.spaces import Array
 from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
 from peerpl.objectives.neighbours import nearest_elsewhere
 from peerpl.offline.cloning import Member, architecture_of, clone, last_checkpoint
+from peerpl.offline.points import points_of
 from peerpl.offline.predicting import outputs_at, sample_of
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import computing
@@ -63,7 +64,7 @@ def neighbour_labels(store: Store, predictions: Predictions) -> Array:
     points = store.observations(steps).reshape(len(steps), -1)
     if fences := scale.fences:
         points = points.clip(fences.centre - fences.radius, fences.centre + fences.radius)
-    points = (points - scale.mean) / np.where(scale.std, scale.std, 1)
+    points = points_of(store, points)
     groups = folds_of(store.lengths, store.digests, _NEIGHBOUR_GROUPS, generator(0, Stream.SPLIT))
     nearest = nearest_elsewhere(points.astype(np.float32), groups[steps])
     found[rows] = np.where(nearest[:, None] < 0, -1, predictions.labels[rows[nearest]])

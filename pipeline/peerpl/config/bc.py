@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from peerpl.config.clone import CloneSettings, one_of
 from peerpl.config.methods import BASELINE, CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.presets import PolicySettings
+from peerpl.envs.field_types import field_weights
 from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -196,7 +197,7 @@ class BCConfig(CloneSettings, XiSchedule):
         if on_trunk:  # each member holds a copy of the encoder
             return self.plain().model_dump(mode="json"), 4 if self.pretrained else _MOST_MEMBERS
         inputs = getattr(env.observation_space, "n", None) or math.prod(env.observation_space.shape)
-        weights = sum(
+        weights = field_weights(env.fields) + sum(
             a * b for a, b in zip((self.history * inputs, *self.hidden), (*self.hidden, 1), strict=True)
         )
         return self.model_dump(mode="json", include={*_SHARED, *PolicySettings.model_fields}), min(

@@ -1,5 +1,6 @@
 """The range, mean and spread of each column, gathered a few rows at a time and unmoved by wild values."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,12 @@ class Moments:
     """Of at least `total` rows of `width` numbers.
 
     A column without wild values gets its exact figures, and any other those of a bounded sample. Sums are
-    taken about the first row, so that a large offset costs no precision.
+    taken about the first row, so that a large offset costs no precision. NaN is a missing value.
     """
 
     def __init__(self, total: int, width: int) -> None:
-        self._count = 0
-        self._sum, self._squares = np.zeros((2, width))
+        self._count, self._origin = 0, np.full(width, np.nan)
+        self._sum, self._squares, self._missing = np.zeros((3, width))
         self._low, self._high = np.full(width, np.inf), np.full(width, -np.inf)
         size = min(total, _SAMPLE_ROWS, max(_LEAST_SAMPLE_ROWS, _SAMPLE_VALUES // width))
         # One row at random from each stretch, since even steps could keep meeting one phase of an episode.
@@ -41,35 +42,47 @@ class Moments:
 
     def _add(self, rows: Array) -> None:
         rows = rows.reshape(len(rows), -1).astype(np.float64)
-        if not self._count:
-            self._origin = rows[0].copy()
+        missing = np.isnan(rows)
+        if (unset := np.isnan(self._origin)).any():
+            self._origin[unset] = rows[missing.argmin(axis=0), np.arange(rows.shape[1])][unset]
         first, last = self._wanted.searchsorted([self._count, self._count + len(rows)])
         self.sample[first:last] = rows[self._wanted[first:last] - self._count]
-        self._low = np.minimum(self._low, rows.min(axis=0))
-        self._high = np.maximum(self._high, rows.max(axis=0))
+        self._low = np.fmin(self._low, np.fmin.reduce(rows))
+        self._high = np.fmax(self._high, np.fmax.reduce(rows))
         rows -= self._origin
         self._count += len(rows)
+        if missing.any():
+            rows[missing] = 0
+            self._missing += missing.sum(axis=0)
         self._sum += rows.sum(axis=0)
         self._squares += np.square(rows).sum(axis=0)
 
-    def scale(self) -> Scale:
-        """For observations."""
-        shift = self._sum / self._count
-        mean, std = self._origin + shift, np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
-        fences = observation_fences(self.sample)
+    def scale(self, categories: Sequence[int] = ()) -> Scale:
+        """For observations. It leaves the columns of `categories` as they are."""
+        count = np.maximum(self._count - self._missing, 1)
+        shift = self._sum / count
+        mean = np.nan_to_num(self._origin) + shift
+        std = np.sqrt(np.maximum(self._squares / count - shift**2, 0))
+        mean[list(categories)], std[list(categories)] = 0, 1
+        sample = self.sample.copy()
+        for column in np.flatnonzero(self._missing):  # the fences are those of the values that are there
+            present = sample[~np.isnan(sample[:, column]), column]
+            sample[:, column] = np.resize(present, len(sample)) if present.size else mean[column]
+        fences = observation_fences(sample)
+        fences.radius[list(categories)] = np.inf
         if not (spoilt := fences.wild(self.range).any(axis=0)).any():
             return Scale(mean, std, None)
-        ordinary = ~fences.wild(self.sample)
+        ordinary = ~fences.wild(sample)
         return Scale(
-            np.where(spoilt, self.sample.mean(axis=0, where=ordinary), mean),
-            np.where(spoilt, self.sample.std(axis=0, where=ordinary), std),
+            np.where(spoilt, sample.mean(axis=0, where=ordinary), mean),
+            np.where(spoilt, sample.std(axis=0, where=ordinary), std),
             fences._replace(radius=np.where(spoilt, fences.radius, np.inf)),
         )
 
     @property
     def range(self) -> Array:
-        """(2, width): the least and the greatest value of each column."""
-        return np.stack([self._low, self._high])
+        """(2, width): the least and the greatest value of each column, or 0 if it has none."""
+        return np.where(self._low <= self._high, [self._low, self._high], 0)
 
     def action_range(self) -> Array:
         """As `range`, over the values that are ordinary for a continuous action."""

@@ -126,7 +126,7 @@ class Store:
     @cached_property
     def scale(self) -> Scale | None:
         """Of the observations' state, if they have any."""
-        return self._moments.scale() if self._moments else None
+        return self._moments.scale(self.env.categories) if self._moments else None
 
     @cached_property
     def ranges(self) -> tuple[tuple[float, float], ...]:

@@ -1,6 +1,10 @@
 """The types of a log's fields and actions, which a schema states and both kinds of file keep."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -20,6 +24,17 @@ from peerpl.envs.spaces import (
 from peerpl.runtime.records import Record
 
 MAX_CATEGORIES = 100_000
+TASK_KEY = "task"  # in a dictionary of observations, and in a simulator's info
+EMBEDDING = 8  # the length of the vector that a network learns for each value of a category
+_NUMBER = re.compile(r"[-+]?(\d{1,200}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
+
+
+def code_of(text: str) -> str | None:
+    """How the number that this spells is listed, if it spells one."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    number = Decimal(text)
+    return str(int(number)) if number == number.to_integral_value() else repr(float(number))
 
 
 class Field(Record):
@@ -44,12 +59,32 @@ class Field(Record):
     def may_be_missing(self) -> bool:
         return self.missing or self.type == "category"
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Of each value, also by the number that it spells: a table's reader makes 7 of 007."""
+        listed = {value: position for position, value in enumerate(self.values)}
+        spelt = Counter(codes := [code_of(value) for value in self.values])
+        return {code: at for at, code in enumerate(codes) if code and spelt[code] == 1} | listed
+
+    @cached_property
+    def has_codes(self) -> bool:
+        return any(map(code_of, self.values))
+
     def fault_in(self, stored: Array) -> str | None:
         """What makes a column of its stored values unusable, if anything."""
         present = stored[~np.isnan(stored)] if self.may_be_missing else stored
         if self.values and (odd := present[present != present.round().clip(0, len(self.values))]).size:
             return f"the value {odd[0]:g}, which is no position among {len(self.values):,} values,"
         return fault_in(present)
+
+
+def field_inputs(fields: Sequence[Field]) -> int:
+    """How many inputs they add to a network, beside their own numbers: flags, and categories' vectors."""
+    return sum(field.may_be_missing + EMBEDDING * bool(field.values) for field in fields)
+
+
+def field_weights(fields: Sequence[Field]) -> int:
+    return EMBEDDING * sum(len(field.values) for field in fields)
 
 
 class Action(Record):

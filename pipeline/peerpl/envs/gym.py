@@ -12,13 +12,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from peerpl.compat import restore_numpy_float_alias
 from peerpl.envs.gym_spaces import describe_actions, describe_observations
 from peerpl.envs.masks import MASK_KEY, are_dead_ends, as_masks, mask_size, stacked
+from peerpl.envs.seeing import FieldReader
 from peerpl.envs.simulator import Transition
-from peerpl.envs.spaces import Array, BoxSpace, DictSpace, fault_in
+from peerpl.envs.spaces import Array, BoxSpace, DictSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.envs.wrappers import wrapped
 from peerpl.errors import USER_FAULTS, NotInstalledError, PeerPLError, fault_of
@@ -101,6 +102,11 @@ def gym_spec(env_id: str, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper]
         raise PeerPLError(f"{env_id} cannot be used: {explain(error, EnvSpec)}") from None
 
 
+def _offered(env: gymnasium.Env[Any, Any]) -> ObservationSpace:
+    described = describe_observations(env.observation_space)
+    return TypeAdapter[ObservationSpace](ObservationSpace).validate_python(described)
+
+
 def _attribute(env: gymnasium.Env[Any, Any], name: str) -> Any:
     """Of the outermost wrapper that has it."""
     try:
@@ -119,6 +125,7 @@ class GymSimulator:
         self._spec = spec
         kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else spec.kwargs
         self._env = make_env(spec.name, kwargs, spec.wrappers)
+        self._reader = FieldReader(spec, _offered(self._env)) if spec.fields else None
         self._action: Any = None
         self.succeeded: bool | None = None
         self.as_given: Any = None
@@ -140,9 +147,10 @@ class GymSimulator:
             observation, info = self._env.reset(seed=seed)
         except USER_FAULTS as error:
             raise self._failure("reset", error) from error
+        info = info if isinstance(info, Mapping) else {}
         if self._has_choices:
-            self._take_mask(observation, info if isinstance(info, Mapping) else {}, ended=False)
-        return self._checked(observation)
+            self._take_mask(observation, info, ended=False)
+        return self._checked(observation, info, is_first=True)
 
     def send(self, action: Any) -> None:
         space = self._spec.action_space
@@ -165,7 +173,7 @@ class GymSimulator:
             raise PeerPLError(f"{self._spec.name} returned a reward that is NaN or infinite")
         if self._has_choices:
             self._take_mask(observation, self.info, ended=terminated or truncated)
-        return Transition(self._checked(observation), reward, bool(terminated), bool(truncated))
+        return Transition(self._checked(observation, self.info), reward, bool(terminated), bool(truncated))
 
     def _take_mask(self, observation: Any, info: Mapping[str, Any], *, ended: bool) -> None:
         name, space, given = self._spec.name, self._spec.action_space, info.get(MASK_KEY)
@@ -199,10 +207,12 @@ class GymSimulator:
     def close(self) -> None:
         _close(self._env, self._spec.name)
 
-    def _checked(self, observation: Any) -> Array:
+    def _checked(self, observation: Any, info: Mapping[str, Any], *, is_first: bool = False) -> Array:
         space, self.as_given = self._spec.observation_space, observation
         try:
-            if isinstance(space, DictSpace):
+            if self._reader:
+                observation = self._reader.row(observation, info, is_first=is_first)
+            elif isinstance(space, DictSpace):
                 observation = space.join(observation)
             # A copy, since some environments write each observation into the same array.
             array = np.array(observation, dtype=space.dtype)
@@ -213,7 +223,7 @@ class GymSimulator:
         ):  # a quarter of the time of fault_in
             return array
         fault = f"the shape {array.shape}, not {space.shape}" if array.shape != space.shape else None
-        if fault := fault or fault_in(array, space):
+        if fault := fault or self._spec.fault_in(array[None]):
             raise PeerPLError(f"{self._spec.name} returned an observation with {fault}")
         return array
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from peerpl.envs.field_types import TASK_KEY
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, MultiDiscreteSpace, Space, bound_of
 
 Description = dict[str, Any]
@@ -33,7 +34,7 @@ def _parts(space: spaces.Dict, prefix: str = "") -> Iterator[Description | None]
     for key, part in space.spaces.items():
         if isinstance(part, spaces.Dict):
             yield from _parts(part, f"{prefix}{key}/")
-        else:
+        elif key != TASK_KEY or prefix or not isinstance(part, spaces.Text):  # a word, read on its own
             yield (box := _as_box(part)) and {**box, "key": f"{prefix}{key}"}
 
 

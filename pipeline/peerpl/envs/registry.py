@@ -10,8 +10,8 @@ from gymnasium.envs.registration import get_env_id
 
 from peerpl.envs.atari import STICKY, AtariSimulator, atari_ids, atari_spec
 from peerpl.envs.gym import GymSimulator, gym_spec, register_extra, with_masks_known
-from peerpl.envs.names import parts_named
 from peerpl.envs.random_mdp import register
+from peerpl.envs.seeing import FieldReader, seen_as
 from peerpl.envs.simulator import Simulator
 from peerpl.envs.spaces import DictSpace
 from peerpl.envs.spec import EnvSpec, Wrapper
@@ -58,24 +58,6 @@ def with_sticky(name: str, kwargs: Mapping[str, Any], sticky: bool) -> Mapping[s
     return {**kwargs, "repeat_action_probability": STICKY} if sticky else kwargs
 
 
-def _seen_as(trained_in: EnvSpec, space: DictSpace) -> DictSpace:
-    """The policy may have learnt from some of the keys, in any order, or from columns named after them."""
-    ours, offered = trained_in.observation_space, {part.key: part for part in space.parts}
-    if isinstance(ours, DictSpace):
-        offered |= {
-            part.key: part
-            for part in ours.parts
-            if part.key in offered and part.resized_from == offered[part.key].shape
-        }
-        fits = all(part.key in offered for part in ours.parts)
-        return DictSpace(parts=tuple(offered[part.key] for part in ours.parts)) if fits else space
-    named = parts_named(trained_in.names.observations, space)
-    order = [column for _, columns in named for column in columns]
-    if order != sorted(order):
-        raise PeerPLError(f"its columns are not in the order of the entries of {space}; import it with --env")
-    return DictSpace(parts=tuple(part for part, _ in named)) if named else space
-
-
 def environment_for(
     trained_in: EnvSpec, name: str | None, kwargs: Mapping[str, Any], sticky: bool, what: str = "the policy"
 ) -> EnvSpec:
@@ -97,11 +79,15 @@ def environment_for(
             )
         kwargs, wrappers = {**trained_in.kwargs, **kwargs}, trained_in.wrappers
     spec = resolve(name, with_sticky(name, kwargs, sticky), wrappers)
-    if isinstance(spec.observation_space, DictSpace):
-        try:
-            spec = spec.model_copy(update={"observation_space": _seen_as(trained_in, spec.observation_space)})
-        except PeerPLError as error:
-            raise PeerPLError(f"{what} does not fit {spec.name}: {error}") from None
+    try:
+        if trained_in.fields:
+            FieldReader(trained_in, spec.observation_space)
+            seen = {name: getattr(trained_in, name) for name in ("observation_space", "fields", "task")}
+            spec = spec.model_copy(update=seen)
+        elif isinstance(spec.observation_space, DictSpace):
+            spec = spec.model_copy(update={"observation_space": seen_as(trained_in, spec.observation_space)})
+    except PeerPLError as error:
+        raise PeerPLError(f"{what} does not fit {spec.name}: {error}") from None
     trained_in.check_fits(spec, what)
     names = trained_in.names
     if names.choices and trained_in.action_space != spec.action_space:  # the data showed only some

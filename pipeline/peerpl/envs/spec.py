@@ -1,6 +1,7 @@
 """EnvSpec: all that is needed to build an environment again. Both kinds of file carry one."""
 
 import math
+from itertools import zip_longest
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -194,6 +195,16 @@ class EnvSpec(Record):
             return self.observation_space.state(observations)
         return observations.reshape(len(observations), -1)[:, : self.state_size]
 
+    @property
+    def sees_nothing(self) -> bool:
+        """A log with no observation has one field, which has no name and is always 0."""
+        return len(self.fields) == 1 and not self.fields[0].name
+
+    @property
+    def categories(self) -> list[int]:
+        """The columns of the state that hold one."""
+        return [column for column, field in enumerate(self.fields) if field.values]
+
     def fault_in(self, observations: Array) -> str | None:
         """What makes a batch of stored observations unusable, if anything. Some fields may hold NaN."""
         if not self.fields:
@@ -243,6 +254,7 @@ class EnvSpec(Record):
 
     def check_fits(self, other: "EnvSpec", what: str) -> None:
         """Fail, naming the setting, unless `what`, made for this environment, can be used in `other`."""
+        self.check_means_the_same(other, what)
         ours, theirs = self._interface(), other._interface()
         fitting = {"observation space": self._sees(other), "action space": self._can_act_in(other)}
         for name, value in ours.items():
@@ -252,6 +264,22 @@ class EnvSpec(Record):
                     f"{what} does not fit {other.name}: its {name} is {value}, "
                     f"the environment's is {theirs.get(name)}{hint if self.inferred else ''}"
                 )
+
+    def check_means_the_same(self, other: "EnvSpec", what: str) -> None:
+        """Files hold a category or a word as its position, so two that are used together must list alike."""
+        blank = field_types.Field(name="")
+        lists = [
+            (ours.name or theirs.name, ours.values, theirs.values)
+            for ours, theirs in zip_longest(self.fields, other.fields, fillvalue=blank)
+        ]
+        for one, another in zip(self.action_fields, other.action_fields, strict=False):
+            both = min(len(one.choices), len(another.choices))  # a log may lack the last ones
+            lists.append((one.name, one.choices[:both], another.choices[:both]))
+        if name := next((repr(name) for name, ours, theirs in lists if ours != theirs), None):
+            raise PeerPLError(
+                f"{what} lists other values of {name} than what it is used with; import the log again with "
+                "--schema and the policy or the earlier file"
+            )
 
     def _sees(self, other: "EnvSpec") -> bool:
         """Networks compute in float32, so the type matters only where it decides the scale."""

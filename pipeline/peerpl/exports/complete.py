@@ -4,9 +4,21 @@ import numpy as np
 
 from peerpl.demos.episode import Episode
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, ObservationSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 
 NO_FINAL = "{:,} episodes have no final observation, so theirs is NaN, or for integers the least of the type"
+
+
+def require_plain_numbers(env: EnvSpec, library: str) -> None:
+    """Other libraries would take a category's position for an amount, and learn nothing from a NaN."""
+    if field := next((one for one in env.fields if one.may_be_missing), None):
+        what = "is a category" if field.values else "may be missing"
+        remedy = "with --task none" if field.name == env.task else "without that column"
+        raise PeerPLError(
+            f"'{field.name}' {what}, which {library} would misread as a number; import the log again "
+            f"{remedy}, or read it with open_demos"
+        )
 
 
 def _blank(space: BoxSpace | DiscreteSpace) -> Array:

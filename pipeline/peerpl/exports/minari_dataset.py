@@ -22,7 +22,7 @@ from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.exports.complete import NO_FINAL, all_observations
+from peerpl.exports.complete import NO_FINAL, all_observations, require_plain_numbers
 from peerpl.exports.minari_environment import LOCAL_PATH, own_record, recoverable
 from peerpl.exports.minari_hdf5 import write_episodes
 from peerpl.runtime.files import writing
@@ -193,6 +193,7 @@ def write_minari(demos: Path, out: Path, *, force: bool = False) -> None:
         )
     check_distinct([out], [demos])
     with DemosReader(demos) as reader:
+        require_plain_numbers(reader.env, "Minari")
         size = reader.steps * reader.env.observation_bytes  # Minari compresses nothing
         with holding(out, size), writing(out), scratch_in(out.parent) as scratch:
             _check_replaceable(out, force=force)

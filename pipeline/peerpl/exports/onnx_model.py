@@ -19,7 +19,9 @@ from torch import Tensor, nn
 from peerpl.envs.fields import field_names
 from peerpl.envs.masks import MASK_KEY, mask_part, mask_size
 from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
+from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.exports.onnx_fields import raw_feed, take_raw_values
 from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.checkpoint import load_checkpoint
@@ -94,7 +96,7 @@ def _exporter_quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _check(model: onnx.ModelProto, trial: TrialRun, *, sampled: bool) -> None:
+def _check(model: onnx.ModelProto, trial: TrialRun, env: EnvSpec, *, sampled: bool) -> None:
     """Run a copy in which the trial's noise stands in for the runtime's."""
     fixed, seen = copy.deepcopy(model), trial.observations
     normal = ndtri(trial.draws.astype(float).clip(min=2.0**-53)).astype(np.float32)
@@ -107,6 +109,7 @@ def _check(model: onnx.ModelProto, trial: TrialRun, *, sampled: bool) -> None:
     feed = (
         {f"observation/{k}": v for k, v in seen.items()} if isinstance(seen, dict) else {"observation": seen}
     )
+    feed = raw_feed(feed, env)
     if any(one.name == MASK_KEY for one in fixed.graph.input):
         feed[MASK_KEY] = given(trial.masks)
     try:
@@ -162,6 +165,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         )
     assert program is not None
     model = program.model_proto
+    take_raw_values(model, header.env)
     graph = model.graph
     # The exporter's notes hold stack traces, and so this machine's paths.
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
@@ -174,7 +178,9 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         }
         metadata |= {"peerpl_replan": "1"} if mask else {}  # as a later action of a chunk may not be legal
     if header.ranges:
-        metadata["peerpl_ranges"] = json.dumps(dict(zip(field_names(header.env), header.ranges, strict=True)))
+        ranges = enumerate(zip(field_names(header.env), header.ranges, strict=True))
+        categories = set(header.env.categories)
+        metadata["peerpl_ranges"] = json.dumps(dict(pair for at, pair in ranges if at not in categories))
     onnx.helper.set_model_props(model, metadata)
-    _check(model, trial, sampled=header.mode == "sampled")
+    _check(model, trial, header.env, sampled=header.mode == "sampled")
     write_bytes(out, model.SerializeToString())

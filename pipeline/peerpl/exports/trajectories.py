@@ -9,7 +9,7 @@ from peerpl.demos.episode import Ending, Episode
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array, ObservationSpace
-from peerpl.exports.complete import NO_FINAL, all_observations
+from peerpl.exports.complete import NO_FINAL, all_observations, require_plain_numbers
 from peerpl.importers.blanks import without_blank_final
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import warn
@@ -69,6 +69,7 @@ def to_trajectories(demos: StrPath) -> list[types.Trajectory]:
     """
     trajectories, blank = [], 0
     with DemosReader(demos) as reader:
+        require_plain_numbers(reader.env, "imitation")
         for episode in reader:
             trajectories.append(_trajectory(episode, reader.env.observation_space))
             blank += len(episode.stored) == len(episode)

@@ -5,7 +5,7 @@ import torch
 
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.masks import MASK_KEY, flags_of, mask_part, mask_size
-from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, DiscreteSpace
+from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, DiscreteSpace, are_choices, is_mixed
 from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.actor import Actor, outputs_of
@@ -40,6 +40,20 @@ def _within(values: Array, part: BoxSpace) -> Array:
 
 
 def _observations(header: Header, count: int, rng: np.random.Generator) -> Array:
+    """With listed, unseen and missing values in the fields that have those."""
+    rows = _numbers(header, count, rng)
+    for field, column in zip(header.env.fields, header.env.state(rows).T, strict=False):
+        if field.values:
+            column[:] = rng.integers(len(field.values) + 1, size=count)
+            column[1::9] = len(field.values)
+        elif field.type == "flag":
+            column[:] = rng.integers(2, size=count)
+        if field.may_be_missing:
+            column[rng.random(count) < 0.2] = np.nan
+    return rows
+
+
+def _numbers(header: Header, count: int, rng: np.random.Generator) -> Array:
     env, space = header.env, header.env.observation_space
     if isinstance(space, DiscreteSpace):
         return space.start + rng.permutation(max(count, space.n))[:count] % space.n
@@ -96,10 +110,14 @@ class TrialRun:
         draws, head = self.draws.astype(float) if sampled else None, self._actor.head
         chunks = chunks_of(self._actor, self._outputs, draws)
         is_tied = np.zeros(chunks.shape, bool)
-        if head.coding or chunks.dtype.kind != "f":
+        if head.coding or chunks.dtype.kind != "f" or head.space.levels:
             nudges = self._tolerance * self._rng.normal(size=(_NUDGES, *self._outputs.shape))
             for nudge in (*nudges, *-nudges):
-                is_tied |= chunks_of(self._actor, self._outputs + torch.from_numpy(nudge), draws) != chunks
+                moved = chunks_of(self._actor, self._outputs + torch.from_numpy(nudge), draws) != chunks
+                if is_mixed(head.space) and not head.coding:  # the numbers go with the choices
+                    moved = moved[..., are_choices(head.space).reshape(head.space.shape)].any(axis=-1)
+                    moved = moved.reshape(*moved.shape, *[1] * len(head.space.shape))
+                is_tied |= moved
         return chunks, is_tied
 
     def _require(

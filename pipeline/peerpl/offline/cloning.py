@@ -23,6 +23,7 @@ from peerpl.envs.views import ViewMask
 from peerpl.errors import DivergedError
 from peerpl.offline.data_scales import chunk_for, clipped_actions, with_scales
 from peerpl.offline.features import prepare
+from peerpl.offline.hiding import Hiding
 from peerpl.offline.losses import Losses
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.validation import Validation, divergence
@@ -169,14 +170,15 @@ class _Cloning:
             for step in marks[:-1]
             for name, weight in self.population.named_parameters()
         }
-        self._marks = marks
+        self._marks, self._hiding = marks, Hiding(store, self.population)
 
     def objective(self, batch: Batch, step: int) -> Parts:
         self._noise.manual_seed(self._first_seed + 1 + step)  # so that a resumed run draws the same
         if shift := self._members[0].config.shift:
             for frames in frames_of(self._store.env, batch["observations"][0]):
                 shift_(frames, shift, self._noise)
-        outputs = self.population(batch["observations"])
+        with self._hiding.at(step, batch["targets"].shape[1]):
+            outputs = self.population(batch["observations"])
         pairs = self.population.head.pairs(outputs, batch["targets"], self._noise)
         return self._losses(*pairs, step, batch.get("masks"))
 

@@ -50,7 +50,8 @@ def _vectors(store: Store, architecture: Architecture, steps: Array) -> Array:
     if not architecture.vector_inputs(env := store.env):
         return np.zeros((len(steps), 0))
     numbers = store.states(steps) if env.state_size else store.observations(steps)
-    return FlatEncoder(env, architecture).forward(torch.tensor(numbers)).double().numpy()
+    features = FlatEncoder(env, architecture).forward(torch.tensor(numbers)).detach()
+    return features[:, : architecture.vector_inputs(env)].double().numpy()
 
 
 def _motion(store: Store, architecture: Architecture) -> dict[str, object]:

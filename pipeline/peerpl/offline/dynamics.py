@@ -14,6 +14,7 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
 from peerpl.offline.endings import endings_of
+from peerpl.offline.field_moves import FieldMove
 from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
@@ -52,7 +53,8 @@ class Dynamics:
     """Each member predicts the reward, the termination and the next observation, with its spread.
 
     For a Discrete observation, the last is a choice among the states. For any other it is a change. Where the
-    file has masks, they are followed by the log-odds that each action will be legal.
+    file has masks, they are followed by the log-odds that each action will be legal. Last come the logits of
+    each field that is a category or may be missing. A change from a missing number is one from its mean.
     """
 
     def __init__(self, on: Fitting) -> None:
@@ -60,14 +62,26 @@ class Dynamics:
         self._space = space = store.env.observation_space
         self._states = space.n if isinstance(space, DiscreteSpace) else 0
         size = math.prod(space.shape)
-        self._moves = slice(2, end := 2 + (self._states or 2 * size))
-        self._networks = PairNetworks(on, MEMBERS, end + (0 if store.masks is None else store.masks.shape[1]))
         sample = spread(on.steps, max(64, _SAMPLE_VALUES // size))
-        now, after = (store.observations(sample, after=one).reshape(len(sample), -1) for one in (False, True))
-        seen = np.concatenate([now, after]).astype(np.float64)
-        self._change_scale = torch.from_numpy(_usual_sizes(after.astype(np.float64) - now))[:, None]
-        self._ends = seen.min(axis=0), seen.max(axis=0)
-        self._is_whole = (seen == seen.round()).all(axis=0)
+        now, after = (
+            store.observations(sample, after=one).reshape(len(sample), -1).astype(np.float64)
+            for one in (False, True)
+        )
+        self._moves = slice(2, end := 2 + (self._states or 2 * size))
+        self._legal = slice(end, end := end + (0 if store.masks is None else store.masks.shape[1]))
+        self._fields: list[tuple[FieldMove, slice]] = []
+        for column, field in enumerate(store.env.fields):
+            if field.may_be_missing:
+                move = FieldMove(column, field, now, after)
+                self._fields.append((move, slice(end, end := end + move.width)))
+        self._networks = PairNetworks(on, MEMBERS, end)
+        self._is_number = torch.from_numpy(~np.isin(np.arange(size), store.env.categories))[:, None]
+        seen = np.ma.masked_invalid(np.concatenate([now, after]))
+        self._mean = torch.from_numpy(seen.mean(axis=0).filled(0))[:, None]
+        self._spread = torch.from_numpy(seen.std(axis=0).filled(1).clip(min=1e-9))[:, None]
+        self._change_scale = torch.from_numpy(_usual_sizes(np.nan_to_num(after - now)))[:, None]
+        self._ends = seen.min(axis=0).filled(0), seen.max(axis=0).filled(0)
+        self._is_whole = (seen == seen.round()).all(axis=0).filled(False)
         rewards = ranking_rewards(store)[sample]
         self._reward_scale = float(rewards.mean()), float(rewards.std()) or 1e-9
         self._limit, self._fixed = math.inf, np.full(2, np.nan)
@@ -77,6 +91,15 @@ class Dynamics:
         outputs: Tensor = self._networks(*(one.expand(MEMBERS, -1, -1) for one in inputs))
         return outputs
 
+    def _origins(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """(size, rows): what each change is measured from, and its unit."""
+        now = observations.double().reshape(len(observations), -1).T
+        if not self._fields:
+            return now, self._change_scale
+        return torch.where(now.isnan(), self._mean, now), torch.where(
+            now.isnan(), self._spread, self._change_scale
+        )
+
     def _losses(self, batch: Batch) -> Tensor:
         outputs = self._outputs(batch["observations"], batch["actions"])
         rewards, terminal, has_next = batch["figures"].T
@@ -85,22 +108,27 @@ class Dynamics:
             states = (after.long() - self._space.start).expand(MEMBERS, -1)
             moving = functional.cross_entropy(outputs[:, self._moves], states, reduction="none")
         else:
-            changes = ((after.double() - now.double()).reshape(len(now), -1).T / self._change_scale).float()
+            now, after = now.reshape(len(now), -1), after.reshape(len(now), -1)
+            origins, units = self._origins(now)
+            changes = ((after.double().T - origins) / units).float()
             means, log_spreads = outputs[:, self._moves].chunk(2, dim=1)
-            errors = means - changes.clamp(-_FARTHEST, _FARTHEST)
+            errors = means - changes.nan_to_num().clamp(-_FARTHEST, _FARTHEST)
             # The spread learns apart from the mean, which would otherwise neglect whatever is hard.
             surprise = (errors.detach().abs() + 1e-4) * (-log_spreads).exp() + log_spreads
-            moving = (errors.square() + 0.01 * surprise).sum(dim=1)
+            moving = ((errors.square() + 0.01 * surprise) * (self._is_number & ~changes.isnan())).sum(dim=1)
+            for move, own in self._fields:
+                moving = moving + move.loss(outputs[:, own], now, after)
         ending = functional.softplus(outputs[:, 1]) - terminal * outputs[:, 1]
         losses: Tensor = (outputs[:, 0] - rewards).square() + ending + has_next * moving
         if "next_masks" in batch:
-            odds, legal = outputs[:, self._moves.stop :], batch["next_masks"].T
+            odds, legal = outputs[:, self._legal], batch["next_masks"].T
             losses = losses + batch["goes_on"] * (functional.softplus(odds) - legal * odds).sum(dim=1)
         return losses.mean(dim=-1)
 
     def _disagreement(self, outputs: Tensor) -> Tensor:
         moves = outputs[:, self._moves]
-        moves = moves.softmax(dim=1) if self._states else moves.chunk(2, dim=1)[0]
+        moves = moves.softmax(dim=1) if self._states else moves.chunk(2, dim=1)[0] * self._is_number
+        moves = torch.cat([moves, *(outputs[:, own].softmax(dim=1) for _, own in self._fields)], dim=1)
         return (moves - moves.mean(dim=0)).square().mean(dim=0).sum(dim=0).sqrt()
 
     def _constants(self, sampler: Sampler, truths: Array) -> Array:
@@ -151,8 +179,7 @@ class Dynamics:
     @property
     def draws(self) -> int:
         """How many a step takes for each row."""
-        masks = self._on.store.masks
-        return math.prod(self._space.shape) + (0 if masks is None else masks.shape[1])
+        return math.prod(self._space.shape) + len(self._fields) + self._legal.stop - self._legal.start
 
     def _masks(self, odds: Tensor, draws: Array) -> Array:
         """The action that is nearest to being legal always is."""
@@ -166,17 +193,23 @@ class Dynamics:
         outputs = self._outputs(torch.from_numpy(observations), torch.from_numpy(actions.reshape(rows, -1)))
         lost = (self._disagreement(outputs) > self._limit).numpy()
         own = outputs[members, :, np.arange(rows)]
-        draws, rest = np.split(draws, [observations[0].size], axis=1)
-        masks = self._masks(own[:, self._moves.stop :], rest) if rest.size else None
+        draws, chances, rest = np.split(draws, np.cumsum([observations[0].size, len(self._fields)]), axis=1)
+        masks = self._masks(own[:, self._legal], rest) if rest.size else None
         if isinstance(self._space, DiscreteSpace):
             passed = own[:, self._moves].softmax(dim=1).cumsum(dim=1)[:, :-1].numpy() < draws
             after = passed.sum(axis=1) + self._space.start
         else:
             means, log_spreads = own[:, self._moves].chunk(2, dim=1)
             noise = torch.special.ndtri(torch.from_numpy(draws)) * math.sqrt(math.pi / 2)
-            changes = (means + log_spreads.clamp(max=2).exp() * noise) * self._change_scale.T
-            after = observations.reshape(rows, -1) + changes.numpy()
+            origins, units = self._origins(torch.from_numpy(observations))
+            after = (origins.T + (means + log_spreads.clamp(max=2).exp() * noise) * units.T).numpy()
             after = np.where(self._is_whole, after.round(), after).clip(*self._ends)
+            for (move, logits), chance in zip(self._fields, chances.T, strict=True):
+                now, both = (
+                    observations.reshape(rows, -1)[:, move.column],
+                    np.c_[chance, draws[:, move.column]],
+                )
+                after[:, move.column] = move.following(own[:, logits], now, after[:, move.column], both)
         mean, scale = self._reward_scale
         rewards, endings = np.where(np.isnan(self._fixed), _outcomes(own).numpy(), self._fixed).T
         after = after.astype(observations.dtype).reshape(observations.shape)

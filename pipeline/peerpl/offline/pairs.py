@@ -17,6 +17,7 @@ from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, DiscreteSpace, choices_of
 from peerpl.envs.spec import EnvSpec
+from peerpl.offline.hiding import Hiding
 from peerpl.offline.trainer import Parts, Trainer, cosine
 from peerpl.policies.encoders import Encoded, Encoder
 from peerpl.policies.header import Standardisation, architecture_for
@@ -160,8 +161,11 @@ def fit(
     images = on.store.env.has_images and on.store.features is None
     steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
 
-    def objective(batch: Batch, _: int) -> Parts:
-        return [{"loss": losses({name: one[0] for name, one in batch.items()}).sum()[None]}]
+    size, hiding = _IMAGE_BATCH if images else _BATCH, Hiding(on.store, networks)
+
+    def objective(batch: Batch, step: int) -> Parts:
+        with hiding.at(step, size):
+            return [{"loss": losses({name: one[0] for name, one in batch.items()}).sum()[None]}]
 
     def go_on(_: bool) -> bool:
         after_step()
@@ -177,7 +181,6 @@ def fit(
         save_every=on.runtime.save_every,
         kept={f"kept:{name}": one for name, one in kept.named_parameters()} if kept else {},
     )
-    size = _IMAGE_BATCH if images else _BATCH
     batches = sampler.batches([Draws(on.steps, 0, on.weights)], size, trainer.step, steps)
     with Progress(label, steps, "steps", done=trainer.step, quiet=on.runtime.quiet) as progress:
         trainer.run(batches, go_on, progress)

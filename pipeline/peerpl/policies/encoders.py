@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from peerpl.envs.field_types import field_inputs
 from peerpl.envs.spaces import BoxSpace, DiscreteSpace, is_bytes
 from peerpl.envs.spec import EnvSpec
+from peerpl.policies.field_inputs import FieldInputs
 from peerpl.policies.header import NATURE_CONVOLUTIONS, NATURE_FEATURES, Architecture
 from peerpl.runtime.calls import load
 
@@ -52,17 +54,22 @@ class Encoded(Encoder):
 
 
 class FlatEncoder(Encoder):
-    """A Box or a state flattened, or a Discrete as a one-hot vector. It is standardised, and then masked."""
+    """A Box or a state flattened, or a Discrete as a one-hot vector. It is standardised, and then masked.
+
+    A standardisation leaves a category's position and a NaN as they are, for `fields` to read.
+    """
 
     mean: Tensor | None
     std: Tensor | None
     ends: Tensor | None
 
     def __init__(self, env: EnvSpec, architecture: Architecture) -> None:
-        super().__init__(architecture.vector_inputs(env))
+        self._size = architecture.vector_inputs(env)
+        super().__init__(self._size + field_inputs(env.fields))
+        self.fields = FieldInputs(env.fields) if field_inputs(env.fields) else None
         state = BoxSpace(shape=(env.state_size or 1,), dtype="float32")
         self._space = state if env.cameras else env.observation_space
-        self._is_bytes = is_bytes(self._space)
+        self._is_bytes, self._has_gaps = is_bytes(self._space), self.fields is not None
         scaling = architecture.standardisation
         # In float32, times near 1.7e9 are 128 seconds apart, so the mean comes off before that rounding.
         precision = torch.float32 if np.can_cast(self._space.dtype, "float32") else torch.float64
@@ -76,14 +83,17 @@ class FlatEncoder(Encoder):
         if isinstance(self._space, DiscreteSpace):
             flat = functional.one_hot(observations.long().flatten() - self._space.start, self._space.n)
         else:
-            flat = observations.reshape(-1, self.features_dim)
+            flat = observations.reshape(-1, self._size)
         if self.ends is not None:
-            flat = torch.minimum(torch.maximum(flat.to(self.ends.dtype), self.ends[0]), self.ends[1])
+            clipped = torch.minimum(torch.maximum(flat.to(self.ends.dtype), self.ends[0]), self.ends[1])
+            # Not every runtime of ONNX keeps a NaN through a minimum.
+            flat = clipped.masked_fill(flat.isnan(), torch.nan) if self._has_gaps else clipped
         if self.mean is not None and self.std is not None:
             flat = (flat.to(self.mean.dtype) - self.mean).float() / self.std
         else:
             flat = flat.float() / 255 if self._is_bytes else flat.float()
-        return flat if self.hidden is None else flat.masked_fill(self.hidden.flatten(), 0)
+        flat = flat if self.hidden is None else flat.masked_fill(self.hidden.flatten(), 0)
+        return flat if self.fields is None else self.fields.forward(flat)
 
 
 class NatureEncoder(Encoder):

@@ -12,6 +12,7 @@ from peerpl.config.methods import HEADS
 from peerpl.config.presets import Chunk, History
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.actions import ActionCoding, Bins
+from peerpl.envs.field_types import field_inputs, field_weights
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
@@ -150,9 +151,12 @@ class Architecture(Record):
 
     def features(self, env: EnvSpec) -> int:
         """The width of the encoder's output."""
+        if self.encoder == "nature-cnn":
+            return NATURE_FEATURES
+        vectors = self.vector_inputs(env) + field_inputs(env.fields)
         if not self.has_cameras:
-            return self.vector_inputs(env) if self.encoder == "flat" else NATURE_FEATURES
-        return env.state_size + len(frame_shapes(env)) * (CAMERA_FEATURES if self.backbone else 3 * KEYPOINTS)
+            return vectors
+        return vectors + len(frame_shapes(env)) * (CAMERA_FEATURES if self.backbone else 3 * KEYPOINTS)
 
     def flat_inputs(self, env: EnvSpec) -> int:
         """The width of the first fully connected layer's input, without cameras."""
@@ -174,6 +178,7 @@ class Architecture(Record):
             encoder = (
                 self.backbone.parameters + len(frame_shapes(env)) * self.backbone.pooled * CAMERA_FEATURES
             )
+        encoder += field_weights(env.fields)
         is_open = isinstance(env.action_space, BoxSpace) and self.bins is None
         outputs = math.prod(env.action_space.shape) if is_open else sum(self.coding(env).sizes)
         features, outputs = self.history * self.features(env), self.chunk * outputs

@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from peerpl.envs.field_types import field_inputs
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, hidden_entries
 from peerpl.policies.encoders import Encoder, History, encoder_for
@@ -87,7 +88,8 @@ def new_network(env: EnvSpec, architecture: Architecture, seed: int) -> Network:
                 bias.zero_()
         if env.cameras and env.state_size:  # a few numbers start with as much say as all the cameras
             first = linear_layers(network.actor)[0].weight
-            first[:, : env.state_size] *= math.sqrt(first.shape[1] / env.state_size)
+            state = env.state_size + field_inputs(env.fields)
+            first[:, :state] *= math.sqrt(first.shape[1] / state)
     return network
 
 

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from peerpl.envs.field_types import field_inputs
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.backbones import build
 from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.encoders import Encoder, computing_in
+from peerpl.policies.field_inputs import FieldInputs
 from peerpl.policies.header import Architecture
 from peerpl.policies.shapes import CAMERA_FEATURES, FAMILIES, frame_shapes
 from peerpl.runtime.records import given
@@ -25,8 +27,9 @@ class Readout(Encoder):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, state: int, cameras: int, pooled: int) -> None:
-        super().__init__(state + cameras * CAMERA_FEATURES)
+    def __init__(self, env: EnvSpec, cameras: int, pooled: int, fields: FieldInputs | None) -> None:
+        super().__init__((state := env.state_size) + field_inputs(env.fields) + cameras * CAMERA_FEATURES)
+        self.fields = fields
         self._state, self._shape, self.inputs = state, (cameras, pooled), state + cameras * pooled
         self.register_buffer("mean", torch.zeros(self._shape))
         self.register_buffer("std", torch.ones(cameras, 1))
@@ -48,7 +51,8 @@ class Readout(Encoder):
             features = [layer(own) for layer, own in zip(self.layers, pooled, strict=True)]
         # Adam moves thousands of weights at once, so each camera's features need their size held.
         features = [_SIZE * functional.layer_norm(own.float(), (CAMERA_FEATURES,)) for own in features]
-        return torch.cat([rows[:, : self._state], *features], dim=1)
+        state = rows[:, : self._state]
+        return torch.cat([state if self.fields is None else self.fields(state), *features], dim=1)
 
 
 def _averaging(size: int, cells: int) -> Tensor:
@@ -65,7 +69,10 @@ class PretrainedEncoder(CameraEncoder):
         if odd := {channels for *_, channels in shapes} - {1, 3}:
             raise PeerPLError(f"a pretrained encoder takes grey or RGB frames, not {min(odd)} channels")
         self.backbone = build(self.described)
-        self.readout = Readout(env.state_size, len(shapes), self.described.pooled)
+        fields = None
+        if self.state is not None:  # categories go on learning while the backbone is frozen
+            fields, self.state.fields = self.state.fields, None
+        self.readout = Readout(env, len(shapes), self.described.pooled, fields)
         colours = 255 * torch.tensor([self.described.mean, self.described.std])[..., None, None]
         self.register_buffer("colours", colours, persistent=False)
 

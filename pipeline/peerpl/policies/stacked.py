@@ -7,7 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from peerpl.policies.encoders import Encoder, FlatEncoder
+from peerpl.policies.field_inputs import FieldInputs
 from peerpl.policies.networks import Network, linear_layers
+from peerpl.runtime.records import given
 
 _VECTOR = 16  # float32 values in the widest SIMD register
 Layer = tuple[Tensor, Tensor]  # (members, outputs, inputs) weights and (members, outputs, 1) biases
@@ -67,16 +70,24 @@ class StackedLayers(nn.Module):
         return torch.baddbmm(last_bias, last_weight, inputs)
 
 
+def _fields_of(encoder: Encoder) -> FieldInputs | None:
+    return encoder.fields if isinstance(encoder, FlatEncoder) else None
+
+
 class Population(nn.Module):
     """Networks of one architecture, from (members, batch, ...) observations to (members, batch, width).
 
     They share one encoder and one head. So a CNN or a flow head, which has weights, is a population of one.
+    Only the vectors of categories are each member's own.
     """
 
     def __init__(self, networks: Sequence[Network]) -> None:
         super().__init__()
         self._networks, first = list(networks), networks[0]
         self.encoder, self.history, self.head = first.encoder, first.history, first.head
+        if len(networks) > 1 and (owned := [own for one in networks if (own := _fields_of(one.encoder))]):
+            self.encoder = copy.deepcopy(first.encoder)
+            self.encoder.fields = FieldInputs.stacked(owned)
         self.actors = StackedLayers(
             [
                 (torch.stack([one.weight for one in same]), torch.stack([one.bias[:, None] for one in same]))
@@ -94,4 +105,6 @@ class Population(nn.Module):
         network = copy.deepcopy(self._networks[index])
         for layer, (weight, bias) in zip(linear_layers(network.actor), self.actors.layers(), strict=True):
             layer.load_state_dict({"weight": weight[index], "bias": bias[index, :, 0]})
+        if fields := _fields_of(self.encoder):
+            given(_fields_of(network.encoder)).load_state_dict(fields.weights_of(index))
         return network

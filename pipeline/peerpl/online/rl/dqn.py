@@ -10,6 +10,7 @@ from torch import Tensor
 from peerpl.config.rl import RLConfig
 from peerpl.envs.sb3_spaces import packed
 from peerpl.envs.spaces import Array
+from peerpl.errors import PeerPLError
 from peerpl.objectives.peer_loss import legal_logits
 from peerpl.objectives.rewards import peer_reward
 from peerpl.objectives.rl_losses import td_loss
@@ -41,6 +42,8 @@ class DQN(SteppingLearner):
         config, env = self.config, problem.env
         self._device, self._form = compute.device, config.update_form
         self._has_peers = any(member.reward == "peer" for member in members) and self._form != "control"
+        if env.categories:
+            raise PeerPLError(f"{config.algo} takes no categories, such as a task; use --algo ppo")
         self._encoder = FlatEncoder(env, architecture_for(env, config.hidden))
         features = self._encoder.features_dim
         demonstrated = len(problem.transitions.actions) if problem.transitions else 0

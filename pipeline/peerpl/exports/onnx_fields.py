@@ -1,0 +1,132 @@
+"""The front of an ONNX model that takes raw values: text for a category, and NaN for a missing number."""
+
+import math
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from peerpl.envs.field_types import Field, code_of
+from peerpl.envs.raw_values import MISSING_MARKS
+from peerpl.envs.spaces import Array, DictSpace
+from peerpl.envs.spec import EnvSpec
+
+
+class _Input(NamedTuple):
+    """One of a network's inputs that holds a category, and has `rank` axes after the batch and any history.
+
+    An input for each of its fields takes its place. A dictionary's key of one value keeps its name and shape.
+    """
+
+    name: str
+    fields: Sequence[Field]
+    rank: int
+
+    @property
+    def new_names(self) -> list[str]:
+        return [f"observation/{field.name}" for field in self.fields] if self.rank else [self.name]
+
+
+def _replaced(env: EnvSpec) -> Iterator[_Input]:
+    space, end = env.observation_space, 0
+    shapes = {"observation": space.shape}
+    if isinstance(space, DictSpace):
+        shapes = {f"observation/{one.key}": () if one.shape == (1,) else one.shape for one in space.vectors}
+    for name, shape in shapes.items():
+        fields = env.fields[end : (end := end + math.prod(shape))]
+        if any(field.values for field in fields):
+            yield _Input(name, fields, len(shape))
+
+
+def _positions(field: Field) -> dict[str, float]:
+    """With the other spellings that are likeliest, since ONNX compares text as it is."""
+    known = field.positions
+    others = {unicodedata.normalize("NFD", text): position for text, position in known.items()}
+    others |= {f"{text}.0": at for text, at in known.items() if code_of(text) == text and "." not in text}
+    return {**dict.fromkeys(MISSING_MARKS, math.nan), **others, **known}
+
+
+class _Front:
+    """Nodes to put before a graph's own."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+
+    def add(self, operation: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        output = f"raw_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operation, inputs, [output], name or output, **attributes))
+        return output
+
+    def constant(self, values: Any) -> str:
+        return self.add("Constant", value=onnx.numpy_helper.from_array(np.array(values)))
+
+    def stored(self, source: str, field: Field, kind: int) -> str:
+        """A field's values as a file holds them, in the type `kind`."""
+        if field.values:
+            known = _positions(field)
+            positions = self.add(
+                "LabelEncoder",
+                source,
+                domain="ai.onnx.ml",
+                keys_strings=list(known),
+                values_floats=list(map(float, known.values())),
+                default_float=float(len(field.values)),
+            )
+            return self.add("Cast", positions, to=kind)
+        if field.missing:
+            return source
+        # ONNX has no assertion. An index out of range stops the run, and the error has the node's name.
+        index = self.add("Cast", self.add("IsNaN", source), to=TensorProto.INT64)
+        zeros = self.constant(np.zeros(1, helper.tensor_dtype_to_np_dtype(kind)))
+        return self.add(
+            "Add", source, self.add("Gather", zeros, index, name=f"{field.name} may not be missing")
+        )
+
+
+def take_raw_values(model: onnx.ModelProto, env: EnvSpec) -> None:
+    graph, front = model.graph, _Front()
+    for replaced in _replaced(env):
+        (name, fields, rank), names = replaced, replaced.new_names
+        place, old = next((at, one) for at, one in enumerate(graph.input) if one.name == name)
+        kind = old.type.tensor_type.elem_type
+        shape = [one.dim_param or one.dim_value for one in old.type.tensor_type.shape.dim]
+        last, whole = front.constant([-1]), front.constant([-1, *shape[1:]])
+        columns = [
+            front.add("Unsqueeze", front.stored(*pair, kind), last)
+            for pair in zip(names, fields, strict=True)
+        ]
+        stored, shape = (
+            front.add("Reshape", front.add("Concat", *columns, axis=-1), whole),
+            shape[: len(shape) - rank],
+        )
+        for node in graph.node:
+            node.input[:] = [stored if one == name else one for one in node.input]
+        del graph.input[place]
+        for offset, (new, field) in enumerate(zip(names, fields, strict=True)):
+            described = helper.make_tensor_value_info(
+                new, TensorProto.STRING if field.values else kind, shape
+            )
+            graph.input.insert(place + offset, described)
+    for place, node in enumerate(front.nodes):
+        graph.node.insert(place, node)
+    if front.nodes:
+        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+
+
+def _as_text(stored: Array, field: Field) -> Array:
+    unlisted = max(field.values, key=len) + "?"
+    return np.array([*field.values, unlisted, ""], object).take(np.nan_to_num(stored, nan=-1).astype(int))
+
+
+def raw_feed(feed: dict[str, Array], env: EnvSpec) -> dict[str, Array]:
+    """What such a model takes, from inputs as a file holds them."""
+    feed = dict(feed)
+    for replaced in _replaced(env):
+        stored = feed.pop(replaced.name)
+        columns = np.moveaxis(stored.reshape(*stored.shape[: stored.ndim - replaced.rank], -1), -1, 0)
+        for new, field, column in zip(replaced.new_names, replaced.fields, columns, strict=True):
+            feed[new] = _as_text(column, field) if field.values else np.ascontiguousarray(column)
+    return feed

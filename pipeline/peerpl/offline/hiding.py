@@ -1,0 +1,80 @@
+"""Training the inputs for unseen and missing values, which a file may hold seldom or never."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.policies.field_inputs import FieldInputs
+
+_FEW_STEPS, _SMALL_SHARE = 3, 0.01  # a rare value has less than both
+_UNSEEN_SHARE, _MISSING_SHARE = 0.02, 0.01
+_PIECE_VALUES = 2**20
+
+
+def _counts(store: Store, columns: list[int]) -> list[Array]:
+    """For each of these fields: the steps with each listed value, with any other, and with none."""
+    sizes, steps = [len(store.env.fields[column].values) for column in columns], len(store.actions)
+    counts, size = [np.zeros(one + 2, int) for one in sizes], max(1, _PIECE_VALUES // store.env.state_size)
+    for start in range(0, steps, size):
+        states = store.states(np.arange(start, min(start + size, steps)))
+        for own, column, listed in zip(counts, columns, sizes, strict=True):
+            places = np.nan_to_num(states[:, column].clip(0, listed), nan=listed + 1).astype(int)
+            own += np.bincount(places, minlength=len(own))
+    return counts
+
+
+class Hiding:
+    """A rare value is always shown as unseen. Where those are few, so are some others, at random.
+
+    A field that is hardly ever missing is shown as missing at some steps too. One that really is missing at
+    times is left alone, as that may mean something.
+    """
+
+    def __init__(self, store: Store, model: nn.Module) -> None:
+        self._inputs = [one for one in model.modules() if isinstance(one, FieldInputs)]
+        if not self._inputs:
+            return
+        fields, steps, device = store.env.fields, len(store.actions), self._inputs[0].optional.device
+        columns, rare = self._inputs[0].optional.tolist(), [np.zeros(1, bool)]
+        unseen, missing = np.zeros((2, len(fields)), np.float32)
+        for column, counts in zip(columns, _counts(store, columns), strict=True):
+            if fields[column].values:
+                rare.append(counts[:-2] < min(_FEW_STEPS, _SMALL_SHARE * steps))
+                unseen[column] = _UNSEEN_SHARE - (counts[:-2][rare[-1]].sum() + counts[-2]) / steps
+            if counts[-1] < _FEW_STEPS:
+                missing[column] = _MISSING_SHARE - counts[-1] / steps
+        self._unseen, self._missing, self._is_rare = (
+            torch.from_numpy(one).to(device) for one in (unseen, missing, np.concatenate(rare))
+        )
+
+    def _hidden(self, inputs: FieldInputs, draws: Tensor, state: Tensor) -> Tensor:
+        """A sample's history is hidden as a whole, and each member's batch alike."""
+        shown = state.reshape(inputs.members, len(draws), -1, state.shape[1])
+        is_unseen = (draws < self._unseen).expand_as(shown).clone()
+        is_unseen[..., inputs.categories] |= self._is_rare[inputs.rows(state)].view(
+            *shown.shape[:-1], len(inputs.categories)
+        )
+        shown = shown.masked_fill(is_unseen & ~shown.isnan(), torch.inf).masked_fill(
+            1 - draws < self._missing, torch.nan
+        )
+        return shown.view(state.shape)
+
+    @contextmanager
+    def at(self, step: int, batch_size: int) -> Iterator[None]:
+        """The draws depend on the step alone, so that a resumed run has the same."""
+        for inputs in self._inputs:
+            draws = torch.rand(
+                batch_size, 1, len(self._unseen), generator=torch.Generator().manual_seed(step)
+            )
+            inputs.hiding = partial(self._hidden, inputs, draws.to(self._unseen.device))
+        try:
+            yield
+        finally:
+            for inputs in self._inputs:
+                inputs.hiding = None
