@@ -1,7 +1,7 @@
 """Settings of a comparison, and of each of the trials that it is made of."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -106,7 +106,7 @@ class CompareConfig(CloneSettings):
             "episodes": episodes,
             "selection_episodes": -(-episodes // 2),
         }
-        filled = {name: getattr(self, name) or one for name, one in usual.items()}
+        filled: dict[str, Any] = {name: getattr(self, name) or one for name, one in usual.items()}
         asked = self.episodes and min(self.episodes * filled["seeds"], MAX_EPISODES)
         filled["final_episodes"] = self.final_episodes or asked or deciding_episodes(env)
         return self.replace(preset=preset, shared_trunk=on_trunk, **filled)

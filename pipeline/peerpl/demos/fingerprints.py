@@ -33,7 +33,9 @@ def _by_value(values: Array, dtype: str) -> Array:
 
 def _by_digits(values: Array, dtype: str) -> Array:
     """A log's 0.1 is another float64 than the float32 that it became."""
-    return _by_value(values.astype(str) if (values.dtype, dtype) == ("float32", "float64") else values, dtype)
+    return _by_value(
+        values.astype(str) if (values.dtype.name, dtype) == ("float32", "float64") else values, dtype
+    )
 
 
 def _digests(store: Store, types: Types, cast: Callable[[Array, str], Array] = _by_value) -> Array:

@@ -71,7 +71,7 @@ def _conduct(actor: Actor, steps: _Steps) -> Array | Shares:
     if actor.mode == "greedy" or not head.coding or isinstance(head.space, BoxSpace):
         rng = None if actor.mode == "greedy" else np.random.default_rng(0)
         return np.concatenate([chunks_at(actor, one.inputs(), rng, one.masks)[:, 0] for one in pieces])
-    chances = np.zeros(())
+    chances: Array = np.zeros(())
     for one in pieces:
         outputs = head.restricted(outputs_of(actor.network, one.inputs(), actor.network.device), one.masks)
         chances = chances + head.probabilities(head.by_step(outputs)[:, 0]).sum(0).cpu().numpy() / count

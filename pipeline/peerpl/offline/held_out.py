@@ -128,7 +128,7 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     untrimmed = np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype)
     learnt = np.concatenate([learnt, unpacked_digests(header.learnt_in_float32), untrimmed])
     known_by = fingerprints_for(store, header.env)
-    is_seen = np.isin(known_by, learnt).any(axis=1)
+    is_seen = np.asarray(np.isin(known_by, learnt).any(axis=1))
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)
     if is_of_log and is_coarser(store, header.env) and not is_seen.any():
