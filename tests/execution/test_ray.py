@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import cluster_envs  # noqa: F401 (registers the environment)
 import peerpl
 from builders import QUIET, planned
 from peerpl import PeerPLError, StudyConfig
+from peerpl.errors import WriteError
 from peerpl.execution.runner import Runner
 from processes import wait_until
 from ray_cluster import LOOPBACK, free_port, two_nodes
@@ -64,6 +66,15 @@ def test_the_cluster_listens_on_loopback_only(cluster):
     hosts = {address.ip for s in sockets for address in (s.laddr, s.raddr) if address}
     assert hosts
     assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
+def test_a_nodes_full_disk_stops_the_command(ray, monkeypatch):
+    from peerpl.execution.cluster.pool import RayPool
+
+    error = ray.exceptions.RayTaskError("perform", "", WriteError("cannot write p: the disk is full"))
+    monkeypatch.setattr(ray, "get", mock.Mock(side_effect=error.as_instanceof_cause()))
+    with pytest.raises(WriteError, match=r"^on a node: cannot write p: the disk is full$"):
+        RayPool._collect(mock.Mock(_busy={"call": (None, None)}), "call")
 
 
 def test_a_wrong_address_or_a_missing_package_is_one_line(folder, cli, monkeypatch):
