@@ -102,6 +102,12 @@ def test_the_matrix_is_recovered_from_true_probabilities(confusion, rng):
     assert estimate.rate == pytest.approx((labels != intended).mean(), abs=0.01)
 
 
+def test_thousands_of_actions_get_rows_only_where_there_is_evidence():
+    labels = np.arange(100) % 2 * 7
+    estimate = estimate_noise(np.float32(labels[:, None] == np.arange(4096)), labels)
+    assert (estimate.known.tolist(), estimate.confusion.shape, estimate.rate) == ([0, 7], (2, 4096), 0)
+
+
 @pytest.mark.parametrize("count", [1, 20, 600])
 def test_a_label_that_nothing_predicts_is_never_the_likely_action(count, rng):
     labels = (rng.permutation(2000) < count).astype(int)

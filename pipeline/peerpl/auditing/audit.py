@@ -60,7 +60,8 @@ def _skew(estimate: NoiseEstimate, shares: Array) -> str | None:
 
 
 def _dimension(estimate: NoiseEstimate, probabilities: Array, shares: Array) -> dict[str, Any]:
-    rows = [None if np.isnan(row[0]) else row for row in estimate.confusion]
+    known = dict(zip(estimate.known.tolist(), estimate.confusion, strict=True))
+    rows = [known.get(action) for action in range(len(shares))]
     shown = estimate.rate is not None and len(rows) <= _MOST_IN_A_MATRIX
     return {
         "shares": shares.tolist(),

@@ -69,7 +69,7 @@ def _is_pattern(floors: Floors, probabilities: Values, labels: Values, neighbour
 
 def peer_choice(probabilities: Values, shares: Values, xi: float) -> Values:
     """The greedy action of PeerBC's optimum, max(p - xi * m, 0)."""
-    return np.asarray(np.where(shares > 0, probabilities - xi * shares, -np.inf).argmax(axis=1))
+    return np.asarray((probabilities - np.where(shares > 0, xi * shares, np.inf)).argmax(axis=1))
 
 
 def _gains(probabilities: Values, labels: Values, shares: Values, floors: Floors) -> tuple[Values, Values]:

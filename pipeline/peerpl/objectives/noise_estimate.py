@@ -22,20 +22,22 @@ class NoiseEstimate(NamedTuple):
     Attributes:
         intended: each step's most plausible intended action.
         anchored: whether each step is an anchor of that action.
-        confusion: row i is the distribution of labels where i is the intended action; NaN without evidence.
+        known: the ascending actions for which there is enough evidence. Of thousands, few can be.
+        confusion: for each of those, the distribution of labels where it is the intended action.
         priors: how often each action is intended.
         rate: the share of labels that differ from the intended action.
     """
 
     intended: Values
     anchored: Values
+    known: Values
     confusion: Values
     priors: Values | None = None
     rate: float | None = None
 
     def withheld(self) -> "NoiseEstimate":
         """The same likely actions, and no figure."""
-        return NoiseEstimate(self.intended, self.anchored, np.full_like(self.confusion, np.nan))
+        return NoiseEstimate(self.intended, self.anchored, self.known[:0], self.confusion[:0])
 
 
 def _anchored(leading: Values, clarity: Values, labels: Values) -> Values:
@@ -56,23 +58,28 @@ def estimate_noise(probabilities: Values, labels: Values) -> NoiseEstimate:
     """
     size = probabilities.shape[1]
     shares = np.bincount(labels, minlength=size) / len(labels)
-    excess = np.where(shares > 0, probabilities - label_floors(probabilities, labels).rates, -np.inf)
+    excess = probabilities - np.where(shares > 0, label_floors(probabilities, labels).rates, np.inf)
     leading = excess.argmax(axis=1)
     anchored = _anchored(leading, excess.max(axis=1), labels)
-    counts = np.bincount((leading * size + labels)[anchored], minlength=size**2).reshape(size, size)
-    anchors, hits = counts.sum(axis=1), counts.diagonal()
+    anchors, hits = (
+        np.bincount(leading[one], minlength=size) for one in (anchored, anchored & (leading == labels))
+    )
     flawless = (hits == anchors) & (anchors >= LEAST_ANCHORS)
     learnt = flawless | (bdtrc(hits - 1, anchors, shares) < _BY_CHANCE)
-    known = learnt & (anchors >= LEAST_ANCHORS)
-    confusion = np.where(known[:, None], counts / np.maximum(anchors, 1)[:, None], np.nan)
-    if known[leading].mean() < _LEAST_COVERED:
-        return NoiseEstimate(probabilities.argmax(axis=1), anchored, confusion).withheld()
+    is_known = learnt & (anchors >= LEAST_ANCHORS)
+    known = np.flatnonzero(is_known)
+    if is_known[leading].mean() < _LEAST_COVERED:
+        return NoiseEstimate(probabilities.argmax(axis=1), anchored, known[:0], np.zeros((0, size)))
+    anchored &= is_known[leading]
+    confusion = np.array(
+        [np.bincount(labels[anchored & (leading == one)], minlength=size) / anchors[one] for one in known]
+    )
     priors = np.zeros(size)
-    priors[known] = nnls(confusion[known].T, shares)[0]
+    priors[known] = nnls(confusion.T, shares)[0]
     priors /= priors.sum()
-    rate = max(0.0, float(1 - priors[known] @ confusion.diagonal()[known]))
+    rate = max(0.0, float(1 - priors[known] @ (hits[known] / anchors[known])))
     intended = np.where(learnt, excess, -np.inf).argmax(axis=1)
-    return NoiseEstimate(intended, anchored & known[leading], confusion, priors, rate)
+    return NoiseEstimate(intended, anchored, known, confusion, priors, rate)
 
 
 def overruled(probabilities: Values, shares: Values, xi: float) -> float:

@@ -15,7 +15,7 @@ from peerpl.reports.rankings import RankedEpisode
 from peerpl.runtime.records import given
 
 _MOST_DIMENSIONS_DRAWN = 6
-_MOST_IN_A_TABLE = 18
+_MOST_IN_A_TABLE, _MOST_BARS = 18, 64
 _LONGEST_TICK = 12
 
 _DOUBTS = {
@@ -97,7 +97,10 @@ def _action_plots(dimensions: list[Dimension]) -> list[Plot]:
         names = [printable(name)[:_LONGEST_TICK] for name in _action_names(one)]
         places = np.arange(len(names))
         every = -(-len(places) // 12)
-        axes[0].bar(places, one.shares)
+        if len(places) > _MOST_BARS:
+            axes[0].stairs(one.shares, np.arange(len(places) + 1) - 0.5, fill=True)
+        else:
+            axes[0].bar(places, one.shares)
         axes[0].set(xlabel="Action", ylabel="Share of the labels")
         if one.confusion:
             matrix = [row or [np.nan] * len(places) for row in one.confusion]
