@@ -1,4 +1,5 @@
 import json
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,9 @@ def episodes_of(path):
 def test_weak_episodes_and_idle_steps_go_and_the_rest_is_as_it_was(tmp_path, cli):
     source = spoiled(tmp_path / "d.h5", idle=10, camera=True)
     before, outcome = source.read_bytes(), cli("curate", source, "--out", tmp_path / "better.h5")
-    assert '--operation.episode_indices "[103, 107, 111]"' in outcome.out
+    command = shlex.split(outcome.out.splitlines()[-1])
+    flags = dict(zip(command[1::2], command[2::2], strict=True))
+    assert (flags["--root"], flags["--operation.episode_indices"]) == ("FOLDER", "[103, 107, 111]")
     listed = json.loads((tmp_path / "better.curation.json").read_text())
     reasons = {one["episode"]: one["reason"] for one in listed["dropped"]}
     assert (reasons[3], reasons[11], sorted(reasons)) == ("jerky actions", "unfinished", [3, 7, 11])
@@ -60,10 +63,10 @@ def test_a_share_can_be_kept_and_a_recordings_true_actions_stay(tmp_path):
         peerpl.curate(tmp_path / "d", tmp_path / "e", peerpl.CurateConfig(keep=0.5), runtime=QUIET)
 
 
-@pytest.mark.parametrize(("ending", "end"), [(None, 5), ("terminated", 0)])
+@pytest.mark.parametrize(("ending", "end"), [(None, 5), ("terminated", 0), ("truncated", 0)])
 def test_holding_nearly_still_is_idle_unless_it_may_be_the_task(tmp_path, ending, end):
     path = np.float32(np.r_[np.arange(10), 10 + 0.01 * np.arange(9)][:, None])
-    held = Episode(stored=path, actions=path[:-1], rewards=np.arange(18.0), ending=ending)
+    held = Episode(stored=path, actions=path[:-1], rewards=-np.arange(18.0), ending=ending)
     others = [Episode(stored=path[:n], actions=path[:n]) for n in (8, 9)]
     frozen = replace(others[0], stored=0 * path[:8], actions=0 * path[:8])
     env = EnvSpec(id=None, observation_space=LINE, action_space=LINE)
@@ -72,7 +75,34 @@ def test_holding_nearly_still_is_idle_unless_it_may_be_the_task(tmp_path, ending
         found = idle_steps(store, np.arange(store.reader.steps))
     assert found == {3: Idle(throughout=True)} | ({0: Idle(0, end)} if end else {})
     cut = trimmed(held, Idle(0, end))
-    assert (len(cut), len(cut.stored), cut.rewards[-1], cut.stored[-1]) == (18 - end, 19 - end, 17, path[-1])
+    assert (len(cut), len(cut.stored), cut.rewards[-1], cut.stored[-1]) == (18 - end, 19 - end, -17, path[-1])
+
+
+@pytest.mark.parametrize(
+    ("moving", "still", "progress", "idle"),
+    [
+        (0, 1, False, {}),  # paid for holding
+        (1, 1, False, {}),  # for staying alive
+        (-1, 0, False, {}),  # spared a cost
+        (-1, -1, False, {0: Idle(7, 5)}),
+        (0, 0, False, {0: Idle(7, 5)}),
+        (0.5, 0.2, True, {0: Idle(7, 5)}),  # merely not at the worst place
+    ],
+)
+def test_a_step_that_does_the_task_is_not_idle(tmp_path, moving, still, progress, idle):
+    paths = [np.float32(np.pad(np.arange(10), pad, "edge")[:, None]) for pad in (7, 0, 1)]
+    played = [
+        Episode(stored=one, actions=one, rewards=np.where(one[:, 0] % 9, moving, still) * 1.0)
+        for one in paths
+    ]
+    write_demos(
+        tmp_path / "d",
+        played,
+        EnvSpec(id=None, observation_space=LINE, action_space=LINE, progress=progress),
+        {},
+    )
+    with open_store(tmp_path / "d", QUIET) as store:
+        assert idle_steps(store, np.arange(store.reader.steps)) == idle
 
 
 def test_the_audit_ranks_demonstrators_and_shows_them_side_by_side(tmp_path, cli):

@@ -8,7 +8,6 @@ from peerpl.config.bc import BCConfig
 from peerpl.demos.store import open_store
 from peerpl.objectives.standings import standings, usual_range
 from peerpl.offline.demonstrators import REASONS, WEAK_WEIGHT, better_demonstrators, ranking_of
-from peerpl.offline.ranking.episodes import low_returns
 from peerpl.offline.weighers import draws_for
 
 
@@ -55,13 +54,6 @@ def test_returns_decide_unless_all_earn_alike(tmp_path, paid, first):
     demos = crew(tmp_path / "d", ["good", "noisy"], reward=lambda name: 1 + (name == paid))
     with open_store(demos, QUIET) as store:
         assert better_demonstrators(store, every_step(store), QUIET) == [first]
-
-
-def test_a_hard_start_excuses_a_low_return(tmp_path):
-    with open_store(crew(tmp_path / "d", ["good"], episodes=200, steps=2), QUIET) as store:
-        every, starts = np.arange(200), store.observations(store.starts)
-        assert low_returns(store, every, -100.0 * (every < 60)).tolist() == (every < 60).tolist()
-        assert low_returns(store, every, -100.0 * (starts[:, 0] > 0.4)).sum() <= 15  # of about 60
 
 
 def test_spoiled_episodes_are_found_for_their_own_reasons(tmp_path):

@@ -80,19 +80,22 @@ def test_the_last_reward_counts_where_a_cut_off_episode_has_no_final_observation
 
 
 @pytest.mark.parametrize(
-    ("paid", "best"),
-    [
-        (lambda steps: np.linspace(0, 1, steps), 20),  # progress
-        (lambda steps: np.ones(steps), 60),  # survival
-        (lambda steps: np.linspace(1, 5 + steps / 100, steps), 60),  # speed, until a fall
-    ],
+    ("progress", "successes", "best"),
+    [(False, [None] * 3, 60), (True, [None] * 3, 20), (True, [False, True, True], 40)],
 )
-def test_the_quick_are_best_only_where_rewards_measure_progress(tmp_path, paid, best):
+def test_the_quick_are_best_only_where_rewards_are_declared_progress(tmp_path, progress, successes, best):
     episodes = [
-        Episode(stored=np.zeros(n, int), actions=np.zeros(n, int), rewards=paid(n), ending="terminated")
-        for n in (20, 40, 60)
+        Episode(
+            stored=np.zeros(n, int),
+            actions=np.zeros(n, int),
+            rewards=np.linspace(0, 1, n),
+            ending="terminated",
+            success=success,
+        )
+        for n, success in zip((20, 40, 60), successes, strict=True)
     ]
-    with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader:
+    env = TABLE.model_copy(update={"progress": progress})
+    with peerpl.open_demos(write_demos(tmp_path / "d", env, episodes)) as reader:
         config = BCConfig(xi=0, top=0.3, steps=1)
         assert len(draws_for(store_of(reader), np.arange(120), [config], QUIET)[0].steps) == best
 

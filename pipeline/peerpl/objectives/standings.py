@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import logsumexp, ndtr, stdtr, stdtrit
 
 Values = NDArray[Any]
 
 _LEAST_CORE = 5
 _OUTLYING = 3.0  # standard deviations
-_FALSE_ALARMS = 0.05  # of finding any group behind, where all are equal
+_FALSE_ALARMS = 0.05  # of finding any group or episode behind, where all are equal
 
 
 class Usual(NamedTuple):
@@ -37,6 +37,29 @@ def usual_range(values: Values, core: float, margin: float) -> Usual:
         if (within := int(ordered.searchsorted(limit, "right"))) <= count:
             return Usual(centre, spread, limit)
         count = within
+
+
+def is_clearly_lower(values: Values, others: Values, margin: float) -> bool:
+    """Whether their mean is lower by more than `margin`, and by more than chance explains.
+
+    A few values may agree by chance, so they are taken to vary at least as much as the others do.
+    """
+    if not len(values) or not len(others):
+        return False
+    few, many = sorted((values, others), key=len)
+    error = np.sqrt(max(few.var(), many.var()) / len(few) + many.var() / len(many))
+    return bool(others.mean() - values.mean() > max(margin, _OUTLYING * error))
+
+
+def beyond_chance(means: Values, counts: Values, pool: Values) -> Values:
+    """Which means, each of `counts` values, are too high for any of so many draws from `pool`.
+
+    Chernoff's bound holds however short an episode is and however rare a large value.
+    """
+    tilts = np.geomspace(0.01, 30, 32) / (pool.std() or 1)
+    moments = np.array([logsumexp(tilt * pool) for tilt in tilts]) - np.log(len(pool))
+    chances = np.exp(-counts * (means[:, None] * tilts - moments).max(1).clip(0))
+    return np.asarray(chances <= _FALSE_ALARMS / len(chances))
 
 
 class Standings(NamedTuple):

@@ -8,12 +8,13 @@ import numpy as np
 from peerpl.config.bc import BCConfig
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
-from peerpl.offline.outcomes import ranking_returns
+from peerpl.offline.outcomes import ranking_returns, tasks_of, within_tasks
 from peerpl.offline.pairs import Fitting
-from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes, low_returns
+from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes
 from peerpl.offline.ranking.idling import Idle, idle_steps
 from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.people import People, rank_people
+from peerpl.offline.ranking.returns import badly_played, beyond_the_start, vindicated
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
 
@@ -25,6 +26,7 @@ class Ranking(NamedTuple):
     """
     Attributes:
         episodes: the ascending numbers of those that were ranked. The other arrays follow them.
+        returns: with every task's mean made the same.
         faults: (REASONS, episodes), whether each holds.
         checked: how far their actions stand out, if there are enough episodes to tell.
         people: the demonstrators, if the file names enough.
@@ -67,32 +69,36 @@ class Ranking(NamedTuple):
 
 def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
     episodes = np.unique(store.episodes_of(steps))
-    returns = None if store.returns is None else ranking_returns(store)[episodes]
+    returns = (
+        None
+        if store.returns is None
+        else within_tasks(ranking_returns(store)[episodes], tasks_of(store)[episodes])
+    )
     names = [store.demonstrators[episode] for episode in episodes]
     faults = np.zeros((len(REASONS), len(episodes)), bool)
     # One thread, so that every machine and command finds the same. The networks are tiny.
     with computing(runtime.replace(device="cpu", threads=1), store.env):
         idle = idle_steps(store, steps)
         still = [store.starts[episode] + own.steps(store.lengths[episode]) for episode, own in idle.items()]
-        judges = Judges(
-            store, steps[~np.isin(steps, np.concatenate([steps[:0], *still]))], quiet=runtime.quiet
+        moving = steps[~np.isin(steps, np.concatenate([steps[:0], *still]))]
+        judges = Judges(store, episodes, moving, quiet=runtime.quiet)
+        views = (
+            [] if returns is None or not any(names) else [returns, beyond_the_start(store, episodes, returns)]
         )
-        if people := rank_people(
-            judges, episodes.searchsorted(store.episodes_of(judges.steps)), names, returns
-        ):
+        if people := rank_people(judges, names, views):
             worse = {name for name, is_worse in zip(people.names, people.is_worse, strict=True) if is_worse}
             faults[0] = [name in worse for name in names]
         if returns is not None:
-            faults[1] = low_returns(store, episodes, returns)
+            faults[1] = badly_played(judges, returns, ~faults[0])
         frozen = [episode for episode, own in idle.items() if own.throughout]
         if len(frozen) < len(episodes) / 2:  # or else standing still is the job
             faults[2] = np.isin(episodes, frozen)
         trusted = np.asarray(~faults.any(0))
-        checked = check_episodes(store, judges, episodes, trusted)
-    if checked:
-        # An expert among novices stands out too, and its return shows that.
-        earns_more = np.zeros_like(trusted) if returns is None else returns > np.median(returns[trusted])
-        faults[3:] = checked.fails & ~earns_more
+        if checked := check_episodes(store, judges, episodes, trusted):
+            faults[3:] = checked.fails
+        if returns is not None:
+            suspects = faults[1:].any(0) & ~faults[0]
+            faults[:, vindicated(judges, returns, suspects, np.asarray(~faults.any(0)))] = False
     return Ranking(episodes, returns, faults, checked, people, idle)
 
 

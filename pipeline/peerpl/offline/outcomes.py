@@ -6,8 +6,28 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.objectives.robust_scale import observation_fences
 
-_MOST, _NEAR, _RISE = 0.75, 0.2, 0.2
 _FEW, _RARE = 2, 2e-4
+
+
+def tasks_of(store: Store) -> Array:
+    """A number for each episode's task, from 0. Those that name none share one."""
+    numbers: dict[str | None, int] = {}
+    return np.array([numbers.setdefault(task, len(numbers)) for task in store.tasks])
+
+
+def successes_of(store: Store) -> Array:
+    """For each episode 1 or 0, or NaN if the log does not say."""
+    return np.array(store.successes, float)
+
+
+def task_means(values: Array, tasks: Array) -> Array:
+    """For each value, the mean of those with the same task."""
+    return np.asarray(np.bincount(tasks, values)[tasks] / np.bincount(tasks)[tasks])
+
+
+def within_tasks(returns: Array, tasks: Array) -> Array:
+    """Shifted so that every task has the same mean, and a hard task counts against nobody."""
+    return returns - task_means(returns, tasks) + returns.mean() if np.ptp(tasks) else returns
 
 
 def _without_glitches(store: Store) -> Array:
@@ -23,23 +43,22 @@ def _without_glitches(store: Store) -> Array:
     return np.where(is_wild, clipped, store.rewards)
 
 
-def goal_reward(store: Store, rewards: Array) -> float:
-    """The highest reward, if rewards measure progress and episodes end on reaching it. Otherwise 0.
-
-    Only a share, from 0 to 1, may be merely near it: a runner's rewards are highest just before a fall too.
-    """
-    ended = store.is_terminal
-    last, top = rewards[store.starts + store.lengths - 1], float(rewards.max())
-    if not (ended.any() and rewards.min() >= 0 and rewards.sum() > 2 * last.sum()):
-        return 0.0
-    at_goal = last[ended] >= top * (1 - _NEAR if top <= 1 else 1)
-    return top if at_goal.mean() >= _MOST and last[ended].mean() - rewards.mean() > _RISE * top else 0.0
+def _shortfalls(store: Store, rewards: Array) -> Array:
+    """Each reward less its task's highest. A failure also pays for the steps that it left unplayed."""
+    tasks, successes = tasks_of(store)[store.episodes_of(np.arange(len(rewards)))], successes_of(store)
+    tops = np.full(tasks.max() + 1, -np.inf)
+    np.maximum.at(tops, tasks, rewards)
+    shortfalls, last = rewards - tops[tasks], store.starts + store.lengths - 1
+    if (successes == 1).any():  # or else the quickest way to fail would beat a slow success
+        unplayed = max(store.env.step_limit or 0, store.lengths.max()) - store.lengths
+        shortfalls[last] += (successes == 0) * unplayed * (rewards.min() - tops[tasks[last]])
+    return np.asarray(shortfalls)
 
 
 def ranking_rewards(store: Store) -> Array:
-    """A sum of progress favours the slow, so there each step is paid its shortfall from the goal."""
+    """As logged, unless they were declared to pay for progress: a sum of that would favour the slow."""
     rewards = _without_glitches(store)
-    return rewards - goal_reward(store, rewards)
+    return _shortfalls(store, rewards) if store.env.progress else rewards
 
 
 def ranking_returns(store: Store) -> Array:

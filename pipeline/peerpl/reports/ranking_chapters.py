@@ -129,8 +129,9 @@ def curation_document(done: Curation, listing: str) -> Document:
         chapters.append(Chapter("Trimmed", words))
     if done.episode_indices:
         command = (
-            "lerobot-edit-dataset --repo_id YOURS --new_repo_id NEW --operation.type delete_episodes "
-            f'--operation.episode_indices "{done.episode_indices}"'
+            "lerobot-edit-dataset --repo_id YOURS --root FOLDER --new_repo_id NEW "
+            f'--operation.type delete_episodes --operation.episode_indices "{done.episode_indices}"'
         )
-        chapters.append(Chapter("To drop the same episodes in LeRobot", verdicts=[command]))
+        words = ["FOLDER is the one that was imported. Without --root, LeRobot edits its own cached copy."]
+        chapters.append(Chapter("To drop the same episodes in LeRobot", words, verdicts=[command]))
     return Document("PeerPL curation", verdicts, done.notes, chapters)

@@ -1,5 +1,6 @@
-"""Idle starts and ends: steps at which neither the observation nor the action changes."""
+"""Idle starts and ends: unpaid steps at which neither the observation nor the action changes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.offline.outcomes import successes_of, task_means, tasks_of
 from peerpl.offline.ranking.sketches import sketches_at
 
 _SAMPLE = 4096
@@ -35,12 +37,23 @@ class Idle(NamedTuple):
         return np.asarray(np.r_[: self.start, length - (self.end and self.end + _KEPT_ON_ARRIVAL) : length])
 
 
+def _is_paid(store: Store) -> Array:
+    """Which steps do the task: they earn something, or cost less than its steps mostly do.
+
+    Rewards for progress are paid for merely being somewhere, so those must be above the mean.
+    """
+    rewards = np.nan_to_num(store.rewards)
+    usual = task_means(rewards, np.repeat(tasks_of(store), store.lengths))
+    bar = usual if store.env.progress else usual.clip(max=0)
+    return np.asarray((store.rewards > bar) & ~np.isclose(rewards, bar, atol=0))
+
+
 class _Stillness:
     """What counts as no change, among some steps of a file."""
 
     def __init__(self, store: Store, steps: Array) -> None:
         self._store, self._actions = store, store.actions.reshape(len(store.actions), -1)
-        steps = spread(steps, _SAMPLE)
+        self._is_paid, steps = _is_paid(store), spread(steps, _SAMPLE)
         spreads = self._actions[steps].std(0, dtype=np.float64)
         self._scale = np.where(spreads, spreads, 1)
         self.tolerances = _STILL * self.changes(steps, window(store, steps, -1, 0).ravel()).mean(0)
@@ -53,22 +66,30 @@ class _Stillness:
         done = self._actions[steps] / self._scale - self._actions[others] / self._scale
         return np.stack([np.linalg.norm(seen, axis=1), np.linalg.norm(done, axis=1)], axis=1)
 
-    def run(self, steps: Array, *, exactly: bool = False) -> int:
-        """How many of `steps`, from the first on, are like the first. Few more than that are read."""
+    def run(self, steps: Array) -> int:
+        """How many of `steps`, from the first on, are unpaid and like the first. Few more are read."""
         done = 0
         while done < len(steps):
             piece = steps[done : done + min(max(done, _FIRST_LOOK), _SAMPLE)]
-            if (moved := (self.changes(piece, steps[:1]) > (0 if exactly else self.tolerances)).any(1)).any():
-                return done + int(moved.argmax())
+            is_busy = (self.changes(piece, steps[:1]) > self.tolerances).any(1) | self._is_paid[piece]
+            if is_busy.any():
+                return done + int(is_busy.argmax())
             done += len(piece)
         return done
 
-    def may_idle(self, episodes: Array) -> Array:
+    def was_trying(self, first: int, after: int) -> bool:
+        """Whether a still run of one discrete action ended in a move, as after slips or a wait."""
+        moved = self.changes(np.array([after]), np.array([first]))[0, 0] > self.tolerances[0]
+        return bool(moved) and not isinstance(self._store.env.action_space, BoxSpace)
+
+    def may_idle(self, episodes: Array) -> Iterator[int]:
         """A quick look at many episodes, which rules most of them out."""
-        first, reach = self._store.starts[episodes], _LEAST_IDLE - 1
-        last = first + self._store.lengths[episodes] - 1
-        gaps = np.stack([self.changes(first, first + reach), self.changes(last, last - reach)])
-        return np.asarray(episodes[(gaps <= self.tolerances).all(2).any(0)])
+        for start in range(0, len(episodes), _SAMPLE):
+            some, reach = episodes[start : start + _SAMPLE], _LEAST_IDLE - 1
+            first = self._store.starts[some]
+            last = first + self._store.lengths[some] - 1
+            gaps = np.stack([self.changes(first, first + reach), self.changes(last, last - reach)])
+            yield from some[(gaps <= self.tolerances).all(2).any(0)].tolist()
 
 
 def idle_steps(store: Store, steps: Array) -> dict[int, Idle]:
@@ -79,19 +100,23 @@ def idle_steps(store: Store, steps: Array) -> dict[int, Idle]:
         return {}
     longest = store.lengths == store.lengths[episodes].max()
     # Until a time limit or the environment ends an episode, holding still may be the task.
-    must_hold = store.terminated | (longest & (longest[episodes].mean() >= 0.5))
-    episodes = episodes[store.lengths[episodes] >= _LEAST_IDLE]
-    for first in range(0, len(episodes), _SAMPLE):
-        for episode in stillness.may_idle(episodes[first : first + _SAMPLE]).tolist():
-            own = store.starts[episode] + np.arange(store.lengths[episode])
-            if (start := stillness.run(own)) == len(own):
-                found[episode] = Idle(throughout=True)
-                continue
-            end = stillness.run(own[start:][::-1], exactly=must_hold[episode])
-            found[episode] = Idle(
-                start - 1 if start >= _LEAST_IDLE else 0,
-                end - _KEPT_ON_ARRIVAL - 1 if end >= _LEAST_IDLE else 0,
-            )
+    must_hold = store.terminated | store.truncated | (store.lengths == store.env.step_limit)
+    must_hold |= longest & (longest[episodes].mean() >= 0.5)
+    succeeded, trying = successes_of(store) == 1, set[bytes]()
+    for episode in stillness.may_idle(episodes[store.lengths[episodes] >= _LEAST_IDLE]):
+        own = store.starts[episode] + np.arange(store.lengths[episode])
+        if (start := stillness.run(own)) == len(own):
+            found[episode] = Idle(throughout=not succeeded[episode])
+            continue
+        if start >= _LEAST_IDLE and stillness.was_trying(own[0], own[start]):
+            trying.add(store.actions[own[0]].tobytes())
+        end = 0 if must_hold[episode] else stillness.run(own[start:][::-1])
+        found[episode] = Idle(
+            start - 1 if start >= _LEAST_IDLE else 0, end - _KEPT_ON_ARRIVAL - 1 if end >= _LEAST_IDLE else 0
+        )
+    for episode, idle in found.items():
+        if store.actions[store.starts[episode]].tobytes() in trying:
+            found[episode] = Idle(end=idle.end)
     return {episode: idle for episode, idle in found.items() if any(idle)}
 
 

@@ -8,21 +8,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from peerpl.demos.folds import folds_of
 from peerpl.demos.sampler import Batch, Draws
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.offline.outcomes import tasks_of
 from peerpl.offline.pairs import ActionInputs, new_layers
-from peerpl.offline.ranking.sketches import shortened, sketches_at
+from peerpl.offline.ranking.sketches import coded, shortened, sketches_at
 from peerpl.offline.trainer import Parts, Trainer, cosine
 from peerpl.policies.stacked import StackedLayers
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.seeds import Stream, generator
 
+FOLDS = 3
 _MOST_VECTORS, _MOST_IMAGES, _MOST_VALUES = 60_000, 20_000, 2**24
 _WIDTH, _BATCH, _LR = 64, 128, 1e-2
 _LEAST_STEPS, _MOST_STEPS, _ROWS_PER_STEP = 200, 1000, 4
-_PIECE_VALUES = 2**22
+_PIECE_VALUES, _MOST_LABELS = 2**22, 128
 _WILD_MOTION = 0.005  # this share at each end is clipped, since an angle that wraps seems to jump
 
 
@@ -45,17 +49,28 @@ class Judges:
 
     Attributes:
         steps: of the file, one for each row of the sample.
+        rows: for each row, its episode's place among `episodes`. Masks of episodes have that order too.
+        states: for each row, what it observed and its task.
     """
 
-    def __init__(self, store: Store, steps: Array, *, quiet: bool) -> None:
+    def __init__(self, store: Store, episodes: Array, steps: Array, *, quiet: bool) -> None:
         most = _MOST_IMAGES if store.env.has_images else _MOST_VECTORS
         self.steps = spread(steps, max(1, min(most, _MOST_VALUES // sketches_at(store, steps[:1]).size)))
         self._store, self._quiet = store, quiet
+        self.rows, self._tasks = (
+            episodes.searchsorted(store.episodes_of(self.steps)),
+            tasks_of(store)[episodes],
+        )
+        lengths, within = store.lengths[episodes], self.steps - store.starts[episodes][self.rows]
+        folds = folds_of(lengths, store.digests[episodes], FOLDS, generator(0, Stream.SPLIT))
+        self.folds = folds[(lengths.cumsum() - lengths)[self.rows] + within]
         read, places = np.unique([self.steps, self._earlier(1)], return_inverse=True)
         now, before = shortened(store, sketches_at(store, read))[places.reshape(2, -1)]
         motion = (now - before).clip(*np.quantile(now - before, [_WILD_MOTION, 1 - _WILD_MOTION], axis=0))
         spreads = np.where(motion.std(0), motion.std(0), 1)
-        self._inputs = torch.from_numpy(np.concatenate([now, motion / spreads], axis=1, dtype=np.float32))
+        task = [coded(self._tasks[self.rows])] if np.ptp(self._tasks) else []
+        self._inputs = torch.from_numpy(np.hstack([now, *task, motion / spreads], dtype=np.float32))
+        self.states = self._inputs[:, : -motion.shape[1]]
         self._sizes: Sequence[int] = ()
         if isinstance(space := store.env.action_space, BoxSpace):
             self._standardised = ActionInputs(store)
@@ -63,7 +78,30 @@ class Judges:
         else:
             coding = ActionCoding(space)
             labels = coding.labels(store.actions[self.steps]).reshape(len(self.steps), -1)
-            self._sizes, self._targets = coding.sizes, torch.from_numpy(labels.astype(np.int64))
+            self._sizes = [min(size, _MOST_LABELS) for size in coding.sizes]
+            self._targets = torch.from_numpy(
+                np.column_stack([_few(one) for one in labels.T.astype(np.int64)])
+            )
+
+    def by_task(self, least: int) -> Iterator[Array]:
+        """A mask of the episodes of each task that has at least so many."""
+        return (self._tasks == task for task in np.flatnonzero(np.bincount(self._tasks) >= least))
+
+    def by_fold(self, episodes: Array) -> list[Array]:
+        """For each fold, a mask of the rows of these episodes that lie outside it."""
+        return [episodes[self.rows] & (self.folds != fold) for fold in range(FOLDS)]
+
+    def held_out(self, errors: Array) -> Array:
+        """Of judges that were taught `by_fold`, the errors of the one that has not seen each row."""
+        return errors.reshape(-1, FOLDS, len(self.rows))[:, self.folds, np.arange(len(self.rows))]
+
+    def means(self, values: Array) -> Array:
+        """For each episode, the mean at its rows. NaN does not count, and stands where nothing does."""
+        counts, totals = (
+            np.bincount(self.rows, one, len(self._tasks))
+            for one in (~np.isnan(values), np.nan_to_num(values))
+        )
+        return np.asarray(totals / np.where(counts, counts, np.nan))
 
     def _earlier(self, by: int) -> Array:
         return np.asarray(
@@ -100,7 +138,7 @@ class Judges:
         inputs, outputs = self._inputs.shape[1], sum(sizes) or targets.shape[1]
         layers = StackedLayers(list(new_layers(len(taught), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
         shown = torch.ones(len(taught), inputs, 1)
-        shown[~torch.tensor(sees_motion), inputs // 2 :] = 0
+        shown[~torch.tensor(sees_motion), self.states.shape[1] :] = 0
         draws = [Draws(np.flatnonzero(mask), 0) for mask in taught]
         steps = int(
             np.clip(max(len(one.steps) for one in draws) // _ROWS_PER_STEP, _LEAST_STEPS, _MOST_STEPS)
@@ -123,6 +161,13 @@ class Judges:
                 for seen, wanted in zip(self._inputs.split(size), targets.split(size), strict=True)
             ]
         return torch.cat(pieces, dim=-1).numpy()
+
+
+def _few(labels: Array) -> Array:
+    """Past `_MOST_LABELS`, rare labels share the numbers of frequent ones. Few mistakes hide so."""
+    if labels.max() < _MOST_LABELS:
+        return labels
+    return np.asarray(np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels] % _MOST_LABELS)
 
 
 def _loss(outputs: Tensor, targets: Tensor, sizes: Sequence[int]) -> Tensor:

@@ -1,6 +1,7 @@
 """Ranking demonstrators: by their returns, or by how well their clones predict one another."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from peerpl.envs.spaces import Array
 from peerpl.objectives.standings import Standings, standings
 from peerpl.offline.ranking.judges import Judges
+from peerpl.offline.ranking.matching import departures, plays_differently
 
 LEAST_EPISODES, MOST_RANKED = 4, 64
 _TAUGHT_EPISODES = 16
@@ -21,7 +23,7 @@ class People(NamedTuple):
 
     Attributes:
         confidences: that the first is better than each.
-        is_worse: whether it is clearly so.
+        is_worse: whether it is clearly so, and they act differently in the same states.
     """
 
     basis: Literal["return", "agreement"]
@@ -60,11 +62,13 @@ def _by_agreement(judges: Judges, episodes: Array, groups: Array) -> Standings:
     return standings(parts, groups)
 
 
-def rank_people(
-    judges: Judges, episodes: Array, names: list[str | None], returns: Array | None
-) -> People | None:
-    """None unless two can be ranked. `episodes` is the index into the others of each row of the sample."""
-    sampled = np.unique(episodes)
+def rank_people(judges: Judges, names: list[str | None], returns: Sequence[Array]) -> People | None:
+    """None unless two can be ranked.
+
+    `returns` are the episodes' returns, as earned and then with allowances for their conditions. They decide
+    only if they tell the demonstrators apart in each of these forms.
+    """
+    sampled = np.unique(judges.rows)
     counts = Counter(name for episode in sampled if (name := names[episode]) is not None)
     ranked = [name for name, count in counts.most_common(MOST_RANKED) if count >= LEAST_EPISODES]
     if len(ranked) < 2:
@@ -73,19 +77,22 @@ def rank_people(
     groups = np.array([numbers.get(name, -1) for name in names])
     chosen, places = sampled[groups[sampled] >= 0], np.full(len(names), -1)
     places[chosen] = np.arange(len(chosen))
-    agreed = table = _by_agreement(judges, places[episodes], groups[chosen])
+    agreed = table = _by_agreement(judges, places[judges.rows], groups[chosen])
     margin = max(_LEAST_DISAGREEMENT, _DISAGREEMENT_MARGIN * agreed.scores.min())
-    if returns is not None:
-        own = groups[chosen] == np.arange(len(ranked))[:, None]
-        earned = standings(-returns[chosen] * own, groups[chosen])
-        least = _RETURN_MARGIN * max(np.ptp(returns), abs(earned.scores.min()) / 2)
-        if earned.gaps.max() > least:  # where all succeed, returns say nothing
-            table, margin = earned, least
-    order = np.argsort(table.scores, kind="stable")
+    own = groups[chosen] == np.arange(len(ranked))[:, None]
+    earned = [standings(-one[chosen] * own, groups[chosen]) for one in returns]
+    if earned:
+        least = _RETURN_MARGIN * max(np.ptp(returns[0]), abs(earned[0].scores.min()) / 2)
+        if all(one.gaps.max() > least for one in earned):  # where all succeed, returns say nothing
+            table, margin = earned[0], least
+    order, is_worse = np.argsort(table.scores, kind="stable"), table.is_sure & (table.gaps > margin)
+    if is_worse.any():
+        departed = departures(judges, best := groups == order[0])
+        is_worse &= [plays_differently(departed, groups == group, best) for group in range(len(ranked))]
     return People(
         "agreement" if table is agreed else "return",
         [ranked[group] for group in order],
         agreed.scores[order],
         table.confidences[order],
-        (table.is_sure & (table.gaps > margin))[order],
+        is_worse[order],
     )

@@ -15,11 +15,16 @@ _FURTHEST = 10  # standard deviations
 _MOST_STATE, _MOST_PIXELS = 128, 32
 
 
+def coded(numbers: Array) -> Array:
+    """A vector for each category. Unlike a one-hot vector, it is short however many there are."""
+    return np.asarray(np.sin(numbers.reshape(-1, 1) * _CODE[0] + _CODE[1]))
+
+
 def sketch(store: Store, observations: Array) -> Array:
     """The standardised state, and then each image at a few pixels a side."""
     space, parts = store.env.observation_space, []
-    if isinstance(space, DiscreteSpace):  # unlike a one-hot vector, short however many states there are
-        parts.append(np.sin(observations.reshape(-1, 1) * _CODE[0] + _CODE[1]))
+    if isinstance(space, DiscreteSpace):
+        parts.append(coded(observations))
     if scale := store.scale:
         state = (store.env.state(observations) - scale.mean) / np.where(scale.std, scale.std, 1)
         parts.append(state.clip(-_FURTHEST, _FURTHEST))
