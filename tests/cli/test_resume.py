@@ -45,9 +45,9 @@ def test_train_bc_ends_with_the_same_bytes(folder, cli, how):
 
 def test_record_ends_with_the_same_bytes(folder, cli):
     line = "record expert.safetensors --episodes 80 --num-envs 3 --noise 0.2 --noise-on action --out"
-    interrupt(f"{line} d", "episode-7.h5")
+    interrupt(f"{line} d", "episode-7.shard")
     assert not (folder / "d").exists()
-    next(folder.glob(".*.resume-*/episode-7.h5")).write_bytes(b"lost with the power")
+    next(folder.glob(".*.resume-*/episode-7.shard")).write_bytes(b"lost with the power")
     assert 0 < resumed_at(cli(f"{line} d")) < 80
     cli(f"{line} whole")
     assert (folder / "d").read_bytes() == (folder / "whole").read_bytes()

@@ -18,7 +18,9 @@ def test_models_find_the_good_policy_among_mostly_bad_episodes(tmp_path, done):
     demos = scripted_demos(
         tmp_path / "d", "Match-v0", lambda seen: seen - 6 if next(steps) < 360 else (seen - 4) % 3 - 1, 60
     )
-    metrics = peerpl.compare(demos, tmp_path, SMALL.replace(methods=["advantage"], betas=[3]), runtime=QUIET)
+    metrics = peerpl.compare(
+        demos, tmp_path, SMALL.replace(methods=["advantage"], betas=[3], seeds=5), runtime=QUIET
+    )
     assert metrics["selection"] == "model"
     assert metrics["shortlist"] == ["BC by advantage beta=3", "BC"]
     assert [metrics[one]["mean"] for one in ("selected", "greedy_bc")] == pytest.approx([20, 0], abs=1)

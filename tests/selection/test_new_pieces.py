@@ -52,7 +52,7 @@ def test_a_head_is_compared_and_exported(timid, tmp_path):
 
 
 def test_a_scorer_selects_and_names_the_figures(timid, tmp_path):
-    config = SMALL.replace(methods=["upper"], head="point", scorer="boldness")
+    config = SMALL.replace(methods=["upper"], head="point", scorer="boldness", seeds=3)
     metrics = peerpl.compare(timid, tmp_path, config, runtime=QUIET)
     assert metrics["selection"] == "boldness"
     assert metrics["verdict"].startswith("A clear gain over greedy BC in boldness.")
