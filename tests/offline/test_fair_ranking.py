@@ -109,6 +109,23 @@ def test_one_policy_on_slippery_ice_loses_no_episode_and_no_step(ranked):
     assert (set(found.returns), weak(found), found.idle) == ({0, 1}, [], {})
 
 
+def test_random_play_is_weak_although_it_soon_leaves_the_good_ones_states(ranked, rng):
+    cart = gymnasium.make("CartPole-v1", max_episode_steps=100)
+
+    def played(seed, who):
+        seen, actions, ended = [cart.reset(seed=seed)[0]], [], False
+        while not ended:
+            actions.append(int(rng.integers(2) if who == "random" else seen[-1] @ [0.1, 0.3, 3, 1] > 0))
+            state, _, fell, cut, _ = cart.step(actions[-1])
+            seen, ended = [*seen, state], fell or cut
+        return Episode(
+            stored=np.array(seen), actions=np.array(actions), rewards=np.ones(len(actions)), demonstrator=who
+        )
+
+    env = SWITCH.model_copy(update={"observation_space": PLANE.model_copy(update={"shape": (4,)})})
+    assert weak(ranked([played(n, "random" if n < 6 else "good") for n in range(12)], env)) == list(range(6))
+
+
 def test_an_expert_among_novices_stays_and_a_careless_one_goes(ranked, rng):
     def played(edge, slips, pay):
         seen = np.float32(rng.uniform(-1, 1, (40, 2)))

@@ -1,10 +1,12 @@
 """Comparing like with like: steps are set beside those of other episodes that met the same states.
 
-Where no other episode has been, nobody can say what it would have done, so those steps are no evidence.
+Where no other episode has been, nobody can say what it would have done, so those steps are no evidence. They
+do count in an episode that started as the others did, for there its own play may have led it astray.
 """
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from peerpl.envs.spaces import Array
 from peerpl.objectives.standings import is_clearly_lower
@@ -12,8 +14,25 @@ from peerpl.offline.ranking.judges import Judges
 
 LEAST_DEPARTURE = 0.05  # of the steps, or of a continuous action's standard deviation
 _MOST_KNOWN, _NEAREST, _AT_ONCE = 4096, 4, 1024
-_USUAL_GAP, _REACH = 0.95, 1.5  # a quantile of the gaps among the reference's own steps, and its multiple
+_USUAL_GAP = 0.95  # a quantile of the gaps among the reference's own steps
+_REACH, _START_REACH = 1.5, 2.0  # multiples of that
 _JITTER = 0.003  # so that equal states do not all get the same matches
+
+
+def _nearest(points: Tensor, episodes: Array, reference: Array, reach: float) -> tuple[Array, Array]:
+    """Each point's nearest ones in other `reference` episodes, and whether those are within reach."""
+    known = np.random.default_rng(0).permutation(np.flatnonzero(reference[episodes]))[:_MOST_KNOWN]
+    owners = torch.from_numpy(episodes)
+    found = [
+        torch.cdist(piece, points[known])
+        .masked_fill_(own[:, None] == owners[known], np.inf)
+        .topk(min(_NEAREST, len(known)), largest=False)
+        for piece, own in zip(points.split(_AT_ONCE), owners.split(_AT_ONCE), strict=True)
+    ]
+    gaps, places = (torch.cat(column).numpy() for column in zip(*found, strict=True))
+    gaps, nearest = gaps[:, 0], known[places]
+    is_near = (gaps <= reach * np.quantile(gaps[known], _USUAL_GAP, method="lower")) & np.isfinite(gaps)
+    return nearest, is_near & is_near[nearest[:, 0]]  # one stray episode sets no standard
 
 
 class Matches:
@@ -24,24 +43,15 @@ class Matches:
     """
 
     def __init__(self, judges: Judges, reference: Array) -> None:
-        rng, rows = np.random.default_rng(0), torch.from_numpy(judges.rows)
-        known = rng.permutation(np.flatnonzero(reference[judges.rows]))[:_MOST_KNOWN]
-        points = judges.states + torch.from_numpy(rng.normal(0, _JITTER, judges.states.shape)).float()
-        found = [
-            torch.cdist(piece, points[known])
-            .masked_fill_(own[:, None] == rows[known], np.inf)
-            .topk(min(_NEAREST, len(known)), largest=False)
-            for piece, own in zip(points.split(_AT_ONCE), rows.split(_AT_ONCE), strict=True)
-        ]
-        gaps, places = (torch.cat(column).numpy() for column in zip(*found, strict=True))
-        reach = _REACH * np.quantile(gaps[known, 0], _USUAL_GAP, method="lower")
-        self._nearest = known[places]
-        is_near = (gaps[:, 0] <= reach) & np.isfinite(gaps[:, 0])
-        self.is_near: Array = is_near & is_near[self._nearest[:, 0]]  # one stray episode sets no standard
+        jitter = np.random.default_rng(0).normal(0, _JITTER, judges.states.shape)
+        points = judges.states + torch.from_numpy(jitter).float()
+        self._nearest, self.is_near = _nearest(points, judges.rows, reference, _REACH)
+        episodes, firsts, places = np.unique(judges.rows, return_index=True, return_inverse=True)
+        self._counts = self.is_near | _nearest(points[firsts], episodes, reference, _START_REACH)[1][places]
 
     def of(self, values: Array) -> Array:
-        """For each row, the mean of these rows' values at its matches, or NaN if it has none."""
-        return np.where(self.is_near, values[self._nearest].mean(1), np.nan)
+        """For each row, the mean of these rows' values at its matches, or NaN if it is no evidence."""
+        return np.where(self._counts, values[self._nearest].mean(1), np.nan)
 
 
 def departures(judges: Judges, reference: Array) -> Array:
@@ -58,7 +68,11 @@ def departures(judges: Judges, reference: Array) -> Array:
     return judges.means(np.minimum(alone, together + matches.of(together)) - matches.of(alone))
 
 
-def plays_differently(departed: Array, group: Array, reference: Array) -> bool:
+def plays_differently(judges: Judges, departed: Array, group: Array, reference: Array) -> bool:
     """Whether a group of episodes strays clearly more than the reference does, or clearly less."""
-    own, usual = (departed[one & ~np.isnan(departed)] for one in (group, reference))
-    return is_clearly_lower(usual, own, LEAST_DEPARTURE) or is_clearly_lower(own, usual, LEAST_DEPARTURE)
+    sides = [one & ~np.isnan(departed) for one in (group, reference)]
+    own, usual = (departed[side] for side in sides)
+    if not (is_clearly_lower(usual, own, LEAST_DEPARTURE) or is_clearly_lower(own, usual, LEAST_DEPARTURE)):
+        return False
+    # By steps too, because one slip is a large share of an episode that it cut short.
+    return bool(np.ptp([departed[judges.rows[side[judges.rows]]].mean() for side in sides]) > LEAST_DEPARTURE)

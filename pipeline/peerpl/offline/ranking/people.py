@@ -88,7 +88,9 @@ def rank_people(judges: Judges, names: list[str | None], returns: Sequence[Array
     order, is_worse = np.argsort(table.scores, kind="stable"), table.is_sure & (table.gaps > margin)
     if is_worse.any():
         departed = departures(judges, best := groups == order[0])
-        is_worse &= [plays_differently(departed, groups == group, best) for group in range(len(ranked))]
+        is_worse &= [
+            plays_differently(judges, departed, groups == group, best) for group in range(len(ranked))
+        ]
     return People(
         "agreement" if table is agreed else "return",
         [ranked[group] for group in order],

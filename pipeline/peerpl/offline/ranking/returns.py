@@ -55,7 +55,7 @@ def badly_played(judges: Judges, returns: Array, episodes: Array) -> Array:
     departed = departures(judges, episodes & ~low)
     for own in tasks:
         judged = own & ~np.isnan(departed)
-        if plays_differently(departed, own & low, own & ~low):
+        if plays_differently(judges, departed, own & low, own & ~low):
             strays = judged & (departed > usual_range(departed[judged & ~low], 0.5, LEAST_DEPARTURE).limit)
             # A good episode with a few more slips than usual was not played as the low ones were.
             strays &= low | (departed > _STRAYING * departed[judged & low].mean())
