@@ -33,7 +33,7 @@ def test_text_output(folder, cli):
     assert "episodes        10\n" in cli("inspect demos.h5").out
     assert "train-expert, 4,096 steps" in cli("inspect expert.safetensors").out
     lines = cli("evaluate expert.safetensors --episodes 2 --max-steps 4").out.splitlines()
-    assert [line.split()[:2] for line in lines[2:]] == [["sampled", "4.0"], ["greedy", "4.0"]]
+    assert [line.split()[:2] for line in lines[2:]] == [["sampled", "4.00"], ["greedy", "4.00"]]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -100,7 +100,7 @@ def test_nothing_is_called_best_without_selection_seeds(tmp_path):
             "PeerBC xi=1": {"sampled": 8.5, "greedy": -8.5},
         }
     }
-    assert re.search(r"PeerBC xi=1 +2 +8\.5 ", text)
+    assert re.search(r"PeerBC xi=1 +2 +8\.50 ", text)
 
 
 @pytest.fixture

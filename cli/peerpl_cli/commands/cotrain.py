@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from peerpl.config.cotrain import AGENTS, CotrainConfig
+from peerpl.reports.wording import number
 from peerpl_cli.options import PATH, build, config_options, runtime_options
 
 
@@ -22,5 +23,6 @@ def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> N
     for agent in AGENTS:
         recent = metrics[agent]["return"]
         click.echo(
-            f"{agent}: " + ("no episode ended" if recent is None else f"recent training return {recent:.1f}")
+            f"{agent}: "
+            + ("no episode ended" if recent is None else f"recent training return {number(recent)}")
         )

@@ -8,6 +8,7 @@ import click
 from peerpl.config.importing import ImportConfig
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import printable
+from peerpl.reports.wording import number
 from peerpl.runtime.files import to_json
 from peerpl_cli.options import (
     FILE,
@@ -55,7 +56,7 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
         f"Read as {facts['format']}",
         *(f"  {printable(decision)}" for decision in facts["decisions"]),
         f"Wrote {facts['episodes']:,} episodes, {facts['steps']:,} steps, "
-        + ("no rewards" if mean is None else f"mean return {mean:.2f}"),
+        + ("no rewards" if mean is None else f"mean return {number(mean)}"),
         f"  environment: {printable(env.id or 'none, so rollouts will need --env')}",
         f"  observations: {printable(str(env.observation_space))}",
         f"  actions: {env.action_space}{', masked' * env.masked}",

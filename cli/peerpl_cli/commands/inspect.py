@@ -6,6 +6,7 @@ import click
 from peerpl.config.audit import AuditConfig
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import printable
+from peerpl.reports.wording import number
 from peerpl.runtime.files import to_json
 from peerpl_cli.options import FILE, PATH, build, config_options, json_option, runtime_options
 
@@ -45,6 +46,25 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
     }
     for name, value in lines.items():
         click.echo(f"{name:<15} {printable(str(value))}")
+    if facts.get("by_task"):
+        _echo_tasks(facts["by_task"])
+
+
+def _echo_tasks(tasks: dict[str, dict[str, Any]]) -> None:
+    from peerpl.reports.document import Document, as_text
+    from peerpl.reports.tasks import task_chapters
+
+    rows = [
+        [
+            task,
+            f"{one['episodes']:,}",
+            f"{one['steps']:,}",
+            number(one["mean_return"]),
+            number(one["success"]),
+        ]
+        for task, one in tasks.items()
+    ]
+    click.echo(as_text(Document("", [], [], task_chapters(["Episodes", "Steps", "Return", "Success"], rows))))
 
 
 def _masking(facts: dict[str, Any]) -> str:
@@ -63,14 +83,16 @@ def _pairs(values: Any) -> str:
 
 
 def _demos_lines(facts: dict[str, Any]) -> dict[str, Any]:
-    returns = "mean {mean_return:.2f}, from {min_return:g} to {max_return:g}"
+    returns = "mean {}, from {} to {}".format(
+        *(number(facts[f"{one}_return"]) for one in ("mean", "min", "max"))
+    )
     changed, counts = facts["changed_labels"], facts["action_counts"]
     dimensions = counts if isinstance(counts[0], list) else [counts]
     shares = [" ".join(f"{count / facts['steps']:.1%}" for count in one) for one in dimensions]
     return {
         "episodes": f"{facts['episodes']:,}",
         "steps": f"{facts['steps']:,}",
-        "return": "not recorded" if facts["mean_return"] is None else returns.format(**facts),
+        "return": "not recorded" if facts["mean_return"] is None else returns,
         "action shares": " | ".join(shares[:3]) + (" | ..." if shares[3:] else ""),
         "injected noise": "none" if changed is None else f"changed {changed:.1%} of the labels",
         "settings": _pairs(facts["provenance"].get("config")),

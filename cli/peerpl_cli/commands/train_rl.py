@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from peerpl.config.rl import RLConfig
+from peerpl.reports.wording import number
 from peerpl_cli.options import PATH, build, config_options, runtime_options
 
 _FIGURES = {
@@ -27,4 +28,6 @@ def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> N
     metrics = train_rl(out, config, demos=demos, init=init, runtime=runtime)
     for name, meaning in _FIGURES.items():
         if name in metrics and metrics[name]["mean"] is not None:
-            click.echo(f"{name:<10} {metrics[name]['mean']:.5g} +/- {metrics[name]['std']:.3g}  ({meaning})")
+            click.echo(
+                f"{name:<10} {number(metrics[name]['mean'])} +/- {number(metrics[name]['std'])}  ({meaning})"
+            )

@@ -122,7 +122,11 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
         suspect_steps=suspect_steps(file, predictions, intended, config.suspects),
         disagreement=float(differs.mean()),
         warnings=_warnings(store),
-        assumptions=[*ASSUMPTIONS, *([_BINNED] if is_binned else [])],
+        assumptions=[
+            *ASSUMPTIONS,
+            *([store.blocks.note] if store.blocks else []),
+            *([_BINNED] if is_binned else []),
+        ],
         config=config,
     )
 

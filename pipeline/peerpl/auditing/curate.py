@@ -48,7 +48,7 @@ def _curation(store: Store, config: CurateConfig, runtime: Runtime) -> Curation:
             "returns that differ"
         )
     dropped = _dropped(found.episodes, config.keep)
-    gone, notes = {one.episode for one in dropped}, []
+    gone, notes = {one.episode for one in dropped}, [store.blocks.note] if store.blocks else []
     cut = [
         TrimmedEpisode(
             episode=episode,
@@ -58,7 +58,7 @@ def _curation(store: Store, config: CurateConfig, runtime: Runtime) -> Curation:
             idle_end=own.end,
         )
         for episode, own in ranking.idle.items()
-        if config.trim and episode not in gone and (own.start or own.end)
+        if config.trim and not store.blocks and episode not in gone and (own.start or own.end)
     ]
     if all(one.deviation is None for one in found.episodes):
         notes.append(f"Episodes were not compared with one another: that takes {LEAST_EPISODES} sound ones.")
@@ -120,7 +120,8 @@ def write_curation(
         }
         write_demos(
             Path(out),
-            _kept(reader, curation, runtime),
+            # A series stays whole unless it loses a block.
+            _kept(store.reader if curation.dropped else reader, curation, runtime),
             reader.env,
             {**reader.provenance, "curation": made},
             cast(Executed, reader.executed),

@@ -55,9 +55,9 @@ class Draws:
 def window(store: Store, steps: Array, first: int, last: int) -> Array:
     """The steps from `first` to `last - 1` after each, on a new last axis. An episode's ends repeat."""
     episodes = store.episodes_of(steps)[..., None]
-    starts = store.starts[episodes]
+    episodes, edges = store.blocks.owners[episodes] if store.blocks else episodes, store.file.edges
     return np.asarray(
-        (steps[..., None] + np.arange(first, last)).clip(starts, starts + store.lengths[episodes] - 1)
+        (steps[..., None] + np.arange(first, last)).clip(edges[episodes], edges[episodes + 1] - 1)
     )
 
 

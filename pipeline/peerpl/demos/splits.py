@@ -12,6 +12,7 @@ from peerpl.runtime.seeds import Stream, generator
 
 # A shorter episode recurs by chance, as a bandit's do. Its copies may be all that is known of a state.
 SHORTEST_COPY = 5
+_COPIES_TO_SPARE = 20  # of such an episode, from which on some can be held out
 
 
 _NONE = np.zeros(0, np.int64)
@@ -40,7 +41,11 @@ def split_episodes(
             recur then count as the separate draws that they are.
     """
     if needed:
-        digests = np.where(lengths < SHORTEST_COPY, -1 - np.arange(len(lengths)), digests)
+        is_own_draw = lengths < SHORTEST_COPY
+    else:
+        _, kinds, copies = np.unique(digests, return_inverse=True, return_counts=True)
+        is_own_draw = (lengths < SHORTEST_COPY) & (copies[kinds] >= _COPIES_TO_SPARE)
+    digests = np.where(is_own_draw, -1 - np.arange(len(lengths)), digests)
     _, firsts, kinds, copies = np.unique(
         digests[episodes], return_index=True, return_inverse=True, return_counts=True
     )
@@ -71,7 +76,7 @@ def split_file(store: Store, share: float, seed: int, *, reporting: bool = False
     if reporting and not (aside.size and held_out.size):
         raise PeerPLError(
             "offline selection needs different episodes to learn from, to select on and to report on, and "
-            "validation above 0. 'peerpl import --episode-length N' cuts long ones up"
+            "validation above 0. A lone episode is split into blocks of time only from 320 steps on"
         )
     return Split(train, held_out, aside)
 

@@ -11,6 +11,7 @@ from peerpl.demos.episode import ENDINGS
 from peerpl.demos.moments import Moments, Scale
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.rows import READ_BYTES
+from peerpl.demos.series import Blocks, in_blocks
 from peerpl.demos.summary import DemosSummary
 from peerpl.envs.masks import are_dead_ends, mask_part, masks_in
 from peerpl.envs.spaces import Array
@@ -35,6 +36,8 @@ class Store:
     an episode, and the episodes' rows follow in order.
 
     Attributes:
+        blocks, file: a series is read in `blocks`, which are then the episodes here. `file` has its own.
+        has_next: for each episode, whether an observation follows its last step, be it the next block's.
         lengths, starts: the steps in each episode, and the number of its first.
         actions: the labels, with any injected noise.
         executed: the actions that the environment received, which only a replay memory may use.
@@ -55,6 +58,9 @@ class Store:
 
     def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
         self.reader, self.env = reader, reader.env
+        self.blocks = blocks = reader if isinstance(reader, Blocks) else None
+        self.file = blocks.whole if blocks else reader
+        self.has_next = reader.has_final | (blocks.goes_on if blocks else False)
         self.budget = budget - budget // 16  # for the batches in hand
         self.lengths, self.starts, self.has_final = reader.lengths, reader.edges[:-1], reader.has_final
         self.terminated, self.truncated = (reader.endings == ENDINGS.index(one) for one in ENDINGS[1:])
@@ -121,7 +127,7 @@ class Store:
 
     @cached_property
     def summary(self) -> DemosSummary:
-        return self.reader.summary(self.returns)
+        return self.file.summary(self.file.returns() if self.blocks else self.returns)
 
     @cached_property
     def scale(self) -> Scale | None:
@@ -160,7 +166,7 @@ class Store:
         episodes = self.episodes_of(steps)
         within = steps - self.starts.take(episodes)
         if after:
-            within = np.minimum(within + 1, (self.lengths + self.has_final)[episodes] - 1)
+            within = np.minimum(within + 1, self.lengths[episodes] + self.has_next[episodes] - 1)
         first = self._first_rows.take(episodes)
         if self.env.frame_stack is None:
             return np.asarray(first + within)
@@ -198,5 +204,6 @@ def open_store(path: StrPath, runtime: Runtime, *, for_training: bool = True) ->
 
 
 def read_store(reader: DemosReader, runtime: Runtime, *, for_training: bool = True) -> Store:
+    reader = in_blocks(reader)
     with Progress("checking", len(reader), "episodes", quiet=runtime.quiet, minor=True) as progress:
         return Store(reader, runtime.budget_mib() * 2**20 if for_training else 0, progress)

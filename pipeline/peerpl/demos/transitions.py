@@ -33,6 +33,8 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
     """
     steps = np.sort(np.random.default_rng(0).choice(steps, min(most, len(steps)), replace=False))
     first, last, episodes = store.env.require_discrete().start, store.is_last(steps), store.episodes_of(steps)
+    if store.blocks:
+        last &= ~store.blocks.goes_on[episodes]
     before, after = (
         store.observations(steps, after=after) if observed else np.zeros((len(steps), 0))
         for after in (False, True)
@@ -40,7 +42,7 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
     masks = np.ones((2, len(steps), mask_size(store.env.action_space)), bool)
     if store.masks is not None:
         masks[0], masks[1, ~last] = store.masks[steps], store.masks[steps[~last] + 1]
-        stands_in = last & ~store.has_final[episodes]
+        stands_in = last & ~store.has_next[episodes]
         masks[1, stands_in] = masks[0, stands_in]
     return Transitions(
         observations=before,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.episode import Ending, Episode
+from peerpl.demos.tasks import task_in
 from peerpl.envs.masks import stacked
 from peerpl.envs.simulator import DEFAULT_STEP_CAP, Simulator
 from peerpl.envs.spaces import Array
@@ -68,6 +69,7 @@ class Rollout:
         self.figures: dict[str, list[float]] = {}  # by the keys of info that have occurred
         self.seed = draw_seed(self.rng)
         self.observation = simulator.reset(self.seed)
+        self.task = task_in(self.observation, env)
         self._note()
         self.start = self.digest.digest()
 
@@ -115,5 +117,6 @@ class Rollout:
             action_masks=stacked(self.masks),
             rewards=np.array(self.rewards),
             ending=self.ending,
+            task=self.task,
             frame_stack=env.frame_stack,
         )

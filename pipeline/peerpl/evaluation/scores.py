@@ -18,6 +18,12 @@ class Measure(Record):
     last: list[float]
 
 
+class TaskScore(Record):
+    episodes: int
+    mean: float
+    ci95: Interval | None
+
+
 class ModeScores(Record):
     """Scores in one action mode.
 
@@ -31,6 +37,7 @@ class ModeScores(Record):
         entropy: the policy's mean entropy over the steps, in nats; None for a flow head.
         top_probability: the mean probability of its most likely action; None unless it chooses among labels.
         measures: by the keys that the setting `measure` names.
+        by_task: for each task that the episodes' first observations showed.
     """
 
     mean: float
@@ -42,6 +49,7 @@ class ModeScores(Record):
     entropy: float | None
     top_probability: float | None
     measures: dict[str, Measure] = {}
+    by_task: dict[str, TaskScore] = {}
 
 
 class Side(ModeScores):

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.demos.tasks import by_task
 from peerpl.envs.masks import stacked
 from peerpl.errors import PeerPLError, did_you_mean
 from peerpl.evaluation.controllers import Controller
 from peerpl.evaluation.differences import Trace
 from peerpl.evaluation.rollouts import Simulators, lanes_for
 from peerpl.evaluation.running import Rollout, Rules
-from peerpl.evaluation.scores import Measure, ModeScores
+from peerpl.evaluation.scores import Measure, ModeScores, TaskScore
 from peerpl.evaluation.statistics import interval
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
@@ -56,14 +57,22 @@ def _scored(
         )
 
 
+def returns_and_tasks(
+    simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
+) -> tuple[list[list[float]], list[list[str | None]]]:
+    """Each actor's scores on the episodes of its own seed, and those episodes' tasks."""
+    returns = [[0.0] * config.episodes for _ in actors]
+    tasks: list[list[str | None]] = [[None] * config.episodes for _ in actors]
+    for rollout, score in _scored(simulators, actors, seeds, config, rules_of(config, mode)):
+        returns[rollout.member][rollout.index] = score
+        tasks[rollout.member][rollout.index] = rollout.task
+    return returns, tasks
+
+
 def returns_of(
     simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
 ) -> list[list[float]]:
-    """Each actor's scores, on the episodes of its own seed."""
-    returns = [[0.0] * config.episodes for _ in actors]
-    for rollout, score in _scored(simulators, actors, seeds, config, rules_of(config, mode)):
-        returns[rollout.member][rollout.index] = score
-    return returns
+    return returns_and_tasks(simulators, actors, seeds, config, mode)[0]
 
 
 class Outcome(NamedTuple):
@@ -78,6 +87,7 @@ class Outcome(NamedTuple):
     entropy: float
     top_probability: float
     seed: int
+    task: str | None
     figures: dict[str, tuple[float, float]]  # the sum and the last of each number from info
     trace: Trace | None
 
@@ -93,6 +103,7 @@ class Outcome(NamedTuple):
             rollout.entropy,
             rollout.top_probability,
             rollout.seed,
+            rollout.task,
             {key: (math.fsum(values), values[-1]) for key, values in rollout.figures.items()},
             Trace(
                 np.array(rollout.seen[: len(rollout.actions)]),
@@ -158,6 +169,10 @@ def _measure(outcomes: list[Outcome], key: str) -> Measure:
     return Measure(sum=list(sums), last=list(lasts))
 
 
+def _task_score(scores: list[float]) -> TaskScore:
+    return TaskScore(episodes=len(scores), mean=float(np.mean(scores)), ci95=interval(scores))
+
+
 def scores_of(played: Played) -> ModeScores:
     """A replay of one episode is no new evidence, and does not narrow the interval."""
     outcomes = played.outcomes
@@ -177,4 +192,8 @@ def scores_of(played: Played) -> ModeScores:
         entropy=None if math.isnan(entropy) else entropy,
         top_probability=None if math.isnan(top_probability) else top_probability,
         measures={key: _measure(outcomes, key) for key in played.info_keys},
+        by_task={
+            task: _task_score([returns[one] for one in own])
+            for task, own in by_task(outcome.task for outcome in outcomes).items()
+        },
     )

@@ -41,6 +41,7 @@ from peerpl.policies.header import (
     Training,
     architecture_for,
     packed_digests,
+    packed_flags,
 )
 from peerpl.policies.init import Init
 from peerpl.policies.networks import Network, new_network
@@ -113,6 +114,7 @@ def header_of(
     curve: list[CurvePoint],
     learnt_from: str | None = None,
     learnt_in_float32: str | None = None,
+    learnt_at: str | None = None,
 ) -> Header:
     """A clone has its head's usual mode until something selects another."""
     architecture, mode = network.architecture, network.head.usual_mode
@@ -127,6 +129,7 @@ def header_of(
         curve=curve,
         learnt_from=learnt_from,
         learnt_in_float32=learnt_in_float32,
+        learnt_at=learnt_at,
         ranges=store.ranges if store.env.state_size <= MAX_RANGES else (),
         log_schema=store.reader.schema,
     )
@@ -209,6 +212,7 @@ class _Cloning:
         digests = [packed_digests(store.digests[own]) for own in learnt]
         narrow = digests_in_float32(store) if len(store.digests) <= 2 * MAX_DIGESTS else None  # or it is slow
         in_float32 = [None if narrow is None else packed_digests(narrow[own]) for own in learnt]
+        flags = [packed_flags(own, len(store.lengths)) for own in learnt]
         for step in reversed(self._marks):
             if step != self._marks[-1]:
                 self.population.load_state_dict(
@@ -221,7 +225,14 @@ class _Cloning:
             or [
                 Checkpoint(
                     header_of(
-                        store, networks[row], member.config, step, curve, digests[row], in_float32[row]
+                        store,
+                        networks[row],
+                        member.config,
+                        step,
+                        curve,
+                        digests[row],
+                        in_float32[row],
+                        flags[row],
                     ),
                     networks[row],
                 )

@@ -9,6 +9,7 @@ from peerpl.demos.fingerprints import fingerprints_for, is_coarser
 from peerpl.demos.sampler import window
 from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store, open_store
+from peerpl.demos.tasks import by_task
 from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -16,13 +17,15 @@ from peerpl.evaluation.statistics import Interval, means_interval
 from peerpl.offline.predicting import greedy_actions, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
-from peerpl.policies.header import Header, unpacked_digests
+from peerpl.policies.header import Header, unpacked_digests, unpacked_flags
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.inputs import sha256, unchanged
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.records import Record
 from peerpl.runtime.settings import Runtime
+
+_REMEDY = "give another file, or train with --validation above 0"
 
 
 class Figures(Record):
@@ -37,6 +40,11 @@ class EpisodeFigures(Figures):
     episode: int
     name: str | None
     demonstrator: str | None
+    steps: int
+
+
+class TaskFigures(Figures):
+    episodes: int
     steps: int
 
 
@@ -56,6 +64,7 @@ class HeldOut(Figures):
     gain_ci95: dict[str, Interval | None]
     by_episode: list[EpisodeFigures]
     by_dimension: list[DimensionFigures]
+    by_task: dict[str, TaskFigures]
     notes: list[str]
     policy_sha256: str
     demos_sha256: str
@@ -116,6 +125,11 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     every, learnt, source = np.arange(len(store.lengths)), header.learnt_digests(), header.training.demos
     if source is None:
         return every, 0, []
+    if header.learnt_at and source.sha256 == store.reader.sha256:
+        is_seen = unpacked_flags(header.learnt_at, len(every))
+        if is_seen.all():
+            raise PeerPLError(f"{policy} learnt from every episode of {store.reader.path}; {_REMEDY}")
+        return every[~is_seen], int(is_seen.sum()), []
     log = store.reader.provenance.get("source_sha256")
     is_of_log = source.sha256 == store.reader.sha256 or (
         log and log == source.provenance.get("source_sha256")
@@ -129,8 +143,13 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     learnt = np.concatenate([learnt, unpacked_digests(header.learnt_in_float32), untrimmed])
     known_by = fingerprints_for(store, header.env)
     is_seen = np.asarray(np.isin(known_by, learnt).any(axis=1))
+    if not is_of_log:  # a short episode that recurs within this file recurs in others by chance too
+        _, kinds, copies = np.unique(store.digests, return_inverse=True, return_counts=True)
+        is_seen &= (store.lengths >= SHORTEST_COPY) | (copies[kinds] == 1)
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)
+    if is_of_log and store.blocks and not is_seen.any():  # it knew the series only as a whole
+        raise PeerPLError(f"{unknown}; give another file, or train it again")
     if is_of_log and is_coarser(store, header.env) and not is_seen.any():
         raise PeerPLError(f"{unknown} in float32; give the file that it was trained on, or train it again")
     # Beside a few validation episodes, the rejected ones would give a better policy the worse figure.
@@ -138,8 +157,7 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     if (is_seen | is_rejected).all():
         raise PeerPLError(
             f"{policy} learnt from every episode of {store.reader.path}"
-            f"{' that curate kept' if is_rejected.any() else ''}; give another file, or train with "
-            "--validation above 0"
+            f"{' that curate kept' if is_rejected.any() else ''}; {_REMEDY}"
         )
     note = f"Episodes that curate dropped from the policy's data are left out too: {is_rejected.sum():,}."
     return every[~(is_seen | is_rejected)], int(is_seen.sum()), [note] if is_rejected.any() else []
@@ -216,7 +234,15 @@ def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtim
                 DimensionFigures(**_figures(own), dimension=number, name=names[number] if names else None)
                 for number, own in enumerate(measured.mean(1).T)
             ],
-            notes=notes,
+            by_task={
+                task: TaskFigures(
+                    **_figures(np.average(by_episode[:, own], 1, counts[own])),
+                    episodes=len(own),
+                    steps=int(counts[own].sum()),
+                )
+                for task, own in by_task(store.tasks[episode] for episode in episodes).items()
+            },
+            notes=[*notes, *([store.blocks.note] if store.blocks else [])],
             policy_sha256=digest,
             demos_sha256=store.reader.sha256,
         )

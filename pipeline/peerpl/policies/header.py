@@ -211,6 +211,7 @@ class Header(Record):
 
     `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
     `learnt_in_float32` has those that episodes of float64 would have as float32.
+    `learnt_at` has a bit for each episode of its own file. Digests cannot tell equal decisions apart.
     `ranges` has the least and the greatest value of each field of the observations in its demonstrations.
     `schema` is the JSON of the schema that those were imported by.
     """
@@ -227,6 +228,7 @@ class Header(Record):
     weights_sha256: str | None = None
     learnt_from: _Packed | None = None
     learnt_in_float32: _Packed | None = None
+    learnt_at: Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$")] | None = None
     ranges: tuple[tuple[float, float], ...] = Field((), max_length=MAX_RANGES)
     log_schema: str | None = Field(None, alias="schema")  # pydantic's models have a method of that name
 
@@ -247,3 +249,12 @@ def unpacked_digests(*packed: str | None) -> Array:
 def packed_digests(digests: Array) -> str | None:
     """For `Header.learnt_from`, unless there are too many for a header."""
     return None if len(digests) > MAX_DIGESTS else np.unique(digests).astype("<u4").tobytes().hex()
+
+
+def packed_flags(episodes: Array, count: int) -> str:
+    """For `Header.learnt_at`."""
+    return np.packbits(np.bincount(episodes, minlength=count) > 0).tobytes().hex()
+
+
+def unpacked_flags(packed: str, count: int) -> Array:
+    return np.unpackbits(np.frombuffer(bytes.fromhex(packed), np.uint8), count=count) > 0

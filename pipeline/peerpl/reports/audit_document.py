@@ -12,6 +12,7 @@ from peerpl.reports.figures import panels, styled, svg
 from peerpl.reports.ranking_chapters import episode_chapters, people_chapters, ranking_verdicts
 from peerpl.reports.ranking_plots import side_by_side
 from peerpl.reports.rankings import RankedEpisode
+from peerpl.reports.wording import number
 from peerpl.runtime.records import given
 
 _MOST_DIMENSIONS_DRAWN = 6
@@ -92,7 +93,7 @@ def _histograms(returns: Sequence[float] | None, lengths: Sequence[int]) -> list
 @styled
 def _action_plots(dimensions: list[Dimension]) -> list[Plot]:
     plots = []
-    for number, one in enumerate(dimensions[:_MOST_DIMENSIONS_DRAWN]):
+    for index, one in enumerate(dimensions[:_MOST_DIMENSIONS_DRAWN]):
         figure, axes = panels(2 if one.confusion else 1)
         names = [printable(name)[:_LONGEST_TICK] for name in _action_names(one)]
         places = np.arange(len(names))
@@ -111,7 +112,7 @@ def _action_plots(dimensions: list[Dimension]) -> list[Plot]:
         for panel in axes:
             panel.set_xticks(places[::every], names[::every])
         shown = "Action balance and estimated confusion" if one.confusion else "Action balance"
-        plots.append(Plot(f"{shown}{_where(dimensions, number)}", svg(figure)))
+        plots.append(Plot(f"{shown}{_where(dimensions, index)}", svg(figure)))
     return plots
 
 
@@ -145,7 +146,7 @@ def _action_table(dimensions: list[Dimension]) -> list[list[str]]:
 
 
 def _episode_table(rows: list[SuspectEpisode]) -> list[list[str]]:
-    cells = [[str(one.steps), _share(one.disagreement), _number(one.total_reward)] for one in rows]
+    cells = [[str(one.steps), _share(one.disagreement), number(one.total_reward)] for one in rows]
     return _by_episode(rows, ["Steps", "Disagreement", "Return"], cells)
 
 
@@ -178,7 +179,7 @@ def audit_document(
     returns = [one.total_reward for one in found.episodes if one.total_reward is not None]
     lengths = [one.steps for one in found.episodes]
     spreads = [
-        [name, *map(_number, dict(spread).values())]
+        [name, *map(number if spread is found.returns else _number, dict(spread).values())]
         for name, spread in (("Returns", found.returns), ("Lengths", found.lengths))
         if spread
     ]

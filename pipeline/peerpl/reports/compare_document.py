@@ -10,6 +10,7 @@ from peerpl.reports.comparison import Comparison, Entrant
 from peerpl.reports.decision import decision, how_sure, origin
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
+from peerpl.reports.tasks import task_chapters
 from peerpl.reports.wording import READINGS, number, opening, with_interval
 from peerpl.runtime.records import given
 
@@ -131,6 +132,18 @@ def _in_plain_words(found: Comparison) -> list[str]:
     return [f"{first} BC, or behavioural cloning, simply copies the demonstrations.", scores, source]
 
 
+def _tasks(found: Comparison) -> list[Chapter]:
+    logged = found.demonstrations.by_task
+    columns = {
+        f"Selected: {_label(found)}": found.selected.by_task,
+        f"{found.greedy_bc.mode.capitalize()} BC": found.greedy_bc.by_task,
+        "The log's return": {task: one.mean_return for task, one in logged.items()},
+    }
+    tasks = sorted({*logged, *found.selected.by_task})
+    rows = [[task, *(number(own.get(task)) for own in columns.values())] for task in tasks]
+    return task_chapters(list(columns), rows)
+
+
 def _changes(found: Comparison) -> list[Chapter]:
     if found.against:
         return baseline_chapters(found.against)
@@ -182,6 +195,11 @@ def _notes(found: Comparison) -> list[str]:
     notes, demonstrated = [SCORERS[found.selection].note], _demonstrated(found)
     if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
+    if found.block_steps and not _is_played(found):
+        notes.append(
+            "The file is one long series, so it was split into blocks of time, which stand in for episodes. "
+            f"An estimated return is that of {found.block_steps:,} steps."
+        )
     if (config := found.config).shared_trunk:
         notes.append(
             f"To save time on images, all clones share the encoder of one BC clone, and train the layers "
@@ -231,6 +249,7 @@ def compare_document(found: Comparison) -> Document:
     played = f", each on its own {config.episodes} episodes" if _is_played(found) else ""
     picked = f"best of {config.checkpoints} checkpoints" if config.checkpoints > 1 else "score"
     chapters = [
+        *_tasks(found),
         *_changes(found),
         Chapter("The method", [*_of_methods(found), *_policy(found)]),
         Chapter(

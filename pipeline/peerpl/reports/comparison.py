@@ -3,6 +3,7 @@
 from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.compare import CompareConfig
+from peerpl.demos.tasks import LoggedTask
 from peerpl.evaluation.differences import Differences
 from peerpl.evaluation.over_seeds import Contrast, Summary
 from peerpl.evaluation.scores import Against, Measure
@@ -18,6 +19,7 @@ class Entrant(Summary):
     family: str
     settings: dict[str, JsonValue]
     mode: Mode
+    by_task: dict[str, float] = {}
 
 
 class Finalist(Entrant):
@@ -50,6 +52,7 @@ class Demonstrated(Record):
     episodes: int
     steps: int
     mean_return: float | None
+    by_task: dict[str, LoggedTask] = {}
 
 
 class Comparison(Record):
@@ -74,6 +77,7 @@ class Comparison(Record):
     candidates: dict[str, dict[str, float]]
     seeds_tried: dict[str, int]
     ranked: bool
+    block_steps: int | None = None
     few_starts: bool
     left_out: list[str]
     failed: dict[str, str]

@@ -3,6 +3,7 @@
 from peerpl.evaluation.statistics import reading_of
 from peerpl.offline.held_out import Figures, HeldOut
 from peerpl.reports.document import Chapter, Document, as_text
+from peerpl.reports.tasks import task_chapters
 
 _MOST_EPISODES = 20
 _HEADINGS = ["Policy", "Constant", "Repeat"]
@@ -41,7 +42,9 @@ def held_out_text(scores: HeldOut) -> str:
         for one in worst[:_MOST_EPISODES]
     ]
     dimensions = [[one.name or str(one.dimension), *cells(one)] for one in scores.by_dimension]
+    tasks = [[task, f"{one.episodes:,}", *cells(one)] for task, one in scores.by_task.items()]
     chapters = [
+        *task_chapters(["Episodes", *_HEADINGS], tasks),
         Chapter(
             "By action dimension", table=[["Dimension", *_HEADINGS], *dimensions], in_text=len(dimensions) > 1
         ),

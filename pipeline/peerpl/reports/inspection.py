@@ -5,6 +5,7 @@ from typing import Any
 
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.store import Store, open_store
+from peerpl.demos.tasks import logged_by_task
 from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.masks import are_legal, mask_part
 from peerpl.envs.spaces import BoxSpace
@@ -33,7 +34,7 @@ def _even_bins(store: Store) -> Bins:
 
 
 def describe_demos(store: Store) -> dict[str, Any]:
-    env, returns = store.env, store.returns
+    env, returns = store.env, store.file.returns()
     bins = _even_bins(store) if isinstance(env.action_space, BoxSpace) else None
     coding = ActionCoding(env.action_space, bins)
     by_dimension = [
@@ -47,6 +48,7 @@ def describe_demos(store: Store) -> dict[str, Any]:
         **store.summary.model_dump(mode="json"),
         "min_return": min(returns) if returns else None,
         "max_return": max(returns) if returns else None,
+        "by_task": {task: one.model_dump() for task, one in logged_by_task(store.file).items()},
         "action_counts": by_dimension if coding.label_shape else by_dimension[0],
         "action_bins": bins.model_dump(mode="json", exclude={"values"}) if bins else None,
         "changed_labels": store.changed_labels,
@@ -59,7 +61,7 @@ def describe_demos(store: Store) -> dict[str, Any]:
 
 def _describe_checkpoint(path: Path) -> dict[str, Any]:
     header, weights = read_checkpoint(path)
-    described = header.model_dump(mode="json", exclude={"learnt_from", "learnt_in_float32"})
+    described = header.model_dump(mode="json", exclude={"learnt_from", "learnt_in_float32", "learnt_at"})
     return {
         "kind": "checkpoint",
         **described,

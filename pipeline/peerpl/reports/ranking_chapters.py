@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from peerpl.reports.document import Chapter, Document, Picture, Plot
 from peerpl.reports.rankings import Curation, RankedDemonstrator, RankedEpisode, Rankings
+from peerpl.reports.wording import number
 
 _MOST_LISTED, _MOST_NAMED = 30, 4
 _BASES = {
@@ -65,7 +66,7 @@ def people_chapters(
             one.name,
             one.standing,
             ">99.9%" if (one.confidence or 0) > 0.999 else _figure(one.confidence, ".1%"),
-            _figure(one.mean_return, ",.5g"),
+            number(one.mean_return),
             _figure(one.disagreement, ".2f"),
             *(f"{count:,}" for count in (one.episodes, one.weak_episodes, one.steps)),
         ]
@@ -89,7 +90,7 @@ def _episode_table(episodes: Sequence[RankedEpisode]) -> list[list[str]]:
             _figure(one.episode_index, "d"),
             one.demonstrator or "-",
             f"{one.steps:,}",
-            _figure(one.total_reward, ",.5g"),
+            number(one.total_reward),
             _figure(one.deviation, ".1f"),
             one.reason or "-",
         ]

@@ -50,11 +50,6 @@ class Row:
         return float(xi) if isinstance(xi, int | float) else None
 
     @property
-    def decimals(self) -> int:
-        """Of its scores. The highest reward and success mostly lie between 0 and 1."""
-        return 3 if self.settings.get("evaluate.score") else 1
-
-    @property
     def is_plain_bc(self) -> bool:
         return self.settings["stage"] == "train-bc" and is_baseline(self.settings)
 

@@ -10,6 +10,7 @@ from peerpl.evaluation.scores import MODES
 from peerpl.evaluation.statistics import selected_row
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
+from peerpl.reports.wording import number, span
 
 _STAGE_SECTIONS = {
     "train-expert": ("experts", "PPO"),
@@ -34,15 +35,14 @@ class Gain:
         opening = f"With {self.mode} actions, the selection seeds choose {self.chosen.label}"
         if self.chosen is self.baseline:
             return f"{opening}."
-        form = f"+.{self.chosen.decimals}f"
-        gain = f"{self.gain.mean:{form}} against BC" + (
+        gain = f"{number(self.gain.mean, '+')} against BC" + (
             f", {self.ratio:.1f} times its return" if self.ratio else ""
         )
         if self.gain.ci95 is None:
             return f"{opening}: {gain}, from one seed, which gives no interval."
         low, high = self.gain.ci95
         reading = "a clear gain" if low > 0 else "a clear loss" if high < 0 else "no clear gain"
-        return f"{opening}: {reading} ({gain}; 95% interval {low:{form}} to {high:{form}})."
+        return f"{opening}: {reading} ({gain}; 95% interval {span((low, high), '+')})."
 
 
 @dataclass

@@ -7,6 +7,7 @@ from peerpl.evaluation.scores import MODES
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.rows import Estimate, Row
 from peerpl.reports.sections import Section
+from peerpl.reports.wording import number
 
 HEADINGS = ("Policy", "Seeds", "Sampled", "Greedy", "Entropy", "Top action", "Capped")
 LEGEND = (
@@ -15,12 +16,11 @@ LEGEND = (
 )
 
 
-def _return_cell(estimate: Estimate | None, decimals: int = 1) -> str:
+def _return_cell(estimate: Estimate | None) -> str:
     if estimate is None:
         return "-"
-    return f"{estimate.mean:.{decimals}f}" + (
-        f" +/- {(estimate.ci95[1] - estimate.ci95[0]) / 2:.{decimals}f}" if estimate.ci95 else ""
-    )
+    mean, ends = estimate.mean, estimate.ci95
+    return number(mean) + (f" +/- {number((ends[1] - ends[0]) / 2, largest=abs(mean))}" if ends else "")
 
 
 def _cells(label: str, row: Row) -> list[str]:
@@ -30,7 +30,7 @@ def _cells(label: str, row: Row) -> list[str]:
     return [
         label,
         str(len({seed for mode in MODES for seed in row.per_seed(mode)})),
-        *(_return_cell(row.estimate(mode), row.decimals) for mode in MODES),
+        *(_return_cell(row.estimate(mode)) for mode in MODES),
         *("-" if x is None else f"{x:.3f}" for x in map(row.sampled_figure, ("entropy", "top_probability"))),
         f"{sum(one.capped for one in scores)}/{sum(len(one.returns) for one in scores)}",
     ]

@@ -7,7 +7,9 @@ from typing import Any
 from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import SCORERS, Need
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.series import Blocks, in_blocks
 from peerpl.demos.store import Store, read_store
+from peerpl.demos.tasks import logged_by_task
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
@@ -94,6 +96,7 @@ def write_comparison(
     modules, check_unchanged = import_modules(runtime.modules()), watch([demos])
     runtime, of_workers = split_runtime(runtime, ray_address)
     with DemosReader(demos) as reader:
+        parts = in_blocks(reader)
         returns, config = (
             reader.returns(),
             config.on(of_workers, reader.env).for_file(reader.env, reader.steps / len(reader)),
@@ -103,7 +106,7 @@ def write_comparison(
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
         for path in trunks:
             check_input(path)
-        ranked = len(set(returns or ())) > 1
+        ranked = len(set(parts.returns() or ())) > 1
         offline = "model" if ranked and _can_be_modelled(reader.env) else "agreement"
         scorer, env = _scorer_and_environment(reader, config, offline)
         if lies_in(demos, out / "trials"):
@@ -137,11 +140,13 @@ def write_comparison(
                 demonstrations={
                     "name": demos.name,
                     **reader.summary(returns).model_dump(exclude={"provenance"}),
+                    "by_task": logged_by_task(reader),
                 },
                 **described(checkpoint, rival, reader, env, config, runtime),
                 selection=scorer,
                 **figures,
                 ranked=ranked,
+                block_steps=parts.size if isinstance(parts, Blocks) else None,
                 few_starts=env is not None and env.has_few_starts,
                 left_out=[*notes, *trials.left_out],
                 failed=trials.failures,

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from peerpl.config.methods import BASELINE, SCORERS
+from peerpl.demos.tasks import means_by_task
 from peerpl.evaluation.over_seeds import contrast, summarise
 from peerpl.policies.header import Mode
 from peerpl.reports.comparison import Best, Entrant, Finalist, OfflineChoice
@@ -23,6 +24,12 @@ class _Reported(NamedTuple):
     def scores(self, choice: Choice, mode: Mode | None = None) -> list[float]:
         picks = (trial.result.picks[choice.scorer] for trial in self.trials[choice.candidate.name])
         return [own[mode or choice.mode].reported or 0.0 for own in picks]
+
+    def by_task(self, choice: Choice) -> dict[str, float]:
+        """The mean over the seeds that met each task."""
+        picks = (one.result.picks[choice.scorer][choice.mode] for one in self.trials[choice.candidate.name])
+        pairs = [pair for pick in picks for pair in pick.by_task.items()]
+        return means_by_task([task for task, _ in pairs], [score for _, score in pairs])
 
     def at_its_best(self, choice: Choice) -> list[float]:
         """In whichever action mode scored more, so that an unlucky choice of mode earns no one credit."""
@@ -48,7 +55,14 @@ class _Reported(NamedTuple):
         )
         summary = dict(summarise(self.scores(choice)))
         mode = self.trials[candidate.name][0].result.picks[choice.scorer][choice.mode].mode
-        return Entrant(name=candidate.name, family=candidate.family, settings=settings, mode=mode, **summary)
+        return Entrant(
+            name=candidate.name,
+            family=candidate.family,
+            settings=settings,
+            mode=mode,
+            by_task=self.by_task(choice),
+            **summary,
+        )
 
     def finalist(self, choice: Choice, baseline: Choice) -> Finalist:
         by_mode = {mode: summarise(self.scores(choice, mode)) for mode in SCORERS[choice.scorer].modes}

@@ -6,9 +6,10 @@ import numpy as np
 
 from peerpl.config.compare import TrialConfig
 from peerpl.demos.store import Store
+from peerpl.demos.tasks import means_by_task
 from peerpl.envs.spaces import Array
 from peerpl.offline.dynamics import MEMBERS, Dynamics
-from peerpl.offline.outcomes import ranking_returns
+from peerpl.offline.outcomes import ranking_returns, tasks_of
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode
@@ -61,15 +62,18 @@ class ModelReturns(Scorer):
         self._store = store = setting.on.store
         self._dynamics = Dynamics(setting.on)
         self._dynamics.restore(setting.fitted)
-        self._horizon = min(store.env.step_limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
+        limit = store.blocks.size if store.blocks else store.env.step_limit
+        self._horizon = min(limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
         self._worst = worst_rate(store)
+        # In the order of their tasks, so that both halves have each one, even if the tasks took turns.
+        self._starts = store.starts[np.argsort(tasks_of(store), kind="stable")]
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
     ) -> list[float]:
         seeds = [trial.train.seed for trial in trials]
         rngs = {seed: generator(seed, Stream.EVALUATE if reported else Stream.SELECT) for seed in seeds}
-        starts = self._store.starts[int(reported) % len(self._store.starts) :: 2]
+        starts = self._starts[int(reported) % len(self._starts) :: 2]
         drawn = {seed: np.resize(rng.permutation(starts), _EPISODES) for seed, rng in rngs.items()}
         firsts, shape = np.concatenate([drawn[seed] for seed in seeds]), (len(actors), _EPISODES)
         seen, masks = self._store.observations(firsts), self._store.masks_at(firsts)
@@ -91,4 +95,8 @@ class ModelReturns(Scorer):
             running[running < _OVER] = 0
             if not running.any():
                 break
+        tasks = [
+            [self._store.tasks[one] for one in own] for own in self._store.episodes_of(firsts.reshape(shape))
+        ]
+        self.by_task = list(map(means_by_task, tasks, returns.reshape(shape).tolist()))
         return [float(one) for one in returns.reshape(len(actors), -1).mean(axis=1)]

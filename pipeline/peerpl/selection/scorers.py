@@ -9,11 +9,12 @@ import numpy as np
 from peerpl.config.compare import TrialConfig
 from peerpl.demos.action_scales import bins_for
 from peerpl.demos.splits import Split
+from peerpl.demos.tasks import by_task, means_by_task
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.rollouts import Simulators
-from peerpl.evaluation.scoring import returns_of
+from peerpl.evaluation.scoring import returns_and_tasks
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.demonstrators import better_demonstrators
 from peerpl.offline.pairs import Fitting
@@ -38,6 +39,7 @@ class Scorer:
     """Scores the members of a population, whose trials differ only in their seeds and their methods."""
 
     episodes: Sequence[list[float]] = ()  # the scores behind each of the latest means, if it plays
+    by_task: Sequence[dict[str, float]] = ()  # each of the latest means, for the tasks that it met
 
     @staticmethod
     def fit(on: Fitting) -> dict[str, Array]:
@@ -72,7 +74,8 @@ class Returns(Scorer):
     ) -> list[float]:
         plays = [trial.reported if reported and trial.reported else trial.selection for trial in trials]
         seeds = [play.seed for play in plays]
-        self.episodes = returns_of(self._simulators[reported], actors, seeds, plays[0], mode)
+        self.episodes, tasks = returns_and_tasks(self._simulators[reported], actors, seeds, plays[0], mode)
+        self.by_task = list(map(means_by_task, tasks, self.episodes))
         return list(map(fmean, self.episodes))
 
     def close(self) -> None:
@@ -106,16 +109,24 @@ class Agreement(Scorer):
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
     ) -> list[float]:
         steps = self._reporting if reported else self._selection
-        return [
+        found = [
             self._agreement(actor, steps, *trial.part if reported else (0, 1))
             for actor, trial in zip(actors, trials, strict=True)
         ]
+        self.by_task = [tasks for _, tasks in found]
+        return [score for score, _ in found]
 
-    def _agreement(self, actor: Actor, steps: Array, number: int, parts: int) -> float:
+    def _agreement(
+        self, actor: Actor, steps: Array, number: int, parts: int
+    ) -> tuple[float, dict[str, float]]:
+        """Over its part of the steps, and over all of each task's, which may be few."""
         steps = sample_of(self._store, steps, actor.head.width)
         chosen = greedy_actions(actor, self._store, steps)
         ours, theirs = (
             self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
         )
         part = slice(number * len(steps) // parts, (number + 1) * len(steps) // parts)
-        return agreement_above_chance(ours, theirs, part)
+        tasks = by_task(map(self._store.tasks.__getitem__, self._store.episodes_of(steps).tolist()))
+        return agreement_above_chance(ours, theirs, part), {
+            task: agreement_above_chance(ours[own], theirs[own]) for task, own in tasks.items()
+        }

@@ -36,6 +36,7 @@ class _Judge:
         self._trials, self._runs, self._scorers = trials, runs, scorers
         self._known: dict[tuple[str, Mode, bool, int, int], float] = {}
         self._episodes: dict[tuple[Mode, int, int], list[float]] = {}  # of the reported scores
+        self._by_task: dict[tuple[Mode, int, int], dict[str, float]] = {}
 
     def _played(self, mode: Mode) -> Mode:
         return mode if self._runs[0][0].network.head.is_random else "greedy"
@@ -52,6 +53,8 @@ class _Judge:
             self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
             for member, own in zip(new, self._scorers[scorer].episodes if reported else (), strict=False):
                 self._episodes[mode, member, wanted[member]] = own
+            for member, means in zip(new, self._scorers[scorer].by_task if reported else (), strict=False):
+                self._by_task[mode, member, wanted[member]] = means
         return {member: self._known[key] for member, key in keys.items()}
 
     def picks(self, scorer: str, mode: Mode) -> dict[int, Pick]:
@@ -64,11 +67,9 @@ class _Judge:
         # A scorer that does not tell the modes apart leaves a policy in its head's usual one.
         acts = mode if len(SCORERS[scorer].modes) > 1 else self._runs[0][0].header.mode
         primary = self._trials[0].scorer
+        reported_mode = acts if acts in SCORERS[primary].modes else mode
         reported = self._scores(
-            primary,
-            acts if acts in SCORERS[primary].modes else mode,
-            True,
-            {m: best[m] for m in trials if trials[m].reported},
+            primary, reported_mode, True, {m: best[m] for m in trials if trials[m].reported}
         )
         return {
             m: Pick(
@@ -77,6 +78,7 @@ class _Judge:
                 selection=scores[n].get(m),
                 reported=reported.get(m),
                 returns=self._episodes.get((self._played(acts), m, n), []),
+                by_task=self._by_task.get((self._played(reported_mode), m, n), {}),
             )
             for m, n in best.items()
         }

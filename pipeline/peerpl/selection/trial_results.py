@@ -12,6 +12,7 @@ class Pick(Record):
     selection: float | None = None
     reported: float | None = None
     returns: list[float] = []  # of the reported episodes, if they were played
+    by_task: dict[str, float] = {}  # the reported score
 
 
 class TrialResult(Record):
