@@ -41,6 +41,7 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
         "kind": f"{facts['kind']}, format version {facts['format_version']}",
         "environment": f"{env.id or 'none'} {_pairs(env.kwargs)}",
         "observations": env.observation_space,
+        **({"fields": _fields(env)} if env.fields and not env.sees_nothing else {}),
         "actions": f"{env.action_space}{_masking(facts)}",
         **(_checkpoint_lines(facts) if facts["kind"] == "checkpoint" else _demos_lines(facts)),
     }
@@ -65,6 +66,16 @@ def _echo_tasks(tasks: dict[str, dict[str, Any]]) -> None:
         for task, one in tasks.items()
     ]
     click.echo(as_text(Document("", [], [], task_chapters(["Episodes", "Steps", "Return", "Success"], rows))))
+
+
+def _fields(env: EnvSpec) -> str:
+    """Those that are not plain numbers."""
+    described = [
+        f"{one.name} ({f'{len(one.values):,} values' if one.values else 'may be missing'})"
+        for one in env.fields
+        if one.may_be_missing
+    ]
+    return ", ".join(described[:8]) + ", ..." * (len(described) > 8) or "numbers and flags"
 
 
 def _masking(facts: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ from peerpl.config.audit import AuditConfig
 from peerpl.config.bc import BCConfig
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.store import Store, read_store
+from peerpl.envs.fields import choice_words
 from peerpl.envs.spaces import Array, BoxSpace
 from peerpl.errors import PeerPLError
 from peerpl.objectives.evidence import doubt_about
@@ -100,7 +101,7 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
             Dimension(
                 name=names.actions[index] if names.actions else None,
                 actions=coding.values[index].tolist(),
-                action_names=list(names.choices) or None,
+                action_names=choice_words(store.env, index) or None,
                 doubt=doubt,
                 **_dimension(estimate.withheld() if doubt else estimate, probabilities, shares[index]),
             )

@@ -4,6 +4,7 @@ import numpy as np
 
 from peerpl.auditing.cross_validation import Labels, Predictions
 from peerpl.demos.store import Store
+from peerpl.envs.fields import choice_words, value_text
 from peerpl.envs.spaces import Array
 from peerpl.reports.audit_findings import SuspectEpisode, SuspectStep
 
@@ -32,7 +33,14 @@ def suspect_steps(file: Labels, predictions: Predictions, intended: Array, count
     likelihood = np.take_along_axis(probabilities, labels[..., None], axis=2)[..., 0]
     typical = np.exp(np.log(np.maximum(likelihood, 1e-30)).mean(axis=1))
     differing = np.flatnonzero((labels != intended).any(axis=1))
-    worst, words = differing[np.argsort(typical[differing], kind="stable")[:count]], store.env.names.choices
+    worst, env = differing[np.argsort(typical[differing], kind="stable")[:count]], store.env
+
+    def in_words(own: Array) -> str | None:
+        if not any(choice_words(env, dimension) for dimension in range(len(own))):
+            return None
+        values = file.coding.actions(own).ravel().tolist()
+        return ", ".join(value_text(env, *pair) for pair in enumerate(values))
+
     return [
         SuspectStep(
             episode=episode,
@@ -40,8 +48,8 @@ def suspect_steps(file: Labels, predictions: Predictions, intended: Array, count
             step=int(steps[row] - store.starts[episode]),
             action=file.coding.actions(labels[row])[0].tolist(),
             likely_action=file.coding.actions(intended[row])[0].tolist(),
-            action_name=words[labels[row, 0]] if words else None,
-            likely_action_name=words[intended[row, 0]] if words else None,
+            action_name=in_words(labels[row]),
+            likely_action_name=in_words(intended[row]),
             probability=float(typical[row]),
         )
         for row, episode in zip(worst, store.episodes_of(steps[worst]).tolist(), strict=True)

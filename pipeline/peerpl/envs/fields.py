@@ -1,8 +1,8 @@
-"""The fields of an observation: its numbers outside any image, each with a name that people can use."""
+"""Names that people can use: for an observation's numbers outside any image, and for actions."""
 
 import math
 
-from peerpl.envs.spaces import DictSpace
+from peerpl.envs.spaces import DictSpace, are_choices, choices_of
 from peerpl.envs.spec import EnvSpec
 
 
@@ -15,3 +15,22 @@ def field_names(env: EnvSpec) -> list[str]:
         return [f"observation[{index}]" for index in range(env.state_size)]
     sizes = {part.key: math.prod(part.shape) for part in space.vectors}
     return [key if size == 1 else f"{key}[{index}]" for key, size in sizes.items() for index in range(size)]
+
+
+def action_names(env: EnvSpec) -> list[str]:
+    """One for each dimension of an action."""
+    size = math.prod(env.action_space.shape)
+    named = list(env.names.actions) or [one.name for one in env.action_fields]
+    return named or (["action"] if size == 1 else [f"action[{one}]" for one in range(size)])
+
+
+def choice_words(env: EnvSpec, dimension: int) -> list[str]:
+    """The words that one dimension chooses among, in the order of its labels, if it has any."""
+    return list(env.names.choices or (env.action_fields[dimension].choices if env.action_fields else ()))
+
+
+def value_text(env: EnvSpec, dimension: int, value: float) -> str:
+    """A word, a level in full, or a number."""
+    if words := choice_words(env, dimension):
+        return words[choices_of(env.action_space)[dimension].tolist().index(value)]
+    return f"{value:.12g}" if are_choices(env.action_space)[dimension] else f"{value:.3g}"

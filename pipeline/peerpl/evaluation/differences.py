@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from peerpl.envs.fields import field_names
-from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
+from peerpl.envs.field_types import Field
+from peerpl.envs.fields import action_names, field_names, value_text
+from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, are_choices
 from peerpl.envs.spec import EnvSpec
 from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
@@ -16,7 +18,7 @@ _MOST_ACTIONS, _MOST_FIELDS, _MOST_SOUGHT, _BANDS = 20, 5, 1000, 5
 _APART = 0.5  # of the other's standard deviation, for continuous actions to count as different
 _STANDARD_ERRORS = 4  # as the best of many bands is taken, and the steps of an episode are alike
 
-Shares = list[dict[int, float]]  # for each dimension, of each choice
+Shares = list[dict[float, float]]  # for each dimension, of each choice
 
 
 class Trace(NamedTuple):
@@ -40,14 +42,16 @@ class Band(Record):
     """The values of a field, from `low` to `high`, at which the two disagree most.
 
     Attributes:
+        value: in place of those, in words, for a category or a missing value.
         share: of all the steps, those in the band.
         disagreement: the share of those at which the actions differ.
         policy, other: what each typically does at the steps where they do.
     """
 
     field: str
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
+    value: str | None = None
     share: float
     disagreement: float
     policy: str
@@ -67,68 +71,67 @@ class Differences(Record):
     fields: list[Band] = []
 
 
-def _dimensions(env: EnvSpec) -> list[str]:
-    size = math.prod(env.action_space.shape)
-    return list(env.names.actions) or (["action"] if size == 1 else [f"action[{one}]" for one in range(size)])
-
-
-def _choice(env: EnvSpec, dimension: int, value: int) -> str:
-    if isinstance(env.action_space, DiscreteSpace) and env.names.choices:
-        return env.names.choices[value - env.action_space.start]
-    return f"{_dimensions(env)[dimension]} = {value}"
+def _action(env: EnvSpec, dimension: int, value: float) -> str:
+    text = value_text(env, dimension, value)
+    return text if env.names.choices else f"{action_names(env)[dimension]} = {text}"
 
 
 def _columns(actions: Array) -> Array:
     return actions.reshape(len(actions), -1).T
 
 
-def _shares(actions: Array) -> Shares:
-    counted = (np.unique(column, return_counts=True) for column in _columns(actions))
-    return [dict(zip(values.tolist(), counts / len(actions), strict=True)) for values, counts in counted]
+def _shares(column: Array) -> dict[float, float]:
+    values, counts = np.unique(column, return_counts=True)
+    return dict(zip(values.tolist(), counts / len(column), strict=True))
 
 
 def mix_of(env: EnvSpec, ours: Array | Shares, theirs: Array) -> list[Mix]:
     """In the actions' order. Of too many, those that differ most."""
-    if isinstance(env.action_space, BoxSpace):
-        means = (_columns(np.asarray(one)).mean(axis=1, dtype=float) for one in (ours, theirs))
-        rows = [
-            Mix(action=name, is_share=False, policy=own, other=other)
-            for name, own, other in zip(_dimensions(env), *means, strict=True)
-        ]
-    else:
-        pairs = zip(ours if isinstance(ours, list) else _shares(ours), _shares(theirs), strict=True)
-        rows = [
-            Mix(
-                action=_choice(env, number, value),
-                is_share=True,
-                policy=own.get(value, 0),
-                other=other.get(value, 0),
-            )
-            for number, (own, other) in enumerate(pairs)
-            for value in sorted({*own, *other})
-        ]
+    rows, is_choice = [], are_choices(env.action_space)
+    for number, (name, column) in enumerate(zip(action_names(env), _columns(theirs), strict=True)):
+        if not is_choice[number]:
+            means = (one.mean(dtype=float) for one in (_columns(np.asarray(ours))[number], column))
+            rows.append(Mix(action=name, is_share=False, policy=next(means), other=next(means)))
+            continue
+        own, other = (
+            ours[number] if isinstance(ours, list) else _shares(_columns(ours)[number]),
+            _shares(column),
+        )
+        for value in sorted({*own, *other}):
+            shares = {"policy": own.get(value, 0), "other": other.get(value, 0)}
+            rows.append(Mix(action=_action(env, number, value), is_share=True, **shares))
     kept = sorted(range(len(rows)), key=lambda row: -abs(rows[row].policy - rows[row].other))[:_MOST_ACTIONS]
     return [rows[row] for row in sorted(kept)]
 
 
 def _bands(column: Array, *, is_state: bool) -> Iterator[Array]:
-    """Each value, where there are few or they have no order, or else fifths of the steps."""
+    """Each value, where there are few or they have no order, or else fifths of the steps. NaN is one too."""
     values, groups = np.unique(column, return_inverse=True)
     if len(values) > 2 * _BANDS and not is_state:
-        edges = np.quantile(column, np.arange(1, _BANDS) / _BANDS, method="lower")
-        groups = np.searchsorted(edges, column)
+        edges = np.nanquantile(column, np.arange(1, _BANDS) / _BANDS, method="lower")
+        groups = np.where(np.isnan(column), _BANDS, np.searchsorted(edges, column))
     return (groups == group for group in np.unique(groups))
+
+
+def _where(field: Field | None, values: Array) -> dict[str, Any]:
+    if np.isnan(values[0]):
+        return {"value": "missing"}
+    if field and field.values:
+        position = int(values[0])
+        return {"value": f"'{field.values[position]}'" if position < len(field.values) else "not listed"}
+    return {"low": float(values.min()), "high": float(values.max())}
 
 
 def _typical(env: EnvSpec, ours: Array, theirs: Array, apart: Array) -> dict[str, str]:
     """In the dimension that differs most often: the commonest pair of choices, or the two medians."""
     dimension = int(apart.sum(axis=0).argmax())
     pairs = np.stack([one[apart[:, dimension], dimension] for one in (ours, theirs)], axis=1)
-    if isinstance(env.action_space, BoxSpace):
-        words = [f"{_dimensions(env)[dimension]} = {value:.3g}" for value in np.median(pairs, axis=0)]
-    else:
+    if are_choices(env.action_space)[dimension]:
         distinct, counts = np.unique(pairs, axis=0, return_counts=True)
-        words = [_choice(env, dimension, value) for value in distinct[counts.argmax()].tolist()]
+        typical = distinct[counts.argmax()]
+    else:
+        typical = np.median(pairs, axis=0)
+    words = [_action(env, dimension, value) for value in typical.tolist()]
     return {"policy": words[0], "other": words[1]}
 
 
@@ -138,22 +141,23 @@ def differences_of(env: EnvSpec, fields: Array, ours: Array, theirs: Array) -> D
     apart = ours != theirs
     if isinstance(env.action_space, BoxSpace):
         spread = theirs.std(axis=0, dtype=float)
-        apart = ~np.isclose(ours.astype(float), theirs, atol=_APART * spread + 1e-6)
+        is_near = np.isclose(ours.astype(float), theirs, atol=_APART * spread + 1e-6)
+        apart = np.where(are_choices(env.action_space), apart, ~is_near)
     differ, is_state = apart.any(axis=1), isinstance(env.observation_space, DiscreteSpace)
     overall, found = float(differ.mean()), []
     names = [next(iter(env.names.observations), "observation")] if is_state else field_names(env)
-    for name, column in zip(names[:_MOST_SOUGHT], fields.T, strict=False):
+    for name, column, field in zip(names[:_MOST_SOUGHT], fields.T, env.fields or repeat(None), strict=False):
         # How far each band's rate is above the rate of all the steps, in standard errors.
         scored = [
             (
                 (differ[band].mean() - overall) * math.sqrt(band.sum() / max(overall * (1 - overall), 1e-9)),
                 band,
             )
-            for band in _bands(column, is_state=is_state)
+            for band in _bands(column, is_state=is_state or bool(field and field.values))
         ]
         for excess, band in sorted(scored, key=lambda pair: -pair[0])[: _MOST_FIELDS if is_state else 1]:
             if excess > _STANDARD_ERRORS:
-                where = {"field": name, "low": float(column[band].min()), "high": float(column[band].max())}
+                where = {"field": name, **_where(field, column[band])}
                 words = _typical(env, ours[band], theirs[band], apart[band])
                 found.append(
                     (excess, Band(**where, share=band.mean(), disagreement=differ[band].mean(), **words))

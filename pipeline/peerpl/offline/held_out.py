@@ -10,7 +10,7 @@ from peerpl.demos.sampler import window
 from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store, open_store
 from peerpl.demos.tasks import by_task
-from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.envs.spaces import Array, BoxSpace, are_choices, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.statistics import Interval, means_interval
@@ -26,6 +26,7 @@ from peerpl.runtime.records import Record
 from peerpl.runtime.settings import Runtime
 
 _REMEDY = "give another file, or train with --validation above 0"
+_MIXED = "A choice has no units, so its error is 1 where it is another, and 0 where it is the same."
 
 
 class Figures(Record):
@@ -180,13 +181,18 @@ def _measured(actor: Actor, store: Store, steps: Array) -> Array:
     actions = store.actions.reshape(len(store.actions), -1)
     shown, earlier = actions[steps].astype(np.float64), window(store, steps, -1, 0)
     is_continuous = isinstance(store.env.action_space, BoxSpace)
-    constant = np.median(shown, axis=0) if is_continuous else np.apply_along_axis(_commonest, 0, shown)
+    is_choice = are_choices(store.env.action_space)
+    constant = np.array(
+        [_commonest(own) if one else np.median(own) for own, one in zip(shown.T, is_choice, strict=True)]
+    )
     chosen = np.broadcast_arrays(
         greedy_actions(actor, store, steps).reshape(shown.shape),
         constant,
         np.where(earlier == steps[:, None], constant, actions[earlier[:, 0]]),
     )
-    return np.asarray(np.abs(chosen - shown) if is_continuous else chosen == shown, np.float64)
+    if not is_continuous:
+        return np.asarray(chosen == shown, np.float64)
+    return np.where(is_choice, chosen != shown, np.abs(chosen - shown))
 
 
 def _figures(means: Array) -> dict[str, Any]:
@@ -242,7 +248,11 @@ def held_out_scores(policy: StrPath, demos: StrPath, out: StrPath | None, runtim
                 )
                 for task, own in by_task(store.tasks[episode] for episode in episodes).items()
             },
-            notes=[*notes, *([store.blocks.note] if store.blocks else [])],
+            notes=[
+                *notes,
+                *([store.blocks.note] if store.blocks else []),
+                *[_MIXED] * is_mixed(store.env.action_space),
+            ],
             policy_sha256=digest,
             demos_sha256=store.reader.sha256,
         )

@@ -40,7 +40,9 @@ def _share(value: float | None) -> str:
 
 
 def _action_names(dimension: Dimension) -> list[str]:
-    return dimension.action_names or [f"{value:.4g}" for value in dimension.actions]
+    return dimension.action_names or [
+        f"{value:.0f}" if abs(value) >= 1e4 else f"{value:.4g}" for value in dimension.actions
+    ]
 
 
 def _where(dimensions: list[Dimension], number: int) -> str:

@@ -18,7 +18,8 @@ def _value(value: float) -> str:
 
 
 def _band(band: Band, other: str) -> str:
-    values = _value(band.low) + ("" if band.low == band.high else f" to {_value(band.high)}")
+    ends = dict.fromkeys(end for end in (band.low, band.high) if end is not None)
+    values = band.value or " to ".join(map(_value, ends))
     return (
         f"Where {band.field} is {values} ({band.share:.0%} of the steps), they differ "
         f"{band.disagreement:.0%} of the time, mostly with '{band.other}' from the {other} and "
@@ -30,10 +31,12 @@ def action_chapters(found: Differences, other: str) -> list[Chapter]:
     """`other` is baseline or log."""
     is_share = all(one.is_share for one in found.mix)
     shown = "Each action's share of the steps" if is_share else "The mean of each action"
+    if not is_share and any(one.is_share for one in found.mix):
+        shown = "Each choice's share of the steps, and the mean of each number"
     there = f"in the log, and if the policy took {found.mode or 'greedy'} actions there"
     where = "as each plays" if other == "baseline" else there
     rows = [
-        [one.action, *(f"{x:.1%}" if is_share else _value(x) for x in (one.policy, one.other))]
+        [one.action, *(f"{x:.1%}" if one.is_share else _value(x) for x in (one.policy, one.other))]
         for one in found.mix
     ]
     chapters = [
