@@ -39,6 +39,8 @@ def test_each_code_and_a_missing_number_have_their_own_effect(tmp_path):
     rare, listed, unlisted, missing = policy.probabilities([[shop, 40] for shop in (110, 111, 999, None)])
     assert rare.tolist() == listed.tolist() == unlisted.tolist() != missing.tolist()
     assert unlisted.argmax() == missing.argmax() == 0  # the commonest, as training taught both
+    with peerpl.open_demos(tmp_path / "d.h5") as demos:
+        assert policy.predict(demos[1].observations[:9])[0].tolist() == demos[1].actions[:9].tolist()
 
 
 def test_members_learn_nothing_from_each_others_steps(tmp_path):

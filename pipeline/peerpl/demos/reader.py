@@ -30,6 +30,7 @@ from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, LayoutE
 from peerpl.demos.old_layout import Groups
 from peerpl.demos.rows import stored_parts
 from peerpl.demos.summary import DemosSummary
+from peerpl.envs.field_types import StoredRows
 from peerpl.envs.spaces import Array, DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -192,6 +193,8 @@ class DemosReader:
                 own = values[edges[index] - edges[episodes.start] : edges[index + 1] - edges[episodes.start]]
                 parts[name] = own.copy() if is_shared else own
         space = self.env.observation_space
+        if any(field.has_codes for field in self.env.fields):
+            parts["stored"] = parts["stored"].view(StoredRows)
         return Episode(
             **parts,
             **{name: self.labels(name)[index] for name in LABELS},

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -76,6 +76,14 @@ class Field(Record):
         if self.values and (odd := present[present != present.round().clip(0, len(self.values))]).size:
             return f"the value {odd[0]:g}, which is no position among {len(self.values):,} values,"
         return fault_in(present)
+
+
+class StoredRows(np.ndarray):  # type: ignore[type-arg]
+    """A file's observations, marked so that `predict` does not take their positions for codes."""
+
+    def __array_wrap__(self, array: Any, *_: Any) -> Any:
+        """What is computed from them is a plain array or number."""
+        return np.asarray(array)[()]
 
 
 def field_inputs(fields: Sequence[Field]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.field_types import TASK_KEY, Field
+from peerpl.envs.field_types import TASK_KEY, Field, StoredRows
 from peerpl.envs.raw_values import stored_values
 from peerpl.envs.spaces import Array, DictSpace
 from peerpl.envs.spec import EnvSpec
@@ -93,7 +93,9 @@ def in_order(given: Any, fields: Sequence[Field], shape: tuple[int, ...]) -> Arr
 
 
 def _is_stored(given: Any, env: EnvSpec) -> bool:
-    """Whether these are a file's own rows, which a number in the place of a word shows."""
+    """Whether these are a file's own rows, which a number in the place of a word shows too."""
+    if isinstance(given, StoredRows):
+        return True
     values = np.asarray(given)
     if values.dtype.kind not in "iuf" or values.shape[-1:] != (env.state_size,):
         return False
