@@ -14,6 +14,7 @@ from peerpl.envs.field_types import Action, Field
 from peerpl.offline.cloning import Member, clone
 from peerpl.offline.dynamics import Dynamics
 from peerpl.offline.pairs import Fitting
+from peerpl.offline.ranking.judges import Judges
 from tables import cloned, table_env, write_table
 
 # The last two codes are never in a file, and the one before them only once.
@@ -105,3 +106,25 @@ def test_a_file_that_lists_other_values_is_refused(tmp_path):
     demos = write_table(tmp_path / "other.h5", other, [[0, 1]] * 4, [0] * 4)
     with pytest.raises(PeerPLError, match="lists other values of 'shop'"):
         peerpl.evaluate_on_demos(tmp_path / "d.safetensors", demos, runtime=QUIET)
+
+
+def test_a_judge_learns_each_of_many_codes(tmp_path):
+    field = Field(name="shop", type="category", values=tuple(map(str, range(150))))
+    rng = np.random.default_rng(0)
+    shop, rule = rng.integers(150, size=1500), rng.integers(3, size=150)
+    demos = write_table(tmp_path / "d.h5", table_env([field], [OFFER]), shop[:, None], rule[shop])
+    with open_store(demos, QUIET) as store:
+        judges = Judges(store, np.arange(30), np.arange(1500), quiet=True)
+        (misses,) = judges.errors([judges.rows < 25], [False]).misses
+    assert misses[judges.rows >= 25].mean() < 0.03
+
+
+def test_a_policy_takes_a_file_with_fewer_gaps_than_its_own_and_not_more(tmp_path):
+    gaps = write_table(tmp_path / "gaps.h5", table_env([AGE], [OFFER]), [[np.nan], [1]], [0, 1])
+    whole = write_table(tmp_path / "whole.h5", table_env([AGE], [OFFER], fields=()), [[0], [1]], [0, 1])
+    cloned(gaps, steps=1), cloned(whole, steps=1)
+    config, out = BCConfig(steps=1), tmp_path / "tuned"
+    peerpl.train_bc(whole, out, config, init=gaps.with_suffix(".safetensors"), runtime=QUIET)
+    assert peerpl.load_policy(out).probabilities({"age": None}).sum() == pytest.approx(1)
+    with pytest.raises(PeerPLError, match="'age' may be missing in the data"):
+        peerpl.evaluate_on_demos(whole.with_suffix(".safetensors"), gaps, runtime=QUIET)

@@ -12,7 +12,7 @@ from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 
 
-def table_env(fields, actions, **others):
+def table_env(fields, actions, /, **others):
     return EnvSpec(
         **{
             "id": None,

@@ -78,7 +78,7 @@ class Field(Record):
         return fault_in(present)
 
 
-class StoredRows(np.ndarray):  # type: ignore[type-arg]
+class StoredRows(np.ndarray):
     """A file's observations, marked so that `predict` does not take their positions for codes."""
 
     def __array_wrap__(self, array: Any, *_: Any) -> Any:

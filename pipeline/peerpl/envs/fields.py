@@ -32,5 +32,5 @@ def choice_words(env: EnvSpec, dimension: int) -> list[str]:
 def value_text(env: EnvSpec, dimension: int, value: float) -> str:
     """A word, a level in full, or a number."""
     if words := choice_words(env, dimension):
-        return words[choices_of(env.action_space)[dimension].tolist().index(value)]
+        return words[int(choices_of(env.action_space)[dimension].searchsorted(value))]
     return f"{value:.12g}" if are_choices(env.action_space)[dimension] else f"{value:.3g}"

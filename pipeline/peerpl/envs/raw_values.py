@@ -42,7 +42,8 @@ def _number(value: Any, field: Field, *, may_be_flag: bool) -> float:
         if may_be_flag and (word := value.strip().lower()) in _FLAGS:
             return _FLAGS[word]
     try:
-        return float(value)
+        # NumPy would make a number of a time, in a unit of its own choosing.
+        return float(str(value) if isinstance(value, np.datetime64 | np.timedelta64) else value)
     except (TypeError, ValueError, OverflowError):
         kind = "true, false, yes, no, 0 or 1" if field.type == "flag" else "a number"
         raise PeerPLError(f"the observation's '{field.name}' should be {kind} (got {value!r:.40})") from None

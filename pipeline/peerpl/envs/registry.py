@@ -13,7 +13,7 @@ from peerpl.envs.gym import GymSimulator, gym_spec, register_extra, with_masks_k
 from peerpl.envs.random_mdp import register
 from peerpl.envs.seeing import FieldReader, seen_as
 from peerpl.envs.simulator import Simulator
-from peerpl.envs.spaces import DictSpace
+from peerpl.envs.spaces import DictSpace, same_choices
 from peerpl.envs.spec import EnvSpec, Wrapper
 from peerpl.errors import NotInstalledError, PeerPLError, UnplayableError, did_you_mean
 
@@ -92,7 +92,10 @@ def environment_for(
     names = trained_in.names
     if names.choices and trained_in.action_space != spec.action_space:  # the data showed only some
         names = names.model_copy(update={"choices": ()})
-    return spec.model_copy(update={"names": names})
+    is_same = same_choices(trained_in.action_space, spec.action_space)
+    return spec.model_copy(
+        update={"names": names, "action_fields": trained_in.action_fields if is_same else ()}
+    )
 
 
 def common_environment(
@@ -107,7 +110,10 @@ def common_environment(
     for other in carried[1:]:
         other.check_fits(env, "--demos")
     for one in carried:
-        if one.inferred and not np.array_equal(one.action_space.limits(), env.action_space.limits()):
+        ours, theirs = one.action_space, env.action_space
+        if one.inferred and not (
+            same_choices(ours, theirs) and np.array_equal(ours.limits(), theirs.limits())
+        ):
             raise PeerPLError(
                 f"the data showed only the actions {one.action_space}, and {env.name} has "
                 f"{env.action_space}; import it again with --env"

@@ -316,6 +316,10 @@ def choices_of(space: ActionSpace) -> list[Array]:
     return [np.arange(first, last + 1) for first, last in zip(*ends, strict=True)]
 
 
+def same_choices(ours: ActionSpace, theirs: ActionSpace) -> bool:
+    return [own.tolist() for own in choices_of(ours)] == [own.tolist() for own in choices_of(theirs)]
+
+
 def are_choices(space: ActionSpace) -> Array:
     """Which dimensions of an action are."""
     return np.array([bool(own.size) for own in choices_of(space)])

@@ -281,6 +281,14 @@ class EnvSpec(Record):
                 "--schema and the policy or the earlier file"
             )
 
+    def check_takes_gaps(self, data: "EnvSpec", what: str) -> None:
+        """Fail if the data may lack a value for which `what`, made for this environment, has no input."""
+        for ours, theirs in zip_longest(self.fields, data.fields):
+            if theirs and theirs.may_be_missing and not (ours and ours.may_be_missing):
+                raise PeerPLError(
+                    f"'{theirs.name}' may be missing in the data, and {what} has no input for that"
+                )
+
     def _sees(self, other: "EnvSpec") -> bool:
         """Networks compute in float32, so the type matters only where it decides the scale."""
         ours, theirs = self.observation_space, other.observation_space

@@ -96,6 +96,7 @@ def _check_fits(trained_for: EnvSpec, store: Store, policy: Path) -> None:
     """A file's inferred spaces may lack actions that the policy has, and its names may show another order."""
     path, env = store.reader.path, store.env
     trained_for.check_means_the_same(env, str(policy))
+    trained_for.check_takes_gaps(env, str(policy))
     if not (_fits(trained_for, env) or (env.inferred and _fits(env, trained_for))):
         raise PeerPLError(
             f"{policy} sees {trained_for.observation_space} and acts in {trained_for.action_space}, but "

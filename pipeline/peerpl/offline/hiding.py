@@ -1,6 +1,6 @@
 """Training the inputs for unseen and missing values, which a file may hold seldom or never."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from peerpl.demos.store import Store
+from peerpl.envs.field_types import Field
 from peerpl.envs.spaces import Array
 from peerpl.policies.field_inputs import FieldInputs
 
@@ -17,9 +18,9 @@ _UNSEEN_SHARE, _MISSING_SHARE = 0.02, 0.01
 _PIECE_VALUES = 2**20
 
 
-def _counts(store: Store, columns: list[int]) -> list[Array]:
+def _counts(store: Store, fields: Sequence[Field], columns: list[int]) -> list[Array]:
     """For each of these fields: the steps with each listed value, with any other, and with none."""
-    sizes, steps = [len(store.env.fields[column].values) for column in columns], len(store.actions)
+    sizes, steps = [len(fields[column].values) for column in columns], len(store.actions)
     counts, size = [np.zeros(one + 2, int) for one in sizes], max(1, _PIECE_VALUES // store.env.state_size)
     for start in range(0, steps, size):
         states = store.states(np.arange(start, min(start + size, steps)))
@@ -40,10 +41,10 @@ class Hiding:
         self._inputs = [one for one in model.modules() if isinstance(one, FieldInputs)]
         if not self._inputs:
             return
-        fields, steps, device = store.env.fields, len(store.actions), self._inputs[0].optional.device
+        fields, steps, device = self._inputs[0].fields, len(store.actions), self._inputs[0].optional.device
         columns, rare = self._inputs[0].optional.tolist(), [np.zeros(1, bool)]
         unseen, missing = np.zeros((2, len(fields)), np.float32)
-        for column, counts in zip(columns, _counts(store, columns), strict=True):
+        for column, counts in zip(columns, _counts(store, fields, columns), strict=True):
             if fields[column].values:
                 rare.append(counts[:-2] < min(_FEW_STEPS, _SMALL_SHARE * steps))
                 unseen[column] = _UNSEEN_SHARE - (counts[:-2][rare[-1]].sum() + counts[-2]) / steps

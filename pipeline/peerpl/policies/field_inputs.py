@@ -32,7 +32,7 @@ class FieldInputs(nn.Module):
 
     def __init__(self, fields: Sequence[Field]) -> None:
         super().__init__()
-        self.members = 1
+        self.fields, self.members = fields, 1
         sizes = np.array([len(field.values) for field in fields])
         constants = {
             "is_category": sizes > 0,
@@ -53,14 +53,18 @@ class FieldInputs(nn.Module):
             state.masked_fill(missing | self.is_category, 0),
             missing.index_select(1, self.optional).float(),
         ]
-        return torch.cat(parts if self.vectors is None else [*parts, self._embedded(state, self.vectors)], 1)
+        return torch.cat(parts if self.vectors is None else [*parts, self._looked_up(state, self.vectors)], 1)
+
+    def embedded(self, state: Tensor) -> Tensor:
+        """Only the categories' vectors."""
+        return self.forward(state)[:, state.shape[1] + len(self.optional) :]
 
     def rows(self, state: Tensor) -> Tensor:
         """(n, categories): where the values' vectors are among a member's. Any but a listed value has 0."""
         positions = state.index_select(1, self.categories)
         return torch.where(positions < self.sizes, positions.long() + self.firsts, 0)
 
-    def _embedded(self, state: Tensor, vectors: Tensor) -> Tensor:
+    def _looked_up(self, state: Tensor, vectors: Tensor) -> Tensor:
         rows = self.rows(state)
         if self.members > 1:
             owners = torch.arange(len(rows), device=rows.device) // (len(rows) // self.members)

@@ -6,7 +6,7 @@ from peerpl.config.bc import BCConfig
 from peerpl.config.methods import HEADS, METHODS, PEER
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.names import Names
-from peerpl.envs.spaces import ActionSpace, BoxSpace, bound_of, choices_of
+from peerpl.envs.spaces import BoxSpace, bound_of, same_choices
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.policies.header import Header, packed_digests, unpacked_digests
@@ -14,10 +14,6 @@ from peerpl.policies.init import Init
 
 _RATE = 0.3  # of the usual one, whose first steps would undo what the checkpoint knows
 _KEPT = ("head", "hidden", "activation", "history", "chunk", "replan")
-
-
-def _same_choices(ours: ActionSpace, theirs: ActionSpace) -> bool:
-    return [own.tolist() for own in choices_of(ours)] == [own.tolist() for own in choices_of(theirs)]
 
 
 def env_for(init: Init, reader: DemosReader) -> EnvSpec:
@@ -32,7 +28,7 @@ def env_for(init: Init, reader: DemosReader) -> EnvSpec:
     known, other = (theirs, ours) if theirs.inferred else (ours, theirs)
     known.check_fits(other, str(reader.path if theirs.inferred else init.path))
     space = other.action_space
-    if not _same_choices(space, ours.action_space):
+    if not same_choices(space, ours.action_space):
         raise PeerPLError(f"{init.path} chooses among {ours.action_space}, and {reader.path} has {space}")
     if isinstance(space, BoxSpace) and other.inferred:
         ends = np.array([*space.limits(), *known.action_space.limits()])
@@ -40,13 +36,7 @@ def env_for(init: Init, reader: DemosReader) -> EnvSpec:
             update={"low": bound_of(ends.min(axis=0)), "high": bound_of(ends.max(axis=0))}
         )
     names = ours.names if other.names == Names() else other.names
-    pairs = zip(ours.fields or theirs.fields, theirs.fields or ours.fields, strict=True)
-    if gap := next(
-        (new for old, new in pairs if new.may_be_missing and not (ours.fields and old.may_be_missing)), None
-    ):
-        raise PeerPLError(
-            f"'{gap.name}' may be missing in {reader.path}, and {init.path} has no input for that"
-        )
+    ours.check_takes_gaps(theirs, str(init.path))
     return other.model_copy(update={"action_space": space, "names": names, "fields": ours.fields})
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from peerpl.demos.folds import folds_of
@@ -13,11 +13,14 @@ from peerpl.demos.sampler import Batch, Draws
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.actions import ActionCoding
+from peerpl.envs.field_types import EMBEDDING
 from peerpl.envs.spaces import Array, BoxSpace
+from peerpl.offline.hiding import Hiding
 from peerpl.offline.outcomes import tasks_of
 from peerpl.offline.pairs import ActionInputs, new_layers
 from peerpl.offline.ranking.sketches import coded, shortened, sketches_at
 from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.policies.field_inputs import FieldInputs
 from peerpl.policies.stacked import StackedLayers
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.seeds import Stream, generator
@@ -71,6 +74,8 @@ class Judges:
         task = [coded(self._tasks[self.rows])] if np.ptp(self._tasks) else []
         self._inputs = torch.from_numpy(np.hstack([now, *task, motion / spreads], dtype=np.float32))
         self.states = self._inputs[:, : -motion.shape[1]]
+        if store.env.categories:
+            self._stored = torch.from_numpy(store.states(self.steps)).float()
         self._sizes: Sequence[int] = ()
         if isinstance(space := store.env.action_space, BoxSpace):
             self._standardised = ActionInputs(store)
@@ -136,29 +141,47 @@ class Judges:
         self, taught: Sequence[Array], sees_motion: Sequence[bool], targets: Tensor, sizes: Sequence[int]
     ) -> Array:
         inputs, outputs = self._inputs.shape[1], sum(sizes) or targets.shape[1]
-        layers = StackedLayers(list(new_layers(len(taught), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
         shown = torch.ones(len(taught), inputs, 1)
         shown[~torch.tensor(sees_motion), self.states.shape[1] :] = 0
+        inputs += EMBEDDING * len(self._store.env.categories)
+        layers = StackedLayers(list(new_layers(len(taught), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
+        fields = (
+            [FieldInputs.stacked([FieldInputs(self._store.env.fields)] * len(taught))]
+            if self._store.env.categories
+            else []
+        )
+        model = nn.ModuleList([layers, *fields])
+        hiding = Hiding(self._store, model)
+
+        def outputs_at(rows: Tensor) -> Tensor:
+            """From (judges, batch) rows. Each judge learns vectors of its own for the categories."""
+            vectors = [
+                one.embedded(self._stored[rows.flatten()]).reshape(*rows.shape, -1).mT for one in fields
+            ]
+            seen = self._inputs[rows].mT * shown
+            return layers.forward(torch.cat([seen, *vectors], dim=1) if vectors else seen)
+
         draws = [Draws(np.flatnonzero(mask), 0) for mask in taught]
         steps = int(
             np.clip(max(len(one.steps) for one in draws) // _ROWS_PER_STEP, _LEAST_STEPS, _MOST_STEPS)
         )
 
-        def objective(batch: Batch, _: int) -> Parts:
-            outputs = layers(self._inputs[batch["rows"]].mT * shown)
+        def objective(batch: Batch, step: int) -> Parts:
+            with hiding.at(step, _BATCH):
+                outputs = outputs_at(batch["rows"])
             return [{"loss": _loss(outputs, targets[batch["rows"]].mT, sizes)[None]}]
 
         rate = cosine(_LR, steps)
         trainer = Trainer(
-            layers, objective, members=1, steps=steps, rate=rate, folder=None, save_every=0, kept={}
+            model, objective, members=1, steps=steps, rate=rate, folder=None, save_every=0, kept={}
         )
         with Progress("ranking", steps, "steps", quiet=self._quiet, minor=True) as progress:
             trainer.run(_batches(draws, steps), lambda _: True, progress)
         size = max(1, _PIECE_VALUES // (len(taught) * max(_WIDTH, inputs, outputs)))
         with torch.inference_mode():
             pieces = [
-                _errors(layers(seen.T * shown), wanted.T, sizes)
-                for seen, wanted in zip(self._inputs.split(size), targets.split(size), strict=True)
+                _errors(outputs_at(rows.expand(len(taught), -1)), targets[rows].T, sizes)
+                for rows in torch.arange(len(targets)).split(size)
             ]
         return torch.cat(pieces, dim=-1).numpy()
 

@@ -11,6 +11,7 @@ from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.objectives.standings import is_clearly_lower, usual_range
+from peerpl.offline.points import point_size
 from peerpl.offline.ranking.episodes import LEAST_EPISODES
 from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.matching import LEAST_DEPARTURE, departures, plays_differently
@@ -26,7 +27,7 @@ def beyond_the_start(store: Store, episodes: Array, returns: Array) -> Array:
     """The returns, less what the nearest starts earned, if that explains some of their variance."""
     if not store.scale or len(episodes) < LEAST_EPISODES:
         return returns
-    starts = sketches_at(store, store.starts[episodes])[:, : store.env.state_size]
+    starts = sketches_at(store, store.starts[episodes])[:, : point_size(store.env)]
     known = spread(np.arange(len(starts)), _MOST_STARTS)
     nearest = known[KDTree(starts[known]).query(starts, min(len(known), _NEIGHBOURS[-1] + 1))[1]]
     own_last = np.argsort(nearest == np.arange(len(starts))[:, None], axis=1, kind="stable")

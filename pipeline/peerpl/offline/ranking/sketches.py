@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, DiscreteSpace, is_bytes
+from peerpl.offline.points import point_size, points_of
 from peerpl.offline.predicting import observations_at
 from peerpl.policies.cameras import frames_of
 
@@ -25,9 +26,8 @@ def sketch(store: Store, observations: Array) -> Array:
     space, parts = store.env.observation_space, []
     if isinstance(space, DiscreteSpace):
         parts.append(coded(observations))
-    if scale := store.scale:
-        state = (store.env.state(observations) - scale.mean) / np.where(scale.std, scale.std, 1)
-        parts.append(state.clip(-_FURTHEST, _FURTHEST))
+    if store.scale:
+        parts.append(points_of(store, store.env.state(observations)).clip(-_FURTHEST, _FURTHEST))
     for frames in frames_of(store.env, torch.from_numpy(observations)):
         images = frames.float().permute(0, 3, 1, 2)
         small = functional.adaptive_avg_pool2d(images, _SIDE).flatten(1).numpy()
@@ -51,5 +51,5 @@ def _principal(values: Array, most: int) -> Array:
 
 def shortened(store: Store, sketches: Array) -> Array:
     """As a small network's inputs. This draws from torch's own generator, so it belongs in `computing`."""
-    state, others = np.split(sketches, [store.env.state_size], axis=1)
+    state, others = np.split(sketches, [point_size(store.env)], axis=1)
     return np.concatenate([_principal(state, _MOST_STATE), _principal(others, _MOST_PIXELS)], axis=1)
