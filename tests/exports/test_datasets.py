@@ -287,3 +287,19 @@ def test_imitations_bc_learns_from_trajectories_without_final_observations(tmp_p
     learner.train(n_batches=40, progress_bar=False)
     assert (learner.policy.predict(seen, deterministic=True)[0] == trajectories[0].acts).mean() > 0.9
     assert trajectories[0].rews.sum() == 128
+
+
+def test_minari_reads_separate_decisions(tmp_path):
+    decisions = [
+        Episode(
+            stored=np.float32([[number, 1], [0, 0]]),
+            actions=np.array([number]),
+            rewards=np.array([number / 2]),
+            action_masks=np.array([[not number, True]]),
+            ending="terminated",
+        )
+        for number in range(2)
+    ]
+    first, second = exported(written(tmp_path, unnamed(), *decisions), tmp_path).iterate_episodes()
+    assert (second.id, second.observations.tolist(), second.rewards.tolist()) == (1, [[1, 1], [0, 0]], [0.5])
+    assert (first.terminations.tolist(), second.infos["action_mask"][0].tolist()) == ([True], [0, 1])
