@@ -85,7 +85,7 @@ def test_few_seeds_are_too_little_evidence(gains, reading):
 
 def test_rounding_is_no_gain_and_an_interval_shows_its_width():
     assert gains_of([0.1 + 0.2, 3], [0.3, 1]) == [0, 2]
-    assert with_interval(1.003, (0.989, 1.018), "+") == "+1.0 (+0.99 to +1.02)"
+    assert with_interval(1.003, (0.989, 1.018), "+") == "+1.00 (+0.99 to +1.02)"
 
 
 def test_a_controller_cannot_change_the_state_of_its_environment():

@@ -266,7 +266,7 @@ class DemosReader:
     def is_terminal(self) -> Array:
         """Whether no more reward could follow each episode: by its own ending, or else as `env` declares."""
         unflagged = (self.env.unflagged == "terminated") & (self.lengths != self.env.step_limit)
-        return np.where(self.endings == 0, unflagged, self.endings == ENDINGS.index("terminated"))
+        return np.asarray(np.where(self.endings == 0, unflagged, self.endings == ENDINGS.index("terminated")))
 
     def name_of(self, index: int) -> str | None:
         """What an episode's source called it."""

@@ -1,5 +1,6 @@
 """A comparison in words, tables and a plot."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
@@ -134,7 +135,7 @@ def _in_plain_words(found: Comparison) -> list[str]:
 
 def _tasks(found: Comparison) -> list[Chapter]:
     logged = found.demonstrations.by_task
-    columns = {
+    columns: dict[str, Mapping[str, float | None]] = {
         f"Selected: {_label(found)}": found.selected.by_task,
         f"{found.greedy_bc.mode.capitalize()} BC": found.greedy_bc.by_task,
         "The log's return": {task: one.mean_return for task, one in logged.items()},
