@@ -174,6 +174,7 @@ class _Cloning:
             for name, weight in self.population.named_parameters()
         }
         self._marks, self._hiding = marks, Hiding(store, self.population)
+        self._hiding.shrink_vectors()
 
     def objective(self, batch: Batch, step: int) -> Parts:
         self._noise.manual_seed(self._first_seed + 1 + step)  # so that a resumed run draws the same

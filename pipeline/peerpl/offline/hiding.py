@@ -15,6 +15,7 @@ from peerpl.policies.field_inputs import FieldInputs
 
 _FEW_STEPS, _SMALL_SHARE = 3, 0.01  # a rare value has less than both
 _UNSEEN_SHARE, _MISSING_SHARE = 0.02, 0.01
+_SHRINKAGE = 0.4
 _PIECE_VALUES = 2**20
 
 
@@ -43,8 +44,10 @@ class Hiding:
             return
         fields, steps, device = self._inputs[0].fields, len(store.actions), self._inputs[0].optional.device
         columns, rare = self._inputs[0].optional.tolist(), [np.zeros(1, bool)]
+        every = _counts(store, fields, columns)
+        self._steps = torch.tensor(np.concatenate([[1], *(own[:-2] for own in every)]), device=device)
         unseen, missing = np.zeros((2, len(fields)), np.float32)
-        for column, counts in zip(columns, _counts(store, fields, columns), strict=True):
+        for column, counts in zip(columns, every, strict=True):
             if fields[column].values:
                 rare.append(counts[:-2] < min(_FEW_STEPS, _SMALL_SHARE * steps))
                 unseen[column] = _UNSEEN_SHARE - (counts[:-2][rare[-1]].sum() + counts[-2]) / steps
@@ -53,6 +56,21 @@ class Hiding:
         self._unseen, self._missing, self._is_rare = (
             torch.from_numpy(one).to(device) for one in (unseen, missing, np.concatenate(rare))
         )
+
+    def shrink_vectors(self) -> None:
+        """From now on each value's vector is drawn towards the unseen input, the more the fewer steps it has.
+
+        A clone would otherwise fit its labels' noise by any field with many values.
+        """
+        for inputs in self._inputs:
+            if inputs.vectors is not None:
+                inputs.vectors.register_hook(partial(self._shrunk, inputs.vectors.detach()))
+
+    def _shrunk(self, vectors: Tensor, gradient: Tensor) -> Tensor:
+        gradient = gradient.coalesce()
+        rows = gradient.indices()[0]
+        gradient.values().add_(_SHRINKAGE * vectors[rows] / self._steps[rows % len(self._steps), None])
+        return gradient
 
     def _hidden(self, inputs: FieldInputs, draws: Tensor, state: Tensor) -> Tensor:
         """A sample's history is hidden as a whole, and each member's batch alike."""
