@@ -131,7 +131,7 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("obs;action\n1.234;0\n0,5;0\n", "row 3 has '0,5'.* --decimal"),
         ("Title\n\nobs,action\n0.5,1\n\n0.5,left\n", "row 6 has 'left' under 'action'.* --actions"),
         ("obs,action\n0.5,1\n0,5,1\n", "row 3 has 3 cells under 2 names.* --delimiter"),
-        ("obs_0,obs_1,action\n0.5,1,1\n\n\n0.5,,1\n", "row 5 has a missing.* observations"),
+        ("obs_0,obs_1,action\n0.5,1,1\n\n\n0.5,inf,1\n", "row 5 has an infinite.* observations"),
         ("obs,action,reward\n0.5,1,1\n0.5,1,\n", "row 3 has a missing.* --rewards none"),
         ("obs,action\n[1 2],1\n[1 2 3],1\n", "row 3 has .* 3 numbers where the rows before it have 2"),
         ("obs,action\n[1 ... 2],1\n", "row 2 .* cut short"),
@@ -139,7 +139,7 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("ep,obs,action\n0,.5,1\n,.5,1\n", "row 3 has no episode id"),
         ("ep,obs,action\n0,.5,1\n0,.5,\n0,.5,1\n", "row 3 has a missing.* under 'action'.* --drop-missing"),
         ("ep,obs,action\n0,.5,\n0,.5,1\n", "row 2 has no action.* --shift"),
-        ("ep,step,obs,action\n0,1,.5,1\n0,0,.5,1\n", "not rise at row 3.* --step none"),
+        ("ep,step,obs,action\n0,1,.5,1\n0,1,.5,1\n", "not rise at row 3.* --step none"),
         ("obs,action,action\n.5,1,0\n", "two columns are named 'action'"),
         ("obs,push\n.5,1\n", "no column looks like actions.* --actions"),
         ("0.5,1\n0.7,0\n", "no header above row 1.* --observations"),
@@ -163,7 +163,8 @@ def test_the_decimal_flag_settles_grouped_thousands(tmp_path):
         ("obs,action\n3.4028235e+38,1\n", "row 2 has 3.4028235e.38, which is finite but too large"),
         ("state,x,speed,action\n0,.1,.2,1\n", "'state' could be .* beside x, speed; .* --observations"),
         ("obs,action,action_grip\n.1,.2,1\n", "both 'action' and 'action_grip'.* --actions"),
-        ("step,obs,action\n2,.1,1\n1,.2,0\n0,.3,1\n", "falls at row 3.* reverse order; add --reverse"),
+        ("obs,action\n12.5 kg,1\n13.0 kg,0\n", "row 2 has '12.5 kg' under 'obs'.* --categories"),
+        ("obs,action\n12,1\n?,0\n", r"row 3 has '\?' under 'obs'.* --missing"),
         ("ep,obs,action,done\n1,.1,1,1\n1,.2,0,0\n0,.3,1,1\n0,.4,1,0\n", "reverse order.* --episode-start"),
         ("obs,action,next_obs\n.1,1,.1\n.2,0,.2\n.3,1,.3\n", "next observation repeats the current one"),
         ("obs,action\n.1,1\n.2,\n.3,0\n.4,\n.5,1\n", r"row 3 has no action.* no end flags \(2 actions blank"),
@@ -259,9 +260,7 @@ def test_a_vector_that_numpy_wrapped_is_one_cell(tmp_path):
     np.testing.assert_allclose(episode.observations, seen)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "names"), [(None, [r"caf\xe9", r"caf\xe8"]), ("cp1252", ["café", "cafè"])]
-)
+@pytest.mark.parametrize(("encoding", "names"), [(None, ["café", "cafè"]), ("cp1250", ["café", "cafč"])])
 def test_ids_that_differ_in_an_accent_stay_apart(tmp_path, encoding, names):
     (tmp_path / "d.csv").write_bytes("episode,obs,action\ncafé,.1,0\ncafè,.2,1\n".encode("cp1252"))
     assert [episode.name for episode in imported(tmp_path / "d.csv", tmp_path, encoding=encoding)[1]] == names

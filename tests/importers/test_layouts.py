@@ -15,7 +15,8 @@ import pytest
 import peerpl
 from builders import QUIET, imported
 from peerpl import PeerPLError
-from peerpl.importers import columns, importing
+from peerpl.importers import importing
+from peerpl.importers.columns import arrays
 
 
 def records(table):
@@ -103,7 +104,7 @@ def random_layout(log, folder, choose):
 @pytest.mark.parametrize("seed", range(60))
 def test_any_layout_gives_the_same_episodes(tmp_path, monkeypatch, short_swing, seed):
     choose = random.Random(seed)
-    monkeypatch.setattr(columns, "BLOCK_VALUES", choose.choice([7, 2**16]))
+    monkeypatch.setattr(arrays, "BLOCK_VALUES", choose.choice([7, 2**16]))
     source = random_layout(short_swing, tmp_path, choose)
     facts, episodes = imported(source, tmp_path, env=choose.choice([None, short_swing.env]))
     short_swing.check(episodes)
@@ -321,16 +322,16 @@ def test_no_source_may_change_meanwhile(tmp_path, monkeypatch, cart, kind):
     (tmp_path / "logs").mkdir()
     for index in range(2):
         write(tmp_path / f"logs/{index}.{kind}", rows_of(cart.table, cart.ids == index), kind)
-    conform, changed = (
-        importing.conform,
+    write_demos, changed = (
+        importing.write_demos,
         max(filter(lambda path: path.is_file(), (tmp_path / "logs").rglob("*"))),
     )
 
-    def append_first(*arguments):
+    def append_first(*arguments, **others):
         changed.write_bytes(changed.read_bytes() + b"\n")
-        return conform(*arguments)
+        return write_demos(*arguments, **others)
 
-    monkeypatch.setattr(importing, "conform", append_first)
+    monkeypatch.setattr(importing, "write_demos", append_first)
     with pytest.raises(PeerPLError, match=f"{changed.name} changed while it was in use"):
         peerpl.import_demos(tmp_path / "logs", tmp_path / "d.h5", runtime=QUIET)
     assert not (tmp_path / "d.h5").exists()

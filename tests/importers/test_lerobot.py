@@ -215,11 +215,16 @@ def test_rewards_success_tasks_and_demonstrators(tmp_path):
     source = lerobot(tmp_path / "d", edit=edit)
     tasks = [{"task_index": at, "__index_level_0__": text} for at, text in enumerate(["push", "pull"])]
     write_parquet(source / "meta/tasks.parquet", tasks)
-    facts, episodes = imported(source, tmp_path, cameras="none", demonstrator="who")
+    _, episodes = imported(source, tmp_path, cameras="none", demonstrator="who")
     assert [(one.rewards.sum(), one.ending, one.demonstrator) for one in episodes] == [
         (4.5, None, "0"), (6, "terminated", "1"), (5, None, "0")
     ]  # fmt: skip
-    assert [warning.endswith("push, pull") for warning in facts["warnings"]] == [True]
+    assert [(one.task, one.success, one.observations[0, -1]) for one in episodes] == [
+        ("push", False, 1), ("push", True, 1), ("pull", False, 0)
+    ]  # fmt: skip
+    kept = imported(source, tmp_path, cameras="none", where="task = 'push'", rewards="-2 * next.reward")
+    assert (kept[0]["episodes"], kept[0]["mean_return"], kept[0]["env_spec"]["task"]) == (2, -10.5, None)
+    assert TOP in imported(source, tmp_path, observations="observation.state")[1][0].parts
     assert imported(source, tmp_path, cameras="none", demonstrator="person")[0]["demonstrators"] == {
         "a": 1,
         "b": 2,

@@ -218,10 +218,13 @@ def test_interleaved_episodes_are_gathered_where_their_steps_go_on(tmp_path, car
 @pytest.mark.parametrize(
     ("table", "expected"),
     [
-        ({"action_0": SEEN[:, 0], "action_gripper": SIGN, "action_1": SEEN[:, 1]}, "Box((3,), float64)"),
+        (
+            {"action_0": SEEN[:, 0], "action_gripper": SIGN, "action_1": SEEN[:, 1]},
+            "Mixed(number, number, [0, 1])",
+        ),
         ({"action": 1500 + (100 * SEEN[:, 1]).astype(int)}, "Box((1,), float32)"),
         ({"action": (256 + 50 * SEEN).round()}, "Box((2,), float64)"),
-        ({"action": np.array([65, 87])[SIGN]}, "Discrete(88)"),
+        ({"action": np.array([65, 87])[SIGN]}, "Discrete(2, levels=[65, 87])"),
         ({"action": np.arange(300) * 37 % 100}, "Discrete(100)"),
         ({"action": np.eye(3)[np.arange(300) % 3]}, "Discrete(3)"),
         ({"action": (SEEN > 0).astype(int)}, "MultiDiscrete([2, 2])"),
@@ -289,7 +292,7 @@ def test_long_tails_and_rare_contacts_are_not_wild(tmp_path):
 def test_missing_values_are_counted_and_can_be_dropped(tmp_path):
     text = "ep,obs_x,obs_v,action\na,.1,1,0\na,.2,nan,1\na,.3,3,0\nb,.4,4,1\nc,.5,5,0\nc,.6,6,\nc,.7,7,1\n"
     with pytest.raises(
-        PeerPLError, match=r"row 3 has a missing .* under 'obs_v' \(2 such rows .* their 2 episodes"
+        PeerPLError, match=r"row 7 has a missing .* under 'action' \(1 such row .* their 1 episode"
     ):
         from_csv(tmp_path, text)
     facts, episodes = from_csv(tmp_path, text, drop_missing="rows")

@@ -99,7 +99,7 @@ def test_a_camera_with_a_strange_codec_is_not_dropped_unasked(tmp_path):
 
 @pytest.mark.parametrize("others", [0, 6])
 def test_a_huge_parquet_cell_is_refused_from_the_footer(tmp_path, monkeypatch, others):
-    monkeypatch.setattr("peerpl.importers.arrow_table.MAX_CELL_VALUES", 2**18)
+    monkeypatch.setattr("peerpl.importers.readers.arrow.MAX_CELL_VALUES", 2**18)
     monkeypatch.setattr("pyarrow.parquet.ParquetFile.iter_batches", None)
     cells = [np.zeros(10**6, np.int8), *[np.zeros(2, np.int8)] * others]
     pd.DataFrame({"obs": cells, "action": 1}).to_parquet(tmp_path / "log.parquet")
@@ -143,7 +143,7 @@ def test_alohas_folder(tmp_path, compressed):
         True,
         "episode_10.hdf5",
     )
-    episodes = imported(tmp_path / "d", tmp_path, observations="qpos,observations/qvel")[1]
+    episodes = imported(tmp_path / "d", tmp_path, observations="qpos,observations/qvel", cameras="none")[1]
     np.testing.assert_equal(episodes[0].observations, np.hstack([STATE, -STATE])[:5])
 
 

@@ -113,6 +113,8 @@ CLEAN_LOGS = "clean clean_continuous totals_row timestamp timestamp_signal rare_
         ("wrapped_vector.csv", {}, (1, 120, None)),
         ("path_and_vector.csv", {"observations": 2, "actions": 3}, (1, 50, None)),
         ("newest_first.csv", {"reverse": True}, CLEAN_COUNTS),
+        ("newest_first.csv", {}, CLEAN_COUNTS),
+        ("three_nans.csv", {}, CLEAN_COUNTS),
         ("three_nans.csv", {"drop_missing": "episodes"}, (17, 1700, 100)),
     ],
 )
@@ -125,7 +127,7 @@ def test_logs(tmp_path, name, settings, counts):
 @pytest.mark.parametrize(
     ("name", "spaces"),
     [
-        ("gripper.csv", "Box((2,), float64) Box((3,), float64)"),
+        ("gripper.csv", "Box((2,), float64) Mixed(number, number, [0, 1])"),
         ("sensor_counts.csv", "Box((1,), float64) Discrete(2)"),
         ("servo_actions.csv", "Box((2,), float64) Box((1,), float64)"),
         ("one_hot_actions.csv", "Box((3,), float64) Discrete(3)"),
@@ -158,9 +160,7 @@ def test_the_glitches_in_logs(tmp_path, name, cell):
         ("unquoted_vector.csv", {}, "Put quotes"),
         ("word_actions.csv", CART, "--action-names"),
         ("next_equals_current.csv", {}, "repeats the current one"),
-        ("newest_first.csv", {}, "reverse order"),
         ("missing_actions.csv", {}, "no end flags .2 actions blank"),
-        ("three_nans.csv", {}, "'obs_1' .3 such rows.* --drop-missing"),
         ("float32_max.csv", {}, "finite but too large"),
         ("space_thousands.csv", {}, "'1 250.5'"),
     ],

@@ -26,19 +26,30 @@ from peerpl_cli.options import (
 @click.command("import")
 @click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1)
 @click.option("--out", type=FILE, required=True, help="The demonstration file to write.")
+@click.option("--schema", type=PATH, help="Read by this schema: YAML, a demonstration file or a checkpoint.")
+@click.option(
+    "--write-schema", type=FILE, help="Write the schema as YAML to edit, even if the log is refused."
+)
 @json_option
 @config_options(ImportConfig)
 @quiet_option
 @force_option
 @import_option
-def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -> None:
+def command(
+    sources: tuple[Path, ...],
+    out: Path,
+    schema: Path | None,
+    write_schema: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Turn SOURCE into a demonstration file, and say what was decided.
 
-    A SOURCE is a log (CSV, JSON lines, Parquet, NumPy or HDF5), a folder or a pattern of them, or a dataset
+    A SOURCE is a log (CSV, xlsx, JSON, Parquet, NumPy or HDF5), a folder or a pattern of them, or a dataset
     of LeRobot, Diffusion Policy, ALOHA, ManiSkill, robomimic, Minari, d3rlpy, D4RL, imitation or
     Stable-Baselines 2. Without one, they are those that --config lists as `sources`.
     """
-    config, runtime = build(ImportConfig, flags, [out], read_apart=["sources"])
+    config, runtime = build(ImportConfig, flags, [out, write_schema], read_apart=["sources"])
     if flags["config"] and not sources:
         sources = tuple(listed_sources(flags["config"], flags["section"]))
     if not sources:
@@ -46,7 +57,7 @@ def command(sources: tuple[Path, ...], out: Path, as_json: bool, **flags: Any) -
     from peerpl.importers.importing import import_demos
 
     with redirect_stdout(sys.stderr):  # a user's environment may print
-        facts = import_demos(sources, out, config, runtime=runtime)
+        facts = import_demos(sources, out, config, schema=schema, write_schema=write_schema, runtime=runtime)
     if as_json:
         click.echo(to_json(facts), nl=False)
         return

@@ -19,7 +19,7 @@ def command(imports: tuple[str, ...], config: Path | None, section: str | None) 
     A DVC stage that depends on this output reruns after an edit to any of them.
     """
     if config:
-        from peerpl.importers.files import expanded, files_of
+        from peerpl.importers.readers.files import expanded, files_of
 
         digests = {str(file): sha256(file) for file in files_of(expanded(listed_sources(config, section)))}
     else:

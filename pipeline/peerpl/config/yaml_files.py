@@ -78,13 +78,13 @@ def _fault(error: MarkedYAMLError) -> str:
     return f" on line {mark.line + 1}: {error.problem}"
 
 
-def _check_expansion(document: Any, source: str) -> None:
+def _check_expansion(document: Any, source: str, most: int) -> None:
     """Aliases let a few lines stand for billions of values, for any depth, or for a cycle."""
     level, seen, nesting = [document], 0, 0
     while level := [value for value in level if isinstance(value, dict | list | tuple)]:
         seen, nesting = seen + sum(map(len, level)), nesting + 1
-        if seen > MAX_VALUES:
-            raise PeerPLError(f"{source} expands to more than {MAX_VALUES:,} values")
+        if seen > most:
+            raise PeerPLError(f"{source} expands to more than {most:,} values")
         level = [child for value in level for child in (value.values() if isinstance(value, dict) else value)]
     if nesting > MAX_NESTING:
         raise _TooDeepError
@@ -96,7 +96,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     yaml.Composer, yaml.Constructor = _Composer, _Constructor
     try:
         document = yaml.load(text)
-        _check_expansion(document, source)
+        _check_expansion(document, source, max(MAX_VALUES, len(text) // 2))
     except _TooDeepError:
         raise PeerPLError(f"{source} is nested more than {MAX_NESTING} deep") from None
     except ReaderError as error:
@@ -110,10 +110,10 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     return document
 
 
-def read_settings(path: Path, section: str | None = None) -> dict[Any, Any]:
+def read_settings(path: Path, section: str | None = None, *, max_bytes: int = MAX_BYTES) -> dict[Any, Any]:
     """The mapping in a YAML file, or the one under its dotted key `section`."""
-    if check_input(path) > MAX_BYTES:
-        raise PeerPLError(f"{path} is too large for a settings file (the limit is {MAX_BYTES // 1024} KiB)")
+    if check_input(path) > max_bytes:
+        raise PeerPLError(f"{path} is too large for a settings file (the limit is {max_bytes // 1024:,} KiB)")
     node = parse_yaml(path.read_bytes(), str(path))
     for key in section.split(".") if section else ():
         children = {str(name): child for name, child in node.items()} if isinstance(node, dict) else {}

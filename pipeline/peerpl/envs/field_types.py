@@ -41,13 +41,15 @@ class Field(Record):
     """One coordinate of an observation.
 
     A category is held as its position in `values`, and one that is not listed as `len(values)`. A code is
-    listed as its text, a whole number with no decimals. A missing value of any type is held as NaN.
+    listed as its text, a whole number with no decimals. A missing value of any type is held as NaN,
+    and the log wrote it as a blank or as one of `marks`.
     """
 
     name: Name
     type: Literal["number", "flag", "category"] = "number"
     values: tuple[Name, ...] = pydantic.Field((), max_length=MAX_CATEGORIES)
     missing: bool = False
+    marks: tuple[Name, ...] = ()
 
     @pydantic.model_validator(mode="after")
     def _values(self) -> Self:
@@ -65,6 +67,10 @@ class Field(Record):
         listed = {value: position for position, value in enumerate(self.values)}
         spelt = Counter(codes := [code_of(value) for value in self.values])
         return {code: at for at, code in enumerate(codes) if code and spelt[code] == 1} | listed
+
+    @cached_property
+    def marked_numbers(self) -> list[float]:
+        return [float(mark) for mark in self.marks if code_of(mark)]
 
     @cached_property
     def has_codes(self) -> bool:

@@ -22,6 +22,10 @@ def _is_missing(value: Any) -> bool:
         return True
 
 
+def _is_marked(value: Any, field: Field) -> bool:
+    return (text := str(value).strip()) in field.marks or code_of(text) in field.marks
+
+
 def _position(value: Any, field: Field) -> float:
     """Text is sought as it is, and then as a number. pandas makes numbers and booleans of some words."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
@@ -59,7 +63,7 @@ def stored_values(given: Any, field: Field, *, is_typed: bool = True) -> Array:
             and getattr(value, "shape", None) != ()
         ):
             raise PeerPLError(f"the observation's '{field.name}' should be one value (got {value!r:.40})")
-        if _is_missing(value):
+        if _is_missing(value) or (field.marks and _is_marked(value, field)):
             return math.nan
         if field.values:
             return _position(value, field)
@@ -67,7 +71,9 @@ def stored_values(given: Any, field: Field, *, is_typed: bool = True) -> Array:
 
     values = np.asarray(given) if hasattr(given, "dtype") else np.array(given, object)
     if values.dtype.kind in "biuf" and not field.values:
-        stored = values.astype(float)
+        stored = np.where(
+            np.isin(values, np.array(field.marked_numbers, np.result_type(values, 0.0))), np.nan, values
+        ).astype(float)
     else:
         stored = np.fromiter(map(read, values.flat), float, values.size).reshape(values.shape)
     missing = np.isnan(stored)

@@ -46,7 +46,7 @@ def _positions(field: Field) -> dict[str, float]:
     known = field.positions
     others = {unicodedata.normalize("NFD", text): position for text, position in known.items()}
     others |= {f"{text}.0": at for text, at in known.items() if code_of(text) == text and "." not in text}
-    return {**dict.fromkeys(MISSING_MARKS, math.nan), **others, **known}
+    return {**dict.fromkeys([*MISSING_MARKS, *field.marks], math.nan), **others, **known}
 
 
 class _Front:
@@ -86,6 +86,19 @@ class _Front:
         )
 
 
+def _unmark(graph: onnx.GraphProto, front: _Front, marks: Sequence[float]) -> None:
+    """Each number of the observation that marks a missing value becomes NaN before any node reads it."""
+    readers, unmarking = [*front.nodes, *graph.node], len(front.nodes)
+    for given in (one for one in graph.input if one.name.startswith("observation") and marks):
+        dtype, source = helper.tensor_dtype_to_np_dtype(given.type.tensor_type.elem_type), given.name
+        for mark in marks if dtype.kind == "f" else ():
+            is_marked = front.add("Equal", source, front.constant(dtype.type(mark)))
+            source = front.add("Where", is_marked, front.constant(dtype.type(math.nan)), source)
+        for node in readers:
+            node.input[:] = [source if one == given.name else one for one in node.input]
+    front.nodes = front.nodes[unmarking:] + front.nodes[:unmarking]
+
+
 def take_raw_values(model: onnx.ModelProto, env: EnvSpec) -> None:
     graph, front = model.graph, _Front()
     for replaced in _replaced(env):
@@ -110,6 +123,7 @@ def take_raw_values(model: onnx.ModelProto, env: EnvSpec) -> None:
                 new, TensorProto.STRING if field.values else kind, shape
             )
             graph.input.insert(place + offset, described)
+    _unmark(graph, front, env.fields[0].marked_numbers if env.fields else [])
     for place, node in enumerate(front.nodes):
         graph.node.insert(place, node)
     if front.nodes:

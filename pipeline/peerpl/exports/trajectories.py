@@ -10,7 +10,7 @@ from peerpl.demos.reader import DemosReader
 from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array, ObservationSpace
 from peerpl.exports.complete import NO_FINAL, all_observations, require_plain_numbers
-from peerpl.importers.blanks import without_blank_final
+from peerpl.importers.datasets.blanks import without_blank_final
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.progress import warn
 

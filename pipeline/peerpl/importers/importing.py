@@ -1,100 +1,43 @@
-"""The `import` stage."""
+"""The `import` stage: read a source, propose what its schema leaves open, and convert it by that schema."""
 
-import csv
 import hashlib
 import os
-import zipfile
-import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import gymnasium
-from pydantic import ValidationError
-
-from peerpl.config.importing import ImportConfig
-from peerpl.demos.episode import Episode, StreamedEpisode
-from peerpl.demos.layout import LayoutError
+from peerpl.config.importing import ImportConfig, Meaning
+from peerpl.demos.episode import ENDINGS, Episode, Episodes, StreamedEpisode
+from peerpl.demos.schema import Schema
 from peerpl.demos.writer import write_demos
-from peerpl.envs.registry import resolve
-from peerpl.envs.spaces import Array
-from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
-from peerpl.errors import PeerPLError, WriteError
-from peerpl.importers.batches import Batch, usable_batches
-from peerpl.importers.conform import conform
-from peerpl.importers.demonstrators import by_source, people_of, report_demonstrators
-from peerpl.importers.environment import choose_environment
-from peerpl.importers.files import expanded, files_of, logs_in, short_names
-from peerpl.importers.formats import open_sources
-from peerpl.importers.glitches import name_glitches
-from peerpl.importers.inference import judge_whole_numbers
-from peerpl.importers.lag import refuse_lag
-from peerpl.importers.masking import Legality, with_masks
-from peerpl.importers.memory import read_memory
-from peerpl.importers.naming import with_names
-from peerpl.importers.overlaps import without_repeats
-from peerpl.importers.source import Context, Source, counted
-from peerpl.importers.survey import Survey
-from peerpl.importers.witness import check_step_limit
+from peerpl.errors import PeerPLError
+from peerpl.importers import schema_files
+from peerpl.importers.convert import Converter
+from peerpl.importers.draft import Draft, counted
+from peerpl.importers.infer.demonstrators import by_source, people_of
+from peerpl.importers.infer.repeats import without_repeats
+from peerpl.importers.infer.survey import Survey
+from peerpl.importers.propose import propose, surveyed
+from peerpl.importers.readers.faults import RefusedError, reading
+from peerpl.importers.readers.files import expanded, files_of, logs_in, short_names
+from peerpl.importers.readers.formats import open_sources
+from peerpl.importers.readers.memory import read_memory
+from peerpl.importers.source import Source
+from peerpl.importers.steps import usable_batches
 from peerpl.runtime.files import StrPath
+from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import sha256, watch
-from peerpl.runtime.outputs import check_distinct, claim, lies_in
+from peerpl.runtime.outputs import Outputs, check_distinct, claim, lies_in
 from peerpl.runtime.progress import Progress, warn
-from peerpl.runtime.records import explain
 from peerpl.runtime.scratch import scratch_in
 from peerpl.runtime.settings import Runtime
 from peerpl.version import __version__
 
-# How the libraries that read other people's files say that one is not what it seemed.
-_DAMAGE = (
-    OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError,
-    SyntaxError, zipfile.BadZipFile, zlib.error, csv.Error,
-)  # fmt: skip
-
-
-class _Named(PeerPLError):
-    """An error that already says which source it is about."""
-
-
-@contextmanager
-def _reading(name: str, context: Context, check_unchanged: Callable[[], None]) -> Iterator[None]:
-    def failure(cause: object) -> _Named:
-        check_unchanged()  # a file that is being written looks damaged
-        is_named = not context.file or context.file in str(cause)
-        return _Named(f"cannot import {name if is_named else f'{context.file} of {name}'}: {cause}")
-
-    try:
-        yield
-    except (_Named, WriteError):
-        raise
-    except (PeerPLError, LayoutError) as error:
-        raise failure(error) from error
-    except ValidationError as error:
-        raise failure(explain(error, EnvSpec)) from error
-    except MemoryError:
-        raise failure("one of its episodes does not fit in memory") from None
-    except _DAMAGE as error:
-        raise failure(
-            f"it is damaged, or not laid out as its format is ({type(error).__name__}: {error})"
-        ) from error
-
-
-def _context(config: ImportConfig, scratch: Path, resources: ExitStack) -> Context:
-    context = Context(config, scratch, resources)
-    if config.env:
-        try:
-            context.env = env = resolve(config.env, config.env_kwargs)
-        except PeerPLError as error:  # whether it stops the import depends on the data
-            context.env_fault = str(error)
-        else:
-            registered = None if env.atari else gymnasium.registry[env.name].max_episode_steps
-            limit = config.env_kwargs.get("max_episode_steps") or registered
-            context.step_limit = limit if isinstance(limit, int) and limit > 0 else None
-    return context
+T = TypeVar("T")
 
 
 def _paths(source: Any) -> list[Path]:
@@ -109,38 +52,78 @@ def _digest(files: Sequence[Path]) -> str | None:
     return hashlib.sha256("".join(digests).encode()).hexdigest() if digests[1:] else next(iter(digests), None)
 
 
-def _surveyed(source: Source, context: Context) -> tuple[Survey, EnvSpec]:
-    survey = Survey(source.names)
-    for batch in usable_batches(source, context):
-        survey.add(batch)
-    if not survey.episodes:
-        raise PeerPLError("it holds no steps")
-    if context.config.resize and not context.lenses:
-        raise PeerPLError("--resize is given, and no images are read; --cameras names them")
-    if source.action_space is None and not source.teleoperated:  # a library's dataset has its steps in order
-        refuse_lag(survey, context)
-    name_glitches(source, survey, context)
-    judge_whole_numbers(survey, context)
-    env = with_names(choose_environment(source, survey, context), source.names, context)
-    env = with_masks(env, survey.mask_size, source, context)
-    if source.env is None:
-        check_step_limit(survey, context)
-    return survey, env
+def _within(context: Callable[[], AbstractContextManager[None]], items: Iterable[T]) -> Iterator[T]:
+    """A fault in making the items is the source's, and one in writing them is not."""
+    with context():
+        yield from items
 
 
-class _Totals:
-    def __init__(self) -> None:
-        self.episodes = self.rewarded = self.finals = 0
-        self.total_return = 0.0
-        self.endings = Counter(terminated=0, truncated=0, unknown=0)
+def _facts(source: Source, survey: Survey, convert: Converter, draft: Draft) -> dict[str, Any]:
+    left_out = {what: int(count) for what, count in draft.left_out.items() if count}
+    endings = {ending or "unknown": int((survey.endings == at).sum()) for at, ending in enumerate(ENDINGS)}
+    is_paid = survey.rewards.episodes == survey.episodes
+    return {
+        "format": source.format,
+        "env": convert.env.id,
+        "env_spec": convert.env.model_dump(mode="json"),
+        "episodes": survey.episodes,
+        "steps": survey.steps,
+        "mean_return": survey.rewards.total / survey.episodes if is_paid else None,
+        "endings": {ending: endings[ending] for ending in ("terminated", "truncated", "unknown")},
+        "final_observations": survey.finals,
+        "demonstrators": {name: count for name, count in survey.demonstrators.items() if name},
+        "tasks": {name: count for name, count in survey.tasks.items() if name},
+        "illegal_actions": convert.legality.forbidden,
+        "left_out": left_out,
+        "decisions": [
+            *draft.decisions,
+            *(f"left out, {what}: {count:,}" for what, count in left_out.items()),
+        ],
+        "warnings": draft.warnings,
+    }
 
-    def add(self, batch: Batch) -> None:
-        self.episodes += len(batch.episodes)
-        self.finals += int(batch.seen_edges[-1] - batch.edges[-1])
-        self.endings.update(episode.ending or "unknown" for episode in batch.episodes)
-        if batch.rewards is not None:
-            self.rewarded += len(batch.episodes)
-            self.total_return += float(batch.rewards.sum(dtype=float))
+
+def _import(
+    source: Any, paths: list[Path], name: str, outputs: list[Path], draft: Draft, quiet: bool
+) -> tuple[Schema, dict[str, Any]]:
+    with reading(name, lambda: None):
+        files = files_of(logs := logs_in(paths, draft))
+    in_source = partial(reading, name, check_unchanged := watch(files))
+    with in_source():
+        check_distinct(outputs, files)
+        found = open_sources(logs, draft, in_source) if paths else read_memory(source, draft)
+        draft.check_flags(found.format, found.settings)
+        check_distinct(outputs, found.files)
+        check_others = watch(sorted(set(found.files) - set(files)))
+        found = without_repeats(found, draft)
+        if people := people_of(paths, logs, draft):
+            found = by_source(found, dict(zip(short_names(logs), people, strict=True)), draft)
+        found, survey = surveyed(found, draft)
+        schema, logged = propose(found, survey, draft)
+        convert, digest = Converter(found, schema, logged, draft), _digest(files)
+
+    def episodes() -> Iterator[Episodes | Episode]:
+        done = 0
+        for batch in usable_batches(found, draft):
+            for own in convert(batch):
+                if isinstance(own, StreamedEpisode):
+                    own = replace(
+                        own, frames={key: _within(in_source, film) for key, film in own.frames.items()}
+                    )
+                yield own
+            progress.update(done := done + len(batch.lengths))
+        convert.legality.judge(found)
+        check_unchanged()
+        check_others()
+
+    settings = schema.model_dump(mode="json", include=set(Meaning.model_fields), exclude_defaults=True)
+    provenance = {"stage": "import", "format": found.format, "config": settings, "source_sha256": digest}
+    with Progress("import", survey.episodes, "episodes", quiet=quiet) as progress:
+        provenance["peerpl_version"] = __version__
+        write_demos(
+            outputs[0], _within(in_source, episodes()), convert.env, provenance, schema=schema.as_json()
+        )
+    return schema, _facts(found, survey, convert, draft)
 
 
 def import_demos(
@@ -148,6 +131,8 @@ def import_demos(
     out: StrPath,
     config: ImportConfig | None = None,
     *,
+    schema: StrPath | None = None,
+    write_schema: StrPath | None = None,
     runtime: Runtime | None = None,
 ) -> dict[str, Any]:
     """Write `source` as the demonstration file `out`, and return what was found and decided.
@@ -156,85 +141,43 @@ def import_demos(
         source: a file, a folder or a pattern, or a list of them; a table, as a mapping of arrays, a DataFrame
             or an Arrow table; or a sequence of tables, or of episodes such as imitation's trajectories.
         out: the demonstration file to write.
-        config: the environment, and whatever the source leaves unclear.
+        config: the environment, and whatever the source leaves unclear. It wins over `schema`.
+        schema: the schema to read by: a YAML file, or a demonstration file or a checkpoint that holds one.
+        write_schema: a YAML file for the schema that was used, or with the question if the log is refused.
+            It may be `schema` itself.
         runtime: how to run.
     """
-    config, runtime, out = config or ImportConfig(), runtime or Runtime(), Path(out)
-    given = _paths(source)
-    paths = expanded(given)
-    if folder := next((path for path in paths if path.is_dir() and lies_in(out, path)), None):
-        raise PeerPLError(f"the output {out} lies inside the source {folder}; choose another place")
+    config, runtime, given = config or ImportConfig(), runtime or Runtime(), _paths(source)
+    outputs, paths = [Path(one) for one in (out, write_schema) if one], expanded(given)
+    for output in outputs:
+        if folder := next((path for path in paths if path.is_dir() and lies_in(output, path)), None):
+            raise PeerPLError(f"the output {output} lies inside the source {folder}; choose another place")
     import_modules(runtime.modules())
+    stated = schema_files.read_schema(Path(schema)) if schema else Schema()
     name = counted(len(given), "source") if given[1:] else str(given[0]) if given else "the data"
-    totals = _Totals()
+    name += f" by the schema of {schema}" if stated.entries() else ""
 
-    with ExitStack() as resources:
-        resources.enter_context(claim([(out, "demonstration file")], paths, force=runtime.force))
-        context = _context(config, resources.enter_context(scratch_in(out.parent)), resources)
-        with _reading(name, context, lambda: None):
-            files = files_of(logs := logs_in(paths, context))
-        check_unchanged = watch(files)
-        with _reading(name, context, check_unchanged):
-            check_distinct([out], files)
-            found = open_sources(logs, context) if given else read_memory(source, context)
-            context.check_settings(found)
-            check_distinct([out], found.files)
-            others = sorted(set(found.files) - set(files))
-            check_others = watch(others)
-            found = without_repeats(found, context)
-            survey, env = _surveyed(found, context)
-            if people := people_of(paths, logs, context):
-                found = by_source(found, dict(zip(short_names(logs), people, strict=True)), survey, context)
-            report_demonstrators(survey.demonstrators, context)
-            digest, legality = _digest(files), Legality(env, context)
-
-        def frames(film: Iterable[Array]) -> Iterator[Array]:
-            with _reading(name, context, check_unchanged):
-                yield from film
-
-        def named_in_errors(episode: Episode) -> Episode:
-            if not isinstance(episode, StreamedEpisode):
-                return episode
-            return replace(episode, frames={key: frames(film) for key, film in episode.frames.items()})
-
-        def episodes() -> Iterator[Episode]:
-            with _reading(name, context, check_unchanged):
-                for batch in usable_batches(found, context):
-                    totals.add(batch)
-                    yield from map(named_in_errors, conform(batch, env, legality, context))
-                    progress.update(totals.episodes)
-                legality.judge(found)
-            check_unchanged()
-            check_others()
-
-        provenance = {
-            "stage": "import",
-            "format": found.format,
-            "config": config.model_dump(mode="json", exclude_defaults=True),
-            "source_sha256": digest,
-            "peerpl_version": __version__,
-        }
-        with Progress("import", survey.episodes, "episodes", quiet=runtime.quiet) as progress:
-            write_demos(out, episodes(), env, provenance)
-
-    left_out = {what: int(count) for what, count in context.left_out.items() if count}
-    context.decisions += [f"left out, {what}: {count:,}" for what, count in left_out.items()]
-    if 0 < totals.rewarded < totals.episodes:
-        context.warn(f"only {totals.rewarded:,} of the {totals.episodes:,} episodes have rewards")
-    for warning in context.warnings:
+    # One file as both is completed in place, and is left alone once it has nothing to gain.
+    is_in_place = bool(schema and write_schema and outputs[1].exists() and outputs[1].samefile(schema))
+    if is_in_place and kind_of(outputs[1]):
+        raise PeerPLError(f"the output {write_schema} is also an input, and no YAML file")
+    wanted: Outputs = [
+        (out, "demonstration file"),
+        (None if is_in_place else write_schema, "unedited schema"),
+    ]
+    try:
+        with claim(wanted, [*paths, schema], force=runtime.force), ExitStack() as resources:
+            draft = Draft.start(
+                config, stated, resources.enter_context(scratch_in(outputs[0].parent)), resources
+            )
+            used, facts = _import(source, paths, name, outputs, draft, runtime.quiet)
+            if write_schema and not (is_in_place and used.entries() == stated.entries()):
+                schema_files.write_schema(outputs[1], used)
+    except RefusedError as error:
+        if write_schema and not (is_in_place and stated.is_typed):
+            with claim(wanted[1:], paths, force=runtime.force):
+                schema_files.write_schema(outputs[1], draft.schema(questions=[error.cause]))
+        raise
+    for warning in draft.warnings:
         warn(warning)
-    return {
-        "format": found.format,
-        "env": env.id,
-        "env_spec": env.model_dump(mode="json"),
-        "episodes": survey.episodes,
-        "steps": survey.steps,
-        "mean_return": totals.total_return / totals.episodes if totals.rewarded == totals.episodes else None,
-        "endings": dict(totals.endings),
-        "final_observations": totals.finals,
-        "demonstrators": {name: count for name, count in survey.demonstrators.items() if name},
-        "illegal_actions": legality.forbidden,
-        "left_out": left_out,
-        "decisions": context.decisions,
-        "warnings": context.warnings,
-    }
+    return facts

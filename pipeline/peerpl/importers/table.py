@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.columns import BLOCK_VALUES, NO_ROWS, Column, as_matrix, blocks, width
-from peerpl.importers.source import flag
+from peerpl.importers.columns.arrays import BLOCK_VALUES, NO_ROWS, as_matrix, blocks, width
+from peerpl.importers.columns.labels import Labels
+from peerpl.importers.infer.names import flag
 
 _HEAD_ROWS = 2000
 
@@ -35,6 +36,7 @@ class Table:
     """Pieces, one after another. The observations of a piece may outnumber its rows, by the final ones.
 
     Attributes:
+        columns: an array for each role that has one number in a row, and a Column for each other.
         edges: the first row of each piece, and then the end. `seen_edges` are those of the observations.
         filled: for each piece, the row at which its padding starts, or else its end.
         listed: where episodes end, if the file lists that.
@@ -43,19 +45,23 @@ class Table:
         cameras: the column of each, whose rows are those of the observations.
         cut_only_at: for a format with exact episodes, the role of the end flag to trust, or `any`.
         is_d4rl: whether its only end flag is `terminals`, which may or may not be set at time limits.
+        is_gathered: whether the rows of each episode id have been put together.
+        has_words: whether any observation or action is a word, as none is in an unfilled buffer.
     """
 
-    columns: dict[str, Column]
+    columns: dict[str, Any]
     pieces: list[Piece]
     edges: Array
     seen_edges: Array
     filled: Array
     listed: Array | None = None
-    labels: dict[str, list[str]]
+    labels: dict[str, Labels]
     homes: list[Piece]
     cameras: dict[str, str]
     cut_only_at: str | None = None
     is_d4rl: bool = False
+    is_gathered: bool = False
+    has_words: bool = False
 
     @property
     def rows(self) -> int:
@@ -65,6 +71,11 @@ class Table:
     def extra(self) -> Array:
         """How many more observations than rows each piece has."""
         return np.diff(self.seen_edges) - np.diff(self.edges)
+
+    @property
+    def is_rigid(self) -> bool:
+        """Whether the position of a row says something, so that none can be moved."""
+        return bool(self.extra.any() or self.listed is not None or (self.filled < self.edges[1:]).any())
 
     def place(self, row: int) -> str:
         home, number = self.columns["home"][row : row + 1][0]
@@ -119,6 +130,16 @@ class Table:
 
         rows = self.where(role, test)
         return np.asarray(rows[rows + 1 < self.filled[self.piece_of(rows)]] + 1)
+
+    def returning_ids(self) -> tuple[Array, Array]:
+        """The rows at which an episode id comes back in its piece, and those at which each was first seen."""
+        if "episode_id" not in self.columns:
+            return NO_ROWS, NO_ROWS
+        firsts = np.union1d(self.changes("episode_id", np.not_equal), self.edges[:-1])
+        keys = (self.piece_of(firsts) << 32) + self.columns["episode_id"][firsts]
+        _, earliest, group = np.unique(keys, return_index=True, return_inverse=True)
+        again = earliest[group] != np.arange(len(firsts))
+        return firsts[again], firsts[earliest[group][again]]
 
     @cached_property
     def blank(self) -> Array:

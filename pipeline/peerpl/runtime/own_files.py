@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ OutputKind = Literal[
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
     "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
     "curation list", "held-out scores", "headline figures", "ranked scores", "features",
+    "unedited schema",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
@@ -68,6 +70,16 @@ def _is_report_metrics(path: Path) -> bool:
     return isinstance(found, dict) and all(is_figure(*item) for one in found.values() for item in one.items())
 
 
+def with_checksum(text: bytes) -> bytes:
+    """YAML that a person may edit, after which it is theirs and no output replaces it."""
+    return b"%s\n# %s (%08x)\n" % (text, MARK.encode(), zlib.crc32(text))
+
+
+def _is_unedited(path: Path) -> bool:
+    whole = path.read_bytes() if path.stat().st_size <= _MOST_BYTES else b""
+    return whole == with_checksum(whole.rpartition(b"\n# ")[0])
+
+
 def _titled(title: str) -> Callable[[Path], bool]:
     return lambda path: f"<title>PeerPL {title}</title>".encode() in _head(path)
 
@@ -100,6 +112,7 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
     "study index": _has_keys("stage", "runs"),
     "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
     "features": lambda path: _head(path).startswith(FEATURES_MARK),
+    "unedited schema": _is_unedited,
     "trial": lambda path: _has_keys("picks")(path) or _has_keys("checkpoints")(path),
 }
 

@@ -24,6 +24,7 @@ from peerpl.runtime.own_files import is_own
 from peerpl.runtime.settings import Runtime
 from peerpl.scaffold.stages import (
     FURTHER,
+    SCHEMA_FILE,
     VERSION_FILE,
     Baseline,
     Stages,
@@ -163,6 +164,8 @@ def init_project(
         "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages, "plots": pipeline.plots}),
         "params.yaml": _yaml(_PARAMS_HEADING, pipeline.params),
     }
+    if "import" in pipeline.stages:
+        files[SCHEMA_FILE] = "# The first `dvc repro` writes here what the logs mean. Keep it in git.\n"
     # DVC deletes a stage's outputs before it runs, so none may be a file of the user's.
     if taken := [
         name for name in (*files, *_outputs(pipeline), "data/compare") if os.path.lexists(folder / name)

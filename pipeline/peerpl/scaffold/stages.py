@@ -12,6 +12,7 @@ from peerpl.errors import PeerPLError
 from peerpl.runtime.own_files import is_own
 
 VERSION_FILE = "data/peerpl-version.txt"
+SCHEMA_FILE = "schema.yaml"  # the first import fills it in, and git keeps it
 FURTHER = ("peerrl", "cotrain")
 _DEMOS, _LOGS, _CLONE = "data/demos.h5", "data/logs.txt", "data/compare/best.safetensors"
 
@@ -86,7 +87,8 @@ def add_demonstrations(stages: Stages, folder: Path, env: dict[str, Any], demos:
             "outs": [_LOGS],
         }
         settings = {"sources": [path_from(folder, demos)], **env}
-        stages.add("import", ["import", "--out", _DEMOS], settings, [_LOGS], outs=[_DEMOS])
+        command = ["import", "--out", _DEMOS, "--schema", SCHEMA_FILE, "--write-schema", SCHEMA_FILE]
+        stages.add("import", command, settings, [_LOGS, SCHEMA_FILE], outs=[_DEMOS])
     return _DEMOS
 
 

@@ -1,0 +1,1 @@
+"""Frames, from arrays, image files and videos."""

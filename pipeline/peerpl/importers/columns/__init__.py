@@ -1,0 +1,1 @@
+"""From a table's cells to a column of numbers for each role."""

@@ -1,0 +1,1 @@
+"""Other libraries' datasets, whose formats say what their arrays mean."""

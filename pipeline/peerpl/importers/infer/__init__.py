@@ -1,0 +1,1 @@
+"""Proposals for the entries of a schema that nobody has declared."""

@@ -1,0 +1,1 @@
+"""Files and Python's tables, each as blocks of named columns."""
