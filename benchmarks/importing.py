@@ -15,7 +15,8 @@ STEPS_IN_A_FILE = 100  # so a million steps make 10,000 files or groups
 WIDE_ROWS = 32
 SOURCES = (
     "d3rlpy.h5", "minari.h5", "groups.h5", "flat.npz", "episodes-steps.npz", "steps-envs.npz", "npy",
-    "flat.csv", "interleaved.csv", "wide.csv", "files", "steps.jsonl", "steps.parquet",
+    "flat.csv", "interleaved.csv", "wide.csv", "files", "shuffled.csv", "decisions.csv",
+    "steps.jsonl", "steps.parquet",
 )  # fmt: skip
 
 
@@ -118,6 +119,15 @@ def write_source(path: Path, steps: int) -> None:
     elif name == "interleaved.csv":
         mixed = rows.reshape(10, -1, rows.shape[1]).swapaxes(0, 1).reshape(rows.shape)
         write_csv(path, np.column_stack([mixed, np.arange(steps) % 10]), f"{header},env_id")
+    elif name == "shuffled.csv":
+        placed = np.column_stack([rows, *np.divmod(np.arange(steps), LENGTH)])
+        write_csv(path, rng.permutation(placed), f"{header},episode,step")
+    elif name == "decisions.csv":  # with a category, and blanks
+        columns = [rows[:, :-1], rng.integers(1000, size=steps), np.full(steps, 0.5)]
+        columns[0][::10, 0] = np.nan
+        write_csv(
+            path, np.column_stack(columns), "obs_a,obs_b,obs_c,obs_d,action,reward,obs_shop_id,propensity"
+        )
     elif name == "wide.csv":
         names = [f"obs_{column}" for column in range(steps // WIDE_ROWS)]
         wide = np.column_stack([rng.normal(size=(WIDE_ROWS, len(names))), actions[:WIDE_ROWS]])

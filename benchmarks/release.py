@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import gymnasium
@@ -24,7 +25,7 @@ CONTROLLERS = {
     "CartPole-v1": (lambda seen: int(seen @ [0.1, 0.3, 3, 1] > 0), 0.55),
     "Acrobot-v1": (lambda seen: 2 * int(seen[5] > 0), 0.7),
 }
-SHORT = "10,000 episodes of 8 steps"
+SHORT, DECISIONS = "10,000 episodes of 8 steps", 64_000
 # By name: the work, and its command line. Those of one name need the ones before them.
 WORK = {
     "compare": {
@@ -35,7 +36,10 @@ WORK = {
         "`inspect` of them": "inspect short.h5",
         "The start of `train-bc` on them": "train-bc short.h5 --xi 0 --steps 1 --out short.safetensors",
     },
-    "million": {"`import` of a million steps, in episodes of 63": "import ../long.npz --out long.h5"},
+    "tables": {
+        "`import` of a CSV file with a million steps": "import ../long.csv --out long.h5",
+        "`import` of 64,000 separate decisions": "import ../decisions.csv --episode-length 1 --out decisions.h5",
+    },
     "images": {
         "`train-expert` on Pong, 4,096 steps": "train-expert --env Pong --steps 4096 --out ppo.safetensors",
         "`train-bc` on 100k steps of Pong": "train-bc pong-100k.h5 --steps 400 --out cnn.safetensors",
@@ -63,10 +67,19 @@ def write_logs(folder: Path) -> None:
         np.savez(
             folder / name, **dict(zip(keys, map(np.array, zip(*played(name), strict=True)), strict=True))
         )
-    for name, steps, length in (("short", 80_000, 8), ("long", 1_000_000, 63)):
+
+    def columns(steps: int, length: int) -> tuple:
         last = np.arange(steps) % length == length - 1
-        columns = rng.normal(size=(steps, 4)).astype("f4"), rng.integers(2, size=steps), np.ones(steps), last
-        np.savez(folder / name, **dict(zip(keys, columns, strict=False)))
+        return rng.normal(size=(steps, 4)).astype("f4"), rng.integers(2, size=steps), np.ones(steps), last
+
+    def write_csv(name: str, columns: tuple, others: str) -> None:
+        header = ",".join([*(f"obs_{at}" for at in range(columns[0].shape[1])), others])
+        np.savetxt(folder / name, np.column_stack(columns), "%.9g", ",", header=header, comments="")
+
+    np.savez(folder / "short", **dict(zip(keys, columns(80_000, 8), strict=False)))
+    write_csv("long.csv", columns(1_000_000, 63), "action,reward,done")
+    seen, paid = rng.normal(size=(DECISIONS, 8)).round(4), rng.random(DECISIONS).round(2)
+    write_csv("decisions.csv", (seen, rng.integers(6, size=DECISIONS), paid), "action,reward")
 
 
 def check_out(commit: str, folder: Path) -> Path:
@@ -83,6 +96,7 @@ def run(checkout: Path, line: str) -> tuple[float, float]:
         "PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ("pipeline", "cli")),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
     start, options = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(
         [sys.executable, *line.split()], cwd=checkout, env=environment, **options
@@ -94,11 +108,12 @@ def run(checkout: Path, line: str) -> tuple[float, float]:
 
 
 def cell(checkout: Path, name: str, line: str | None) -> tuple[float, str]:
-    """With the returns of the selected method and of greedy BC, or on images with the memory."""
-    if name == "images" and checkout.name == "now":
-        line += " --precision fp32"
+    """With the returns of the selected method and of greedy BC, the memory, or the size of the file."""
     seconds, memory = run(checkout, f"-m peerpl_cli {line}" if line else "-m dvc repro")
     more = f", {memory:,.0f} MB" if name == "images" else ""
+    if name == "tables":
+        source, out = (checkout / line.split()[at] for at in (1, -1))
+        more = f", {memory:,.0f} MB; a file of {out.stat().st_size / source.stat().st_size:.2f} times the CSV"
     if name == "compare":
         metrics = json.loads((checkout / line.split()[-1] / "metrics.json").read_text())
         more = f" (selected {metrics['selected']['mean']:.0f}, BC {metrics['greedy_bc']['mean']:.0f})"
@@ -108,12 +123,14 @@ def cell(checkout: Path, name: str, line: str | None) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", nargs="*", help=f"Some of: {', '.join(WORK)}")
-    parser.add_argument("--against", default="67594d3", help="The commit that HEAD is measured against.")
+    parser.add_argument("--against", default="b513767", help="The commit that HEAD is measured against.")
     arguments = parser.parse_args()
     print(f"| Work | Now | At {arguments.against} | Ratio |\n|---|--:|--:|--:|")
     names = arguments.work or list(WORK)
     with tempfile.TemporaryDirectory() as temporary:
-        write_logs(folder := Path(temporary))
+        # In another process, as a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as other:
+            other.submit(write_logs, folder := Path(temporary)).result()
         sides = check_out("HEAD", folder / "now"), check_out(arguments.against, folder / "then")
         for side in sides:  # which also compiles their byte code
             for env in CONTROLLERS:

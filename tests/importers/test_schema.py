@@ -169,7 +169,9 @@ def test_a_person_may_change_a_type_or_leave_it_open(week):
     with pytest.raises(PeerPLError, match="--categories disagrees with the schema's observations"):
         week(WEEK, categories="obs_age")
     assert (
-        week(WEEK.replace("no", "free"), observations="obs_plan,obs_age", actions="action_*")[0].fields[0].values[1]
+        week(WEEK.replace("no", "free"), observations="obs_plan,obs_age", actions="action_*")[0]
+        .fields[0]
+        .values[1]
         == "no"
     )
 

@@ -86,6 +86,22 @@ def test_the_readmes_command_for_noisy_rewards(tmp_path, monkeypatch, cli):
     assert '"surrogate"' in Path("rl/metrics.json").read_text()  # it corrects for the noise, as the text says
 
 
+def test_the_examples_of_ordinary_tables(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    lines = commands("".join(blocks("docs/tables.md", "sh")))
+    for line, text in zip(lines, blocks("docs/tables.md", "csv"), strict=True):
+        Path(line[1]).write_text(text)
+        assert cli("", *line).status == 0
+    with peerpl.open_demos("offers.h5") as offers, peerpl.open_demos("plant.h5") as plant:
+        assert offers.returns().tolist() == [30, 0, 18]
+        assert [one.interventions.tolist() for one in plant] == [[False, True, False], [False, False]]
+    Path("schema.yaml").write_text(blocks("docs/schema.md", "yaml")[0])
+    log = "region,age,offer,rebate,propensity,bought,margin\nwest,,bundle,0.1,0.5,1,30"
+    Path("week_2.csv").write_text(log)
+    assert cli("", *commands(blocks("docs/schema.md", "sh")[0])[1]).status == 0
+    assert peerpl.inspect("week_2.h5")["mean_return"] == 30
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_printed_commands_and_their_flags_exist(page):
     for name, *arguments in commands("".join(blocks(page, "sh")).replace("\\\n", "")):
