@@ -38,7 +38,7 @@ WORK = {
     },
     "tables": {
         "`import` of a CSV file with a million steps": "import ../long.csv --out long.h5",
-        "`import` of 64,000 separate decisions": "import ../decisions.csv --episode-length 1 --out decisions.h5",
+        "`import` of 64,000 separate decisions": "import ../decisions.csv --episode-length 1 --out d.h5",
     },
     "images": {
         "`train-expert` on Pong, 4,096 steps": "train-expert --env Pong --steps 4096 --out ppo.safetensors",
