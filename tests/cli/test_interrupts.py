@@ -57,7 +57,7 @@ def test_fifty_interrupts_at_random_moments_leave_nothing(tmp_path, cli):
 
 
 def test_in_a_users_program_an_interrupt_waits_until_hdf5_returns(tmp_path, monkeypatch):
-    write, calls = writer._DeferredErrors.write, []
+    write, calls = writer.DeferredErrors.write, []
 
     def interrupted(file, data):
         if not calls:
@@ -65,7 +65,7 @@ def test_in_a_users_program_an_interrupt_waits_until_hdf5_returns(tmp_path, monk
         calls.append(write(file, data))
         return calls[-1]
 
-    monkeypatch.setattr(writer._DeferredErrors, "write", interrupted)
+    monkeypatch.setattr(writer.DeferredErrors, "write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         peerpl.import_demos(
             {name: column[:99] for name, column in TABLE.items()}, tmp_path / "d", runtime=QUIET

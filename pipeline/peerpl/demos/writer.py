@@ -1,6 +1,5 @@
 """Writing demonstration files."""
 
-import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, MAX_TEX
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.runtime.deferred_errors import DeferredErrors
 from peerpl.runtime.files import replacing
 from peerpl.runtime.interrupts import uninterrupted
 from peerpl.runtime.own_files import DEMOS_FORMAT
@@ -24,33 +24,6 @@ from peerpl.runtime.own_files import DEMOS_FORMAT
 # From 1.10 on, HDF5 checksums its own metadata.
 _HDF5_VERSIONS = ("v110", "v110")
 _MOST_ATTRIBUTE_BYTES = 60_000  # from 64 KiB on, HDF5 keeps one where no checksum covers it
-
-
-class _DeferredErrors(io.FileIO):
-    """A file that keeps a failed write from HDF5, which can crash the process when it meets one."""
-
-    error: OSError | None = None
-
-    def write(self, data: bytes, /) -> int:  # type: ignore[override]
-        view = memoryview(data).cast("B")
-        try:
-            written = 0
-            while self.error is None and written < len(view):
-                written += super().write(view[written:])
-        except OSError as error:
-            self.error = error
-        return len(view)
-
-    def truncate(self, size: int | None = None, /) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.error = self.error or error
-            return 0
-
-    def raise_error(self) -> None:
-        if self.error:
-            raise self.error
 
 
 class _Columns:
@@ -201,7 +174,7 @@ def write_demos(
     with (
         replacing(out) as temporary,
         uninterrupted() as allow_interrupt,
-        _DeferredErrors(temporary, "w+") as raw,
+        DeferredErrors(temporary, "w+") as raw,
     ):
 
         def between() -> None:
@@ -209,26 +182,23 @@ def write_demos(
             raw.raise_error()
             allow_interrupt()
 
-        try:
-            with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
-                columns = _Columns(file, env, between)
-                for given in episodes:
-                    between()
-                    columns.add(given)
-                columns.close()
-                env = env.model_copy(update={"masked": env.masked or "action_masks" in columns})
-                texts = {
-                    "format": DEMOS_FORMAT,
-                    "env": env.model_dump_json(),
-                    "provenance": json.dumps(provenance),
-                    "executed": executed,
-                    "schema": schema,
-                }
-                for name, text in texts.items():
-                    if text is not None:
-                        _write_text(file, name, text)
-                file.attrs.update(
-                    format_version=FORMAT_VERSION, total_episodes=columns.episodes, total_steps=columns.steps
-                )
-        finally:
-            raw.raise_error()
+        with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
+            columns = _Columns(file, env, between)
+            for given in episodes:
+                between()
+                columns.add(given)
+            columns.close()
+            env = env.model_copy(update={"masked": env.masked or "action_masks" in columns})
+            texts = {
+                "format": DEMOS_FORMAT,
+                "env": env.model_dump_json(),
+                "provenance": json.dumps(provenance),
+                "executed": executed,
+                "schema": schema,
+            }
+            for name, text in texts.items():
+                if text is not None:
+                    _write_text(file, name, text)
+            file.attrs.update(
+                format_version=FORMAT_VERSION, total_episodes=columns.episodes, total_steps=columns.steps
+            )
