@@ -74,7 +74,8 @@ def test_holding_nearly_still_is_idle_unless_it_may_be_the_task(tmp_path, ending
     with open_store(tmp_path / "d", QUIET) as store:
         found = idle_steps(store, np.arange(store.reader.steps))
     assert found == {3: Idle(throughout=True)} | ({0: Idle(0, end)} if end else {})
-    cut = trimmed(held, Idle(0, end))
+    cut = trimmed(replace(held, propensities=np.arange(18) / 17, interventions=path[1:, 0] > 0), Idle(0, end))
+    assert (len(cut.propensities), len(cut.interventions), cut.propensities[-1]) == (18 - end, 18 - end, 1)
     assert (len(cut), len(cut.stored), cut.rewards[-1], cut.stored[-1]) == (18 - end, 19 - end, -17, path[-1])
 
 

@@ -10,6 +10,7 @@ from peerpl.envs.spaces import Array, DictSpace
 
 Ending = Literal["terminated", "truncated"]
 ENDINGS: tuple[Ending | None, ...] = (None, "terminated", "truncated")
+BY_STEP = ("actions", "clean_actions", "rewards", "action_masks", "propensities", "interventions")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,7 +106,6 @@ class Episodes:
 
     def __iter__(self) -> Iterator[Episode]:
         edges, seen = np.cumsum([0, *self.lengths]), np.cumsum([0, *(self.lengths + self.has_final)])
-        by_step = ("actions", "rewards", "action_masks", "propensities", "interventions")
         by_episode: dict[str, Any] = {
             "success": None if self.successes is None else self.successes.tolist(),
             "name": self.names,
@@ -118,6 +118,6 @@ class Episodes:
             yield Episode(
                 stored=self.stored[seen[at] : seen[at + 1]],
                 ending=ENDINGS[ending],
-                **{name: own[steps] for name in by_step if (own := getattr(self, name)) is not None},
+                **{name: own[steps] for name in BY_STEP if (own := getattr(self, name, None)) is not None},
                 **{name: own[at] for name, own in by_episode.items() if own is not None},
             )

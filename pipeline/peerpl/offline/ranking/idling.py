@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.demos.episode import Episode
+from peerpl.demos.episode import BY_STEP, Episode
 from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
@@ -98,10 +98,8 @@ def idle_steps(store: Store, steps: Array) -> dict[int, Idle]:
     # Where an observation is a stack of stored frames, a cut would change those after it.
     if store.env.frame_stack or not stillness.tolerances[0]:
         return {}
-    longest = store.lengths == store.lengths[episodes].max()
     # Until a time limit or the environment ends an episode, holding still may be the task.
     must_hold = store.terminated | store.truncated | (store.lengths == store.env.step_limit)
-    must_hold |= longest & (longest[episodes].mean() >= 0.5)
     succeeded, trying = successes_of(store) == 1, set[bytes]()
     for episode in stillness.may_idle(episodes[store.lengths[episodes] >= _LEAST_IDLE]):
         own = store.starts[episode] + np.arange(store.lengths[episode])
@@ -123,15 +121,6 @@ def idle_steps(store: Store, steps: Array) -> dict[int, Idle]:
 def trimmed(episode: Episode, idle: Idle) -> Episode:
     if not (idle.start or idle.end):
         return episode
-
-    def without(column: Array) -> Array:
-        return np.delete(column, idle.cut(len(episode)), axis=0)
-
-    return replace(
-        episode,
-        stored=without(episode.stored),
-        actions=without(episode.actions),
-        action_masks=None if episode.action_masks is None else without(episode.action_masks),
-        rewards=None if episode.rewards is None else without(episode.rewards),
-        clean_actions=None if episode.clean_actions is None else without(episode.clean_actions),
-    )
+    columns = {name: own for name in ("stored", *BY_STEP) if (own := getattr(episode, name)) is not None}
+    cut = idle.cut(len(episode))
+    return replace(episode, **{name: np.delete(own, cut, axis=0) for name, own in columns.items()})
