@@ -188,7 +188,8 @@ def test_wrappers_and_arguments_are_recovered(tmp_path):
     env = resolve("Pendulum-v1", {"g": 2.0, "max_episode_steps": 7}, [halved])
     built = exported(written(tmp_path, env), tmp_path).recover_environment()
     assert (built.action_space.high, built.unwrapped.g, built.spec.max_episode_steps) == (1, 2, 7)
-    assert imported(tmp_path / "demos-v0", tmp_path)[0]["env_spec"] == env.model_dump(mode="json")
+    found = imported(tmp_path / "demos-v0", tmp_path)[0]["env_spec"]
+    assert found == env.model_dump(mode="json") | {"step_limit": 7, "unflagged": "truncated"}
 
 
 @pytest.mark.parametrize("fault", ["some keys", "script", "closure", "unplayable"])

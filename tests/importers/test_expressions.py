@@ -36,6 +36,15 @@ def test_each_role_takes_an_expression(source, tmp_path):
     assert odd[1].rewards.tolist() == [0.5, 1]
 
 
+def test_dates_are_compared_as_dates_and_a_blank_is_not_equal(tmp_path):
+    days = TABLE.assign(
+        day=[f"2026-03-{day:02}" for day in range(8, 13)], mode=["", "manual", "", "", "auto"]
+    )
+    assert imported(days, tmp_path, where="day >= '2026-3-9' and mode != 'manual'")[0]["steps"] == 3
+    with pytest.raises(PeerPLError, match="'day' letter by letter"):
+        imported(days.assign(day="3/9/2026"), tmp_path, where="day >= '10/1/2026'")
+
+
 def test_an_excluded_row_cuts_its_episode_and_may_hold_anything(tmp_path):
     table = TABLE.assign(obs_x=["0.1", "off", "0.3", "0.4", "0.5"], action=["a", "test", "a", "b", "a"])
     facts, episodes = imported(table, tmp_path, where="mode != 'manual'")

@@ -41,6 +41,12 @@ def week(tmp_path):
     return week
 
 
+@pytest.mark.parametrize("word", ["1.10", "true", "null", "007"])
+def test_a_value_that_is_typed_into_a_schema_keeps_its_spelling(week, word):
+    env, seen = week(WEEK.replace("paid", word), "paid]", f"paid, {word}]")
+    assert (env.fields[0].values[-1], seen[1, 0]) == (word, 3)
+
+
 def random_log(seed, kinds, ends, *, is_first):
     """A later log holds other values: unseen words, fewer actions, and whole numbers."""
     rng = np.random.default_rng([seed, is_first])

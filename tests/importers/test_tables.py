@@ -164,6 +164,7 @@ def test_a_policy_takes_the_raw_rows_of_its_log(tmp_path):
         ({"action": np.resize([199, 499, 999], 60)}, "Discrete(3, levels=[199, 499, 999])"),
         ({"action": np.resize([9.99, 19.99], 60)}, "Discrete(2, levels=[9.99, 19.99])"),
         ({"action": np.resize([1, 3], 60)}, "Discrete(4)"),
+        ({"action": np.resize([3, 4, 5], 60)}, "Discrete(3, start=3)"),
         ({"action_mode": ROWS % 3, "action_power": SERIES.action}, "Mixed([0, 1, 2], number)"),
         (
             {"action_0": SERIES.action, "action_confidence": 0.5, "action_latency_ms": ROWS},
@@ -187,10 +188,29 @@ def test_a_series_is_cut_at_its_gaps(tmp_path, order):
 
 def test_a_series_goes_on_in_the_next_file_and_stops_where_its_time_jumps_back(tmp_path):
     shards(SERIES)(tmp_path / "days")
-    assert list(map(len, imported(tmp_path / "days", tmp_path, time="timestamp")[1])) == [25, 35]
+    for flags in ({}, {"time": "timestamp"}):
+        assert list(map(len, imported(tmp_path / "days", tmp_path, **flags)[1])) == [25, 35]
     table = SERIES.assign(step=ROWS, day=1 + ROWS // 50, hour=ROWS % 20).drop(columns="timestamp")
     episodes = imported(table, tmp_path, time="make_timestamp(2026, 3, day, hour, 0, 0)")[1]
     assert list(map(len, episodes)) == [20, 20, 10, 10]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: SERIES.to_json(path, orient="records", date_format="iso"),
+        lambda path: SERIES.assign(timestamp=SERIES.timestamp.dt.strftime("%Y%m%d%H%M")).to_csv(path),
+        lambda path: SERIES.rename(columns={"timestamp": "ts"}).sample(frac=1, random_state=0).to_csv(path),
+    ],
+)
+def test_a_time_in_another_form_gives_the_same_series(tmp_path, write):
+    write(tmp_path / "d")
+    assert list(map(len, imported(tmp_path / "d", tmp_path)[1])) == [25, 35]
+
+
+def test_a_logger_that_is_often_late_is_cut_at_its_pauses_alone(tmp_path):
+    seconds = np.cumsum(np.where(ROWS == 25, 600, np.where(ROWS % 7 == 0, 20, 10)))
+    assert list(map(len, imported(SERIES.assign(timestamp=2e9 + seconds), tmp_path)[1])) == [25, 35]
 
 
 def test_a_time_that_could_be_read_in_two_ways_is_asked_about(tmp_path):
@@ -237,6 +257,11 @@ def test_usual_names_are_kept_and_success_pays_once(tmp_path):
     assert (again.propensities, again.success, again.observations.shape) == (None, None, (20, 2))
 
 
+def test_a_column_named_task_that_changes_within_episodes_is_none(tmp_path):
+    facts, episodes = imported(LOG.assign(task=np.resize(["load", "wait"], 60)), tmp_path)
+    assert (spec(facts).names.observations, episodes[0].task) == (("obs_x", "obs_town"), None)
+
+
 def test_rewards_are_progress_only_where_success_ends_on_them(tmp_path):
     rising = LOG.assign(reward=(1 + LOG.step) / 20)
     cases = [(rising, {}), (rising, {"progress": True}), (rising, {"success": "reward = 1"})]
@@ -248,8 +273,11 @@ def test_rewards_are_progress_only_where_success_ends_on_them(tmp_path):
 
 
 def test_a_reward_may_stand_on_the_last_row_alone(tmp_path):
-    episodes = imported(LOG.assign(reward=np.where(LOG.step == 19, LOG.episode, np.nan)), tmp_path)[1]
+    table = LOG.assign(reward=np.where(LOG.step == 19, LOG.episode, np.nan))
+    episodes = imported(table, tmp_path)[1]
     assert [one.rewards.tolist() for one in episodes] == [[0] * 19 + [paid] for paid in range(3)]
+    episodes = imported(table.assign(fuel=1), tmp_path, rewards="reward - fuel")[1]
+    assert [one.rewards.tolist() for one in episodes] == [[-1] * 19 + [paid - 1] for paid in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -275,6 +303,13 @@ def test_a_last_row_that_is_cut_short_is_left_out(tmp_path):
             "row 7 .* -999 under 'reward'.* --missing=-999",
         ),
         (LOG.assign(kw=np.where(ROWS == 7, -999, 1)), {"rewards": "-kw / 4"}, "row 7 .* -999 under 'kw'"),
+        (LOG.assign(reward=np.where(ROWS == 7, 2**31 - 1, 1)), {}, "--missing=2147483647 "),
+        (LOG.assign(obs_time=2e9 + ROWS), {}, "'obs_time' is named like an observation"),
+        (LOG.assign(obs_x=[f"{row} kg" for row in ROWS % 30]), {}, "'0 kg' under 'obs_x'"),
+        (LOG.drop(columns="action").assign(action_0=1, action_speed=2), {}, "'action_speed' could be a part"),
+        (SERIES.assign(reward=1, propensity=0.5), {}, "it has propensities.* --episode-length 1"),
+        (SERIES.assign(timestamp=ROWS * 1000), {"time": "timestamp", "gap": 2}, "would cut after every row"),
+        (SERIES.drop(columns="timestamp").assign(date="2026-03-01", time="06:00"), {}, "both 'date' and"),
         (LOG.assign(obs_value=ROWS), {}, "'obs_value' is named like an observation.* --observations"),
         (
             LOG.drop(columns="obs_town").assign(obs_left=(20 - LOG.step) * LOG.episode, reward=LOG.episode),

@@ -16,7 +16,7 @@ HOSTILE = "my $(touch x) 'logs'.npz"
 
 
 def write_log(path, seed):
-    seen = np.random.default_rng(seed).normal(size=(200, 4))
+    seen = np.random.default_rng(seed).normal(scale=0.1, size=(200, 4))
     np.savez(path, obs=seen, actions=seen[:, 2] > 0, done=np.arange(200) % 20 == 19)
     return path
 

@@ -65,7 +65,7 @@ class Meaning(Settings):
     step: Names | None = Field(None, description="Counts the steps within an episode.")
     time: Expression | None = Field(None, description="Orders the rows, and cuts a series at its gaps.")
     gap: Weight | None = Field(
-        None, description="Cut where --time jumps by more seconds than this; 0 never. By default 1.5 steps."
+        None, description="Cut where --time jumps by more: in seconds, or a number's own unit. 0 never cuts."
     )
     terminated: Names | None = Field(None, description="Flags a step that ends the task.")
     truncated: Names | None = Field(None, description="Flags a step at which the episode was cut off.")
@@ -98,7 +98,8 @@ class Meaning(Settings):
         None, description="The row after each end flag is a reset, not a step. By default the data decides."
     )
     missing: Names | None = Field(
-        None, description="What marks a missing value besides a blank, as in '?,-999'; or none."
+        None,
+        description="What else than a blank marks a missing value, as in '?,-999'. Add none for no more.",
     )
     drop_missing: Literal["rows", "episodes"] | None = Field(
         None,

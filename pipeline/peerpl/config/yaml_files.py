@@ -1,6 +1,7 @@
 """Reading settings from YAML 1.2, the dialect that DVC reads."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.nodes import ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from peerpl.errors import PeerPLError, did_you_mean
@@ -26,6 +27,7 @@ _CAUSES = {
     re.compile("^ *\t"): "it is indented with a tab; use spaces",
     _ODD_SPACE: "it has a no-break or other unusual space; type an ordinary one",
 }
+_TEXT = "tag:yaml.org,2002:str"
 _CURLY_QUOTE = re.compile("[\u2018\u201c\u201e]")
 
 
@@ -48,6 +50,18 @@ class _Composer(Composer):
 
 
 class _Constructor(SafeConstructor):
+    """Under `text_keys`, a value or a list of them stays as it is spelt, be it 007 or true."""
+
+    text_keys: Container[str] = ()
+
+    def flatten_mapping(self, node: Any) -> Any:
+        for key, value in node.value:
+            if isinstance(key, ScalarNode) and key.value in self.text_keys:
+                for own in value.value if isinstance(value, SequenceNode) else [value]:
+                    if isinstance(own, ScalarNode) and own.value:
+                        own.tag = _TEXT
+        return super().flatten_mapping(node)
+
     def construct_text(self, node: ScalarNode) -> str:
         text: str = self.construct_scalar(node)
         if node.style is not None:
@@ -62,7 +76,7 @@ class _Constructor(SafeConstructor):
         return Unquoted(text) if Unquoted.applies_to(text) else text
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+_Constructor.add_constructor(_TEXT, _Constructor.construct_text)
 
 
 def _fault(error: MarkedYAMLError) -> str:
@@ -90,10 +104,11 @@ def _check_expansion(document: Any, source: str, most: int) -> None:
         raise _TooDeepError
 
 
-def parse_yaml(text: str | bytes, source: str) -> Any:
+def parse_yaml(text: str | bytes, source: str, text_keys: Container[str] = ()) -> Any:
     """Plain data from YAML or JSON; `source` names it in errors."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer, yaml.Constructor = _Composer, _Constructor
+    yaml.constructor.text_keys = text_keys
     try:
         document = yaml.load(text)
         _check_expansion(document, source, max(MAX_VALUES, len(text) // 2))
@@ -110,11 +125,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     return document
 
 
-def read_settings(path: Path, section: str | None = None, *, max_bytes: int = MAX_BYTES) -> dict[Any, Any]:
+def read_settings(
+    path: Path, section: str | None = None, *, max_bytes: int = MAX_BYTES, text_keys: Container[str] = ()
+) -> dict[Any, Any]:
     """The mapping in a YAML file, or the one under its dotted key `section`."""
     if check_input(path) > max_bytes:
         raise PeerPLError(f"{path} is too large for a settings file (the limit is {max_bytes // 1024:,} KiB)")
-    node = parse_yaml(path.read_bytes(), str(path))
+    node = parse_yaml(path.read_bytes(), str(path), text_keys)
     for key in section.split(".") if section else ():
         children = {str(name): child for name, child in node.items()} if isinstance(node, dict) else {}
         if key not in children:

@@ -16,17 +16,15 @@ from peerpl.envs.spec import MAX_ACTION_DIMENSIONS, EnvSpec
 from peerpl.runtime.records import Count, Integer, Record, parse
 
 
-def _as_text(value: object) -> object:
-    """YAML reads the code 7 as a number."""
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
-
-
-def _as_entry(value: object) -> object:
-    """A bare name is a column whose type is open."""
-    return {"name": _as_text(value)} if isinstance(value, str | int) else value
-
-
-Word = Annotated[Name, BeforeValidator(_as_text)]
+def _as_entries(value: object) -> object:
+    """A bare name is a column whose type is open, and the names may be listed as a flag lists them."""
+    if isinstance(value, str):
+        value = [] if value == "none" else [name.strip() for name in value.split(",")]
+    return (
+        [{"name": one} if isinstance(one, str) else one for one in value]
+        if isinstance(value, list)
+        else value
+    )
 
 
 class Observed(Record):
@@ -36,13 +34,13 @@ class Observed(Record):
     category that the role of that name gives.
     """
 
-    name: Annotated[str, BeforeValidator(_as_text)] = ""
+    name: str = ""
     type: Literal["number", "flag", "category", "state", "array", "camera", "task"] | None = None
     missing: bool = False
     shape: tuple[Size, ...] = ()
     dtype: DTypeName = "float64"
     count: Size | None = None
-    values: tuple[Word, ...] = Field((), max_length=MAX_CATEGORIES)
+    values: tuple[Name, ...] = Field((), max_length=MAX_CATEGORIES)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -66,8 +64,8 @@ class Acted(Action):
         ordered: false where `choices` were only sorted, so that their positions fit no environment.
     """
 
-    name: Annotated[str, BeforeValidator(_as_text)] = ""
-    choices: tuple[Word, ...] = ()
+    name: str = ""
+    choices: tuple[Name, ...] = ()
     start: Start = 0
     ordered: bool = True
 
@@ -95,8 +93,8 @@ class Schema(Meaning):
         questions: what an import that was refused needs to know.
     """
 
-    observations: tuple[Annotated[Observed, BeforeValidator(_as_entry)], ...] | None = None
-    actions: tuple[Annotated[Acted, BeforeValidator(_as_entry)], ...] | None = Field(
+    observations: Annotated[tuple[Observed, ...], BeforeValidator(_as_entries)] | None = None
+    actions: Annotated[tuple[Acted, ...], BeforeValidator(_as_entries)] | None = Field(
         None, min_length=1, max_length=MAX_ACTION_DIMENSIONS**2
     )
     one_hot: bool | None = None
@@ -107,7 +105,7 @@ class Schema(Meaning):
     last_reward_only: bool | None = None
     step_limit: Count | Literal["none"] | None = None
     unflagged: Literal["terminated", "truncated"] | None = None
-    unread: tuple[Annotated[str, BeforeValidator(_as_text)], ...] = ()
+    unread: tuple[str, ...] = ()
     proposed: tuple[str, ...] = ()
     questions: tuple[str, ...] = ()
 

@@ -23,6 +23,8 @@ from peerpl.importers.source import Source
 from peerpl.importers.spaces import with_fields
 from peerpl.importers.steps import column_of
 
+_ROUNDING = 1e-6
+
 
 def _texts(names: Array) -> Sequence[str | None] | None:
     found = [
@@ -117,8 +119,8 @@ class Converter:
             return np.asarray(values == 1)
         most = np.inf if isinstance(self.env.action_space, BoxSpace) else 1
         cause = f"and the chance of an action that was taken is above 0 and at most 1{remedy}"
-        self._refuse(role, (values <= 0) | (values > most), values, batch, cause)
-        return values.astype(float)
+        self._refuse(role, (values <= 0) | (values > most + _ROUNDING), values, batch, cause)
+        return np.asarray(np.minimum(values, most), float)
 
     def __call__(self, batch: Batch) -> Iterator[Episodes | Episode]:
         stored, rewards, about = self._observations(batch), batch.steps.get("rewards"), batch.about

@@ -201,6 +201,12 @@ class Draft:
         if rest and len(self.found["unread"]) <= _MOST_REPORTS:
             self.decide(f"not read: {listing(rest)}")
 
+    def withdraw(self, role: str, reason: str) -> None:
+        """Take back the proposal for a column whose values belie its name."""
+        self.found[role] = ["none"]
+        self.decisions[:] = [one for one in self.decisions if not one.startswith(f"{role}: ")]
+        self.decide(f"{role}: none, as the column of that name {reason}")
+
     def decide(self, decision: str) -> None:
         if decision not in self.decisions:
             self.decisions.append(decision)

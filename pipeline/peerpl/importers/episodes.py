@@ -22,7 +22,7 @@ from peerpl.importers.infer.demonstrators import most_named
 from peerpl.importers.infer.keys import Layout
 from peerpl.importers.infer.repeats import partial_copies
 from peerpl.importers.infer.resets import are_false_steps, follow_the_reset
-from peerpl.importers.table import Table
+from peerpl.importers.table import UNPAID, Table
 
 _BY_STEP = ("actions", "propensity", "intervention", "success", "where")
 
@@ -61,6 +61,9 @@ class Episodes:
         self._refuse_blank_starts(table.edges[:-1], share=1.0)
         self._cuts = cuts = Splitter(table, draft).cuts()
         edges = cuts.edges
+        if not draft.stated("task") and np.setdiff1d(table.changes("task", _hands_over), edges).size:
+            del table.columns["task"]
+            draft.withdraw("task", "changes within episodes")
         for role in ["task", *["demonstrator"] * draft.is_declared("demonstrator")] * (not table.extra.any()):
             edges = np.union1d(edges, table.changes(role, _hands_over))
         is_real = table.is_filled(edges[:-1])
@@ -194,8 +197,9 @@ class Episodes:
         )
         is_blank, sign = np.isnan(rewards[inner]), "rewards are blank but for each episode's last row"
         if self._draft.settle_test("last_reward_only", lambda: bool(inner.size and is_blank.all()), sign):
-            self._draft.decide("rewards: on each episode's last row, and 0 before it")
-            rewards[inner[is_blank]] = 0
+            self._draft.decide("rewards: a blank before an episode's last row is 0")
+            unpaid = self._table.columns.get(UNPAID, np.zeros_like(rewards))
+            rewards[inner[is_blank]] = unpaid[inner[is_blank]]
         elif np.nan_to_num(rewards[closing]).any():
             self._draft.warn("some rows without an action have a reward, which is added to the step before")
         rewards[closing - 1] += np.nan_to_num(rewards[closing])

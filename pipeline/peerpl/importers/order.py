@@ -11,10 +11,11 @@ from peerpl.importers.checks.order import ask_if_interleaved, refuse_blanks
 from peerpl.importers.columns.arrays import Spool
 from peerpl.importers.columns.labels import Labels
 from peerpl.importers.draft import Draft
-from peerpl.importers.infer.clocks import interval_of
+from peerpl.importers.infer.clocks import GAP, interval_of
 from peerpl.importers.infer.names import in_order
 from peerpl.importers.table import Piece, Table
 
+_FEW_TIES = 0.02
 _SHUFFLED = 0.25  # the share of rows at which a clock falls, where chance gives a half
 
 
@@ -112,12 +113,23 @@ class _Clock:
         self._is_trusted = role == "step" or draft.is_declared("time")
         self._falls = np.setdiff1d(table.changes(role, np.greater), table.changes("episode_id", np.not_equal))
 
+        self._is_shuffled = (
+            np.mean(self._clock[1:] < self._clock[:-1]) >= _SHUFFLED if table.rows > 1 else False
+        )
+
+    @staticmethod
+    def _has_few_ties(rises: Array) -> bool:
+        """Rows that read the same then keep their order. Many are those of episodes that nothing names."""
+        return bool(np.sum(rises == 0) <= max(1, _FEW_TIES * len(rises)))
+
     def _order(self, groups: Array) -> tuple[Array, Array] | None:
         """The order, and by how much the clock rises at each row that follows one of its episode."""
         order = np.lexsort((self._clock, self._ids, groups))
         rises = np.append(0, np.diff(self._clock[order]))
         rises[_firsts(self._ids[order], groups[order])] = np.inf
-        if not (rises > 0).all():
+        if not (rises > 0).all() and not (
+            self._is_shuffled and len(rises) > 20 and self._has_few_ties(rises)
+        ):
             return None
         # A clock that starts again with each episode may happen never to repeat, but is then not regular.
         is_one_series = self._draft.config.episode_length == 1 or interval_of(rises[np.isfinite(rises)])
@@ -129,20 +141,21 @@ class _Clock:
             return None
         if self._draft.config.demonstrator == "source":
             return None
-        if not self._is_trusted or (is_step and not self._has_ids):
+        if not self._is_trusted if self._has_ids else is_step:  # each file may number its episodes anew
             return None
         is_shared = len(np.unique(self._ids + (self._piece << 32))) > len(np.unique(self._ids))
         if not is_shared or not (found := self._order(np.zeros_like(self._piece))):
             return None
         order, rises = found
+        seams = (seams := rises[_firsts(self._piece[order])])[np.isfinite(seams)]
         if is_step and len(np.unique(self._clock)) == table.rows:  # it may count on while the ids start again
-            seams = rises[_firsts(self._piece[order])]
-            return order if (seams[np.isfinite(seams)] == rises.min()).all() else None
-        return order
+            return order if (seams == rises.min()).all() else None
+        # Recordings of episodes have pauses between them, and the days of a series have none.
+        return order if self._is_trusted or np.mean(seams < GAP * np.median(rises)) >= 0.5 else None
 
     def _within_files(self, has_returning_ids: bool) -> Array | None:
         falls, clock = self._falls, self._clock
-        if has_returning_ids and not self._is_trusted and np.mean(clock[1:] < clock[:-1]) < _SHUFFLED:
+        if has_returning_ids and not (self._is_trusted or self._is_shuffled):
             return None  # the ids may as well start again
         starts_again = np.isin(falls - 1, self._table.ended())
         if not self._has_ids and self._role == "step":
@@ -202,7 +215,7 @@ def in_playing_order(table: Table, draft: Draft) -> Table:
         table = _with_turns(table, config.parallel_envs)
     if "where" in table.columns and not table.is_rigid:
         table = _kept(table, draft)
-    refuse_blanks(table)
+    refuse_blanks(table, draft)
     if "env_index" in table.columns:
         table = _by_environment(table, draft)
     if not config.reverse and _is_reversed(table, draft):

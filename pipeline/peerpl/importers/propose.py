@@ -66,8 +66,7 @@ def surveyed(source: Source, draft: Draft) -> tuple[Source, Survey]:
     survey = Survey(source, usable_batches(source, draft))
     if survey.successes or not survey.rewards.at_success or draft.stated("success"):
         return source, survey
-    draft.found["success"] = ["none"]
-    draft.decide("success: never set, so not read")
+    draft.withdraw("success", "is never set")
     source = source.mapped(
         lambda batch: replace(batch, steps={k: v for k, v in batch.steps.items() if k != "success"})
     )
@@ -82,6 +81,8 @@ def _check(source: Source, survey: Survey, draft: Draft) -> None:
     refuse_return_to_come(survey, draft)
     name_glitches(source, survey, draft)
     report_demonstrators(survey.demonstrators, draft)
+    if survey.interventions is not None:
+        draft.decide(f"steps with an intervention: {survey.interventions:,}")
     if 0 < survey.rewards.episodes < survey.episodes:
         draft.warn(f"only {survey.rewards.episodes:,} of the {survey.episodes:,} episodes have rewards")
 

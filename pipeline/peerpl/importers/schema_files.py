@@ -37,6 +37,7 @@ _SECTIONS = {
     ],
     "The columns without a role, and the entries that PeerPL proposed.": ["unread", "proposed"],
 }
+_TEXT_KEYS = ("observations", "actions", "name", "values", "choices", "unread")
 _EPISODES = "How rows become episodes, and how those end."
 
 
@@ -83,7 +84,7 @@ def read_schema(path: Path) -> Schema:
     if kind == "checkpoint":
         header, _ = read_checkpoint(path)
         return Schema.stored(header.log_schema, header.env)
-    entries = read_settings(path, max_bytes=MAX_BYTES)
+    entries = read_settings(path, max_bytes=MAX_BYTES, text_keys=_TEXT_KEYS)
     try:
         return Schema.from_mapping(entries)
     except PeerPLError as error:

@@ -118,7 +118,9 @@ class _Unusable:
         if not np.isfinite(value):
             what = "a missing or NaN value" if np.isnan(value) else "an infinite value"
         self._first = f"{batch.place(role, row)} has {what} in {column_of(role, at, batch, self._source)}"
-        if role not in ("observations", "actions"):
+        if role == "actions":
+            self._remedy = ". If a word such as none is a choice, list them all with --action-names"
+        elif role != "observations":
             self._remedy = f"; {flag(role)} none imports a table without them"
 
     def without(self, batch: Batch) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from peerpl.importers.columns.labels import Labels
 from peerpl.importers.infer.names import flag
 
 _HEAD_ROWS = 2000
+UNPAID = "rewards where a blank operand is 0"  # the column of those, beside an expression's rewards
 
 
 class Piece(NamedTuple):

@@ -112,7 +112,7 @@ class Tables:
         numbers.check_unambiguous()
         if draft.propose("decimal", numbers.decimal) == ",":
             draft.decide("numbers: with decimal commas")
-        if not draft.config.missing:
+        if "none" not in (draft.config.missing or "").split(","):
             self._reading.sentinels.ask()
         return [self._source(one, cut_only_at) for one in self._gatherings.values() if one.rows]
 
@@ -139,7 +139,7 @@ class Tables:
         is_kept = [not is_id(seen, at, table) for at in range(len(seen))]
         if ids := [name for (name, _), kept in zip(pairs, is_kept, strict=True) if not kept]:
             draft.decide(f"not read, as their values never repeat: {listing(ids)}")
-        observed = [entry_of(*pair) for pair, kept in zip(pairs, is_kept, strict=True) if kept]
+        observed = [entry_of(*pair, draft) for pair, kept in zip(pairs, is_kept, strict=True) if kept]
         for role in columns.keys() & {"observations", "next_observations"}:
             columns[role] = coded(columns[role], seen, is_kept, draft)
         words = words_of(cells["actions"][0])
@@ -153,7 +153,7 @@ class Tables:
         firsts = [first_choice(own, draft) for own in map(words_of, cells["actions"]) if own]
         kept = [True] * len(cells["actions"])
         columns["actions"] = coded(columns["actions"], cells["actions"], kept, draft, *firsts[:1])
-        acted = [entry_of(*pair) for pair in zip(roles["actions"], cells["actions"], strict=True)]
+        acted = [entry_of(*pair, draft) for pair in zip(roles["actions"], cells["actions"], strict=True)]
         table = replace(table, has_words=any(entry.values for entry in (*observed, *acted)))
 
         shapes = [(entry.name, entry.shape) for entry in observed]

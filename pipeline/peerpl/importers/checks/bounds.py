@@ -10,7 +10,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.draft import Draft, numbers_in
 from peerpl.importers.infer.survey import Survey
 
-_LEAST_STEPS = 50
+_LEAST_OUTSIDE = 50  # rows. Fewer may be one stumble.
 _OFTEN = 0.05  # of the rows. A task that ends on crossing a bound oversteps it in fewer.
 
 
@@ -27,10 +27,11 @@ def _widened(low: Array, high: Array) -> tuple[Array, Array]:
 def _shares_outside(what: str, low: Array, high: Array, survey: Survey, draft: Draft) -> Array:
     """Of the rows, for each coordinate, by more than a tenth of its range."""
     sample, reach = survey.samples[what].parts, np.nan_to_num((high - low) / 10, posinf=0)
-    if draft.config.keep_outside or not sample or survey.steps < _LEAST_STEPS:
+    if draft.config.keep_outside or not sample:
         return np.zeros(len(low))
     values, (floor, ceiling) = np.concatenate(sample), _widened(low - reach, high + reach)
-    return np.asarray(np.mean((values < floor) | (values > ceiling), axis=0))
+    shares = np.mean((values < floor) | (values > ceiling), axis=0)
+    return np.where(shares * survey.steps >= _LEAST_OUTSIDE, shares, 0)
 
 
 def check_observations(env: EnvSpec, survey: Survey, draft: Draft) -> None:

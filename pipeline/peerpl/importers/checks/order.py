@@ -7,6 +7,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.columns.arrays import differ, has_fractions, values_at, width
 from peerpl.importers.columns.labels import BLANK
 from peerpl.importers.draft import Draft
+from peerpl.importers.infer.clocks import interval_of
 from peerpl.importers.infer.motion import period
 from peerpl.importers.infer.names import flag
 from peerpl.importers.table import Table
@@ -15,11 +16,15 @@ REVERSED = "so the rows seem to be in reverse order; add --reverse"
 _COMPARED = 100
 
 
-def refuse_blanks(table: Table) -> None:
-    for role in table.columns.keys() & {"episode_id", "env_index", "time"}:
+def refuse_blanks(table: Table, draft: Draft) -> None:
+    for role in sorted(table.columns.keys() & {"episode_id", "env_index", "time"}):
         column = table.columns[role]
         blank = np.flatnonzero(~np.isfinite(column) if role == "time" else column == BLANK)
-        if (blank := blank[table.is_filled(blank)]).size:
+        blank = blank[table.is_filled(blank)]
+        if blank.size and role == "time" and "episode_id" in table.columns and not draft.stated("time"):
+            del table.columns["time"]
+            draft.withdraw("time", "has blanks")
+        elif blank.size:
             what = role.replace("_", " ")
             raise PeerPLError(f"{table.place(blank[0])} has no {what}; fill it in, or add {flag(role)} none")
 
@@ -67,6 +72,8 @@ def check_order(table: Table, draft: Draft) -> None:
             f"the step counter falls at {table.place(falls[0])} and at many other rows, and repeats, so it "
             "gives them no order; name their episodes with --episode-id, or add --step none"
         )
+    if "time" in has and interval_of(np.diff(has["time"].astype(float))):  # a series, which may have a cycle
+        return
     if config.parallel_envs or has.keys() & {"episode_id", "env_index"} or width(has["observations"]) > 1000:
         return
     if has_fractions(head := table.head("observations")[:1024]) and (envs := period(head[:, :32])):
@@ -85,7 +92,7 @@ def check_rising(table: Table, starts: Array, stops: Array) -> None:
         what = "step counter" if role == "step" else "time"
         cut = "--episodes-by step to cut there, or " * (role == "step")
         raise PeerPLError(
-            f"the {what} does not rise at {table.place(inside[0])}, inside an episode. If environments are "
-            f"interleaved, give --env-index or --parallel-envs. Or add {cut}{flag(role)} none to keep the "
-            "rows as they are"
+            f"the {what} does not rise at {table.place(inside[0])}, inside an episode. If a row is there "
+            "twice, delete one. If environments are interleaved, give --env-index or --parallel-envs. "
+            f"Or add {cut}{flag(role)} none to keep the rows as they are"
         )

@@ -10,7 +10,10 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.draft import counted
 
 _NINES = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1) if (sign, digits) != (1, 2)]
-_SENTINELS = np.array([*_NINES, -32768, 32767, 65535, -999.9, -9999.9, -99.9, -999.25], np.float32)
+_SENTINELS = np.array(
+    [*_NINES, -32768, 32767, 65535, -(2**31), 2**31, 2**32, -999.9, -9999.9, -99.9, -999.25], np.float32
+)
+_ROUND = [-(10.0**digits) for digits in range(6, 31)]
 GAP = 2  # times the range of the other values, by which a sentinel lies apart from them
 LEAST_ROWS = 20  # fewer show no range
 
@@ -36,7 +39,8 @@ class Sentinels:
         self._columns: dict[str, _Column] = {}
 
     def add(self, name: str, values: Array, place: Callable[[int], str]) -> None:
-        column, is_odd = self._columns.setdefault(name, _Column()), is_sentinel(values)
+        column = self._columns.setdefault(name, _Column())
+        is_odd = is_sentinel(values) | np.isin(values, _ROUND)
         others = values[~is_odd].astype(float)
         column.low = np.fmin.reduce(others, initial=column.low)
         column.high = np.fmax.reduce(others, initial=column.high)
@@ -48,10 +52,11 @@ class Sentinels:
         for name, column in self._columns.items():
             if column.first and column.rows >= LEAST_ROWS:
                 (value, place), low, high = column.first, column.low, column.high
-                if max(low - value, value - high) > GAP * max(high - low, 1):
+                if value < 0 <= low or max(low - value, value - high) > GAP * max(high - low, 1):
+                    mark = np.format_float_positional(value, trim="-")
                     raise PeerPLError(
-                        f"{place} has {value:.9g} under '{name}', whose other values lie from {low:.6g} to "
+                        f"{place} has {mark} under '{name}', whose other values lie from {low:.6g} to "
                         f"{high:.6g} ({counted(column.count, 'such row')} in all). If it marks a missing "
-                        f"reward, add --missing={value:.9g} --drop-missing rows; if it was paid, add "
-                        "--missing none"
+                        f"reward, add --missing={mark} --drop-missing rows; if it was paid, add "
+                        "--missing none, or none to its list"
                     )

@@ -3,23 +3,25 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow
-from pyarrow import compute
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns.arrays import Column, as_matrix
-from peerpl.importers.columns.expressions import seconds
+from peerpl.importers.columns.expressions import seconds, typed_text
 from peerpl.importers.columns.labels import BLANK, Labels, name_of
 from peerpl.importers.columns.numbers import CellError, Numbers, is_flag_word, is_number
 from peerpl.importers.columns.text import Text, text_of
-from peerpl.importers.columns.words import Words
+from peerpl.importers.columns.words import Words, is_word
 from peerpl.importers.infer.names import ROLES, flag
 
 _ENTRY = re.compile(r"(?<![\w.])[-+]?\.?\d[\d.]*(?:e[-+]?\d+)?")
+_DIGITS_OF_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+_FIRST_CELLS = 200
 _REMEDIES = {
     "observations": "--missing names the marks of a missing value, and --categories the columns of codes",
     "actions": "--action-names lists words and numbers as choices, and --actions names another column",
@@ -74,10 +76,17 @@ class Cells:
             return cells.blanked(np.array([name_of(cell) in marks for cell in distinct])[positions])
         return self._numbers.unmarked(cells)
 
+    def _has_dates(self, cells: Text | Array) -> bool:
+        """Whether the first cell that is filled is a date, and not a number of seconds or steps."""
+        if not isinstance(cells, Text) and cells.dtype.kind in "mM":
+            return True
+        first = next(filter(None, map(name_of, cells[:_FIRST_CELLS].flat)), "")
+        return self._role == "time" and bool(_DIGITS_OF_DATE.fullmatch(first) or (first and is_word(first)))
+
     def _times(self, cells: Text | Array) -> Array:
         if not isinstance(cells, Text) and cells.dtype.kind in "mM":
             return np.asarray((cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s"))
-        text = cells if isinstance(cells, Text) else Text.of(cells.flat)
+        text = cells if isinstance(cells, Text) else Text.of(map(name_of, cells.flat))
         for row in np.flatnonzero(np.isnan(values := seconds(text))).tolist():
             if _cell(text, row).strip():
                 raise CellError(
@@ -90,18 +99,14 @@ class Cells:
     def _values(self, cells: Text | Array, delimiter: str, place: Place) -> Array:
         if self.labels:
             return self.labels.codes(cells)
-        kind = "U" if isinstance(cells, Text) else cells.dtype.kind
-        if self._role in ("time", "step") and kind in "mM":
+        if self._role in ("time", "step") and self._has_dates(cells):
             return self._times(cells)
-        has_words = self.words and self.words.are_in(cells)
-        if self._role == "time" and (has_words or kind == "O"):
-            return self._times(cells)
-        if self.words and has_words:
+        if self.words and self.words.are_in(cells):
             return self.words.codes(cells)
-        if isinstance(cells, Text) or kind in "OUS":
+        if isinstance(cells, Text) or cells.dtype.kind in "OUS":
             wanted = "flags" if self._role == "action_mask" else self._kind
             return self._numbers.unmarked(self._numbers.read(cells, wanted, delimiter, place))
-        if kind not in "fiub":
+        if cells.dtype.kind not in "fiub":
             raise CellError(0)
         return cells
 
@@ -125,10 +130,7 @@ class Cells:
             ) from None
         if self.is_empty and not (is_blank := values == BLANK if self.labels else np.isnan(values)).all():
             row = int(as_matrix(is_blank).all(axis=1).argmin())
-            self.is_empty, self.is_flag = (
-                False,
-                not self.shape and is_flag_word(_cell(cells, row)),
-            )
+            self.is_empty, self.is_flag = False, not self.shape and is_flag_word(_cell(cells, row))
         return values
 
     def operand(self, cells: Text | Array, name: str, delimiter: str, place: Place) -> Any:
@@ -137,8 +139,10 @@ class Cells:
         if not isinstance(cells, Text) and cells.dtype.kind == "O" and not any(map(is_number, cells.flat)):
             cells = Text.of(cells.flat)  # such as pandas' times with a zone
         if isinstance(cells, Text) and self.words and self.words.are_in(cells):
-            words = compute.utf8_trim_whitespace(cells.cells)
-            return compute.if_else(compute.equal(words, ""), None, words)
+            return typed_text(cells)
+        with suppress(pyarrow.ArrowInvalid):  # so that a long id keeps its last digits
+            if isinstance(cells, Text) or (cells.ndim == 1 and cells.dtype.kind == "i"):
+                return (cells.cells if isinstance(cells, Text) else pyarrow.array(cells)).cast("int64")
         if not isinstance(cells, Text) and cells.dtype.kind in "mM":
             return pyarrow.array(cells.astype(f"{cells.dtype.kind}8[us]"))
         if (values := self(cells, name, delimiter, place)).size != len(values):

@@ -21,8 +21,8 @@ from peerpl.importers.infer.names import listing
 from peerpl.importers.source import Entry
 from peerpl.importers.table import Table
 
-_LEAST_IDS = 20  # among fewer rows, honest categories may not repeat
-_DISTINCT = 0.9  # of its cells. Times and ids of visitors repeat now and then.
+LEAST_IDS = 20  # among fewer rows, honest categories may not repeat
+DISTINCT = 0.9  # of its cells. Times and ids of visitors repeat now and then.
 
 
 def words_of(cells: Cells) -> Words | None:
@@ -31,19 +31,19 @@ def words_of(cells: Cells) -> Words | None:
 
 def is_id(cells: Sequence[Cells], at: int, table: Table) -> bool:
     """Whether a column of the observation has words that hardly repeat, among rows or among episodes."""
-    if not (words := words_of(cells[at])) or words.listed or (count := len(words.labels.names)) < _LEAST_IDS:
+    if not (words := words_of(cells[at])) or words.listed or (count := len(words.labels.names)) < LEAST_IDS:
         return False
     column, first = table.columns["observations"], sum(math.prod(one.shape or ()) for one in cells[:at])
     codes = np.concatenate([as_matrix(column[rows])[:, first] for rows in blocks(column)])
-    if count > _DISTINCT * np.sum(is_filled := ~np.isnan(codes)):
+    if count > DISTINCT * np.sum(is_filled := ~np.isnan(codes)):
         return True
     if (ids := table.columns.get("episode_id")) is None:
         return False
     pairs = np.unique((ids[is_filled] << 32) + codes[is_filled].astype(int))
-    return bool(min(count, len(np.unique(ids[is_filled]))) > _DISTINCT * len(pairs))
+    return bool(min(count, len(np.unique(ids[is_filled]))) > DISTINCT * len(pairs))
 
 
-def entry_of(name: str, cells: Cells) -> Entry:
+def entry_of(name: str, cells: Cells, draft: Draft) -> Entry:
     if not (words := words_of(cells)):
         return Entry(name, cells.shape or (), is_flag=cells.is_flag)
     if len(values := words.values) > MAX_CATEGORIES:
@@ -55,6 +55,10 @@ def entry_of(name: str, cells: Cells) -> Entry:
         raise PeerPLError(
             f"'{name}' has the text '{long:.40}', and a category's values have at most {MAX_NAME_LENGTH} "
             "characters; leave it out"
+        )
+    if unseen := words.labels.names[len(values) :]:
+        draft.decide(
+            f"values of {name:.40} that are not listed, and so unseen ({len(unseen):,}): {listing(unseen)}"
         )
     return Entry(name, (), tuple(values))
 

@@ -1,9 +1,9 @@
 """The roles whose columns an expression makes."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from peerpl.envs.spaces import Array
-from peerpl.importers.checks.sentinels import Sentinels
 from peerpl.importers.columns.cells import Cells, Place
 from peerpl.importers.columns.expressions import Expression
 from peerpl.importers.columns.numbers import Numbers
@@ -14,26 +14,16 @@ from peerpl.importers.infer.names import COMPUTED, is_expression, listed
 
 
 class Computed:
-    """Reads an expression's operands as any column is read, and then computes it."""
+    """Reads an expression's operands as any column is read."""
 
     def __init__(self, role: str, names: Sequence[str], numbers: Numbers, draft: Draft) -> None:
-        self._expression, self._role = Expression(draft.stated(role), role, names), role
-        self.columns, codes = self._expression.columns, listed(draft.config.categories, names, "categories")
+        self.expression = Expression(draft.stated(role), role, names)
+        self.columns, codes = self.expression.columns, listed(draft.config.categories, names, "categories")
         self._cells = [Cells("observations", numbers, Words(name in codes or None)) for name in self.columns]
 
-    def __call__(
-        self,
-        read: Callable[[str], Text | Array],
-        delimiter: str,
-        place: Place,
-        watch: Sentinels | None = None,
-    ) -> Text | Array:
+    def operands(self, read: Callable[[str], Text | Array], delimiter: str, place: Place) -> dict[str, Any]:
         pairs = zip(self._cells, self.columns, strict=True)
-        operands = [cells.operand(read(name), name, delimiter, place) for cells, name in pairs]
-        for name, values in zip(self.columns, operands, strict=True):
-            if watch and self._role == "rewards" and str(values.type) in ("int64", "double"):
-                watch.add(name, values.to_numpy(zero_copy_only=False), place)
-        return self._expression(operands)
+        return {name: cells.operand(read(name), name, delimiter, place) for cells, name in pairs}
 
 
 def computed_roles(names: Sequence[str], numbers: Numbers, draft: Draft) -> dict[str, Computed]:

@@ -1,5 +1,6 @@
 """Expressions over the columns of one row, in DuckDB's SQL. They can reach nothing but those columns."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import pyarrow
+from pyarrow import compute
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
@@ -63,9 +65,23 @@ def _computed(query: str, operands: Sequence[Any], what: str) -> Any:
 
 def seconds(times: Text) -> Array:
     """Since 1970, of dates and times that start with the year. Any other cell is NaN."""
-    query = "SELECT coalesce(epoch(try_cast(c0 AS TIMESTAMPTZ)), 'nan')"
+    digits = r"if(c0 ~ '\d{8,14}', try_strptime(rpad(c0, 14, '0'), '%Y%m%d%H%M%S'), NULL)"
+    query = f"SELECT coalesce(epoch(try_cast(c0 AS TIMESTAMPTZ)), epoch({digits}), 'nan')"
     values: Array = _computed(query, [times.cells], "the time").to_numpy()
     return values
+
+
+def typed_text(text: Text) -> Any:
+    """Dates or times if all its cells are such, with the year first, or else words. A blank is null."""
+    words = compute.utf8_trim_whitespace(text.cells)
+    words = compute.if_else(compute.equal(words, ""), None, words)
+    for pattern, kind in (
+        (r"^\d{4}-\d\d-\d\d$", "DATE"),
+        (r"^\d{4}-\d\d-\d\d[T ]\d", "TIMESTAMPTZ::TIMESTAMP"),
+    ):
+        if compute.all(compute.match_substring_regex(words, pattern)).as_py():
+            return _computed(f"SELECT c0::{kind}", [words], "a time")
+    return words if words.null_count < len(words) else pyarrow.nulls(len(words))
 
 
 class Expression:
@@ -77,9 +93,10 @@ class Expression:
 
     def __init__(self, text: str, role: str, names: Sequence[str]) -> None:
         self.columns: list[str] = []
+        self._ranked: list[Any] = []  # the nodes that are compared by size
         self._role, self._names, self._what = role, names, f"{flag(role)} '{text:.80}'"
         with _cursor(self._what) as cursor:
-            query = "SELECT json_serialize_sql(?), json_serialize_sql('SELECT 1')"
+            query = "SELECT json_serialize_sql(?), json_serialize_sql('SELECT 1::VARCHAR')"
             theirs, ours = map(json.loads, cursor.execute(query, [f"SELECT ({text}\n)"]).fetchone())
             if theirs["error"]:
                 raise PeerPLError(
@@ -87,6 +104,7 @@ class Expression:
                     "Write words in 'single' quotes, and unusual names of columns in \"double\" ones"
                 )
             found, wanted = (tree["statements"][0]["node"] for tree in (theirs, ours))
+            (self._as_text,) = wanted["select_list"]
             wanted["select_list"] = found.get("select_list", [])[:1]
             if theirs["statements"][1:] or found != wanted:
                 raise PeerPLError(f"{self._what} is more than one expression")
@@ -103,11 +121,26 @@ class Expression:
                 waiting += reversed(node)
             elif isinstance(node, dict):
                 self._check(node)
-                if node.get("class") == "COLUMN_REF":
-                    name = pick(".".join(node["column_names"]), self._names, self._role)[0]
-                    self.columns += [] if name in self.columns else [name]
-                    node["column_names"] = [f"c{self.columns.index(name)}"]
+                self._adjust(node)
                 waiting += reversed(node.values())
+
+    def _adjust(self, node: dict[str, Any]) -> None:
+        kind = str(node.get("type"))
+        if node.get("class") == "COLUMN_REF":
+            try:
+                name = pick(".".join(node["column_names"]), self._names, self._role)[0]
+            except PeerPLError as error:
+                hint = ". If it is a word, put it in 'single' quotes" * bool(self.columns)
+                raise PeerPLError(f"{error}{hint}") from None
+            self.columns += [] if name in self.columns else [name]
+            node["column_names"] = [f"c{self.columns.index(name)}"]
+        elif kind == "COMPARE_NOTEQUAL":  # a blank is not 'manual' either
+            node["type"] = "COMPARE_DISTINCT_FROM"
+        elif kind.startswith(("COMPARE_LESS", "COMPARE_GREATER", "COMPARE_BETWEEN")):
+            self._ranked += [node[side] for side in ("left", "right", "input") if side in node]
+        elif str(node.get("function_name")).endswith("strptime") and node.get("arguments"):
+            first = node["arguments"][0]  # which may look like a number or a time
+            first["expression"] = {**copy.deepcopy(self._as_text), "child": first["expression"]}
 
     def _check(self, node: Mapping[str, Any]) -> None:
         if "class" in node and (node["class"] not in _ROW_WISE or str(node["type"]).startswith("ARRAY")):
@@ -120,9 +153,15 @@ class Expression:
                 f"{self._what} calls '{node['function_name']}', and the functions are: {', '.join(FUNCTIONS)}"
             )
 
-    def __call__(self, operands: Sequence[Any]) -> Text | Array:
+    def __call__(self, operands: Mapping[str, Any]) -> Text | Array:
         """A value for each row, from an Arrow array for each of `columns`."""
-        values = _computed(self._query, operands, self._what)
+        for node in (node for node in self._ranked if node["class"] == "COLUMN_REF"):
+            if pyarrow.types.is_string(operands[name := self.columns[int(node["column_names"][0][1:])]].type):
+                raise PeerPLError(
+                    f"{self._what} would compare the text of '{name}' letter by letter. If that is a time, "
+                    f"say how to read it, as in strptime({name}, '%m/%d/%Y')"
+                )
+        values = _computed(self._query, [operands[name] for name in self.columns], self._what)
         if pyarrow.types.is_string(values.type) or pyarrow.types.is_temporal(values.type):
             return Text(values.cast(pyarrow.string()).fill_null(""))
         numbers: Array = values.cast(pyarrow.float64(), safe=False).to_numpy(zero_copy_only=False)

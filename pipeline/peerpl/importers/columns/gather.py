@@ -19,7 +19,7 @@ from peerpl.importers.infer.layout import Lanes, for_each_row, lanes_of
 from peerpl.importers.infer.names import OF_EPISODES, ROLES, Roles, flag
 from peerpl.importers.infer.parts import camera_keys
 from peerpl.importers.readers.blocks import Block
-from peerpl.importers.table import Piece, Table
+from peerpl.importers.table import UNPAID, Piece, Table
 
 _WIDE = 1024  # values in a row, past which a copy would cost more disk than it saves time
 _PLACING = ("episode_id", "env_index", "step", "where")  # which are also read in rows that --where excludes
@@ -110,7 +110,23 @@ class Gathering:
             return cells if is_kept is None else _only(cells, is_kept)
 
         place = partial(self._place, block, lanes, lanes.rows, 0)
-        return compute(read, block.delimiter, place, self._reading.sentinels)
+        operands = compute.operands(read, block.delimiter, place)
+        if role == "rewards":
+            numbers = {
+                name: own for name, own in operands.items() if str(own.type) in ("int64", "double", "null")
+            }
+            filled = {
+                name: own.cast("float64", safe=False).fill_null(0)
+                for name, own in numbers.items()
+                if own.null_count
+            }
+            for name, own in numbers.items():
+                self._reading.sentinels.add(
+                    name, own.cast("float64", safe=False).to_numpy(zero_copy_only=False), place
+                )
+            if not isinstance(unpaid := compute.expression(operands | filled), Text):
+                self._store(UNPAID, [unpaid], lanes.rows, lanes)
+        return compute.expression(operands)
 
     def add(self, block: Block, roles: Roles, computed: Mapping[str, Computed], listing: str | None) -> None:
         """`roles` has this block's names for the columns."""
@@ -172,7 +188,7 @@ class Gathering:
         rows, seen, filled = np.array(self._sizes).T
         edges, columns = np.append(0, rows.cumsum()), {"observations": np.empty((self.rows, 0))}
         for role, column in self._columns.items():
-            is_narrow = role == "home" or (role in ROLES and ROLES[role].kind != "vector")
+            is_narrow = role in ("home", UNPAID) or (role in ROLES and ROLES[role].kind != "vector")
             columns[role] = column[:] if is_narrow else column
         return Table(
             columns=columns,

@@ -31,7 +31,7 @@ def action_names(draft: Draft) -> list[str]:
 
 def numbers_for(draft: Draft) -> Numbers:
     marks = [name_of(mark) for mark in (draft.config.missing or "none").split(",")]
-    return Numbers(draft.config.decimal, [] if marks == ["none"] else marks)
+    return Numbers(draft.config.decimal, [mark for mark in marks if mark != "none"])
 
 
 def _holds_codes(name: str, block: Block) -> bool:
@@ -70,13 +70,15 @@ class Reading:
                 found.append(Words(False if self._draft.env else None))
         return found
 
-    def _choices(self, names: Sequence[str]) -> list[Words]:
+    def _choices(self, names: Sequence[str], block: Block, codes: Sequence[str]) -> list[Words]:
         stated = {plain(one.name): one for one in self._draft.given.actions or () if not one.is_open}
         found = []
         for name in names:
             entry = stated.get(plain(name)) or (None if names[1:] else stated.get(""))
             choices = entry.choices if entry else [] if names[1:] else action_names(self._draft)
-            found.append(Words(False if entry and not choices else None, choices, are_actions=True))
+            has_words = name in codes and not all(map(is_number, block.columns[name][:_FIRST_ROWS]))
+            in_use = False if entry and not choices else has_words or None
+            found.append(Words(in_use, choices, are_actions=True))
         return found
 
     def cells_for(self, roles: Roles, block: Block) -> dict[str, list[Cells]]:
@@ -85,7 +87,7 @@ class Reading:
         codes = listed(draft.config.categories, list(block.columns), "categories")
         own = {
             "observations": self._categories(seen, block, codes),
-            "actions": self._choices(roles["actions"]),
+            "actions": self._choices(roles["actions"], block, codes),
         }
         words = {
             role: [self._words.setdefault((role, at), one) for at, one in enumerate(found)]
@@ -93,7 +95,7 @@ class Reading:
         }
         if len(roles.get("next_observations", ())) == len(seen):
             words["next_observations"] = words["observations"]
-        words["time"], masks = [Words(None)], roles.get("action_mask", [])
+        masks = roles.get("action_mask", [])
         labels = {role: Labels() for role in ROLES if ROLES[role].kind == "label"} | {
             "demonstrator": draft.people
         }

@@ -14,6 +14,7 @@ from peerpl.importers.infer.names import in_order, listing
 
 _NO_ACTION = ("nan", "<na>", "null", "n/a", "#n/a")  # but `none` is a common action
 _JUDGED = 1000  # cells
+_WITH_UNIT, _MANY_AMOUNTS = re.compile(r"-?\d+\s*(\D{1,8})"), 16  # fewer may be such as 3G, 4G and 5G
 _RANGE_OR_DATE = re.compile(r"\d+\s*[-+/][\d\s/-]*|\d+\.\d\d?\.\d+")
 # A vector that cannot be read, or an amount with its unit, is a fault and no word.
 _MEANT_AS_NUMBER = re.compile(
@@ -21,7 +22,7 @@ _MEANT_AS_NUMBER = re.compile(
 )
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return bool(_RANGE_OR_DATE.fullmatch(cell) or not (is_number(cell) or _MEANT_AS_NUMBER.fullmatch(cell)))
 
 
@@ -41,9 +42,14 @@ class Words:
     def _are_words(self, distinct: list[str]) -> bool | None:
         """One word among numbers is more likely a fault. Several, and no more numbers, make a category."""
         filled = {c for c in distinct if not is_no_number(c) or (self._are_actions and c.lower() == "none")}
-        words = set(filter(_is_word, filled))
-        if not filled or any(self.labels.find(word) is not None for word in words):
+        words = set(filter(is_word, filled))
+        if not filled or any(
+            self.labels.find(cell) is not None for cell in filled if cell in words or not is_number(cell)
+        ):
             return bool(filled) or None
+        units = {(match := _WITH_UNIT.fullmatch(word)) and match[1] for word in words}
+        if len(words) > _MANY_AMOUNTS and len(units) == 1 and all(units):
+            return False
         numbers = filled - words
         return not numbers or (len(words) >= max(2, len(numbers)) and all(map(str.isalnum, numbers)))
 
@@ -53,7 +59,7 @@ class Words:
         elif self.in_use is None and isinstance(cells, Text):
             distinct = [cell.strip() for cell in Text(cells.cells[:_JUDGED]).distinct()[0]]
             self.in_use = self._are_words(distinct)
-            if self.in_use is None:
+            if self.in_use is not False:  # the first may all be a word for unknown
                 self.in_use = self._are_words([cell.strip() for cell in cells.distinct()[0][:_JUDGED]])
         return bool(self.in_use)
 

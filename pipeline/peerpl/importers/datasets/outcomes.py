@@ -53,6 +53,8 @@ class Outcomes:
             elif role != "actions":
                 others[role] = np.asarray(read(key)) if role == "rewards" else by_step(key)
         for role, compute in self._computed.items():
-            cells = compute(lambda key: as_cells(by_step(key), slice(None)), ",", place)
+            cells = compute.expression(
+                compute.operands(lambda key: as_cells(by_step(key), slice(None)), ",", place)
+            )
             others[role] = Cells(role, self._numbers)(cells, self._draft.stated(role), ",", place)
         return {**found, "rewards": others.pop("rewards", None), "others": others}

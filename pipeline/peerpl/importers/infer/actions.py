@@ -21,7 +21,7 @@ from peerpl.importers.source import Entry, Source
 # A column with so few values, each used so often, is a choice among them. Fractions need more evidence.
 _MOST_LEVELS = {True: 16, False: 8}
 _ROWS_FOR_EACH = {True: 4, False: 10}
-_FEW_UNUSED = 3
+_FEW_CODES = 4  # so few are counted from 0, whichever of them a log uses
 
 
 def _are_amounts(survey: Survey) -> bool:
@@ -51,9 +51,8 @@ def _levels(used: Array, at_least: int) -> list[float]:
     """Codes count from 0, and a log may never use some. Prices do not. Names or masks give `at_least`."""
     first = min(used[0], 0)
     size = max(used[-1] - first + 1, at_least)
-    are_codes = size == at_least or (
-        size - len(used) <= max(len(used), _FEW_UNUSED) and at_least != len(used)
-    )
+    is_dense = used[0] <= 1 and size <= 2 * len(used) and bool((np.diff(used) == 1).any())
+    are_codes = size == at_least or ((size <= _FEW_CODES or is_dense) and at_least != len(used))
     is_counted = are_codes and (used == np.rint(used)).all()
     if (size if is_counted else len(used)) > MAX_ACTIONS:
         raise PeerPLError(
@@ -116,7 +115,7 @@ def _shown(columns: list[Entry], source: Source, survey: Survey, draft: Draft) -
             or is_coded
             or (continuous is None and is_own and _are_few(used, survey.steps))
         ):
-            entry = Acted(name=column.name, levels=_levels(used, at_least))
+            entry = Acted(name=column.name, levels=_levels(used, at_least or len(used) * bool(is_coded)))
         else:
             entry = Acted(name=column.name, low=low, high=high)
         found.append(entry)

@@ -36,6 +36,7 @@ _NEEDS = {
 
 
 _LEAST_DECISIONS = 30  # fewer rows do not show whether each follows from the one before, or how soon
+_HICCUPS, _PAUSE = 0.02, 4  # where that share of the rows comes late, a gap is so many times longer
 
 
 class Cuts(NamedTuple):
@@ -179,28 +180,33 @@ class Splitter:
             return False
         if not width(has["observations"]):
             return True
-        if "rewards" not in has or roughness(table.head("observations"), np.min) < SMOOTH:
-            return False
-        if "propensity" not in has and table.rows >= _LEAST_DECISIONS * len(table.pieces) and not self.gap:
-            if len(table.pieces) > 1 or self.draft.env:
-                return False
+        is_rough = roughness(table.head("observations"), np.min) >= SMOOTH
+        if "rewards" not in has or (is_rough and "propensity" in has):
+            return "rewards" in has
+        is_unexplained = is_rough and not (self.gap or table.pieces[1:] or self.draft.env)
+        is_trial = "propensity" in has and not (self.draft.is_declared("time") or table.pieces[0].group)
+        if (is_unexplained or is_trial) and table.rows >= _LEAST_DECISIONS:
+            sign = "it has propensities" if is_trial else "no observation follows from the one before"
             raise PeerPLError(
-                "nothing marks its episodes, and no observation follows from the one before. If each row is "
-                "a decision of its own, add --episode-length 1; if all are one series, add --episodes-by none"
+                f"nothing marks its episodes, and {sign}. If each row is a decision of its own, add "
+                "--episode-length 1; if each file is one series, add --episodes-by none"
             )
-        return "propensity" in has
+        return False
 
     def _settle_gap(self, rule: str) -> float:
-        """A column that only has a time's name cuts nothing that is already cut."""
-        table, is_series = self.table, rule == "none" and not self.table.pieces[1:]
+        """A column that only has a time's name cuts nothing that is already cut, and not at every hiccup."""
+        table, is_named = self.table, self.draft.is_declared("time")
         if "time" not in table.columns:
             if self.config.gap and self.draft.is_declared("gap"):
                 raise PeerPLError("--gap needs a column; name it with --time")
             return 0
         rises = np.diff(table.columns["time"].astype(float))
         rises = np.delete(rises, np.setdiff1d(np.union1d(self.outer, self._cuts(rule)), [0, table.rows]) - 1)
-        interval = interval_of(rises) if is_series or self.draft.is_declared("time") else None
-        return self.draft.settle("gap", lambda: float(f"{GAP * (interval or 0):.6g}"))
+        is_series = rule == "none" and ("env_index" in table.columns or not table.pieces[1:])
+        gap = GAP * ((interval_of(rises) if is_series or is_named else None) or 0)
+        if not is_named and np.sum(rises > gap) > max(3, _HICCUPS * len(rises)):
+            gap *= _PAUSE
+        return self.draft.settle("gap", lambda: float(f"{gap:.6g}"))
 
     def _unfinished(self) -> Array:
         """The rows before which the log has lost some, or stops in the middle of a series."""
@@ -209,6 +215,11 @@ class Splitter:
             return table.flagged("interrupted") + 1
         gaps = table.changes("time", lambda before, after: (after < before) | (after - before > self.gap))
         gaps = np.setdiff1d(gaps, np.union1d(self.flags, table.changes("episode_id", np.not_equal)))
+        if table.rows >= _LEAST_DECISIONS and len(gaps) == table.rows - 1:
+            raise PeerPLError(
+                f"--gap {self.gap:g} would cut after every row. It is in seconds for dates, and otherwise "
+                "in the time's own unit. If each row is a decision of its own, add --episode-length 1"
+            )
         self.draft.decide(
             f"episodes: cut at {counted(len(gaps), 'gap')} of more than {self.gap:g} in the time"
         )
@@ -242,7 +253,7 @@ class Splitter:
                 raise PeerPLError(
                     "its rows are not logged at a steady rate. If each is a decision of its own, add "
                     "--episode-length 1. If they are several series, name those with --episode-id; if one, "
-                    "give the longest --gap within it in seconds, or --gap 0"
+                    "give the longest --gap within it, or --gap 0"
                 )
         draft.propose("episodes_by", "auto" if rule == "listed" else rule)
         if rule != "none" or not self.gap:
@@ -254,6 +265,8 @@ class Splitter:
         edges = np.union1d(edges, unfinished := self._unfinished())
         if self.gap and rule == "none":  # a series has no end of its own
             unfinished = edges
+        elif self.gap and unfinished.size and not self.flags.size:
+            draft.propose("unflagged", "truncated")
         if draft.settle("cut_at_flags", lambda: self.is_auto):
             edges = np.union1d(edges, inside := self._flags_inside(edges, rule))
             if not table.cut_only_at:

@@ -24,7 +24,7 @@ def ending_entries(survey: Survey, known_limit: int | None, draft: Draft) -> dic
     limit, unflagged = propose_endings(survey.lengths, survey.endings, last_only)
     entries = {
         "step_limit": draft.settle("step_limit", lambda: known_limit or limit or "none"),
-        "unflagged": draft.settle("unflagged", lambda: unflagged),
+        "unflagged": draft.settle("unflagged", lambda: next(iter(draft.found["unflagged"]), unflagged)),
         "progress": draft.settle("progress", lambda: _pays_progress(survey, draft)),
     }
     if not survey.endings.all():

@@ -51,7 +51,7 @@ ROLES = {
     ),
     "env_index": Role("label", f"(?:env|environment|worker){_NUMBERING}", "env|worker"),
     "demonstrator": Role("label", "demonstrator", "operator"),
-    "propensity": Role("number", "propensity(?:_score)?|pscore|action_prob(?:ability)?", "prob(?:ability)?"),
+    "propensity": Role("number", "(?:action_)?propensity(?:_score)?|pscore", "(?:action_)?prob(?:ability)?"),
     "intervention": Role("flag", "(?:is_|complementary_info_is_)?intervention|intervened|takeover"),
     "success": Role("flag", "(?:is_|next_)?success|succeeded", "infos?_(?:is_)?success"),
     "task": Role("label", "task(?:_name)?", "task_(?:id|index)"),
@@ -59,11 +59,11 @@ ROLES = {
     "action_mask": Role(
         "vector", f"(?:(?:info|{_SEEN})s?_)?(?:legal_|valid_)?actions?_mask", "possible_action"
     ),
-    "time": Role("number", "timestamp|time_stamp|date_?time", "time|date"),
+    "time": Role("number", "timestamp|time_stamp|date_?time", "time|date|ts"),
     "where": Role("flag", "(?!)"),
 }
 _ABOUT_ACTIONS = re.compile(
-    r"prob|logit|logp|(^|_)(value|mask|name|label|space|type|time|timestamp|count|noise|dist|mean|std"
+    r"prob|propensity|logit|logp|(^|_)(value|mask|name|label|space|type|time|timestamp|count|noise|dist|mean|std"
     r"|confidence|entropy|latency|score|source|reason)s?(_|$)"
 )
 OF_EPISODES = ("demonstrator", "task", "success")  # which may have one value for all of an episode's steps

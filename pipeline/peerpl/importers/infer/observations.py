@@ -10,6 +10,7 @@ from peerpl.demos.schema import Observed
 from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spec import MAX_ACTIONS
 from peerpl.errors import PeerPLError
+from peerpl.importers.columns.coding import DISTINCT, LEAST_IDS
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import in_order, listing, plain
 from peerpl.importers.infer.survey import Extent, Opening, Survey
@@ -119,7 +120,7 @@ def _stated_over(shown: Observed, stated: Observed | None) -> Observed:
 
 
 def _task(survey: Survey, draft: Draft) -> list[Observed]:
-    """A policy is told its task if there are several."""
+    """A policy is told its task if there are several, and they recur."""
     stated = draft.given.observations or ()
     tasks = in_order(task for task in survey.tasks if task)
     if entry := next((one for one in stated if one.type == "task"), None):
@@ -128,7 +129,8 @@ def _task(survey: Survey, draft: Draft) -> list[Observed]:
                 f"the schema observes the task '{entry.name}', and no episode has one; see --task"
             )
         return [entry.model_copy(update={"values": entry.values or tuple(tasks)})]
-    if not tasks[1:]:
+    are_ids = len(tasks) >= max(LEAST_IDS, DISTINCT * survey.episodes) and not draft.is_declared("task")
+    if are_ids or not tasks[1:]:
         return []
     if any(one.type for one in stated) and "observations" in draft.given.proposed:
         raise PeerPLError(

@@ -9,14 +9,14 @@ import numpy as np
 
 from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import keys_named
-from peerpl.envs.spaces import DictSpace
+from peerpl.envs.spaces import Array, DictSpace
 from peerpl.errors import PeerPLError
 from peerpl.importers.cameras.columns import move_cameras
 from peerpl.importers.columns.arrays import Column
 from peerpl.importers.columns.cells import Cells, row_shape
 from peerpl.importers.columns.numbers import Numbers
-from peerpl.importers.columns.text import as_cells
-from peerpl.importers.columns.words import Words
+from peerpl.importers.columns.text import as_cells, text_of
+from peerpl.importers.columns.words import is_word
 from peerpl.importers.draft import Draft, numbers_in
 from peerpl.importers.infer.keys import are_numbered
 from peerpl.importers.infer.names import (
@@ -45,9 +45,11 @@ _SELDOM_SEEN = re.compile(
 _NOT_KNOWN_YET = re.compile(
     r"value|q_value|advantage|rewards?|returns?(_to_go)?|rtg|(.*_)?(timestamp|datetime)"
 )
+_MAYBE_ACTION, _ABOUT_NUMBERED = re.compile("id|type"), re.compile(r"(?!.*grip)(?!.*\d$).+")
+_EPOCH = 1e9  # seconds since 1970, which were past in 2001
 _COSTS = re.compile(r"(.*_)?(cost|loss|penalty|regret|error|expense)s?(_.*)?")
 _END_MARKS = ("terminated", "truncated", "done", "not_done", "episode_start")
-_ONLY_IF_FITTING = ("propensity", "intervention", "success", "time")
+_ONLY_IF_FITTING = ("propensity", "intervention", "success", "task")
 _FIRST_ROWS = 2000
 OF_DATASETS = ("actions", "rewards", "demonstrator", "propensity", "intervention", "success", "task")
 
@@ -81,23 +83,24 @@ def declared_roles(roles: Iterable[str], names: Sequence[str], draft: Draft) -> 
     return found
 
 
-def fits(role: str, column: Column) -> bool:
-    """Whether the first cells of a column with one of the role's usual names could be what that says."""
-    cells = Cells(role, Numbers(None), Words(None) if role == "time" else None)
+def _first_values(role: str, column: Column) -> Array:
+    """As the role would read them, or nothing if it cannot."""
+    cells = as_cells(column if len(column.shape) == 1 else np.ravel(column[:_FIRST_ROWS]), slice(_FIRST_ROWS))
     try:
-        values = cells(as_cells(column, slice(_FIRST_ROWS)), "", ",", str).ravel()
+        return Cells(role, Numbers(None))(cells, "", ",", str).ravel()
     except PeerPLError:
-        return False
-    values = values[~np.isnan(values)]
-    if role == "time":  # a duration is a number that does not rise
-        is_number = row_shape(column) is not None and cells.words and not cells.words.in_use
-        return bool(
-            values.size
-            and (not is_number or values.min() > 1e9 or 2 * np.sum(values[1:] < values[:-1]) < len(values))
-        )
-    return bool(
-        values.size and ((values > 0) & (values <= 1) if role == "propensity" else values == values**2).all()
-    )
+        return np.empty(0)
+
+
+def _fits(role: str, name: str, values: Array) -> bool:
+    """Whether the first values of a column with one of the role's usual names could be what that says."""
+    filled = values[~np.isnan(values)]
+    if role == "propensity":  # under its own name, a wrong value is asked about
+        is_named = re.search("propensity|pscore", plain(name))
+        return bool(filled.size and (is_named or ((values > 0) & (values <= 1)).all()))
+    if role == "time":  # a duration is a small number that does not rise
+        return bool(filled.size and (filled.min() > 1e6 or 2 * np.sum(np.diff(filled) < 0) < len(filled)))
+    return bool(filled.size and np.isin(filled, (0, 1)).all())
 
 
 class _Assignment:
@@ -144,23 +147,32 @@ class _Assignment:
         is_odd = any(_NEVER_SEEN.fullmatch(text) or _SELDOM_SEEN.fullmatch(text) for text in texts)
         return [together] if are_parts and not is_odd else families
 
-    def _could_be(self, role: str, name: str) -> bool:
-        """An array of that name may as well have an entry for each episode."""
-        column, actions = self.block.columns[name], self.roles.get("actions", [name])
-        if self.block.has_axes and column.shape != self.block.columns[actions[0]].shape[: len(column.shape)]:
-            return False
-        return role == "task" or fits(
-            role, column if len(column.shape) == 1 else np.ravel(column[:_FIRST_ROWS])
-        )
+    def _is_text(self, name: str) -> bool:
+        first = np.ravel(self.block.columns[name][:1])
+        return first.dtype.kind in "OUS" and any(is_word(own) for own in map(text_of, first) if own.strip())
+
+    def _fitting(self, role: str, names: list[str]) -> list[str]:
+        """Those that could have an optional role, and of equal ones the first."""
+        actions, found = self.block.columns[self.roles.get("actions", names)[0]], dict[bytes, str]()
+        for name in names:
+            column = self.block.columns[name]
+            if self.block.has_axes and column.shape != actions.shape[: len(column.shape)]:
+                continue  # it has an entry for each episode
+            values = np.empty(0) if role == "task" else _first_values(role, column)
+            if role == "task" or _fits(role, name, values):
+                found.setdefault(values.astype(float).tobytes(), name)
+        return list(found.values())
 
     def by_name(self, role: str) -> None:
         families = families_of(role, self.left("observations" if role == "action_mask" else ""))
         if ROLES[role].kind == "vector" and role != "action_mask":
             families = [self._vectors(family) for family in families]
             families = self._settled(role, families) if len(families) > 1 else families
-        if role in (*_ONLY_IF_FITTING, "task"):
-            families = [own for own in families if self._could_be(role, own[0])][
-                : 1 if role == "task" else None
+        if role in _ONLY_IF_FITTING and families:
+            families = [[name] for name in self._fitting(role, [own[0] for own in families])]
+        if role == "step":  # which is neither the time that the user named, nor a date
+            families = [
+                own for own in families if own != self.chosen.get("time") and not self._is_text(own[0])
             ]
         if len(families) > 1:
             raise PeerPLError(
@@ -243,15 +255,54 @@ class _Assignment:
         has = self.roles.keys()
         if "step" in has or "time" in self.chosen or self.draft.config.episode_length:
             return
-        if "episode_id" in has or not has & set(_END_MARKS):
-            self.by_name("time")
-        unread = [own[0] for own in families_of("time", self.left()) if self.shape(own[0]) is None]
-        if unread and not has & {"time", "episode_id", *_END_MARKS}:
-            self.roles["time"] = unread[:1]  # so that the user is asked how to read it
+        names = [own[0] for own in families_of("time", self.left())]
+        if "episode_id" in has:  # the rows are most likely in order already
+            self.roles |= (
+                {"time": fitting}
+                if len(fitting := self._fitting("time", names) if names else []) == 1
+                else {}
+            )
+        elif names and not has & set(_END_MARKS):
+            # One that cannot be read is taken too, so that the user is asked how to read it.
+            fitting = self._fitting("time", names)
+            if len(names := [name for name in names if name in fitting or self._is_text(name)]) > 1:
+                raise PeerPLError(
+                    f"both '{names[0]}' and '{names[1]}' could hold the time; name one with --time, or join "
+                    f"them, as in --time \"{names[0]} || ' ' || {names[1]}\""
+                )
+            self.roles |= {"time": names} if names else {}
+
+    def _is_late(self, name: str) -> bool:
+        """Whether an observation's name says that it tells the future, or the time of the recording."""
+        suffix = self.spelled[name].partition("_")[2]
+        if suffix.endswith("time") and self.shape(name) == ():
+            return bool(_first_values("rewards", self.block.columns[name]).max(initial=0) > _EPOCH)
+        return bool(_NOT_KNOWN_YET.fullmatch(suffix))
+
+    def _ask_about_actions(self) -> None:
+        """Beside numbered columns, a named one is as often a note on the action as a part of it."""
+        acted = self.roles["actions"]
+        is_numbered = any(self.spelled[name][-1].isdecimal() for name in acted)
+        doubtful = _ABOUT_NUMBERED if is_numbered else _MAYBE_ACTION
+        names = [*acted, *(name for name, text in self.left().items() if text == "action_type")]
+        odd = []
+        if (
+            names[1:]
+            and "_" in self.spelled[acted[0]]
+            and "actions" not in self.chosen
+            and not self.draft.env
+        ):
+            odd = [name for name in names if doubtful.fullmatch(self.spelled[name].partition("_")[2])]
+        if odd:
+            raise PeerPLError(
+                f"'{odd[0]}' could be a part of the action, or a note on it; list the parts with --actions. "
+                f"These could be: {listing(names)}"
+            )
 
     def ask_about_doubts(self) -> None:
+        self._ask_about_actions()
         seen, paid = self.roles.get("observations", []), self.roles.get("rewards", [""])[0]
-        late = [name for name in seen if _NOT_KNOWN_YET.fullmatch(self.spelled[name].partition("_")[2])]
+        late = [name for name in seen if self._is_late(name)]
         if late and seen[1:] and "observations" not in self.chosen:
             raise PeerPLError(
                 f"'{late[0]}' is named like an observation, but a policy may not have it when it acts; "

@@ -134,6 +134,7 @@ class Survey:
         self.samples = {"observations": Sample(), "actions": Sample()}
         self.openings: list[Opening] = []
         self.mask_size: int | None = None
+        self.interventions: int | None = None
         self.episodes = self.steps = self.finals = self.successes = self._opening_steps = 0
         self.stacks_slide, ends = True, []
         for batch in batches:
@@ -227,6 +228,8 @@ class Survey:
         self.tasks.update(batch.about["task"].tolist())
         self.successes += int(np.sum(batch.about.get("success", 0)))
         self.episodes, self.steps = self.episodes + len(batch.lengths), self.steps + len(actions)
+        if "intervention" in batch.steps:
+            self.interventions = (self.interventions or 0) + int(np.sum(batch.steps["intervention"] == 1))
         self.finals += int(batch.has_final.sum())
         if self.episodes > MAX_EPISODES or self.steps > MAX_STEPS:
             raise PeerPLError(f"it is past the limit of {MAX_EPISODES:,} episodes or {MAX_STEPS:,} steps")

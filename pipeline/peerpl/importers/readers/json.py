@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -36,16 +37,26 @@ def _listed(document: Any) -> list[Any]:
         case list():
             return document
         case {"columns": [*names], "data": [*rows]}:
-            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+            records = [dict(zip(map(str, names), row, strict=True)) for row in rows]
+            return _indexed(map(str, document.get("index", range(len(rows)))), records)
         case {"schema": {"fields": _}, "data": [*rows]}:
             return rows
         case dict() if document and all(isinstance(value, dict) and value for value in document.values()):
             first = next(iter(document.values()))
             if _are_indices(first) and all(column.keys() == first.keys() for column in document.values()):
-                return [{name: column[row] for name, column in document.items()} for row in first]
+                return _indexed(
+                    first, ({name: cells[row] for name, cells in document.items()} for row in first)
+                )
             if _are_indices(document):
-                return list(document.values())
+                return _indexed(document, document.values())
     return [document]
+
+
+def _indexed(index: Iterable[str], records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With pandas' index as a column. It writes a time as milliseconds or as text."""
+    pairs = list(zip(index, records, strict=True))
+    name = "timestamp" if all(re.fullmatch(r"\d{13}|\d{4}-\d\d-.*", key) for key, _ in pairs) else "index"
+    return [{name: key, **record} for key, record in pairs]
 
 
 def _are_indices(keys: Iterable[str]) -> bool:
