@@ -11,19 +11,20 @@ import pytest
 import peerpl
 from builders import QUIET, imported, matching, scripted_demos, stopping_at, write_demos
 from peerpl import CompareConfig, PeerPLError
+from peerpl.config.methods import METHODS
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.over_seeds import contrast, summarise
+from peerpl.evaluation.race import Race
 from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_text
 from peerpl.selection.candidates import candidates_for
-from peerpl.selection.halving import Choice, winner
-from peerpl.selection.scorers import Agreement
+from peerpl.selection.scorers import Agreement, Score
 
 SMALL = CompareConfig(
     steps=120,
@@ -72,11 +73,15 @@ def test_agreement_is_zero_for_a_policy_that_ignores_its_observation():
 def test_greedy_bc_gives_way_only_to_a_lead_of_more_than_a_standard_error(lead, selected):
     """The differences on the two seeds are the lead plus and minus 2, so its standard error is 2."""
     bc, peer = candidates(xis=(1,), methods=["peer"])
-    choices = [
-        Choice(bc, "rollouts", "greedy", [10, 50]),
-        Choice(peer, "rollouts", "greedy", [12 + lead, 48 + lead]),
-    ]
-    assert winner(choices).candidate.name == selected
+    assert Race({bc: [10, 50], peer: [12 + lead, 48 + lead]}, [bc]).winner().label == selected
+
+
+def test_a_candidates_id_depends_on_neither_its_label_nor_its_rivals(monkeypatch):
+    every = {one.id: one.label for one in candidates("Pendulum-v1", ["rewards"])}
+    assert (len(every), every["bc_head=bins"], every["peer_xi=0.5"]) == (28, "BC with bins", "PeerBC xi=0.5")
+    monkeypatch.setitem(METHODS, "peer", METHODS["peer"]._replace(label="Other words"))
+    last = candidates("Pendulum-v1", xis=(0.5,), methods=["peer"])[-1]
+    assert (last.id, last.label) == ("peer_xi=0.5", "Other words")
 
 
 def test_the_rival_loss_has_the_same_budget():
@@ -91,7 +96,7 @@ def test_the_rival_loss_has_the_same_budget():
 
 def test_on_continuous_actions_bc_tries_both_heads():
     found = [
-        (one.name, one.family, one.config.head)
+        (one.label, one.family, one.config.head)
         for one in candidates("Pendulum-v1", xis=(1,), methods=["peer"])
     ]
     assert found == [("BC", "bc", "point"), ("BC with bins", "bc", "bins"), ("PeerBC xi=1", "peer", "bins")]
@@ -174,7 +179,7 @@ def test_the_verdict_names_the_mode_that_bc_is_handed_over_in(tmp_path, done):
 
 def test_an_offline_choice_that_is_reported_behind_bc_is_not_shipped(biased, tmp_path, done, monkeypatch):
     def scores(_, actors, trials, mode, *, reported):
-        return [float((trial.name == "BC") == reported) for trial in trials]
+        return [Score(float((trial.candidate == "bc") == reported)) for trial in trials]
 
     monkeypatch.setattr(Agreement, "score", scores)
     config = SMALL.replace(scorer="agreement", methods=["peer"], steps=2)
@@ -211,7 +216,7 @@ def test_the_reported_score_is_repeatable_and_chose_nothing(demos, tmp_path, don
         tmp_path / "best.safetensors", peerpl.EvaluateConfig(seed=best["seed"], episodes=5), runtime=QUIET
     )
     assert (getattr(scores, best["mode"]).mean, scores.training.steps) == (best["return"], best["step"])
-    pick = json.loads((tmp_path / "trials/BC_seed=0/trial.json").read_text())["picks"]["rollouts"]["sampled"]
+    pick = json.loads((tmp_path / "trials/bc_seed=0/trial.json").read_text())["picks"]["rollouts"]["sampled"]
     assert pick["selection"] != pick["reported"] == metrics["finalists"]["bc"]["sampled"]["per_seed"][0]
 
 

@@ -12,10 +12,10 @@ from peerpl import BCConfig, CompareConfig, PeerPLError
 from peerpl.demos.sampler import Sampler
 from peerpl.demos.store import open_store
 from peerpl.envs.registry import resolve
-from peerpl.offline.features import read_features, write_features
+from peerpl.offline.features import write_features
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.selection.candidates import candidates_for
-from peerpl.selection.halving import runs_of
+from peerpl.selection.forecast import runs_of
 
 TRAINING = {"steps": 60, "batch_size": 32, "lr": 1e-3, "precision": "fp32"}
 SMALL = CompareConfig(**TRAINING, xis=(1,), betas=(3,), seeds=2, selection_seeds=1, episodes=4)
@@ -79,8 +79,8 @@ def test_features_stand_in_for_each_observation_and_the_next(lamps, tmp_path):
         for kept in (0, 5, 1000):  # bytes, after an interruption
             path.write_bytes(path.read_bytes()[:kept] if kept else b"")
             write_features(path, colours, 3, store, quiet=True)
-            store.features = read_features(path, store).copy()
-            features = Sampler(store, {}, "cpu", with_next=True).batch(steps)
+            with open_store(lamps, QUIET, features=path) as encoded:
+                features = Sampler(encoded, {}, "cpu", with_next=True).batch(steps)
             assert all(features[name].equal(colours(frames[name])) for name in frames)
 
 

@@ -6,7 +6,7 @@ import torch
 from peerpl.config import methods
 from peerpl.offline.predicting import outputs_at
 from peerpl.policies.heads import PointHead
-from peerpl.selection.scorers import Scorer
+from peerpl.selection.scorers import Score, Scorer
 
 
 class Paid:
@@ -33,7 +33,7 @@ class Boldness(Scorer):
     def score(self, actors, trials, mode, *, reported):
         steps = np.arange(200) + 200 * reported
         return [
-            one.head.mode(outputs_at(one.network, self.setting.on.store, steps)).mean().item()
+            Score(one.head.mode(outputs_at(one.network, self.setting.on.store, steps)).mean().item())
             for one in actors
         ]
 

@@ -1,14 +1,14 @@
 """Settings of a clone's network and its training, which every method and a comparison share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from peerpl.config.methods import HEADS, LOSSES
+from peerpl.config.methods import HEADS, HUMAN, LOSSES, Values
 from peerpl.config.presets import PolicySettings, thorough_defaults
-from peerpl.envs.spaces import BoxSpace
+from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.runtime.records import (
     BinCount,
@@ -27,7 +27,7 @@ from peerpl.runtime.records import (
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 3, 1500, 20_000
 
 
-def one_of(*tables: Mapping[str, object]) -> AfterValidator:
+def one_of(*tables: Iterable[str]) -> AfterValidator:
     def check(name: str) -> str:
         if name not in (known := dict.fromkeys(key for table in tables for key in table)):
             raise ValueError(f"should be one of {', '.join(known)} (got '{name:.40}')")
@@ -71,6 +71,11 @@ class CloneSettings(PolicySettings):
     @property
     def is_flow(self) -> bool:
         return self.head is not None and HEADS[self.head].targets == "velocities"
+
+    def plain_heads(self, env: EnvSpec) -> list[Values]:
+        """BC's own grid. The peer term needs bins, and must not be credited with what they earn alone."""
+        is_fixed = self.head or self.loss or self.bins or self.preset == HUMAN or is_mixed(env.action_space)
+        return [{}, {"head": "bins"}] if isinstance(env.action_space, BoxSpace) and not is_fixed else [{}]
 
     def resolved(self, env: Observed) -> Self:
         """A flow head is large enough for its precision to matter, as a CNN is."""

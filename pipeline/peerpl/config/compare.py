@@ -15,8 +15,22 @@ from peerpl.config.evaluate import (
     Score,
     deciding_episodes,
 )
-from peerpl.config.methods import HEADS, LOSSES, METHODS, RATIO, SCORERS, WEIGHERS
+from peerpl.config.methods import (
+    BASELINE,
+    BLENDS,
+    HEADS,
+    HUMAN,
+    LOSSES,
+    METHODS,
+    PRESETS,
+    SCORERS,
+    USUAL,
+    WEIGHERS,
+    Case,
+    Values,
+)
 from peerpl.config.play import MAX_EPISODES, Episodes
+from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import XIS, Xi
 from peerpl.runtime.env_kwargs import EnvKwargs
@@ -25,8 +39,8 @@ from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Setti
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]
+MethodName = Annotated[str, one_of(METHODS, WEIGHERS, BLENDS, PRESETS, LOSSES, HEADS)]
 TRIAL_NAME = "trial.json"
-HUMAN = "human"
 _GRID = Field(min_length=1, max_length=50)
 _USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
 _WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
@@ -37,9 +51,7 @@ _EPISODES, _PLAYED_STEPS = 20, 20_000  # by one reported run in one mode. A defa
 class CompareConfig(CloneSettings):
     """Settings of `compare`."""
 
-    methods: (
-        tuple[Annotated[str, one_of(METHODS, WEIGHERS, {RATIO: 0, HUMAN: 0}, LOSSES, HEADS)], ...] | None
-    ) = Field(
+    methods: tuple[MethodName, ...] | None = Field(
         None,
         description="Those to try beside bc: peer, gce, top (on the best episodes), advantage, ratio (the "
         "peer term as weights), demonstrator, human (that preset), flow, squared, or sqil, which takes far "
@@ -111,12 +123,39 @@ class CompareConfig(CloneSettings):
         filled["final_episodes"] = self.final_episodes or asked or deciding_episodes(env)
         return self.replace(preset=preset, shared_trunk=on_trunk, **filled)
 
+    def run(self, settings: Values) -> BCConfig:
+        """A run of `train-bc` with these settings, and with those that all candidates share."""
+        return BCConfig(**{name: getattr(self, name) for name in CloneSettings.model_fields} | dict(settings))
+
+    def for_data(self, env: EnvSpec, file_steps: int) -> Self:
+        """For the record, with the defaults that plain BC has. Each candidate's follow its own head."""
+        plain = self.run({"method": BASELINE}).for_data(env, file_steps)
+        config = self.replace(hidden=plain.hidden, steps=plain.steps, lr=plain.lr)
+        return super(CompareConfig, config).for_data(env, file_steps)
+
+    def play(self, episodes: int, seed: int, *, for_selection: bool = False) -> EvaluateConfig:
+        where = {name: getattr(self, name) for name in ("env", "env_kwargs", "max_steps", "sticky", "score")}
+        return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection)
+
+    def usual_methods(self, env: EnvSpec, *, has_names: bool) -> list[str]:
+        is_continuous = isinstance(env.action_space, BoxSpace)
+        # Bins would undo the preset's flow head, need a second trunk, or part a number from its choice.
+        shuns_bins = self.preset == HUMAN or self.shared_trunk or is_mixed(env.action_space)
+        case = Case(
+            is_continuous=is_continuous,
+            has_labels=not (is_continuous and shuns_bins),
+            has_images=env.has_images,
+            on_trunk=self.shared_trunk,
+            has_demonstrators=has_names or env.teleoperated,
+        )
+        return [name for name, suits in USUAL.items() if suits(case)]
+
 
 class FitConfig(Settings):
     """What is learned once for all trials: a trunk, the weights of `trains`, or what `for_scorer` needs.
 
     Attributes:
-        trains: resolved settings, by the candidates' names.
+        trains: resolved settings, by the candidates' ids.
         scorer: the comparison's own, which decides how the episodes are split.
         trunk: a key for the one that is among its inputs.
     """
@@ -139,29 +178,29 @@ class TrialConfig(Settings):
     Attributes:
         train: resolved settings.
         split_seed: splits the episodes, in one way for all the trials of a comparison.
-        name: the candidate's, under which its weights are found.
+        candidate: its id, under which its weights are found.
         scorer: gives the reported figures.
-        picks: the scorers that pick a checkpoint, and the modes in which they do.
+        picks: each scorer that picks a checkpoint, with a mode in which it does.
         selection: the episodes that they pick on, if they play.
         reported: likewise for the reported figures; None on a selection seed.
         part: which of how many reported seeds this is.
-        is_selected: whether its policy may be handed over, and so must be written.
+        is_kept: whether its policy may be handed over, and so must be written.
         trunk: a key for the one that it starts from.
     """
 
     train: BCConfig
     split_seed: int
     checkpoints: int
-    name: str
+    candidate: str
     scorer: str
-    picks: dict[str, tuple[Literal["greedy", "sampled"], ...]]
+    picks: tuple[tuple[str, Literal["greedy", "sampled"]], ...]
     selection: EvaluateConfig
     reported: EvaluateConfig | None = None
     part: tuple[int, int] = (0, 1)
-    is_selected: bool = False
+    is_kept: bool = False
     trunk: str | None = None
 
     def files(self) -> dict[str, OutputKind]:
-        modes = SCORERS[self.scorer].modes if self.is_selected else ()
+        modes = SCORERS[self.scorer].modes if self.is_kept else ()
         checkpoints: dict[str, OutputKind] = {f"{mode}.safetensors": "checkpoint" for mode in modes}
         return {**checkpoints, TRIAL_NAME: "trial"}

@@ -42,14 +42,14 @@ class WeigherEntry(NamedTuple):
 
     Attributes:
         grid: the settings that `compare` tries, if there is more to that than naming it in `weights`.
-        with_peer: whether `compare` also tries it under PeerBC's loss.
+        also_under: the methods beside BC that `compare` tries it with, if they are asked for.
     """
 
     label: str
     code: str
     needs: tuple[Need, ...] = ()
     grid: Callable[[Any], list[Values]] | None = None
-    with_peer: bool = False
+    also_under: tuple[str, ...] = ()
 
 
 class ScorerEntry(NamedTuple):
@@ -72,6 +72,7 @@ class Method(NamedTuple):
         settings: those that it fixes, or that are its own, with their defaults.
         grid: the settings that `compare` tries, given its own.
         control: the method that is the same but for the peer term, which `compare` measures it against.
+        needs_labels: whether its loss takes continuous actions only in bins.
         trainer: takes and gives what `offline.cloning.clone` does.
         defaults: for vectors and for images, where they are not the usual ones.
     """
@@ -81,8 +82,19 @@ class Method(NamedTuple):
     grid: Callable[[Any], list[Values]] = lambda _: [{}]
     control: str | None = None
     needs: tuple[Need, ...] = ()
+    needs_labels: bool = False
     trainer: str = "peerpl.offline.cloning:clone"
     defaults: Mapping[str, tuple[Any, Any]] = {}
+
+
+class Case(NamedTuple):
+    """What decides which methods are worth trying on a file. `has_labels` if its actions may be binned."""
+
+    is_continuous: bool
+    has_labels: bool
+    has_images: bool
+    on_trunk: bool
+    has_demonstrators: bool
 
 
 def _xis(config: Any) -> list[Values]:
@@ -99,7 +111,7 @@ CRITICS = ({"gamma": 0.99, "expectile": 0.7}, {"gamma": 0.97, "expectile": 0.8})
 
 
 def _betas(config: Any) -> list[Values]:
-    critics = CRITICS[:1] if config.preset == "human" or config.shared_trunk else CRITICS
+    critics = CRITICS[:1] if config.preset == HUMAN or config.shared_trunk else CRITICS
     return [
         {"weights": ("advantage",), **one, "beta": beta}
         for one in critics
@@ -107,12 +119,12 @@ def _betas(config: Any) -> list[Values]:
     ]
 
 
-BASELINE, PEER = "bc", "peer"
+BASELINE, PEER, HUMAN = "bc", "peer", "human"
 RATIO = "ratio"  # what `compare` calls the weigher peer, whose name there is that of PeerBC's loss
 METHODS = {
     BASELINE: Method("BC", {"xi": 0.0}),
-    PEER: Method("PeerBC xi={xi:g}", grid=_xis, control=BASELINE),
-    "gce": Method("GCE q={q:g}", {"xi": 0.0, "loss": "gce", "q": 0.7}, _as_many_qs),
+    PEER: Method("PeerBC xi={xi:g}", grid=_xis, control=BASELINE, needs_labels=True),
+    "gce": Method("GCE q={q:g}", {"xi": 0.0, "loss": "gce", "q": 0.7}, _as_many_qs, needs_labels=True),
     "sqil": Method(
         "SQIL (uses the simulator)",
         {"xi": 0.0, "head": "bins"},
@@ -142,19 +154,33 @@ WEIGHERS = {
         "peerpl.offline.weighers:TopEpisodes",
         ("rewards",),
         lambda config: [{"top": config.top}],
-        with_peer=True,
+        also_under=(PEER,),
     ),
     "advantage": WeigherEntry(
         "by advantage beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",), _betas
     ),
-    PEER: WeigherEntry(
-        "as weights",
-        "peerpl.offline.ratio:PeerRatios",
-        grid=lambda config: [{"weights": (PEER,), "method": PEER, **xi} for xi in _xis(config)],
-    ),
+    PEER: WeigherEntry("as weights", "peerpl.offline.ratio:PeerRatios"),
     "demonstrator": WeigherEntry(
         "weighted by demonstrator", "peerpl.offline.demonstrators:BetterDemonstrators"
     ),
+}
+PRESETS = (HUMAN,)
+# Names that only `compare` knows, for a method together with other pieces.
+BLENDS = {
+    RATIO: Method(
+        "",
+        grid=lambda config: [{"weights": (PEER,), "method": PEER, **xi} for xi in _xis(config)],
+        control=BASELINE,
+    )
+}
+# What `compare` tries unless it is told, if the file has what they need.
+USUAL: dict[str, Callable[[Case], bool]] = {
+    PEER: lambda case: case.has_labels,
+    "gce": lambda case: case.has_labels and not case.on_trunk,
+    "top": lambda _: True,
+    "advantage": lambda case: case.on_trunk or not case.has_images,  # or it needs a CNN of its own
+    RATIO: lambda case: case.is_continuous,  # for a discrete action it has the same minimiser as the loss
+    "demonstrator": lambda case: case.has_demonstrators,
 }
 SCORERS = {
     "rollouts": ScorerEntry(
@@ -215,7 +241,7 @@ def label_of(settings: Values) -> str:
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
-        "(preset human)" if settings.get("preset") == "human" else "",
+        "(preset human)" if settings.get("preset") == HUMAN else "",
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
         *(

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
+from typing import Final
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -17,6 +19,7 @@ from peerpl.envs.masks import are_dead_ends, mask_part, masks_in
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.runtime.files import StrPath
+from peerpl.runtime.own_files import FEATURES_MARK
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
@@ -54,10 +57,11 @@ class Store:
             for each step, and then one for what follows each episode's last.
     """
 
-    features: Array | None = None
-
-    def __init__(self, reader: DemosReader, budget: int, progress: Progress) -> None:
+    def __init__(
+        self, reader: DemosReader, budget: int, progress: Progress, features: Array | None = None
+    ) -> None:
         self.reader, self.env = reader, reader.env
+        self.features: Final = features
         self.blocks = blocks = reader if isinstance(reader, Blocks) else None
         self.file = blocks.whole if blocks else reader
         self.has_next = reader.has_final | (blocks.goes_on if blocks else False)
@@ -196,14 +200,28 @@ class Store:
         return (self.env.state(seen) if self.env.cameras and size else seen).reshape(*steps.shape, size)
 
 
+def read_features(path: Path, reader: DemosReader) -> Array:
+    numbers = np.asarray(np.memmap(path, np.float32, "r", len(FEATURES_MARK)))
+    return numbers.reshape(reader.steps + len(reader), -1)
+
+
 @contextmanager
-def open_store(path: StrPath, runtime: Runtime, *, for_training: bool = True) -> Iterator[Store]:
+def open_store(
+    path: StrPath, runtime: Runtime, *, for_training: bool = True, features: Path | None = None
+) -> Iterator[Store]:
     """Unless it is `for_training`, its observations are only checked."""
     with DemosReader(path) as reader:
-        yield read_store(reader, runtime, for_training=for_training)
+        yield read_store(reader, runtime, for_training=for_training, features=features)
 
 
-def read_store(reader: DemosReader, runtime: Runtime, *, for_training: bool = True) -> Store:
+def read_store(
+    reader: DemosReader, runtime: Runtime, *, for_training: bool = True, features: Path | None = None
+) -> Store:
     reader = in_blocks(reader)
     with Progress("checking", len(reader), "episodes", quiet=runtime.quiet, minor=True) as progress:
-        return Store(reader, runtime.budget_mib() * 2**20 if for_training else 0, progress)
+        return Store(
+            reader,
+            runtime.budget_mib() * 2**20 if for_training else 0,
+            progress,
+            read_features(features, reader) if features else None,
+        )

@@ -1,4 +1,4 @@
-"""Means, their intervals, and when a lead is enough to select by."""
+"""Means, their intervals and their standard errors."""
 
 import math
 from collections.abc import Sequence
@@ -68,18 +68,3 @@ def standard_error(scores: Sequence[Sequence[float]]) -> float:
     # All rows meet the same starts in a column, so what that adds to every one of them is no noise.
     residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
     return float(np.sqrt(2 * np.square(residuals).sum() / ((rows - 1) * (columns - 1)) / columns))
-
-
-def selected_row(
-    baseline: Sequence[float], rivals: Sequence[Sequence[float]], *, clearly: bool = False
-) -> int | None:
-    """The one rule of selection: the first of the best rivals, or None if the baseline is to be kept.
-
-    The best of many equals leads by luck alone, so it must lead by a standard error, or `clearly`: by as many
-    as make a 95% interval.
-    """
-    means = [float(np.mean(row)) for row in rivals]
-    errors = stdtrit(max(1, len(rivals) * (len(baseline) - 1)), 0.975) if clearly else 1
-    if not means or max(means) - np.mean(baseline) <= errors * standard_error([baseline, *rivals]):
-        return None
-    return means.index(max(means))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from peerpl.config.bc import BCConfig
 from peerpl.demos.splits import spread
-from peerpl.demos.store import Store
+from peerpl.demos.store import Store, read_features
 from peerpl.envs.spaces import Array
 from peerpl.policies.backbones import load_weights
 from peerpl.policies.pretrained import PretrainedEncoder
@@ -54,11 +54,6 @@ def write_features(
                 progress.update(start + len(own))
 
 
-def read_features(path: Path, store: Store) -> Array:
-    numbers = np.asarray(np.memmap(path, np.float32, "r", len(FEATURES_MARK)))
-    return numbers.reshape(len(store.actions) + len(store.lengths), -1)
-
-
 def prepare(
     encoder: PretrainedEncoder,
     store: Store,
@@ -79,7 +74,7 @@ def prepare(
     encoder.in_bfloat16, frozen = config.precision == "bf16", None
     if config.freeze:
         write_features(folder / "features", encode, encoder.readout.inputs, store, quiet=runtime.quiet)
-        frozen = read_features(folder / "features", store)
+        frozen = read_features(folder / "features", store.reader)
     if is_new:
         steps = spread(np.arange(len(store.actions)), _STANDARDISING_STEPS)
         pieces = np.array_split(steps, -(-len(steps) // _PIECE_STEPS))

@@ -7,7 +7,7 @@ from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
 from peerpl.evaluation.statistics import FEWEST_MEANS, FEWEST_PAIRS
 from peerpl.reports.changes import action_chapters, baseline_chapters, measure_chapters, worst_alone
-from peerpl.reports.comparison import Comparison, Entrant
+from peerpl.reports.comparison import Comparison, EntrantSummary
 from peerpl.reports.decision import decision, how_sure, origin
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
@@ -52,7 +52,7 @@ def _bc(found: Comparison) -> str:
     return f"{found.greedy_bc.mode} BC"
 
 
-def _is_greedy_bc(one: Entrant, found: Comparison) -> bool:
+def _is_greedy_bc(one: EntrantSummary, found: Comparison) -> bool:
     return (one.name, one.mode) == (found.greedy_bc.name, found.greedy_bc.mode)
 
 
@@ -171,7 +171,7 @@ def _plot(found: Comparison) -> list[Plot]:
 
 
 def _finalists(found: Comparison) -> list[list[str]]:
-    def row(one: Entrant, against: Contrast | None) -> list[str]:
+    def row(one: EntrantSummary, against: Contrast | None) -> list[str]:
         gain = [_gain(against), f"{against.probability_of_improvement:.2f}"] if against else ["-", "-"]
         return [f"{one.name}, {one.mode}", number(one.mean), with_interval(one.iqm, one.iqm_ci95), *gain]
 

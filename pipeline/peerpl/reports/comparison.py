@@ -12,37 +12,38 @@ from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
 
 
-class Entrant(Summary):
-    """A candidate's scores on the reported seeds, in one mode."""
+class EntrantSummary(Summary):
+    """A candidate's scores on the reported seeds, in its own `mode` and then in each."""
 
     name: str
     family: str
     settings: dict[str, JsonValue]
     mode: Mode
     by_task: dict[str, float] = {}
-
-
-class Finalist(Entrant):
     sampled: Summary | None = None
     greedy: Summary | None = None
     against_greedy_bc: Contrast
     control: str | None = None  # the family that is the same but for the peer term
 
 
-class OfflineChoice(Entrant):
+class OfflineChoice(EntrantSummary):
     regret: float
     regret_ci95: Interval | None
+
+    @classmethod
+    def of(cls, summary: EntrantSummary, lost: Contrast) -> "OfflineChoice":
+        return cls.model_validate(dict(summary, regret=lost.gain, regret_ci95=lost.ci95))
 
 
 class Best(Record):
     """The run that is handed over."""
 
-    model_config = ConfigDict(serialize_by_alias=True)
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     seed: int
     step: int
     mode: Mode
-    reported_return: float | None = Field(alias="return")
+    reported_return: float | None = Field(validation_alias="return", serialization_alias="return")
     returns: list[float] = []  # of the episodes behind that
 
 
@@ -65,13 +66,13 @@ class Comparison(Record):
     differences: Differences | None = None
     measures: dict[str, Measure] = {}
     selection: str
-    selected: Finalist
+    selected: EntrantSummary
     overruled: str | None
     best: Best
-    greedy_bc: Entrant
+    greedy_bc: EntrantSummary
     peer_term: dict[str, Contrast]
     weights: dict[str, Contrast]
-    finalists: dict[str, Finalist]
+    finalists: dict[str, EntrantSummary]
     shortlist: list[str]
     offline_choice: OfflineChoice | None
     candidates: dict[str, dict[str, float]]

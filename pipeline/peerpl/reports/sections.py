@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from peerpl.demos.summary import DemosSummary
+from peerpl.evaluation.race import Race
 from peerpl.evaluation.scores import MODES
-from peerpl.evaluation.statistics import selected_row
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
 from peerpl.reports.wording import number, span
@@ -62,16 +62,16 @@ class Section:
 
 def _compare(rows: list[Row], mode: str) -> Gain | None:
     """BC is tuned over the same grid as its rivals, and is compared with the chosen one seed by seed."""
-    tried = [
-        (row, scores) for row in rows if (scores := row.per_seed(mode, selection=True)) and row.per_seed(mode)
-    ]
-    shared = sorted(set.intersection(*(set(scores) for _, scores in tried))) if tried else []
-    table = [(row, [scores[seed] for seed in shared]) for row, scores in tried if shared]
-    if not (plain := [pair for pair in table if pair[0].is_plain_bc]):
+    tried = {
+        place: scores
+        for place, row in enumerate(rows)
+        if (scores := row.per_seed(mode, selection=True)) and row.per_seed(mode)
+    }
+    plain = [place for place in tried if rows[place].is_plain_bc]
+    if not plain or not (shared := sorted(set.intersection(*map(set, tried.values())))):
         return None
-    baseline, level = max(plain, key=lambda pair: fmean(pair[1]))
-    rivals = [pair for pair in table if pair[0] is not baseline]
-    chosen = baseline if (row := selected_row(level, [own for _, own in rivals])) is None else rivals[row][0]
+    race = Race({place: [scores[seed] for seed in shared] for place, scores in tried.items()}, plain)
+    chosen, baseline = rows[race.winner()], rows[race.baseline]
     ours, theirs = chosen.per_seed(mode), baseline.per_seed(mode)
     if not (seeds := sorted(ours.keys() & theirs.keys())):
         return None

@@ -1,29 +1,28 @@
-"""The runs that a comparison tries, made from the methods that it is given."""
+"""The runs that a comparison tries, made from the tables of `config.methods`."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.clone import CloneSettings
-from peerpl.config.compare import HUMAN, CompareConfig
+from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import (
     BASELINE,
+    BLENDS,
     HEADS,
     LOSSES,
     METHODS,
-    PEER,
-    RATIO,
+    PRESETS,
     WEIGHERS,
     Need,
     Values,
     label_of,
 )
-from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.offline.cloning import least_weights
-from peerpl.runtime.records import given
+from peerpl.policies.header import Mode
 
 _LACKS: dict[Need, str] = {
     "rewards": "needs returns that differ between the episodes",
@@ -31,93 +30,86 @@ _LACKS: dict[Need, str] = {
 }
 
 
-class Candidate(NamedTuple):
-    """Those of one `family` compete with each other first. `control` is the family without a peer term."""
+@dataclass(frozen=True)
+class Candidate:
+    """A method with its settings.
 
+    Attributes:
+        id: its family and its place in that family's grid. It names files, which outlast a label's wording.
+        family: those of one family compete with each other first.
+        control: the family that is the same but for the peer term.
+    """
+
+    id: str
     family: str
-    config: BCConfig
-    control: str | None = None
+    control: str | None
+    config: BCConfig = field(compare=False)
 
     @property
-    def name(self) -> str:
+    def label(self) -> str:
         return label_of(dict(self.config))
 
 
-def plain_heads(config: CloneSettings, env: EnvSpec) -> list[Values]:
-    """BC's own grid. The peer term needs bins, and must not be credited with what they earn by themselves."""
-    is_open = isinstance(env.action_space, BoxSpace) and not (
-        config.head or config.loss or config.bins or config.preset == HUMAN or is_mixed(env.action_space)
-    )
-    return [{}, {"head": "bins"}] if is_open else [{}]
+class Entrant(NamedTuple):
+    """What is selected: a candidate in one action mode, at the checkpoint that one scorer picks."""
+
+    candidate: Candidate
+    scorer: str
+    mode: Mode
 
 
-def usual_methods(config: CompareConfig, env: EnvSpec, *, has_names: bool) -> list[str]:
-    """Those that are worth trying on such a file, if it has what they need."""
-    is_continuous = isinstance(env.action_space, BoxSpace)
-    # Bins would undo the preset's flow head, need a second trunk, or part a number from its choice.
-    has_labels = not (
-        is_continuous and (config.preset == HUMAN or config.shared_trunk or is_mixed(env.action_space))
-    )
-    return [
-        *([] if not has_labels else [PEER] if config.shared_trunk else [PEER, "gce"]),
-        "top",
-        *(["advantage"] if config.shared_trunk or not env.has_images else []),  # or it needs a CNN of its own
-        *([RATIO] if is_continuous else []),  # for a discrete action it has the same minimiser as the loss
-        *(["demonstrator"] if has_names or env.teleoperated else []),
-    ]
-
-
-def _variants(
+def _grid(
     name: str, names: list[str], config: CompareConfig, env: EnvSpec
-) -> Iterator[tuple[str, Values, str | None]]:
-    """The family, the settings and the control of each candidate that `name` stands for."""
-    if name in METHODS:
-        spares_a_trunk = config.shared_trunk and not {PEER, "gce"} & set(names)
-        heads = [{}] if spares_a_trunk else plain_heads(config, env)
-        for settings in heads if name == BASELINE else METHODS[name].grid(config):
-            yield name, {"method": name, **settings}, METHODS[name].control
-    elif name == RATIO:
-        yield from ((name, settings, BASELINE) for settings in given(WEIGHERS[PEER].grid)(config))
-    elif name in WEIGHERS:
-        weigher = WEIGHERS[name]
-        methods = [BASELINE, *([PEER] if weigher.with_peer and PEER in names else [])]
-        for method, own in product(methods, weigher.grid(config) if weigher.grid else [{"weights": (name,)}]):
-            for family, settings, control in _variants(method, names, config, env):
-                yield f"{name}-{family}", {**settings, **own}, control and f"{name}-{control}"
+) -> Iterator[tuple[str, str | None, Values]]:
+    """The family, the control and the settings of each candidate that `name` stands for."""
+    if name == BASELINE:
+        # Another head needs another trunk, which is worth training only as a rival's control.
+        has_rival = any(METHODS[one].needs_labels for one in names if one in METHODS)
+        for settings in config.plain_heads(env) if has_rival or not config.shared_trunk else [{}]:
+            yield name, None, {"method": name, **settings}
+    elif method := METHODS.get(name) or BLENDS.get(name):
+        for settings in method.grid(config):
+            yield name, method.control, {"method": name, **settings}
+    elif weigher := WEIGHERS.get(name):
+        methods = [BASELINE, *(one for one in weigher.also_under if one in names)]
+        for under, own in product(methods, weigher.grid(config) if weigher.grid else [{"weights": (name,)}]):
+            for family, control, settings in _grid(under, names, config, env):
+                yield f"{name}-{family}", control and f"{name}-{control}", {**settings, **own}
     else:
-        key = "preset" if name == HUMAN else "head" if name in HEADS else "loss"
-        yield name, {"method": BASELINE, key: name}, None
+        key = "preset" if name in PRESETS else "head" if name in HEADS else "loss"
+        yield name, None, {"method": BASELINE, key: name}
+
+
+def _id_of(family: str, settings: Values) -> str:
+    own = sorted(settings.keys() - {"method", "weights"})  # the family tells those
+    return "_".join([family, *(f"{name}={settings[name]}" for name in own if settings[name] is not None)])
 
 
 def candidates_for(
     config: CompareConfig, env: EnvSpec, file_steps: int, has: set[Need], *, has_names: bool = False
 ) -> tuple[list[Candidate], list[str]]:
     """Simplest first, as the earlier wins a tie; and why any of the usual methods is left out."""
-    asked = {
-        BASELINE,
-        *(usual_methods(config, env, has_names=has_names) if config.methods is None else config.methods),
-    }
-    known = dict.fromkeys([*METHODS, *LOSSES, *HEADS, HUMAN, *WEIGHERS, RATIO])
-    names = [name for name in known if name in asked]
-    shared = {name: getattr(config, name) for name in CloneSettings.model_fields}
-    found: dict[str, Candidate] = {}
+    asked = config.usual_methods(env, has_names=has_names) if config.methods is None else config.methods
+    known = dict.fromkeys([*METHODS, *LOSSES, *HEADS, *PRESETS, *WEIGHERS, *BLENDS])
+    names = [name for name in known if name == BASELINE or name in asked]
+    by_label: dict[str, Candidate] = {}  # two names may stand for one run
     left_out = []
     for name in list(names):
-        needs = (METHODS.get(name) or WEIGHERS.get(name) or METHODS[BASELINE]).needs
+        entry = METHODS.get(name) or WEIGHERS.get(name)
         try:
-            if lacking := [need for need in needs if need not in has]:
+            if lacking := [need for need in (entry.needs if entry else ()) if need not in has]:
                 raise PeerPLError(f"it {_LACKS[lacking[0]]}")
             own = [
-                Candidate(family, BCConfig(**{**shared, **settings}).for_data(env, file_steps), control)
-                for family, settings, control in _variants(name, names, config, env)
+                Candidate(_id_of(family, one), family, control, config.run(one).for_data(env, file_steps))
+                for family, control, one in _grid(name, names, config, env)
             ]
-            for one in own:
-                least_weights(env, one.config)
+            for candidate in own:
+                least_weights(env, candidate.config)
         except PeerPLError as error:
             if config.methods is not None or name == BASELINE:
                 raise PeerPLError(f"cannot try {name}: {error}") from None
             left_out.append(f"The method {name} was not tried: {error}.")
             names.remove(name)
         else:
-            found.update({one.name: one for one in own if one.name not in found})
-    return list(found.values()), left_out
+            by_label |= {one.label: one for one in own if one.label not in by_label}
+    return list(by_label.values()), left_out

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
@@ -10,15 +10,14 @@ import torch
 
 from peerpl.config.bc import BCConfig
 from peerpl.config.compare import CompareConfig
-from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import make_simulator
 from peerpl.envs.spec import EnvSpec
+from peerpl.evaluation.race import going_on
 from peerpl.offline.pairs import new_encoder
 from peerpl.policies.backbones import describe
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.candidates import Candidate
-from peerpl.selection.halving import runs_of
+from peerpl.selection.plan import Plan
 
 _TIMED_STEPS = 50
 _SMALL_STEP, _FLOW_STEP = 0.002, 0.006  # seconds, for a batch of features
@@ -57,16 +56,17 @@ def _seconds_per_step(env: EnvSpec) -> float:
         return (time.perf_counter() - start) / max(1, steps)
 
 
-def expected_seconds(
-    reader: DemosReader,
-    env: EnvSpec | None,
-    config: CompareConfig,
-    candidates: Sequence[Candidate],
-    runtime: Runtime,
-    *,
-    has_trunk: bool,
-) -> float:
-    """On this machine, with nothing to resume. `env` is where episodes are played, if they are."""
+def runs_of(candidates: int, families: int, config: CompareConfig) -> tuple[int, int]:
+    """About how many runs select, and how many are reported."""
+    selecting = 0
+    for _ in range(config.selection_seeds):
+        selecting, candidates = selecting + candidates, 1 + going_on(candidates - 1)
+    return selecting, families * config.seeds
+
+
+def expected_seconds(plan: Plan, runtime: Runtime) -> float:
+    """On this machine, with nothing to resume."""
+    reader, env, config, candidates = plan.reader, plan.env, plan.config, plan.candidates
     train = candidates[0].config
     with computing(runtime, reader.env) as compute:
         encoding, learning = _seconds_per_image(reader.env, train, compute.device)
@@ -77,7 +77,9 @@ def expected_seconds(
     if config.shared_trunk:
         trunks = len({one.config.plain().model_dump_json() for one in candidates if not one.config.may_play})
         learnt = len({one.config.weights for one in candidates} - {()})
-        training = (trunks - has_trunk) * clone + trunks * one_pass + learnt * 5 * train.steps * _SMALL_STEP
+        training = (
+            (trunks - bool(plan.trunk)) * clone + trunks * one_pass + learnt * 5 * train.steps * _SMALL_STEP
+        )
         training += (selecting + reported) * train.on_trunk().steps * small_step
     else:
         training = (selecting + reported) * clone

@@ -17,7 +17,7 @@ from peerpl.policies.memory import Memory, act
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, generator
-from peerpl.selection.scorers import Scorer, Setting
+from peerpl.selection.scorers import Score, Scorer, Setting
 
 _EPISODES, _LONGEST_HORIZON = 24, 1000
 _OVER = 0.01  # the chance that an episode still runs, below which it counts as ended
@@ -70,7 +70,7 @@ class ModelReturns(Scorer):
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
-    ) -> list[float]:
+    ) -> list[Score]:
         seeds = [trial.train.seed for trial in trials]
         rngs = {seed: generator(seed, Stream.EVALUATE if reported else Stream.SELECT) for seed in seeds}
         starts = self._starts[int(reported) % len(self._starts) :: 2]
@@ -98,5 +98,7 @@ class ModelReturns(Scorer):
         tasks = [
             [self._store.tasks[one] for one in own] for own in self._store.episodes_of(firsts.reshape(shape))
         ]
-        self.by_task = list(map(means_by_task, tasks, returns.reshape(shape).tolist()))
-        return [float(one) for one in returns.reshape(len(actors), -1).mean(axis=1)]
+        return [
+            Score(float(own.mean()), means_by_task(met, own.tolist()))
+            for own, met in zip(returns.reshape(shape), tasks, strict=True)
+        ]

@@ -1,4 +1,4 @@
-"""What a comparison judges policies by. A higher score is better."""
+"""What a comparison scores policies by. A higher score is better."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -35,11 +35,16 @@ class Setting(NamedTuple):
     fitted: dict[str, Array]
 
 
+class Score(NamedTuple):
+    """A mean, the same for each task that was met, and the `episodes` behind it if they were played."""
+
+    mean: float
+    by_task: dict[str, float] = {}
+    episodes: list[float] = []
+
+
 class Scorer:
     """Scores the members of a population, whose trials differ only in their seeds and their methods."""
-
-    episodes: Sequence[list[float]] = ()  # the scores behind each of the latest means, if it plays
-    by_task: Sequence[dict[str, float]] = ()  # each of the latest means, for the tasks that it met
 
     @staticmethod
     def fit(on: Fitting) -> dict[str, Array]:
@@ -51,7 +56,7 @@ class Scorer:
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
-    ) -> list[float]:
+    ) -> list[Score]:
         """What is `reported` must share no episode with what is not, which selects."""
         raise NotImplementedError
 
@@ -71,12 +76,13 @@ class Returns(Scorer):
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
-    ) -> list[float]:
+    ) -> list[Score]:
         plays = [trial.reported if reported and trial.reported else trial.selection for trial in trials]
         seeds = [play.seed for play in plays]
-        self.episodes, tasks = returns_and_tasks(self._simulators[reported], actors, seeds, plays[0], mode)
-        self.by_task = list(map(means_by_task, tasks, self.episodes))
-        return list(map(fmean, self.episodes))
+        returns, tasks = returns_and_tasks(self._simulators[reported], actors, seeds, plays[0], mode)
+        return [
+            Score(fmean(own), means_by_task(met, own), own) for own, met in zip(returns, tasks, strict=True)
+        ]
 
     def close(self) -> None:
         for simulators in self._simulators.values():
@@ -107,18 +113,14 @@ class Agreement(Scorer):
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
-    ) -> list[float]:
+    ) -> list[Score]:
         steps = self._reporting if reported else self._selection
-        found = [
+        return [
             self._agreement(actor, steps, *trial.part if reported else (0, 1))
             for actor, trial in zip(actors, trials, strict=True)
         ]
-        self.by_task = [tasks for _, tasks in found]
-        return [score for score, _ in found]
 
-    def _agreement(
-        self, actor: Actor, steps: Array, number: int, parts: int
-    ) -> tuple[float, dict[str, float]]:
+    def _agreement(self, actor: Actor, steps: Array, number: int, parts: int) -> Score:
         """Over its part of the steps, and over all of each task's, which may be few."""
         steps = sample_of(self._store, steps, actor.head.width)
         chosen = greedy_actions(actor, self._store, steps)
@@ -127,6 +129,7 @@ class Agreement(Scorer):
         )
         part = slice(number * len(steps) // parts, (number + 1) * len(steps) // parts)
         tasks = by_task(map(self._store.tasks.__getitem__, self._store.episodes_of(steps).tolist()))
-        return agreement_above_chance(ours, theirs, part), {
-            task: agreement_above_chance(ours[own], theirs[own]) for task, own in tasks.items()
-        }
+        return Score(
+            agreement_above_chance(ours, theirs, part),
+            {task: agreement_above_chance(ours[own], theirs[own]) for task, own in tasks.items()},
+        )

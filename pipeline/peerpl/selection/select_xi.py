@@ -3,7 +3,6 @@
 from collections import defaultdict
 from contextlib import closing, suppress
 from pathlib import Path
-from statistics import fmean
 from typing import Literal, NamedTuple, cast
 
 from peerpl.auditing.cross_validation import xi_without_rollouts
@@ -16,9 +15,9 @@ from peerpl.envs.registry import environment_for
 from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import DivergedError, PeerPLError, UnplayableError
+from peerpl.evaluation.race import Race
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
-from peerpl.evaluation.statistics import selected_row
 from peerpl.objectives.schedules import XIS
 from peerpl.offline.cloning import Member, clone, last_checkpoint, members_for
 from peerpl.policies.actor import Actor
@@ -26,9 +25,9 @@ from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.candidates import plain_heads
 
 _SCREENING_EPISODES, _DECIDING_EPISODES = 10, 30
+_MODES: tuple[Mode, ...] = ("greedy", "sampled")
 
 
 class Selected(NamedTuple):
@@ -95,25 +94,21 @@ def _by_rollouts(populations: list[list[Checkpoint]], env: EnvSpec, seed: int, r
             config = EvaluateConfig(episodes=episodes, for_selection=True).resolved(env)
             return returns_of(simulators, list(map(Actor.of, clones)), [seed] * len(clones), config, mode)
 
-        screened: list[tuple[float, Selected]] = []
+        def deciding(one: Selected) -> list[float]:
+            return returns([one.checkpoint], one.mode, _DECIDING_EPISODES, seed + 1)[0]
+
+        entrants, scores = [], []
         for clones in populations:
-            modes: tuple[Mode, ...] = (
-                ("greedy", "sampled") if clones[0].network.head.is_random else ("greedy",)
-            )
-            for mode in modes:
-                for one, scores in zip(clones, returns(clones, mode, _SCREENING_EPISODES, seed), strict=True):
-                    screened.append((fmean(scores), Selected(one, mode, "rollouts")))
-        score, best = screened[0]
+            for mode in _MODES if clones[0].network.head.is_random else _MODES[:1]:
+                entrants += [Selected(one, mode, "rollouts") for one in clones]
+                scores += returns(clones, mode, _SCREENING_EPISODES, seed)
+        screening, best = Race(dict(enumerate(scores)), [0]), 0
         for has_peer_term in (False, True):  # which must beat BC at its best
-            rivals = [pair for pair in screened if bool(pair[1].xi) == has_peer_term and pair[0] > score]
-            for challenger in sorted(rivals, key=lambda pair: -pair[0])[:1]:
-                (theirs,), ours = (
-                    returns([one.checkpoint], one.mode, _DECIDING_EPISODES, seed + 1)
-                    for one in (best, challenger[1])
-                )
-                if selected_row(theirs, ours, clearly=True) is not None:
-                    score, best = challenger
-    return best
+            rivals = [place for place, one in enumerate(entrants) if bool(one.xi) == has_peer_term]
+            if (challenger := screening.leader([best, *rivals])) != best:
+                fresh = {place: deciding(entrants[place]) for place in (best, challenger)}
+                best = Race(fresh, [best]).winner(clearly=True)
+    return entrants[best]
 
 
 def clone_and_select(store: Store, config: BCConfig, runtime: Runtime, folder: Path) -> Selected:
@@ -131,6 +126,6 @@ def clone_and_select(store: Store, config: BCConfig, runtime: Runtime, folder: P
     except UnplayableError:
         kept = only(xi_without_rollouts(store, config, runtime) if forms else 0.0)
         return Selected(kept, kept.header.mode, "offline")
-    configs = [plain.replace(**settings) for settings in plain_heads(config, store.env)]
+    configs = [plain.replace(**settings) for settings in config.plain_heads(store.env)]
     configs += [form.at_xi(xi) for form in forms for xi in XIS]
     return _by_rollouts(_populations(store, configs, runtime, folder), env, config.seed, runtime)

@@ -37,19 +37,9 @@ def _train(
         rows[config.validation, config.seed].append(row)
     members: dict[int, Member] = {}
     for (share, seed), own in rows.items():
-        members.update(
-            zip(
-                own,
-                members_for(
-                    store,
-                    [configs[row] for row in own],
-                    split_file(store, share, seed),
-                    runtime,
-                    folder if len(rows) == 1 else None,
-                ),
-                strict=True,
-            )
-        )
+        split, resumed = split_file(store, share, seed), folder if len(rows) == 1 else None
+        found = members_for(store, [configs[row] for row in own], split, runtime, resumed)
+        members.update(zip(own, found, strict=True))
     runs: list[list[Checkpoint] | DivergedError] = load(METHODS[configs[0].method].trainer)(
         store, [members[row] for row in sorted(members)], runtime, folder, **options
     )

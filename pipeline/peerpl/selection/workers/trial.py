@@ -1,5 +1,6 @@
 """A comparison's trials: train a population, and score its members while they are in memory."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
@@ -10,7 +11,6 @@ from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.offline.cloning import members_for
-from peerpl.offline.features import read_features
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
@@ -20,30 +20,43 @@ from peerpl.runtime.calls import Call, load
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import write_json, writing
 from peerpl.runtime.fingerprint import work_key
+from peerpl.runtime.records import Record
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.fitted import read_fitted, split_for, weighted
-from peerpl.selection.scorers import Scorer, Setting
-from peerpl.selection.trial_results import Pick, TrialResult
+from peerpl.selection.scorers import Score, Scorer, Setting
+from peerpl.selection.workers.fitted import read_fitted, split_for, weighted
 
 
-class _Judge:
+class EntrantRun(Record):
+    """An entrant on one seed: the checkpoint that its scorer picked, how it is to act, and its two scores."""
+
+    seed: int
+    step: int
+    mode: Mode
+    selection: float | None = None
+    reported: float | None = None
+    returns: list[float] = []  # of the reported episodes, if they were played
+    by_task: dict[str, float] = {}  # the reported score
+
+
+class TrialResult(Record):
+    """By scorer and mode. A scorer that had nothing to go by is left out."""
+
+    picks: dict[str, dict[Mode, EntrantRun]]
+
+
+class _Scoring:
     """Scores checkpoints of a population's members, and none of them twice."""
 
     def __init__(
         self, trials: Sequence[TrialConfig], runs: Sequence[list[Checkpoint]], scorers: dict[str, Scorer]
     ) -> None:
         self._trials, self._runs, self._scorers = trials, runs, scorers
-        self._known: dict[tuple[str, Mode, bool, int, int], float] = {}
-        self._episodes: dict[tuple[Mode, int, int], list[float]] = {}  # of the reported scores
-        self._by_task: dict[tuple[Mode, int, int], dict[str, float]] = {}
+        self._known: dict[tuple[str, Mode, bool, int, int], Score] = {}
 
-    def _played(self, mode: Mode) -> Mode:
-        return mode if self._runs[0][0].network.head.is_random else "greedy"
-
-    def _scores(self, scorer: str, mode: Mode, reported: bool, wanted: dict[int, int]) -> dict[int, float]:
+    def _scores(self, scorer: str, mode: Mode, reported: bool, wanted: dict[int, int]) -> dict[int, Score]:
         """`wanted` has the number of a checkpoint for each member that needs a score."""
-        mode = self._played(mode)
+        mode = mode if self._runs[0][0].network.head.is_random else "greedy"
         keys = {member: (scorer, mode, reported, member, number) for member, number in wanted.items()}
         if new := [member for member, key in keys.items() if key not in self._known]:
             actors = [Actor.of(self._runs[member][wanted[member]]) for member in new]
@@ -51,19 +64,16 @@ class _Judge:
                 actors, [self._trials[m] for m in new], mode, reported=reported
             )
             self._known.update(zip(map(keys.__getitem__, new), scores, strict=True))
-            for member, own in zip(new, self._scorers[scorer].episodes if reported else (), strict=False):
-                self._episodes[mode, member, wanted[member]] = own
-            for member, means in zip(new, self._scorers[scorer].by_task if reported else (), strict=False):
-                self._by_task[mode, member, wanted[member]] = means
         return {member: self._known[key] for member, key in keys.items()}
 
-    def picks(self, scorer: str, mode: Mode) -> dict[int, Pick]:
+    def picks(self, scorer: str, mode: Mode) -> dict[int, EntrantRun]:
         """For the members that ask for it. Of equal checkpoints, the one that was trained longest."""
-        trials = {m: one for m, one in enumerate(self._trials) if mode in one.picks.get(scorer, ())}
+        trials = {m: one for m, one in enumerate(self._trials) if (scorer, mode) in one.picks}
         numbers = range(len(self._runs[0]))
-        choosing = [m for m, one in trials.items() if len(numbers) > 1 or one.is_selected or not one.reported]
+        choosing = [m for m, one in trials.items() if len(numbers) > 1 or one.is_kept or not one.reported]
         scores = [self._scores(scorer, mode, False, dict.fromkeys(choosing, number)) for number in numbers]
-        best = {m: max(reversed(numbers), key=[one.get(m, 0) for one in scores].__getitem__) for m in trials}
+        best = dict.fromkeys(trials, 0)
+        best |= {m: max((scores[number][m].mean, number) for number in numbers)[1] for m in choosing}
         # A scorer that does not tell the modes apart leaves a policy in its head's usual one.
         acts = mode if len(SCORERS[scorer].modes) > 1 else self._runs[0][0].header.mode
         primary = self._trials[0].scorer
@@ -72,22 +82,23 @@ class _Judge:
             primary, reported_mode, True, {m: best[m] for m in trials if trials[m].reported}
         )
         return {
-            m: Pick(
-                step=self._runs[m][n].header.training.steps,
+            m: EntrantRun(
+                seed=trials[m].train.seed,
+                step=self._runs[m][number].header.training.steps,
                 mode=acts,
-                selection=scores[n].get(m),
-                reported=reported.get(m),
-                returns=self._episodes.get((self._played(acts), m, n), []),
-                by_task=self._by_task.get((self._played(reported_mode), m, n), {}),
+                selection=scores[number][m].mean if m in choosing else None,
+                reported=reported[m].mean if m in reported else None,
+                returns=reported[m].episodes if m in reported else [],
+                by_task=reported[m].by_task if m in reported else {},
             )
-            for m, n in best.items()
+            for m, number in best.items()
         }
 
 
 def _write(call: Call[TrialConfig], run: list[Checkpoint], result: TrialResult) -> None:
     with writing(call.out):
         call.out.mkdir(parents=True, exist_ok=True)
-    for mode, pick in result.picks[call.config.scorer].items() if call.config.is_selected else ():
+    for mode, pick in result.picks[call.config.scorer].items() if call.config.is_kept else ():
         header, network = next(one for one in run if one.header.training.steps == pick.step)
         save_checkpoint(
             call.out / f"{mode}.safetensors", header.model_copy(update={"mode": pick.mode}), network
@@ -98,9 +109,9 @@ def _write(call: Call[TrialConfig], run: list[Checkpoint], result: TrialResult) 
 def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> list[PeerPLError | None]:
     """Write each trial's `files` in its folder, or give its error. The comparison holds those folders."""
     first, trials = calls[0].config, [call.config for call in calls]
-    play, method = first.selection, METHODS[first.train.method]
+    inputs, play, method = calls[0].inputs, first.selection, METHODS[first.train.method]
     with ExitStack() as stack:
-        store = stack.enter_context(open_store(calls[0].inputs["demos"], runtime))
+        store = stack.enter_context(open_store(inputs["demos"], runtime, features=inputs.get("features")))
         plays = "simulator" in SCORERS[first.scorer].needs
         env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if plays else None
         split = split_for(store, first.scorer, first.train.validation, first.split_seed)
@@ -113,25 +124,22 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
         members = [weighted(member, call) for member, call in zip(plain, calls, strict=True)]
         where: dict[str, object] = {"env": env} if "simulator" in method.needs else {}
         if first.trunk:
-            store.features = read_features(calls[0].inputs["features"], store)
-            where["init"] = Init.load(calls[0].inputs["trunk"], None, online=False)
+            where["init"] = Init.load(inputs["trunk"], None, online=False)
         runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
         sound = [
             (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)
         ]
         threads, scorers = stack.enter_context(computing(runtime, store.env)).threads, {}
         fitted = {name: path for call in calls for name, path in call.inputs.items()}
-        for name in dict.fromkeys(name for call, _ in sound for name in call.config.picks):
+        for name in dict.fromkeys(name for call, _ in sound for name, _ in call.config.picks):
             if split.held_out.size or "held-out episodes" not in SCORERS[name].needs:
                 setting = Setting(on, split, env, threads, read_fitted(fitted.get(name)))
                 scorers[name] = stack.enter_context(closing(load(SCORERS[name].code)(setting)))
-        judge = _Judge([call.config for call, _ in sound], [run for _, run in sound], scorers)
-        picks = {name: {mode: judge.picks(name, mode) for mode in SCORERS[name].modes} for name in scorers}
-        for member, (call, run) in enumerate(sound):
-            own = {
-                name: {mode: one[member] for mode, one in by_mode.items() if member in one}
-                for name, by_mode in picks.items()
-                if name in call.config.picks
-            }
-            _write(call, run, TrialResult(picks=own))
+        scoring = _Scoring([call.config for call, _ in sound], [run for _, run in sound], scorers)
+        found: list[dict[str, dict[Mode, EntrantRun]]] = [defaultdict(dict) for _ in sound]
+        for name, mode in ((one, mode) for one in scorers for mode in SCORERS[one].modes):
+            for member, pick in scoring.picks(name, mode).items():
+                found[member][name][mode] = pick
+        for (call, run), picks in zip(sound, found, strict=True):
+            _write(call, run, TrialResult(picks=picks))
     return [run if isinstance(run, DivergedError) else None for run in runs]

@@ -22,7 +22,7 @@ from peerpl.runtime.files import writing
 from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.fitted import split_for
+from peerpl.selection.workers.fitted import split_for
 
 
 def _checked(path: Path, store: Store, split: Split, train: BCConfig) -> Checkpoint:

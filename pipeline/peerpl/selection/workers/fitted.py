@@ -12,7 +12,6 @@ from peerpl.demos.splits import Split, split_episodes, split_file
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array
 from peerpl.offline.cloning import Member
-from peerpl.offline.features import read_features
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.calls import Call, load
@@ -49,10 +48,9 @@ def fit(demos: Path, out: Path, config: FitConfig, runtime: Runtime, features: P
     """Write the arrays, having learned from the training episodes alone."""
     trains = list(config.trains.values())
     with (
-        open_store(demos, runtime) as store,
+        open_store(demos, runtime, features=features) as store,
         resume_folder(out, work_key(config.with_secrets(), store.reader.sha256)) as folder,
     ):
-        store.features = read_features(features, store) if features else None
         steps = store.steps_of(split_for(store, config.scorer, trains[0].validation, config.split_seed).train)
         if config.for_scorer:
             on = Fitting.of(store, steps, trains[0], runtime)._replace(folder=folder)
@@ -75,5 +73,5 @@ def weighted(plain: Member, call: Call[TrialConfig]) -> Member:
     train, draws = call.config.train, plain.draws
     if "weights" in call.inputs:
         with safetensors.safe_open(call.inputs["weights"], "numpy") as file:
-            draws = Draws(draws.steps, train.seed, file.get_tensor(call.config.name))
+            draws = Draws(draws.steps, train.seed, file.get_tensor(call.config.candidate))
     return plain._replace(config=train, draws=draws)

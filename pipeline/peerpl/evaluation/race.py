@@ -1,0 +1,78 @@
+"""The one rule of selection, by which `compare`, the choice of xi and a study's report all go."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy.special import stdtrit
+
+from peerpl.evaluation.statistics import standard_error
+
+T = TypeVar("T")
+_GOING_ON, _FEWEST = 1 / 3, 3
+
+
+def going_on(rivals: int) -> int:
+    """How many of them a halving leaves."""
+    return min(rivals, max(_FEWEST, math.ceil(_GOING_ON * rivals)))
+
+
+class Race(Generic[T]):
+    """Entrants, of which the earlier wins a tie. The best of the `baselines` wins unless a rival beats it.
+
+    Attributes:
+        scores: each entrant's so far. All have the same seed or episode at the same place.
+        running: those that have every score, and are to get the next.
+    """
+
+    def __init__(self, scores: Mapping[T, Sequence[float]], baselines: Collection[T]) -> None:
+        self.scores = {one: list(own) for one, own in scores.items()}
+        self.running, self._baselines = list(scores), baselines
+
+    def add(self, scores: Mapping[T, Sequence[float]]) -> None:
+        """One that is running and has none has failed. It is left out, not judged by its earlier scores."""
+        for one in self.running:
+            if one in scores:
+                self.scores[one] += scores[one]
+            else:
+                del self.scores[one]
+        self.running = [one for one in self.running if one in scores]
+
+    def _standing(self, one: T) -> tuple[int, float]:
+        """Each seed has its own starts, so only those that were tried equally often can be compared."""
+        return len(self.scores[one]), fmean(self.scores[one])
+
+    def leader(self, among: Iterable[T]) -> T:
+        return max(among, key=self._standing)
+
+    @property
+    def has_baseline(self) -> bool:
+        return any(one in self._baselines for one in self.running)
+
+    @property
+    def baseline(self) -> T:
+        return self.leader(one for one in self.running if one in self._baselines)
+
+    def halve(self) -> None:
+        """Only the promising go on, and the baselines, as all are measured against them."""
+        rivals = [one for one in self.running if one not in self._baselines]
+        stopped = sorted(rivals, key=self._standing, reverse=True)[going_on(len(rivals)) :]
+        self.running = [one for one in self.running if one not in stopped]
+
+    def _margin(self, *, clearly: bool) -> float:
+        table = [self.scores[one] for one in self.running]
+        errors = stdtrit(max(1, (len(table) - 1) * (len(table[0]) - 1)), 0.975) if clearly else 1
+        return float(errors * standard_error(table))
+
+    def _lead(self, one: T, other: T) -> float:
+        return float(np.mean(self.scores[one]) - np.mean(self.scores[other]))
+
+    def winner(self, *, clearly: bool = False) -> T:
+        """The best of many equals leads by luck alone.
+
+        So it must lead the baseline by a standard error, or `clearly`: by as many as make a 95% interval.
+        """
+        leader, baseline = self.leader(self.running), self.baseline
+        return leader if self._lead(leader, baseline) > self._margin(clearly=clearly) else baseline

@@ -1,0 +1,232 @@
+"""Step 2 of a comparison: learn what all runs share, and then train those that the later steps ask for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+
+from peerpl.config.bc import BCConfig
+from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, FitConfig, TrialConfig
+from peerpl.config.methods import SCORERS, weighers_of
+from peerpl.envs.user_modules import Digests
+from peerpl.errors import PeerPLError
+from peerpl.execution.runner import Runner
+from peerpl.execution.runs import Code, Input, Run, Step, in_populations, plan_step
+from peerpl.runtime.inputs import sha256
+from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.privacy import without_folders
+from peerpl.runtime.records import parse
+from peerpl.selection.candidates import Candidate, Entrant
+from peerpl.selection.plan import Plan
+from peerpl.selection.workers.trial import EntrantRun, TrialResult
+
+_TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.workers.trial:trials_together")
+_FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.fitted:fit")
+_TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
+Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
+_Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w=.+-]+", "_", name)
+
+
+@dataclass
+class Work:
+    """Gets runs done in `folder`, skipping those that it already holds. `failures` has their errors."""
+
+    plan: Plan
+    folder: Path
+    runner: Runner
+    modules: Digests
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def perform(self, runs: Sequence[Run], label: str, runner: Runner | None = None) -> None:
+        places, ended = [self.folder, self.plan.reader.path], (runner or self.runner).run(runs, label)
+        self.failures.update(sorted((name, without_folders(error, places)) for name, error in ended if error))
+
+    def source(self, others: dict[str, Path]) -> Input:
+        return Input({"demos": self.plan.reader.path, **others}, self.plan.reader.sha256)
+
+    def fitting(self, trains: dict[str, BCConfig], trunk: str | None) -> FitConfig:
+        return FitConfig(
+            trains=trains, split_seed=self.plan.config.seed, scorer=self.plan.scorer, trunk=trunk
+        )
+
+    def failure(self) -> PeerPLError:
+        name, error = next(iter(self.failures.items()))
+        return PeerPLError(
+            f"{len(self.failures)} trials failed, and the same command retries them. {name}: {error}"
+        )
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Trains and scores the `candidates` that are ready to be tried, by the `scorers` that are.
+
+    Attributes:
+        left_out: why a candidate that did not fail is not among them.
+        trunks, fitted: the steps that made what they share, by a candidate's id, or as "model scorer".
+    """
+
+    work: Work
+    candidates: list[Candidate]
+    scorers: list[str]
+    left_out: list[str]
+    trunks: dict[str, Step]
+    fitted: dict[str, Step]
+
+    def on_selection_seeds(self, entrants: Sequence[Entrant], numbers: Sequence[int], episodes: int) -> Runs:
+        def trial(candidate: Candidate, number: int) -> TrialConfig:
+            return self._trial(candidate, entrants, MAX_SEEDS + number, episodes)
+
+        return self._run(entrants, numbers, trial, "selecting")
+
+    def on_reported_seeds(self, entrants: Sequence[Entrant], kept: Collection[Candidate]) -> Runs:
+        """Those that are `kept` leave their policies. They share selection episodes, which pick the best."""
+        config, env = self.work.plan.config, self.work.plan.reader.env
+
+        def trial(candidate: Candidate, number: int) -> TrialConfig:
+            own = self._trial(candidate, entrants, number, config.selection_episodes)
+            return own.replace(
+                selection=own.selection.replace(seed=config.seed),
+                reported=config.play(config.episodes, own.train.seed).resolved(env),
+                part=(number, config.seeds),
+                is_kept=candidate in kept,
+            )
+
+        return self._run(entrants, range(config.seeds), trial, "reporting")
+
+    def policy_of(self, entrant: Entrant, run: EntrantRun) -> Path:
+        return self._folder(entrant.candidate, run.seed) / f"{entrant.mode}.safetensors"
+
+    def _folder(self, candidate: Candidate, seed: int) -> Path:
+        return self.work.folder / _plain(f"{candidate.id} seed={seed}")
+
+    def _trial(
+        self, candidate: Candidate, entrants: Sequence[Entrant], number: int, episodes: int
+    ) -> TrialConfig:
+        plan, trunk = self.work.plan, self.trunks.get(candidate.id)
+        train = candidate.config.replace(seed=(plan.config.seed + number) % 2**32)
+        own = {(one.scorer, one.mode) for one in entrants if one.candidate == candidate}
+        return TrialConfig(
+            train=train.on_trunk() if trunk else train,
+            # Its weights were learned on BC's trunk, which need not be its own.
+            trunk=f"{trunk.key} {self.trunks[plan.candidates[0].id].key}" if trunk else None,
+            split_seed=plan.config.seed,
+            checkpoints=plan.config.checkpoints,
+            candidate=candidate.id,
+            scorer=plan.scorer,
+            picks=tuple(sorted(own)),
+            selection=plan.config.play(episodes, train.seed, for_selection=True).resolved(plan.reader.env),
+        )
+
+    def _run_of(self, candidate: Candidate, trial: TrialConfig) -> Run:
+        needed = {"weights": candidate.id, **{scorer: f"{scorer} scorer" for scorer, _ in trial.picks}}
+        inputs = {role: self.fitted[name].out for role, name in needed.items() if name in self.fitted}
+        inputs |= FitConfig.trunk_files(self.trunks[candidate.id].out) if trial.trunk else {}
+        out = self._folder(candidate, trial.train.seed)
+        files = {out / file: kind for file, kind in trial.files().items()}
+        step = plan_step(_TRIAL, self.work.source(inputs), trial, out, files, self.work.modules)
+        return Run(name=_plain(f"{candidate.label} seed={trial.train.seed}"), steps=[step])
+
+    def _run(self, entrants: Sequence[Entrant], numbers: Sequence[int], trial: _Planner, label: str) -> Runs:
+        wanted, env = {one.candidate for one in entrants}, self.work.plan.reader.env
+        trials = {
+            one: [self._run_of(one, trial(one, n)) for n in numbers]
+            for one in self.candidates
+            if one in wanted
+        }
+        planned = [
+            (run, one.config.population(env, on_trunk=one.id in self.trunks))
+            for one, own in trials.items()
+            for run in own
+        ]
+        self.work.perform(in_populations(planned), label)
+        results = {
+            one: list(map(_result, own))
+            for one, own in trials.items()
+            if not any(run.name in self.work.failures for run in own)
+        }
+        return {
+            one: [result.picks[one.scorer][one.mode] for result in own]
+            for one in entrants
+            if (own := results.get(one.candidate)) and one.scorer in own[0].picks
+        }
+
+
+def _result(run: Run) -> TrialResult:
+    path = run.steps[0].out / TRIAL_NAME
+    return parse(TrialResult, path.read_bytes(), str(path))
+
+
+def _train_trunks(work: Work) -> dict[str, Step]:
+    """One for each network, by the ids of the candidates that start from it. BC's may be given."""
+    plan, by_network, trunks = work.plan, dict[str, Step](), {}
+    for one in (one for one in plan.candidates if not one.config.may_play):
+        if (network := one.config.plain().model_dump_json()) not in by_network:
+            given = None if by_network else plan.trunk
+            settings = work.fitting({one.id: one.config.plain()}, sha256(given) if given else None)
+            paths = settings.trunk_files(out := work.folder / _plain(f"trunk of {one.id}"))
+            files: dict[Path, OutputKind] = {paths["features"]: "features", paths["trunk"]: "checkpoint"}
+            source = work.source({"given": given} if given else {})
+            by_network[network] = plan_step(_TRUNK, source, settings, out, files, {})
+        trunks[one.id] = by_network[network]
+    runs = [Run(name=step.out.name, steps=[step]) for step in by_network.values()]
+    with work.runner.alone() as runner:
+        work.perform(runs, "trunk", runner)
+    if runs[0].name in work.failures:
+        raise PeerPLError(work.failures[runs[0].name])
+    return trunks
+
+
+def _fit(work: Work, scorers: Sequence[str], trunk: Step | None) -> dict[str, Run]:
+    """Each weigher and each scorer learns once. Gives those runs, by the keys of `Trials.fitted`."""
+    plan, runs = work.plan, dict[str, Run]()
+    source = work.source({"features": FitConfig.trunk_files(trunk.out)["features"]} if trunk else {})
+
+    def run_of(name: str, trains: dict[str, BCConfig], for_scorer: str | None = None) -> Run:
+        settings = work.fitting(trains, trunk.key if trunk else None).replace(for_scorer=for_scorer)
+        out = work.folder / f"{_plain(name)}.safetensors"
+        return Run(name=name, steps=[plan_step(_FIT, source, settings, out, {out: "fitted arrays"}, {})])
+
+    by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
+    for one in plan.candidates:
+        for weigher in weighers_of(dict(one.config))[:1]:
+            by_weigher[f"{weigher} {one.config.gamma or ''}".strip()][one.id] = one.config
+    for name, trains in by_weigher.items():
+        runs |= dict.fromkeys(trains, run_of(f"{name} weights", trains))
+    for name in (name for name in scorers if SCORERS[name].learns):
+        runs[f"{name} scorer"] = run_of(f"{name} scorer", {name: plan.candidates[0].config}, name)
+    work.perform(list({run.name: run for run in runs.values()}.values()), "preparing")
+    return runs
+
+
+def _has_equal_weights(candidate: Candidate, step: Step) -> bool:
+    with safe_open(step.out, "numpy") as file:
+        return not np.ptp(file.get_tensor(candidate.id))
+
+
+def train(plan: Plan, folder: Path, runner: Runner, modules: Digests) -> Trials:
+    work, scorers = Work(plan, folder, runner, modules), [plan.scorer, *filter(None, [plan.offline_scorer])]
+    trunks = _train_trunks(work) if plan.config.shared_trunk else {}
+    fits = _fit(work, scorers, trunks.get(plan.candidates[0].id))
+    failed = {name for name, run in fits.items() if run.name in work.failures}
+    failed |= {name for name, step in trunks.items() if step.out.name in work.failures}
+    if f"{plan.scorer} scorer" in failed:
+        raise work.failure()
+    fitted = {name: run.steps[0] for name, run in fits.items()}
+    ready = [one for one in plan.candidates if one.id not in failed]
+    idle = [one for one in ready if one.id in fitted and _has_equal_weights(one, fitted[one.id])]
+    return Trials(
+        work=work,
+        candidates=[one for one in ready if one not in idle],
+        scorers=[one for one in scorers if f"{one} scorer" not in failed],
+        left_out=sorted(f"{one.label} was not tried: its weights are all equal." for one in idle),
+        trunks=trunks,
+        fitted=fitted,
+    )

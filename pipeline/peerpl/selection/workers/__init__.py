@@ -1,0 +1,1 @@
+"""What a comparison's workers run, on this machine or on a cluster."""
