@@ -53,6 +53,9 @@ def stored(kwargs):
         "/home/me/map.txt",
         ["plain", "u:pw"],
         {"u:pw@host": 1},
+        ["--token", "abc"],
+        [["X-Api-Key", "abc"]],
+        {"name": "db_pass", "value": "abc"},
     ],
 )
 def test_a_value_that_is_not_plain_is_left_out_under_any_name(value):
@@ -61,7 +64,8 @@ def test_a_value_that_is_not_plain_is_left_out_under_any_name(value):
 
 def test_a_plain_value_is_left_out_under_a_name_that_suggests_a_secret():
     names = "openai_key db_pass apiKey HF_TOKEN password dbpw pin auth key api_keys token2 passPhrase"
-    for value in ("abc1", 1234, ["abc1"], {"user": "abc"}):
+    names += " pin_code access_code db_pw_prod apikeyprod"
+    for value in ("abc", 1234, ["abc"], {"user": "abc"}):
         assert stored(dict.fromkeys(names.split(), value)) == dict.fromkeys(names.split(), NOT_STORED)
 
 
@@ -75,6 +79,7 @@ def test_what_is_plainly_harmless_is_stored():
         "passengers": None,
         "compass": "north",
         "map_name": "8x8",
+        "objects": ["key", "key_red", "ball"],
         "desc": ["SFFF", "FHFG"],
         "control": {"mode": "pd_joint_delta_pos", "task": "PickCube-v1", "dtype": "float32"},
         "prices": "data/prices-2024.csv",

@@ -4,6 +4,7 @@ Secrets come in too many forms to list, so this lists what is none.
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 _LONGEST_WORD, _LONGEST_FILE_NAME = 32, 80
@@ -15,8 +16,9 @@ _ISSUED = re.compile(r"(sk|pk|rk|hf|gh[pousr]|glpat|xox[a-z])[-_]")  # how servi
 _ALWAYS_SECRET = re.compile(r"secret|passw|passphrase|passcode|credential|authori[sz]ation|authentication")
 _SECRET_WORD = re.compile(
     r"(?!compass|bypass|lowpass|highpass|[dm]onkey|hockey|turkey).*(key|token|pass|pw|pwd|auth|cookie)s?"
-    r"|bearer|creds?|dsn|hmac|jwt|login|otp|pat|pin|psk|salt|session|sig|signature|totp"
+    r"|(api|access|auth)(key|token).*|bearer|creds?|dsn|hmac|jwt|login|otp|pat|pin|psk|salt|session|sig|signature|totp"
 )
+_SECRET_CODE = re.compile(r"(access|auth|pin|security)_code|(^|_)pwd?(_|$)")  # also as a number
 # Keys and tokens that are those of a dictionary or a model, as in filter_keys and max_tokens.
 _OTHER_SENSE = re.compile(
     r"(^|_)(action|camera|filter|goal|image|info|max|min|n|num|obs|observation|reward|state|time)"
@@ -29,7 +31,14 @@ def _suggests_secret(name: str, *, of_number: bool) -> bool:
     spelt = re.sub(r"[^a-z]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
     words = _OTHER_SENSE.sub(r"\1\2", spelt).split("_")
     telling = words[-1:] if of_number else words
-    return bool(_ALWAYS_SECRET.search("".join(words))) or any(map(_SECRET_WORD.fullmatch, telling))
+    is_certain = _ALWAYS_SECRET.search("".join(words)) or _SECRET_CODE.search(spelt)
+    return bool(is_certain) or any(map(_SECRET_WORD.fullmatch, telling))
+
+
+def _labels_secret(entries: Iterable[Any]) -> bool:
+    """As in [--token, abc] or {name: db_pass, value: abc}. A bare key is more often a thing in a maze."""
+    texts = (one for one in entries if isinstance(one, str) and one != "key" and is_plain(one))
+    return any(_suggests_secret(text, of_number=True) for text in texts)
 
 
 def is_plain(text: str) -> bool:
@@ -43,14 +52,15 @@ def is_plain(text: str) -> bool:
 def is_harmless(name: str, value: Any) -> bool:
     """Of a list, whether all its entries are. Of a mapping, whether its keys are."""
     if isinstance(value, list | tuple):
-        return all(is_harmless(name, child) for child in value)
+        return all(is_harmless(name, child) for child in value) and not _labels_secret(value[:-1])
     if isinstance(value, bool | None) or (isinstance(value, str) and not value):
         return True
-    names_entry = name == "key" and re.fullmatch(r"[a-z_/]+", str(value))  # as of a dictionary
+    names_entry = name == "key" and re.fullmatch(r"[a-z_]+(/[a-z_]+)+", str(value))  # as of a dictionary
     if not names_entry and _suggests_secret(name, of_number=isinstance(value, int | float)):
         return False
     if isinstance(value, dict):
-        return all(is_plain(str(key)) for key in value)
+        labels = (child for key, child in value.items() if str(key).lower() in ("name", "key"))
+        return all(is_plain(str(key)) for key in value) and not _labels_secret(labels)
     if isinstance(value, str):
         return is_plain(value) and not _ISSUED.match(value) and not _ALWAYS_SECRET.search(value.lower())
     return isinstance(value, int | float)
