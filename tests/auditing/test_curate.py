@@ -106,6 +106,17 @@ def test_a_step_that_does_the_task_is_not_idle(tmp_path, moving, still, progress
         assert idle_steps(store, np.arange(store.reader.steps)) == idle
 
 
+@pytest.mark.parametrize(("paid", "idle"), [([9], {0: Idle(0, 17)}), ([14, 22], {})])
+def test_a_hold_that_pays_now_and_then_is_not_idle_in_between(tmp_path, paid, idle):
+    path = np.float32(np.arange(30).clip(max=9)[:, None])
+    held = Episode(stored=path, actions=path, rewards=np.isin(np.arange(30), paid) * 1.0)
+    others = [Episode(stored=path[:n], actions=path[:n], rewards=np.zeros(n)) for n in (8, 9)]
+    env = EnvSpec(id=None, observation_space=LINE, action_space=LINE)
+    write_demos(tmp_path / "d", [held, *others], env, {})
+    with open_store(tmp_path / "d", QUIET) as store:
+        assert idle_steps(store, np.arange(store.reader.steps)) == idle
+
+
 def test_the_audit_ranks_demonstrators_and_shows_them_side_by_side(tmp_path, cli):
     demos = crew(tmp_path / "d", ["noisy <b>", "good"])
     found = json.loads(cli("inspect --audit --json --folds 2 --steps 5 --out", tmp_path / "a", demos).out)[

@@ -17,6 +17,7 @@ from peerpl.objectives.standings import beyond_chance, is_clearly_lower
 from peerpl.offline.demonstrators import ranking_of
 
 SWITCH = EnvSpec(id=None, observation_space=PLANE, action_space=DiscreteSpace(n=2))
+MILD, COLD = (21, 21), (19.5, 0)  # inside and outside
 
 
 @pytest.fixture
@@ -74,6 +75,27 @@ def test_a_hard_month_is_no_worse_demonstrator(ranked, rng, has_rewards):
 def test_a_broken_rule_is_found_beside_a_hard_month(ranked, rng):
     days = [heated(rng, 0, broken=True) for _ in range(3)] + [heated(rng, one) for one in (0, 25) * 10]
     assert weak(ranked(days)) == [0, 1, 2]
+
+
+def test_a_rule_that_rests_on_a_mild_day_stays_and_a_dead_one_goes(ranked, rng):
+    mild, dead = (Episode(stored=np.float32([seen] * 30), actions=np.zeros(30, int)) for seen in (MILD, COLD))
+    days = [replace(heated(rng, 0), rewards=None) for _ in range(10)]
+    assert weak(ranked([dead, mild, mild, *days])) == [0]
+
+
+def test_gusts_that_blow_a_rule_off_course_are_not_its_fault(ranked):
+    rng = np.random.default_rng(2)
+
+    def steered(wind):
+        seen, actions = [rng.normal(size=2)], []
+        for _ in range(30):
+            actions.append((-0.9 * seen[-1]).clip(-1, 1))
+            seen.append(seen[-1] + actions[-1] + [rng.normal(0, wind), 0])
+        seen = np.float32(seen)
+        return Episode(stored=seen, actions=np.float32(actions), rewards=-(seen[1:, 0] ** 2.0))
+
+    env = EnvSpec(id=None, observation_space=PLANE, action_space=PLANE)
+    assert weak(ranked([steered(3 if n < 4 else 0.2) for n in range(24)], env)) == []
 
 
 @pytest.mark.parametrize(("steps", "prize", "is_dropped"), [(1, 9, False), (10, 9, False), (10, -2, True)])

@@ -13,6 +13,7 @@ from peerpl.offline.pairs import Fitting
 from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes
 from peerpl.offline.ranking.idling import Idle, idle_steps
 from peerpl.offline.ranking.judges import Judges
+from peerpl.offline.ranking.matching import LEAST_DEPARTURE, departures
 from peerpl.offline.ranking.people import People, rank_people
 from peerpl.offline.ranking.returns import badly_played, beyond_the_start, vindicated
 from peerpl.runtime.compute import computing
@@ -90,9 +91,10 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
             faults[0] = [name in worse for name in names]
         if returns is not None:
             faults[1] = badly_played(judges, returns, ~faults[0])
-        frozen = [episode for episode, own in idle.items() if own.throughout]
-        if len(frozen) < len(episodes) / 2:  # or else standing still is the job
-            faults[2] = np.isin(episodes, frozen)
+        frozen = np.isin(episodes, [episode for episode, own in idle.items() if own.throughout])
+        if 0 < frozen.mean() < 0.5:  # or else standing still is the job
+            # A person records a robot to move it. A controller may rightly rest all through a calm day.
+            faults[2] = frozen & (store.env.teleoperated or departures(judges, ~frozen) > LEAST_DEPARTURE)
         trusted = np.asarray(~faults.any(0))
         if checked := check_episodes(store, judges, episodes, trusted):
             faults[3:] = checked.fails

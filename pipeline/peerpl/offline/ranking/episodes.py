@@ -67,9 +67,9 @@ def _holds_in_like_states(judges: Judges, errors: Array, floors: Array, sound: A
         usual = matches.of(own)
         excess, counts = own - usual, np.bincount(judges.rows, ~np.isnan(own - usual), len(sound))
         luck = _STANDARD_ERRORS * np.sqrt(judges.means(excess**2) / counts.clip(1))
-        holds[check] = judges.means(excess) > np.maximum(
-            luck, (_LEAST_FAIR_RATIO - 1) * judges.means(usual + floor)
-        )
+        expected = judges.means(usual + floor)
+        found = matches.means(excess, (_LEAST_RATIO - 1) * expected)
+        holds[check] = found > np.maximum(luck, (_LEAST_FAIR_RATIO - 1) * expected)
     holds[[_JERKY, _LATE]] &= holds[_UNUSUAL]  # under any rule, rough conditions shake actions and motion
     # Only to end where others pass by is to stop short.
     holds[_UNFINISHED] = judges.means(np.where(matches.is_near, errors[_UNFINISHED], np.nan)) >= 0

@@ -67,11 +67,20 @@ class _Stillness:
         return np.stack([np.linalg.norm(seen, axis=1), np.linalg.norm(done, axis=1)], axis=1)
 
     def run(self, steps: Array) -> int:
-        """How many of `steps`, from the first on, are unpaid and like the first. Few more are read."""
+        """How many of `steps`, from the first on, are like the first and unpaid.
+
+        One payment may be for arriving. If there are more, it pays to stay, also between them.
+        """
+        paid = np.flatnonzero(self._is_paid[steps])[:2]
+        still = self._alike(steps[: paid[1] + 1] if len(paid) == 2 else steps)
+        return 0 if np.count_nonzero(paid < still) == 2 else int(paid.min(initial=still))
+
+    def _alike(self, steps: Array) -> int:
+        """How many of `steps`, from the first on, are like the first. Few more are read."""
         done = 0
         while done < len(steps):
             piece = steps[done : done + min(max(done, _FIRST_LOOK), _SAMPLE)]
-            is_busy = (self.changes(piece, steps[:1]) > self.tolerances).any(1) | self._is_paid[piece]
+            is_busy = (self.changes(piece, steps[:1]) > self.tolerances).any(1)
             if is_busy.any():
                 return done + int(is_busy.argmax())
             done += len(piece)

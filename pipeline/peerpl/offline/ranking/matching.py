@@ -1,7 +1,7 @@
 """Comparing like with like: steps are set beside those of other episodes that met the same states.
 
 Where no other episode has been, nobody can say what it would have done, so those steps are no evidence. They
-do count in an episode that started as the others did, for there its own play may have led it astray.
+do count in an episode that started as the others did and then acted otherwise, for its own play led it there.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from peerpl.objectives.standings import is_clearly_lower
 from peerpl.offline.ranking.judges import Judges
 
 LEAST_DEPARTURE = 0.05  # of the steps, or of a continuous action's standard deviation
+_NO_DEPARTURE = 0.01
 _MOST_KNOWN, _NEAREST, _AT_ONCE = 4096, 4, 1024
 _USUAL_GAP = 0.95  # a quantile of the gaps among the reference's own steps
 _REACH, _START_REACH = 1.5, 2.0  # multiples of that
@@ -43,6 +44,7 @@ class Matches:
     """
 
     def __init__(self, judges: Judges, reference: Array) -> None:
+        self._judges = judges
         jitter = np.random.default_rng(0).normal(0, _JITTER, judges.states.shape)
         points = judges.states + torch.from_numpy(jitter).float()
         self._nearest, self.is_near = _nearest(points, judges.rows, reference, _REACH)
@@ -52,6 +54,15 @@ class Matches:
     def of(self, values: Array) -> Array:
         """For each row, the mean of these rows' values at its matches, or NaN if it is no evidence."""
         return np.where(self._counts, values[self._nearest].mean(1), np.nan)
+
+    def means(self, excess: Array, slight: Array | float) -> Array:
+        """For each episode, of its rows' errors less those of their matches.
+
+        If that is `slight` at its near rows, and comes mostly from the far ones, its conditions led it there.
+        Then only the near rows count.
+        """
+        near, whole = self._judges.means(np.where(self.is_near, excess, np.nan)), self._judges.means(excess)
+        return np.where(near <= np.minimum(slight, whole / 2), near, whole)
 
 
 def departures(judges: Judges, reference: Array) -> Array:
@@ -65,7 +76,8 @@ def departures(judges: Judges, reference: Array) -> Array:
     alone, together = judges.held_out(judges.errors(taught, [False] * len(taught)).misses)
     matches = Matches(judges, reference)
     # If one clone can follow both sides, the reference's clone had merely not met these conditions.
-    return judges.means(np.minimum(alone, together + matches.of(together)) - matches.of(alone))
+    excess = np.minimum(alone, together + matches.of(together)) - matches.of(alone)
+    return matches.means(excess, _NO_DEPARTURE)
 
 
 def plays_differently(judges: Judges, departed: Array, group: Array, reference: Array) -> bool:
