@@ -1,5 +1,7 @@
 """Choosing without a simulator, from a file with rewards."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -74,3 +76,25 @@ def test_rewards_that_are_noise_put_no_rival_ahead(tmp_path, done):
     assert metrics["selected"]["name"] == "BC"
     assert metrics["weights"]["top"]["gain"] == pytest.approx(0, abs=0.05)
     assert metrics["left_out"] == ["BC weighted by demonstrator was not tried: its weights are all equal."]
+
+
+def test_the_runs_that_may_be_handed_over_play_the_same_starts(tmp_path, done):
+    """All actions are one, so all runs are one policy. The reward is the observation, which never changes."""
+    starts = np.random.default_rng(0).normal(size=60)
+    episodes = [
+        {"observations": np.full((5, 1), one), "actions": np.zeros(5, int), "rewards": np.full(5, one)}
+        for one in starts
+    ]
+    imported(episodes, tmp_path)
+    peerpl.compare(
+        tmp_path / "imported.h5",
+        tmp_path,
+        SMALL.replace(methods=[], steps=60, selection_seeds=1),
+        runtime=QUIET,
+    )
+    first, second = (
+        json.loads((tmp_path / f"trials/bc_seed={seed}/trial.json").read_text())["picks"]["model"]["greedy"]
+        for seed in (0, 1)
+    )
+    assert first["selection"] == pytest.approx(second["selection"])
+    assert first["reported"] != pytest.approx(second["reported"])

@@ -71,7 +71,9 @@ class ModelReturns(Scorer):
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
     ) -> list[Score]:
-        seeds = [trial.train.seed for trial in trials]
+        seeds = [
+            (trial.reported if reported and trial.reported else trial.selection).seed for trial in trials
+        ]
         rngs = {seed: generator(seed, Stream.EVALUATE if reported else Stream.SELECT) for seed in seeds}
         starts = self._starts[int(reported) % len(self._starts) :: 2]
         drawn = {seed: np.resize(rng.permutation(starts), _EPISODES) for seed, rng in rngs.items()}
