@@ -10,7 +10,7 @@ import peerpl
 from builders import QUIET, REPO, edited_checkpoint, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, ImportConfig, PeerPLError
 from peerpl.demos.reader import DemosReader
-from peerpl.offline.predicting import greedy_actions
+from peerpl.offline.predicting import actions_at
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 
@@ -70,7 +70,7 @@ def test_history_shows_a_speed_and_a_chunk_holds_the_steps_in_order(tmp_path):
     for seen, done in lines:
         np.testing.assert_allclose(played(peerpl.load_policy(path), seen)[3:24], done[3:24], atol=0.04)
     with DemosReader(demos) as reader:
-        found = greedy_actions(Actor.of(load_checkpoint(path)), store_of(reader), np.array([10, 40]))
+        found = actions_at(Actor.of(load_checkpoint(path)), store_of(reader), np.array([10, 40]))
     np.testing.assert_allclose(found, [lines[0][1][10], lines[1][1][10]], atol=0.04)
 
 

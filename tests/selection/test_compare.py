@@ -20,6 +20,7 @@ from peerpl.evaluation.over_seeds import contrast, summarise
 from peerpl.evaluation.race import Race
 from peerpl.execution.pool import LocalPool
 from peerpl.objectives.agreement import agreement_above_chance
+from peerpl.offline import predicting
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_text
@@ -308,3 +309,14 @@ def test_an_input_that_is_replaced_meanwhile_fails_the_comparison(biased, tmp_pa
             peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)
     shutil.copy(biased, demos)
     assert peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET) == expected
+
+
+def test_a_flow_head_agrees_in_the_mode_that_it_is_served_in(tmp_path, done, monkeypatch):
+    """The clone gives the shown action when it samples, and its opposite when it is greedy."""
+    seen = np.random.default_rng(0).choice([-0.5, 0.5], (30, 10, 1))
+    imported([{"observations": one, "actions": one} for one in seen], tmp_path)
+    monkeypatch.setattr(predicting, "chunks_at", lambda _, seen, rng, masks: seen if rng else -seen)
+    config = CompareConfig(head="flow", hidden=(8,), steps=1, methods=[], seeds=1, selection_seeds=1)
+    metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
+    assert metrics["best"]["mode"] == "sampled"
+    assert metrics["selected"]["mean"] == pytest.approx(0.5, abs=0.05)

@@ -14,7 +14,7 @@ from peerpl.envs.spaces import Array, BoxSpace, are_choices, is_mixed
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.statistics import Interval, means_interval
-from peerpl.offline.predicting import greedy_actions, sample_of
+from peerpl.offline.predicting import actions_at, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Header, unpacked_digests, unpacked_flags
@@ -187,7 +187,7 @@ def _measured(actor: Actor, store: Store, steps: Array) -> Array:
         [_commonest(own) if one else np.median(own) for own, one in zip(shown.T, is_choice, strict=True)]
     )
     chosen = np.broadcast_arrays(
-        greedy_actions(actor, store, steps).reshape(shown.shape),
+        actions_at(actor, store, steps).reshape(shown.shape),
         constant,
         np.where(earlier == steps[:, None], constant, actions[earlier[:, 0]]),
     )

@@ -36,10 +36,10 @@ def observations_at(store: Store, steps: Array) -> Iterator[Array]:
     return (store.observations(steps[start : start + size]) for start in range(0, len(steps), size))
 
 
-def greedy_actions(actor: Actor, store: Store, steps: Array) -> Array:
+def actions_at(actor: Actor, store: Store, steps: Array, rng: np.random.Generator | None = None) -> Array:
     """What any actor would do next at each of `steps`, had it just seen them and their history.
 
-    If the store has features, they must be those of the actor's encoder.
+    It is greedy without `rng`. If the store has features, they must be those of the actor's encoder.
     """
     found, done, seen = [], 0, window(store, steps, 1 - actor.history, 1)
     pieces = observations_at(store, seen)
@@ -50,7 +50,7 @@ def greedy_actions(actor: Actor, store: Store, steps: Array) -> Array:
     for piece in pieces:
         masks = store.masks_at(steps[done : (done := done + len(piece))])
         masks = None if masks is None else fitted_to(masks, store.env.action_space, actor.head.space)
-        found.append(chunks_at(actor, piece, None, masks)[:, 0].copy())
+        found.append(chunks_at(actor, piece, rng, masks)[:, 0].copy())
     return np.concatenate(found)
 
 

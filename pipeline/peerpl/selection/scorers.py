@@ -18,9 +18,10 @@ from peerpl.evaluation.scoring import returns_and_tasks
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.demonstrators import better_demonstrators
 from peerpl.offline.pairs import Fitting
-from peerpl.offline.predicting import greedy_actions, sample_of
+from peerpl.offline.predicting import actions_at, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
+from peerpl.runtime.seeds import Stream, generator
 
 _BINS = 21  # in which continuous actions agree, whatever the head
 
@@ -90,7 +91,7 @@ class Returns(Scorer):
 
 
 class Agreement(Scorer):
-    """How much more often than by chance the greedy action is the held-out one.
+    """How much more often than by chance the action, in the mode that is served, is the held-out one.
 
     Each reported seed has its own part of the reporting steps, as it has its own starts in a simulator, so
     that intervals over seeds cover the luck of the episodes too. Where some demonstrators are clearly better,
@@ -123,7 +124,8 @@ class Agreement(Scorer):
     def _agreement(self, actor: Actor, steps: Array, number: int, parts: int) -> Score:
         """Over its part of the steps, and over all of each task's, which may be few."""
         steps = sample_of(self._store, steps, actor.head.width)
-        chosen = greedy_actions(actor, self._store, steps)
+        rng = generator(0, Stream.ACTING) if actor.mode == "sampled" else None  # the same draws for all
+        chosen = actions_at(actor, self._store, steps, rng)
         ours, theirs = (
             self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
         )
