@@ -78,7 +78,7 @@ def test_greedy_bc_gives_way_only_to_a_lead_of_more_than_a_standard_error(lead, 
 
 
 def test_a_candidates_id_depends_on_neither_its_label_nor_its_rivals(monkeypatch):
-    every = {one.id: one.label for one in candidates("Pendulum-v1", ["rewards"])}
+    every = {one.id: one.label for one in candidates("Pendulum-v1", ["returns", "rewards"])}
     assert (len(every), every["bc_head=bins"], every["peer_xi=0.5"]) == (28, "BC with bins", "PeerBC xi=0.5")
     monkeypatch.setitem(METHODS, "peer", METHODS["peer"]._replace(label="Other words"))
     last = candidates("Pendulum-v1", xis=(0.5,), methods=["peer"])[-1]
@@ -148,8 +148,15 @@ def test_the_usual_methods_follow_the_file():
         return list(dict.fromkeys(one.family for one in candidates(*arguments, **settings)))
 
     assert families() == ["bc", "peer", "gce"]
-    assert families("Pendulum-v1", ["rewards"])[3:] == ["top-bc", "top-peer", "advantage-bc", "ratio"]
-    assert {one.config.head for one in candidates("Pendulum-v1", ["rewards"], preset="human")} == {"flow"}
+    assert families("Pendulum-v1", ["returns", "rewards"])[3:] == [
+        "top-bc",
+        "top-peer",
+        "advantage-bc",
+        "ratio",
+    ]
+    assert {one.config.head for one in candidates("Pendulum-v1", ["returns", "rewards"], preset="human")} == {
+        "flow"
+    }
     (_, peer) = candidates("Pendulum-v1", preset="human", methods=["peer"])
     assert (peer.config.head, peer.config.weights) == ("flow", ("peer",))
     assert [one.config.history for one in candidates("Pendulum-v1", methods=["human"])] == [1, 1, 2]
@@ -320,3 +327,18 @@ def test_a_flow_head_agrees_in_the_mode_that_it_is_served_in(tmp_path, done, mon
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path / "out", config, runtime=QUIET)
     assert metrics["best"]["mode"] == "sampled"
     assert metrics["selected"]["mean"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_equal_returns_leave_the_advantage_on_if_the_rewards_differ(tmp_path, done):
+    """Every episode has 6 right actions and 14 of one wrong one."""
+    rng = np.random.default_rng(0)
+    is_right = iter(np.concatenate([rng.permutation(20) < 6 for _ in range(40)]))
+    demos = scripted_demos(
+        tmp_path / "d", "Match-v0", lambda seen: seen - 6 if next(is_right) else (seen - 4) % 3 - 1, 40
+    )
+    config = SMALL.replace(methods=["advantage"], betas=[3], seeds=1, checkpoints=1)
+    metrics = peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)
+    assert not metrics["ranked"]
+    assert [metrics[one]["mean"] for one in ("selected", "greedy_bc")] == [20, 0]
+    with pytest.raises(PeerPLError, match="top: it needs returns that differ"):
+        peerpl.compare(demos, tmp_path / "out", config.replace(methods=["top"]), runtime=QUIET)

@@ -88,7 +88,9 @@ def test_features_stand_in_for_each_observation_and_the_next(lamps, tmp_path):
 def test_continuous_actions_get_a_second_trunk_only_for_a_method_that_needs_bins(methods, trunks):
     actions = resolve("Pendulum-v1", {}).action_space
     env = resolve("Lamp-v0", {}).model_copy(update={"action_space": actions})
-    candidates, _ = candidates_for(CompareConfig(methods=methods).for_file(env), env, 1000, {"rewards"})
+    candidates, _ = candidates_for(
+        CompareConfig(methods=methods).for_file(env), env, 1000, {"returns", "rewards"}
+    )
     assert len({one.config.plain().model_dump_json() for one in candidates}) == trunks
 
 
@@ -96,7 +98,7 @@ def test_continuous_actions_get_a_second_trunk_only_for_a_method_that_needs_bins
 def test_the_defaults_train_one_cnn_and_play_at_most_a_million_steps(episode_steps):
     env = resolve("Pong", {})
     config = CompareConfig().for_file(env, episode_steps)
-    candidates, _ = candidates_for(config, env, 100 * episode_steps, {"rewards", "simulator"})
+    candidates, _ = candidates_for(config, env, 100 * episode_steps, {"returns", "rewards", "simulator"})
     assert len({one.config.plain().model_dump_json() for one in candidates}) == 1
     selecting, reported = runs_of(len(candidates), len({one.family for one in candidates}), config)
     episodes = 2 * (selecting * config.selection_episodes + reported * config.episodes)

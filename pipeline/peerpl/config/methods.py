@@ -7,7 +7,7 @@ weigher, loss or head that is entered here can also be named in `compare --metho
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-Need = Literal["rewards", "simulator", "held-out episodes"]
+Need = Literal["returns", "rewards", "simulator", "held-out episodes"]
 Targets = Literal["labels", "values", "velocities"]
 Values = Mapping[str, Any]
 
@@ -152,7 +152,7 @@ WEIGHERS = {
     "top": WeigherEntry(
         "on the top {top:.0%}",
         "peerpl.offline.weighers:TopEpisodes",
-        ("rewards",),
+        ("returns",),
         lambda config: [{"top": config.top}],
         also_under=(PEER,),
     ),
@@ -189,7 +189,7 @@ SCORERS = {
     "model": ScorerEntry(
         "estimated return",
         "peerpl.selection.model_returns:ModelReturns",
-        ("rewards",),
+        ("returns",),
         note="No episode was played. Scores are estimates, from models that were learned from the file. They "
         "are low for a policy that goes where the file is thin. Try the shortlist before you rely on it.",
         learns=True,

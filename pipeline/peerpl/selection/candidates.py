@@ -25,7 +25,8 @@ from peerpl.offline.cloning import least_weights
 from peerpl.policies.header import Mode
 
 _LACKS: dict[Need, str] = {
-    "rewards": "needs returns that differ between the episodes",
+    "returns": "needs returns that differ between the episodes",
+    "rewards": "needs rewards that differ between the steps, or returns that differ",
     "simulator": "uses the simulator, so it needs an environment",
 }
 

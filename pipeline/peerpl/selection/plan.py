@@ -4,6 +4,8 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import SCORERS, Need
 from peerpl.demos.reader import DemosReader
@@ -13,6 +15,7 @@ from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, UnplayableError
 from peerpl.runtime.inputs import check_input
+from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Candidate, candidates_for
 from peerpl.selection.workers.fitted import split_for
@@ -83,10 +86,13 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
         if not config.shared_trunk:
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
         check_input(trunk)
-    ranked = len(set(in_blocks(reader).returns() or ())) > 1
+    returns = in_blocks(reader).returns()
+    ranked = len(set(returns or ())) > 1
     offline = "model" if ranked and _can_be_modelled(reader.env) else "agreement"
     scorer, env = _scorer_and_environment(reader, config, offline)
-    found: dict[Need, bool] = {"rewards": ranked, "simulator": env is not None}
+    # Episodes that all earn the same may still have better and worse steps.
+    is_rewarded = ranked or bool(returns and np.ptp(given(reader.column("rewards"))))
+    found: dict[Need, bool] = {"returns": ranked, "rewards": is_rewarded, "simulator": env is not None}
     has, has_names = {need for need in found if found[need]}, any(reader.labels("demonstrator"))
     candidates, left_out = candidates_for(config, reader.env, reader.steps, has, has_names=has_names)
     if "held-out episodes" in SCORERS[scorer].needs:
