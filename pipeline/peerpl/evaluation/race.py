@@ -69,6 +69,11 @@ class Race(Generic[T]):
     def _lead(self, one: T, other: T) -> float:
         return float(np.mean(self.scores[one]) - np.mean(self.scores[other]))
 
+    @property
+    def is_close(self) -> bool:
+        """Whether a rival leads, but not clearly. More scores would then tell skill from luck."""
+        return self.winner(clearly=True) != self.leader([self.baseline, *self.running])
+
     def winner(self, *, clearly: bool = False) -> T:
         """The best of many equals leads by luck alone.
 

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, SCORERS
+from peerpl.config.play import MAX_EPISODES
 from peerpl.evaluation.race import Race
 from peerpl.selection.candidates import Candidate, Entrant
 from peerpl.selection.plan import Plan
 from peerpl.selection.train import Trials
+
+_MOST_EXTRA_ROUNDS = 2
 
 
 class Selection(NamedTuple):
@@ -48,10 +51,15 @@ def _run(races: Sequence[Race[Entrant]], trials: Trials, numbers: Sequence[int],
 
 def select(plan: Plan, trials: Trials) -> Selection:
     race, *offline = races = [_race(trials.candidates, scorer) for scorer in trials.scorers]
-    for number in range(plan.config.selection_seeds):
+    seeds, episodes = plan.config.selection_seeds, plan.config.selection_episodes
+    for number in range(seeds):
         for one in races if number else ():
             one.halve()
-        _run(races, trials, [number], plan.config.selection_episodes)
+        _run(races, trials, [number], episodes)
+    # Only real episodes settle a close choice. Few seeds are planned where runs are costly, so fewer follow.
+    for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
+        if plan.env and race.is_close:
+            _run([race], trials, range(extra * seeds, (extra + 1) * seeds), min(2 * episodes, MAX_EPISODES))
     return Selection(
         # A score that is only an estimate must put a rival clearly ahead.
         winner=race.winner(clearly=plan.env is None),
