@@ -84,7 +84,8 @@ stages:
     params: [demonstrators]
     deps: [data/expert, data/demos, data/clones, data/peerrl, data/cotrain, cli,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
-           "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/reports", "${src}/runtime"]
+           "${src}/evaluation", "${src}/evidence", "${src}/objectives", "${src}/policies", "${src}/reports",
+           "${src}/runtime"]
     outs: [data/report/report.html, data/report/metrics.json, data/report/returns.json]
 
 metrics:

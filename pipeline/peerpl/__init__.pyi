@@ -16,10 +16,10 @@ from .demos.reader import open_demos as open_demos
 from .errors import PeerPLError as PeerPLError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.record import record as record
+from .evidence.held_out import evaluate_on_demos as evaluate_on_demos
 from .exports.export import export as export
 from .exports.trajectories import to_trajectories as to_trajectories
 from .importers.importing import import_demos as import_demos
-from .offline.held_out import evaluate_on_demos as evaluate_on_demos
 from .offline.imitation_loss import PeerLossCalculator as PeerLossCalculator
 from .online.cotrain import cotrain as cotrain
 from .online.expert import train_expert as train_expert

@@ -70,13 +70,17 @@ def test_no_file_can_name_a_controller(tmp_path, monkeypatch, cli):
     assert "add --env" in cli("evaluate planted:act").err
 
 
-def test_compare_says_to_keep_a_baseline_that_it_does_not_beat(biased, tmp_path, done):
+def test_compare_says_to_keep_a_baseline_that_it_does_not_beat(biased, tmp_path, done, monkeypatch):
+    monkeypatch.setattr("peerpl.evidence.episodes._CONTROLLER_STEPS", 600)
     config = CompareConfig(steps=5, hidden=(), methods=(), seeds=1, selection_seeds=1, episodes=6)
     found = peerpl.compare(biased, tmp_path, config, baseline="rules:match", runtime=QUIET)
     assert found["verdict"].startswith("A clear loss against the baseline, rules:match")
     assert "Keep the baseline." in (tmp_path / "report.html").read_text()
     assert found["against"]["gain"] == pytest.approx(found["best"]["return"] - 20)
-    with pytest.raises(PeerPLError, match="no --offline"):
-        peerpl.compare(biased, tmp_path, config.replace(offline=True), baseline=rules.match, runtime=QUIET)
+    found = peerpl.compare(
+        biased, tmp_path, config.replace(offline=True), baseline=rules.match, runtime=QUIET
+    )
+    assert (found["against"]["estimator"], found["against"]["reading"]) == ("model", "loss")
+    assert found["verdict"].startswith("Keep what is in service. A clear loss against the baseline, match")
     with pytest.raises(PeerPLError, match="also an input"):
         peerpl.compare(biased, tmp_path, config, baseline=tmp_path / "best.safetensors", runtime=QUIET)

@@ -113,6 +113,7 @@ def test_a_measure_need_turn_up_for_only_one_policy(biased, tmp_path, done, caps
 def test_another_score_is_not_set_beside_the_demonstrations_sum(biased, tmp_path, done):
     config = peerpl.CompareConfig(steps=5, hidden=(), methods=(), seeds=1, selection_seeds=1, score="max")
     found = peerpl.compare(biased, tmp_path, config, runtime=QUIET)
-    assert found["verdict"].startswith("No clear gain over greedy BC in highest reward.")
+    assert "No clear gain over greedy BC in highest reward." in found["verdict"]
+    assert found["against_log"]["reading"] == "unknown"
     assert (found["offline_choice"], "demonstrations average" in found["verdict"]) == (None, False)
     assert "far below" not in (tmp_path / "report.html").read_text()

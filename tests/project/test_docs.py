@@ -93,7 +93,7 @@ def test_the_examples_of_ordinary_tables(tmp_path, monkeypatch, cli):
         Path(line[1]).write_text(text)
         assert cli("", *line).status == 0
     with peerpl.open_demos("offers.h5") as offers, peerpl.open_demos("plant.h5") as plant:
-        assert offers.returns().tolist() == [30, 0, 18]
+        assert offers.returns() == [30, 0, 18]
         assert [one.interventions.tolist() for one in plant] == [[False, True, False], [False, False]]
     Path("schema.yaml").write_text(blocks("docs/schema.md", "yaml")[0])
     log = "region,age,offer,rebate,propensity,bought,margin\nwest,,bundle,0.1,0.5,1,30"

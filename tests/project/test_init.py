@@ -157,7 +157,7 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
         ("--with sqil", "takes peerrl and cotrain"),
         ("--env Pendulum-v1 --with peerrl", "needs Discrete actions"),
         ("--baseline rules:mach", "did you mean match"),
-        ("--demos expert.safetensors --baseline rules:match", "name the environment with --env"),
+        ("--demos expert.safetensors --with peerrl", "name the environment with --env"),
         ("--env Guarded-v0 --env-kwargs typo:", "failed to start"),
     ],
 )

@@ -37,7 +37,7 @@ def test_the_declared_dependencies_are_the_imported_ones():
     optional = names(one for extra in extras.values() for one in extra)
     code = "".join(path.read_text() for path in FILES if path.suffix == ".py")
     modules = set(re.findall(r"^ *(?:import|from(?= \S+ import)) (\w+)", code, re.MULTILINE))
-    renamed = {"PIL": "pillow", "grpc": "grpcio", "ruamel": "ruamel.yaml"}
+    renamed = {"PIL": "pillow", "grpc": "grpcio", "ruamel": "ruamel.yaml", "sklearn": "scikit_learn"}
     imported = {renamed.get(one, one) for one in modules - sys.stdlib_module_names - {"peerpl", "peerpl_cli"}}
     assert imported <= required | optional
     assert required - imported == {"dvc"}  # a program

@@ -112,7 +112,8 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
         20,
     )
     assert metrics["greedy_bc"]["mean"] == pytest.approx(20 / 3, abs=1.5)
-    assert metrics["verdict"].startswith("A clear gain over greedy BC.")
+    assert metrics["verdict"].startswith("Switch to this policy. A clear gain over the log")
+    assert metrics["against_log"]["gain"] == pytest.approx(20 - metrics["demonstrations"]["mean_return"])
     assert metrics["peer_term"]["peer"]["reading"] == "gain"
     assert (metrics["offline_choice"]["name"], metrics["offline_choice"]["regret"]) == ("PeerBC xi=1", 0)
     page = (tmp_path / "report.html").read_text()
@@ -130,7 +131,8 @@ def test_biased_noise_gives_a_clear_gain_that_the_peer_term_earns(biased, tmp_pa
 
 def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
     metrics = peerpl.compare(matching(tmp_path / "d", lambda: None), tmp_path / "out", SMALL, runtime=QUIET)
-    assert metrics["verdict"].startswith("No clear gain over greedy BC. Greedy BC itself was selected")
+    assert "No clear gain over greedy BC. Greedy BC itself was selected" in metrics["verdict"]
+    assert (metrics["against_log"]["gain"], metrics["advice"]) == (0, "trial")
     assert "scores 20.0 on average over 3 seeds." in metrics["verdict"]
     assert list(metrics["finalists"]) == ["bc", "peer", "gce"]
 

@@ -26,8 +26,9 @@ def test_models_find_the_good_policy_among_mostly_bad_episodes(tmp_path, done):
     assert metrics["selection"] == "model"
     assert metrics["shortlist"] == ["BC by advantage beta=3", "BC"]
     assert [metrics[one]["mean"] for one in ("selected", "greedy_bc")] == pytest.approx([20, 0], abs=1)
-    assert metrics["verdict"].startswith("A clear gain over greedy BC in estimated return.")
-    assert "Weighting by advantage earned +" in metrics["verdict"]
+    low, high = metrics["against_log"]["ci95"]
+    assert 0 < low < 20 - metrics["demonstrations"]["mean_return"] < high
+    assert (metrics["advice"], metrics["selected"]["against_greedy_bc"]["ci95"]) == ("trial", None)
     assert metrics["best"]["return"] is None
     assert peerpl.load_policy(tmp_path / "best.safetensors").predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
 

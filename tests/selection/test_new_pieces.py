@@ -55,5 +55,5 @@ def test_a_scorer_selects_and_names_the_figures(timid, tmp_path):
     config = SMALL.replace(methods=["upper"], head="point", scorer="boldness", seeds=3)
     metrics = peerpl.compare(timid, tmp_path, config, runtime=QUIET)
     assert metrics["selection"] == "boldness"
-    assert metrics["verdict"].startswith("A clear gain over greedy BC in boldness.")
+    assert "A clear gain over greedy BC in boldness." in metrics["verdict"]
     assert [metrics[one]["mean"] for one in ("selected", "greedy_bc")] == pytest.approx([1, -0.5], abs=0.2)

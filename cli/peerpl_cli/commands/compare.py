@@ -7,6 +7,7 @@ import click
 
 from peerpl.config.compare import CompareConfig
 from peerpl.runtime.files import to_json
+from peerpl_cli.gate import Gate, gate_options
 from peerpl_cli.options import (
     KEYS,
     PATH,
@@ -31,6 +32,7 @@ from peerpl_cli.options import (
     help="What is in service, and is to be beaten: a checkpoint, an SB3 zip, or module:function.",
 )
 @click.option("--trunk", type=PATH, help="On images: a BC clone of DEMOS, which spares training one.")
+@gate_options
 @json_option
 @config_options(CompareConfig, measure=KEYS)
 @vecnormalize_option
@@ -40,8 +42,9 @@ from peerpl_cli.options import (
 def command(
     demos: Path, out: Path, as_json: bool, workers: int | None, ray_address: str | None, **flags: Any
 ) -> None:
-    """Find the best policy that the file DEMOS gives, and say whether it beats --baseline and greedy BC."""
+    """Find the best policy that the file DEMOS gives, and say whether it beats the log or --baseline."""
     given = {name: flags.pop(name) for name in ("baseline", "vecnormalize", "trunk")}
+    gate = Gate.of(flags)
     config, runtime = build(CompareConfig, flags, [out, out / "metrics.json"])
     from peerpl.reports.compare_document import compare_document
     from peerpl.reports.document import as_text
@@ -52,3 +55,4 @@ def command(
     click.echo(
         to_json(found.model_dump(mode="json")).rstrip() if as_json else as_text(compare_document(found))
     )
+    gate.check(found.against or found.against_log)

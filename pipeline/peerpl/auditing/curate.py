@@ -15,8 +15,8 @@ from peerpl.demos.reader import DemosReader
 from peerpl.demos.store import Store, read_store
 from peerpl.demos.writer import write_demos
 from peerpl.errors import PeerPLError
+from peerpl.evidence.subjects import dropped_digests, untrimmed_digests
 from peerpl.offline.demonstrators import ranking_of
-from peerpl.offline.held_out import dropped_digests, untrimmed_digests
 from peerpl.offline.ranking.episodes import LEAST_EPISODES
 from peerpl.offline.ranking.idling import Idle, trimmed
 from peerpl.reports.rankings import Curation, RankedEpisode, TrimmedEpisode

@@ -172,6 +172,17 @@ class FitConfig(Settings):
         return {"features": folder / "features.bin", "trunk": folder / "clone.safetensors"}
 
 
+class HalfConfig(Settings):
+    """The selected run again, on the `half` 0 or 1 of the file, up to its checkpoint at `step`."""
+
+    train: BCConfig
+    split_seed: int
+    half: int
+    checkpoints: int
+    step: int
+    mode: Literal["greedy", "sampled"]
+
+
 class TrialConfig(Settings):
     """One run of one candidate.
 

@@ -190,8 +190,8 @@ SCORERS = {
         "estimated return",
         "peerpl.selection.model_returns:ModelReturns",
         ("returns",),
-        note="No episode was played. Scores are estimates, from models that were learned from the file. They "
-        "are low for a policy that goes where the file is thin. Try the shortlist before you rely on it.",
+        note="No episode was played. The methods' scores come from models that were learned from the file. "
+        "They only rank the methods, and are low for a policy that goes where the file is thin.",
         learns=True,
     ),
     "agreement": ScorerEntry(

@@ -57,10 +57,11 @@ class Blocks(DemosReader):
 
 
 def in_blocks(reader: DemosReader) -> DemosReader:
-    """The file itself, unless it is one series: a lone episode, or one with most steps and no end."""
+    """The file itself, unless it is one series: a lone episode, or a few long stretches with no end."""
     longest = int(reader.lengths.argmax())
     is_endless = reader.env.step_limit is None and not reader.is_terminal[longest]
-    is_series = len(reader) == 1 or (is_endless and 2 * reader.lengths[longest] > reader.steps)
+    has_gaps = not reader.is_terminal.any() and reader.steps > 2 * _LONGEST_BLOCK * len(reader)
+    is_series = len(reader) == 1 or (is_endless and (has_gaps or 2 * reader.lengths[longest] > reader.steps))
     most = min(reader.steps // _LEAST_BLOCKS, _LONGEST_BLOCK)
     # An Atari stack is made of the frames before it, which a block would lack.
     if not is_series or most < _SHORTEST_BLOCK or reader.env.frame_stack:

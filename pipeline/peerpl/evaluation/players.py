@@ -55,11 +55,17 @@ class Player(NamedTuple):
 
 
 def load_player(
-    policy: PolicySource, where: PlaySettings | EnvSpec, vecnormalize: StrPath | None, runtime: Runtime
+    policy: PolicySource,
+    where: PlaySettings | EnvSpec,
+    vecnormalize: StrPath | None,
+    runtime: Runtime,
+    *,
+    is_played: bool = True,
 ) -> Player:
     """The user's own environment modules must have been imported.
 
     Given an EnvSpec, it plays there, whatever the environment and the arguments that it was made with.
+    Unless it `is_played`, that is a file's, and no environment is built.
     """
     if callable(policy) or names_controller(policy):
         if vecnormalize is not None:
@@ -67,7 +73,7 @@ def load_player(
         env = where if isinstance(where, EnvSpec) else _named(where, f"{policy} is a controller")
         return Player(Controller(policy, env), env, {})
     with unchanged([Path(policy)]):
-        return _load(Path(policy), where, vecnormalize, runtime)
+        return _load(Path(policy), where, vecnormalize, runtime, is_played)
 
 
 def _named(where: PlaySettings, what: str) -> EnvSpec:
@@ -91,19 +97,26 @@ def _placed(trained_in: EnvSpec, where: PlaySettings | EnvSpec, policy: Path) ->
 
 
 def _load(
-    policy: Path, where: PlaySettings | EnvSpec, vecnormalize: StrPath | None, runtime: Runtime
+    policy: Path,
+    where: PlaySettings | EnvSpec,
+    vecnormalize: StrPath | None,
+    runtime: Runtime,
+    is_played: bool,
 ) -> Player:
+    def placed(trained_in: EnvSpec) -> EnvSpec:
+        return _placed(trained_in, where, policy) if is_played else trained_in
+
     if not is_sb3_model(policy):
         actor = Actor.of(load_checkpoint(policy))
         if vecnormalize is not None:
             raise PeerPLError(f"--vecnormalize is for stable-baselines3 models, and {policy} is a checkpoint")
-        return Player(actor, _placed(actor.env, where, policy), {policy: sha256(policy)})
+        return Player(actor, placed(actor.env), {policy: sha256(policy)})
     model = SB3Model.read(policy)
     if model.exported:
         trained_in = model.exported.env
-        env = _placed(trained_in, where, policy)
+        env = placed(trained_in)
     elif isinstance(where, EnvSpec):
-        trained_in = env = resolve(where.name, where.kwargs, where.wrappers)
+        trained_in = env = resolve(where.name, where.kwargs, where.wrappers) if is_played else where
     else:
         trained_in = env = _named(where, f"{policy} is a stable-baselines3 model")
     if (statistics := _statistics_of(model, vecnormalize)) is None:

@@ -9,6 +9,8 @@ from peerpl.runtime.env_kwargs import Arguments, Discreet
 from peerpl.runtime.records import Record, given
 
 MODES: tuple[Mode, ...] = ("sampled", "greedy")
+Advice = Literal["switch", "trial", "keep"]
+_ADVICE: dict[Reading, Advice] = {"gain": "switch", "unclear": "trial", "loss": "keep"}
 
 
 class Measure(Record):
@@ -81,6 +83,10 @@ class Against(Record):
     seeds: list[int]
     replays: list[int] = []
     differences: Differences
+
+    @property
+    def advice(self) -> Advice:
+        return _ADVICE[self.reading]
 
 
 class Scores(Record):

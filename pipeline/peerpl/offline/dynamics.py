@@ -145,8 +145,10 @@ class Dynamics:
         guesses, actual = (
             one - one.mean(axis=0, dtype=np.float64) for one in (guesses, truths[held_out.steps])
         )
-        chance = guesses.std(axis=0) * actual.std(axis=0) / math.sqrt(len(actual))
-        return np.where((guesses * actual).mean(axis=0) < _SKILL * chance, truths.mean(axis=0), np.nan)
+        shared = (guesses * actual).mean(axis=0)
+        unshared = np.maximum(guesses.var(axis=0) * actual.var(axis=0) - shared**2, 0)
+        chance = np.sqrt(unshared / max(len(actual) - 2, 1))
+        return np.where(shared < _SKILL * chance, truths.mean(axis=0), np.nan)
 
     def learn(self) -> dict[str, Array]:
         """What `restore` takes."""

@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
+from peerpl.evaluation.scores import Against
 from peerpl.evaluation.statistics import FEWEST_MEANS, FEWEST_PAIRS
+from peerpl.reports.advice import advised, check_chapters, gain_line
 from peerpl.reports.changes import action_chapters, baseline_chapters, measure_chapters, worst_alone
 from peerpl.reports.comparison import Comparison, EntrantSummary
+from peerpl.reports.conduct import conduct_chapters
 from peerpl.reports.decision import decision, how_sure, origin
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
@@ -17,6 +20,7 @@ from peerpl.runtime.records import given
 
 _COLUMNS = {"model": "Estimate"}
 _TOO_LITTLE = "So few seeds are too little evidence of a difference."
+_ONLY_RANKS = "The methods were ranked in learned models, whose figures are no evidence of a gain."
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
     "imported, check that its observations and rewards have the environment's order and units."
@@ -33,6 +37,10 @@ def _reading(contrast: Contrast) -> str:
 
 def _is_played(found: Comparison) -> bool:
     return "simulator" in SCORERS[found.selection].needs
+
+
+def _only_ranks(found: Comparison) -> bool:
+    return found.selection == "model"
 
 
 def _label(found: Comparison) -> str:
@@ -84,6 +92,7 @@ def _of_methods(found: Comparison) -> list[str]:
     selected, measure = found.selected, _label(found)
     against = selected.against_greedy_bc
     first = opening(against.reading, _bc(found)) + ("." if measure == "return" else f" in {measure}.")
+    first = _ONLY_RANKS if _only_ranks(found) else first
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
         itself = f"{selected.mode.capitalize()} BC itself"
@@ -92,7 +101,7 @@ def _of_methods(found: Comparison) -> list[str]:
         scores = (
             f"{number(selected.mean)} against {number(found.greedy_bc.mean)}{over_seeds}: {_gain(against)}"
         )
-        scores += "" if against.ci95 else ", which is too little evidence"
+        scores += "" if against.ci95 or _only_ranks(found) else ", which is too little evidence"
         lines = [
             f"{first} The selected method, {selected.name} with {selected.mode} actions, scores {scores}."
         ]
@@ -101,7 +110,8 @@ def _of_methods(found: Comparison) -> list[str]:
     lines += [
         f"{part.name} earned {_gain(part.contrast)} against {part.control}: {_reading(part.contrast)}."
         for part in _parts(found)
-        if part.family in (PEER, RATIO, f"advantage-{BASELINE}", selected.family, selected.control)
+        if not _only_ranks(found)
+        and part.family in (PEER, RATIO, f"advantage-{BASELINE}", selected.family, selected.control)
     ]
     if len(found.shortlist) > 1:
         lines.append(f"The shortlist, to try when you can: {'; '.join(found.shortlist)}.")
@@ -110,27 +120,34 @@ def _of_methods(found: Comparison) -> list[str]:
     return lines
 
 
+def _advice(found: Comparison) -> list[str]:
+    if not isinstance(found.against, Against):
+        return advised(found.against_log, found.against)
+    return [*decision(found.against), *([gain_line(found.against_log)] if found.against_log.ci95 else [])]
+
+
 def verdicts(found: Comparison) -> list[str]:
-    return [*(decision(found.against) if found.against else ()), *_of_methods(found)]
+    return [*_advice(found), *_of_methods(found)]
 
 
 def _in_plain_words(found: Comparison) -> list[str]:
-    """How much better the policy is, how sure that is, and what it is."""
-    data, selected, gain = found.demonstrations, found.selected, found.selected.against_greedy_bc
+    """What to do, how much better the policy is, how that is known, and what it is."""
+    data, selected = found.demonstrations, found.selected
     source = origin("best.safetensors", data, data.name, found.env)
-    if found.against:
-        return [*decision(found.against), source]
-    first = opening(gain.reading, _bc(found)) + (
-        "." if _label(found) == "return" else f" in {_label(found)}."
-    )
+    if isinstance(found.against, Against) or not _is_played(found):
+        return [*_advice(found), source]
+    gain, label = selected.against_greedy_bc, _label(found)
+    first = opening(gain.reading, _bc(found)) + ("." if label == "return" else f" in {label}.")
     scores = f"The selected method scores {number(selected.mean)}, and BC {number(found.greedy_bc.mean)}."
     if _is_greedy_bc(selected, found):
         scores = f"It was selected itself, and scores {number(selected.mean)}."
     else:
         scores += f" {how_sure(gain.ci95) if gain.ci95 else _TOO_LITTLE}"
-    if (demonstrated := _demonstrated(found)) is not None:
-        scores += f" The demonstrations average {number(demonstrated)}."
-    return [f"{first} BC, or behavioural cloning, simply copies the demonstrations.", scores, source]
+    return [
+        *_advice(found),
+        f"{first} BC, or behavioural cloning, learns the log's actions. {scores}",
+        source,
+    ]
 
 
 def _tasks(found: Comparison) -> list[Chapter]:
@@ -146,10 +163,12 @@ def _tasks(found: Comparison) -> list[Chapter]:
 
 
 def _changes(found: Comparison) -> list[Chapter]:
-    if found.against:
-        return baseline_chapters(found.against)
+    if isinstance(found.against, Against):
+        return [*baseline_chapters(found.against), *conduct_chapters(found.conduct)]
     actions = action_chapters(found.differences, "log") if found.differences else []
-    return [*actions, *worst_alone(found.best.returns), *measure_chapters(found.measures)]
+    checks = [] if _is_played(found) else check_chapters(found.against or found.against_log)
+    played = [*worst_alone(found.best.returns), *measure_chapters(found.measures)]
+    return [*conduct_chapters(found.conduct), *actions, *checks, *played]
 
 
 @styled
@@ -208,7 +227,7 @@ def _notes(found: Comparison) -> list[str]:
             f"rest on {config.seeds} seeds{f' of {config.episodes} episodes' if _is_played(found) else ''}. "
             "With --no-shared-trunk every run is a whole clone, and more settings and seeds are tried."
         )
-    if any(not one.against_greedy_bc.ci95 for one in found.finalists.values()):
+    if not _only_ranks(found) and any(not one.against_greedy_bc.ci95 for one in found.finalists.values()):
         notes.append(
             f"A gain is clear only over at least {FEWEST_MEANS} seeds, or {FEWEST_PAIRS} if it is the same "
             "on all of them. One with too little evidence has no interval; raise --seeds."
@@ -250,8 +269,8 @@ def compare_document(found: Comparison) -> Document:
     played = f", each on its own {config.episodes} episodes" if _is_played(found) else ""
     picked = f"best of {config.checkpoints} checkpoints" if config.checkpoints > 1 else "score"
     chapters = [
-        *_tasks(found),
         *_changes(found),
+        *_tasks(found),
         Chapter("The method", [*_of_methods(found), *_policy(found)]),
         Chapter(
             "The best setting of each method",

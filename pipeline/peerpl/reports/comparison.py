@@ -6,8 +6,10 @@ from peerpl.config.compare import CompareConfig
 from peerpl.demos.tasks import LoggedTask
 from peerpl.evaluation.differences import Differences
 from peerpl.evaluation.over_seeds import Contrast, Summary
-from peerpl.evaluation.scores import Against, Measure
+from peerpl.evaluation.scores import Advice, Against, Measure
 from peerpl.evaluation.statistics import Interval
+from peerpl.evidence.conduct_records import Conduct
+from peerpl.evidence.verdict import Estimate
 from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
 
@@ -62,7 +64,10 @@ class Comparison(Record):
     verdict: str = ""
     env: str | None
     demonstrations: Demonstrated
-    against: Against | None = None
+    advice: Advice
+    against_log: Estimate
+    against: Against | Estimate | None = None
+    conduct: Conduct | None = None
     differences: Differences | None = None
     measures: dict[str, Measure] = {}
     selection: str

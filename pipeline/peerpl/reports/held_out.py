@@ -1,7 +1,8 @@
 """Held-out scores in words and tables."""
 
 from peerpl.evaluation.statistics import reading_of
-from peerpl.offline.held_out import Figures, HeldOut
+from peerpl.evidence.held_out import Figures, HeldOut
+from peerpl.reports.advice import advised, check_chapters
 from peerpl.reports.document import Chapter, Document, as_text
 from peerpl.reports.tasks import task_chapters
 
@@ -28,6 +29,7 @@ def held_out_text(scores: HeldOut) -> str:
     policy, constant, repeat = cells(scores)
     left_out = f" The {scores.trained_on:,} that it learnt from are left out." if scores.trained_on else ""
     verdicts = [
+        *advised(scores.against_log, scores.against),
         f"{_MEASURES[scores.measure]}: {policy}. That is {_verdict(scores, 'constant')} ({constant}), and "
         f"{_verdict(scores, 'repeat')} ({repeat}).",
         f"Held-out episodes: {scores.episodes:,}, with {scores.steps:,} steps.{left_out}",
@@ -44,6 +46,7 @@ def held_out_text(scores: HeldOut) -> str:
     dimensions = [[one.name or str(one.dimension), *cells(one)] for one in scores.by_dimension]
     tasks = [[task, f"{one.episodes:,}", *cells(one)] for task, one in scores.by_task.items()]
     chapters = [
+        *check_chapters(scores.against or scores.against_log),
         *task_chapters(["Episodes", *_HEADINGS], tasks),
         Chapter(
             "By action dimension", table=[["Dimension", *_HEADINGS], *dimensions], in_text=len(dimensions) > 1
@@ -51,7 +54,7 @@ def held_out_text(scores: HeldOut) -> str:
         Chapter("By episode, worst first", table=[["Episode", "Steps", *_HEADINGS], *episodes]),
     ]
     legend = (
-        "No episode was played, so this is no score on the task. Where actions are smooth, repeating the "
+        "These tables compare actions, and are no score on the task. Where actions are smooth, repeating the "
         "last one is hard to beat, although it achieves nothing."
     )
     return as_text(Document("PeerPL held-out scores", verdicts, scores.notes, chapters, legend))

@@ -21,6 +21,7 @@ class Stream(enum.IntEnum):
     AGENTS = 11
     SELECT = 12
     REPORT = 13
+    EVIDENCE = 14
 
 
 def generator(seed: int, stream: Stream, *index: int) -> np.random.Generator:

@@ -119,10 +119,8 @@ def _stages(
         with DemosReader(demos) as reader:
             where, spec = env, spec or reader.env
     plays = bool(place.env or (spec and spec.id))
-    if not plays and (rival or further):
-        raise PeerPLError(
-            f"{'--baseline' if rival else '--with'} plays episodes; name the environment with --env"
-        )
+    if not plays and further:
+        raise PeerPLError("--with plays episodes; name the environment with --env")
     if spec and further:
         spec.require_discrete()
     add_cloning(stages, data, where, rival)

@@ -132,10 +132,10 @@ def add_judging(
     for name, (policy, output) in {"clone": (_CLONE, _CLONE), **further}.items():
         scores, metrics, records = (f"data/{kind}/{name}.json" for kind in ("scores", "metrics", "plots"))
         rival = baseline or (None if name == "clone" else Baseline(_CLONE, [_CLONE]))
+        flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
         if where is None:
-            flags, inputs, settings = ["--demos", data], [data], {}
+            flags, inputs, settings = ["--demos", data, *flags], [data, *inputs], {}
         else:
-            flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
             # Against a rival the default is larger, and all these stages share their settings.
             settings = {
                 **where,
@@ -152,7 +152,9 @@ def add_judging(
             outs=[scores, {records: {"cache": False}}],
             metrics=[{metrics: {"cache": False}}],
         )
-        curves[records] = ["score", "baseline"] if baseline and name == "clone" else ["score"]
+        curves[records] = (
+            ["score", "baseline"] if baseline and where is not None and name == "clone" else ["score"]
+        )
         reported += [output] if where is None else [output, scores]
     stages.plots.append({"Episodes, worst first": {"x": "rank", "y": curves, "y_label": "score"}})
     page = "data/report.html"

@@ -18,7 +18,8 @@ from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.forecast import announce, expected_seconds
-from peerpl.selection.judge import BEST, judge, play_in_full
+from peerpl.selection.gains import BEST, load_in_service
+from peerpl.selection.judge import judge
 from peerpl.selection.plan import plan_comparison
 from peerpl.selection.select import select
 from peerpl.selection.train import train
@@ -52,7 +53,7 @@ def write_comparison(
         config = config.on(of_workers, reader.env)
         plan = plan_comparison(reader, config, None if trunk is None else Path(trunk), runtime)
         # Before any training, so that a baseline that does not work costs no time.
-        in_service = None if baseline is None else play_in_full(plan, baseline, vecnormalize, runtime)
+        in_service = None if baseline is None else load_in_service(plan, baseline, vecnormalize, runtime)
         inputs = [demos, *filter(None, [plan.trunk]), *(in_service.player.files if in_service else ())]
         # On a trunk there are few populations, and each uses every core to play.
         is_alone = plan.config.shared_trunk and not (workers or ray_address)

@@ -3,35 +3,33 @@
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from peerpl.config.evaluate import EvaluateConfig
 from peerpl.config.methods import BASELINE, SCORERS
 from peerpl.demos.series import Blocks, in_blocks
+from peerpl.demos.store import read_store
 from peerpl.demos.tasks import logged_by_task, means_by_task
-from peerpl.errors import PeerPLError
-from peerpl.evaluation.against import Entry, set_against
-from peerpl.evaluation.controllers import PolicySource
-from peerpl.evaluation.evaluate import entry_of
+from peerpl.evaluation.against import Entry
 from peerpl.evaluation.over_seeds import Contrast, contrast, summarise
-from peerpl.evaluation.players import load_player
-from peerpl.evaluation.scores import Against, Measure
-from peerpl.evaluation.scoring import never_seen
+from peerpl.evaluation.scores import Against
 from peerpl.evaluation.shadowing import differences_from_log
+from peerpl.evidence.conduct import conduct_of
+from peerpl.evidence.conduct_records import Conduct
+from peerpl.evidence.subjects import Subject
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.reports.compare_document import verdicts
 from peerpl.reports.comparison import Best, Comparison, Demonstrated, EntrantSummary, OfflineChoice
-from peerpl.runtime.files import StrPath
-from peerpl.runtime.progress import warn
+from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Entrant
+from peerpl.selection.gains import InService, estimated_gains, played_gains
 from peerpl.selection.plan import Plan
 from peerpl.selection.select import Selection
 from peerpl.selection.train import Runs, Trials
 
-BEST = "best.safetensors"
 _SHORTLIST = 3
+_NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
 _SETTINGS = {"method", "xi", "q", "top", "weights", "beta", "gamma", "expectile", "preset", "head", "loss"}
 
 
@@ -49,9 +47,14 @@ class _Reported(NamedTuple):
         modes = SCORERS[self.scorer].modes
         return {mode: self.scores(Entrant(entrant.candidate, self.scorer, mode)) for mode in modes}
 
+    def gain(self, ours: list[float], theirs: list[float]) -> Contrast:
+        """Models that learnt from the clones' own episodes can rank them, and can show no gain."""
+        found = contrast(ours, theirs)
+        return found.model_copy(update=_NO_CLAIM) if self.scorer == "model" else found
+
     def earned(self, entrant: Entrant, control: Entrant) -> Contrast:
         """Over the control's better action mode, so that an unlucky choice of mode earns no one credit."""
-        return contrast(self.scores(entrant), max(self.by_mode(control).values(), key=sum))
+        return self.gain(self.scores(entrant), max(self.by_mode(control).values(), key=sum))
 
     def summary(self, entrant: Entrant) -> EntrantSummary:
         candidate, runs, scores = entrant.candidate, self.runs[entrant], self.scores(entrant)
@@ -71,7 +74,7 @@ class _Reported(NamedTuple):
             by_task=means_by_task([task for task, _ in tasks], [score for _, score in tasks]),
             sampled=by_mode.get("sampled"),
             greedy=by_mode.get("greedy"),
-            against_greedy_bc=contrast(scores, self.scores(self.baseline)),
+            against_greedy_bc=self.gain(scores, self.scores(self.baseline)),
             control=candidate.control,
         )
 
@@ -92,31 +95,11 @@ def _retrain(plan: Plan, trials: Trials, selection: Selection) -> _Reported:
     return _Reported(runs, plan.scorer, baseline)
 
 
-def play_in_full(plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, runtime: Runtime) -> Entry:
-    """The policy in service, or the one to set against it. Nothing is selected on these episodes' starts."""
-    if plan.env is None:
-        raise PeerPLError("--baseline is judged by playing it, so it needs an environment, and no --offline")
-    shared = plan.config.model_dump(include={"max_steps", "score", "measure", "seed"})
-    settings = EvaluateConfig(**shared, episodes=plan.config.final_episodes)
-    return entry_of(load_player(policy, plan.env, vecnormalize, runtime), settings, runtime)
-
-
-def _play_again(
-    plan: Plan, policy: Path, in_service: Entry | None, runtime: Runtime
-) -> tuple[Against | None, dict[str, Measure]]:
-    """Against the policy in service, or else for its own measures, if any were asked for."""
-    if not (in_service or plan.config.measure):
-        return None, {}
-    entries = [play_in_full(plan, policy, None, runtime), *filter(None, [in_service])]
-    unseen = never_seen(*(one.played for one in entries))
-    for message in unseen.values():  # an error would cost the policy
-        warn(f"{message}. The report leaves it out.")
-    keys = [key for key in plan.config.measure if key not in unseen]
-    ours, *theirs = (one._replace(played=one.played._replace(info_keys=keys)) for one in entries)
-    if not theirs:
-        return None, ours.side().measures
-    against = set_against(ours, theirs[0], runtime)
-    return against.model_copy(update={"policy": against.policy.model_copy(update={"name": BEST})}), {}
+def _conduct(plan: Plan, policy: Path, runtime: Runtime) -> Conduct | None:
+    if plan.reader.env.has_images:
+        return None
+    with computing(runtime.replace(device="cpu"), plan.reader.env):
+        return conduct_of(Actor.of(load_checkpoint(policy)), read_store(plan.reader, runtime))
 
 
 def _demonstrated(plan: Plan) -> Demonstrated:
@@ -139,7 +122,7 @@ def _selection_table(selection: Selection) -> dict[str, dict[str, float]]:
 
 
 def judge(
-    plan: Plan, trials: Trials, selection: Selection, in_service: Entry | None, runtime: Runtime
+    plan: Plan, trials: Trials, selection: Selection, in_service: InService | None, runtime: Runtime
 ) -> tuple[Comparison, Path]:
     """Gives the findings, and the policy to hand over."""
     reported, winner, baseline = _retrain(plan, trials, selection), selection.winner, selection.baseline
@@ -148,17 +131,27 @@ def judge(
     selected, offline, log = baseline if is_overruled else winner, selection.offline, plan.reader
     best = max(reported.runs[selected], key=lambda run: run.selection or 0.0)
     policy = trials.policy_of(selected, best)
-    against, measures = _play_again(plan, policy, in_service, runtime)
+    if plan.env:
+        gains = played_gains(plan, policy, best, cast(Entry | None, in_service), runtime)
+    else:
+        gains = estimated_gains(trials, selected, best, cast(Subject | None, in_service), runtime)
     finalists = {family: one for family, one in selection.finalists.items() if one in reported.runs}
     ranked = [selected, *sorted(finalists.values(), key=lambda one: -sum(reported.scores(one)))]
-    differences = None if against else differences_from_log(Actor.of(load_checkpoint(policy)), log, runtime)
+    differences = (
+        None
+        if isinstance(gains.against, Against)
+        else differences_from_log(Actor.of(load_checkpoint(policy)), log, runtime)
+    )
     tried = {one: len(scores) for one, scores in selection.scores.items() if one.scorer == plan.scorer}
     comparison = Comparison(
         env=(plan.env or log.env).id,
         demonstrations=_demonstrated(plan),
-        against=against,
+        advice=(gains.against or gains.against_log).advice,
+        against_log=gains.against_log,
+        against=gains.against,
+        conduct=_conduct(plan, policy, runtime),
         differences=differences,
-        measures=measures,
+        measures=gains.measures,
         selection=plan.scorer,
         selected=reported.summary(selected),
         overruled=winner.candidate.label if is_overruled else None,

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import safe_open
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, FitConfig, TrialConfig
+from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, FitConfig, HalfConfig, TrialConfig
 from peerpl.config.methods import SCORERS, weighers_of
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError
@@ -27,6 +27,7 @@ from peerpl.selection.workers.trial import EntrantRun, TrialResult
 _TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.workers.trial:trials_together")
 _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.fitted:fit")
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
+_HALF = Code("peerpl.config.compare:HalfConfig", alone="peerpl.selection.workers.halves:clone_half")
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -100,6 +101,24 @@ class Trials:
             )
 
         return self._run(entrants, range(config.seeds), trial, "reporting")
+
+    def on_halves(self, entrant: Entrant, run: EntrantRun) -> list[Path]:
+        """The checkpoints of that run's method, trained on each half of the file; none if either failed."""
+        work, config, runs = self.work, self.work.plan.config, []
+        for half in range(2):
+            settings = HalfConfig(
+                train=entrant.candidate.config.replace(seed=run.seed),
+                split_seed=config.seed,
+                half=half,
+                checkpoints=config.checkpoints,
+                step=run.step,
+                mode=run.mode,
+            )
+            out = work.folder / f"half_{half}.safetensors"
+            step = plan_step(_HALF, work.source({}), settings, out, {out: "checkpoint"}, work.modules)
+            runs.append(Run(name=f"half {half}", steps=[step]))
+        work.perform(runs, "halves")
+        return [] if any(one.name in work.failures for one in runs) else [one.steps[0].out for one in runs]
 
     def policy_of(self, entrant: Entrant, run: EntrantRun) -> Path:
         return self._folder(entrant.candidate, run.seed) / f"{entrant.mode}.safetensors"

@@ -83,8 +83,8 @@ def _next_action_explains(openings: list[Opening], is_whole: bool) -> bool:
     # A few collisions and limits would otherwise outweigh all the other steps.
     misfits = np.square(_residuals(after, np.hstack([state, own, following])))
     worst = (misfits / (misfits.mean(axis=0) + noise)).max(axis=1)
-    after, state, scaled, own, following = (
-        values[worst <= np.quantile(worst, 0.9)] for values in (after, state, scaled, own, following)
+    after, state, own, following = (
+        values[worst <= np.quantile(worst, 0.9)] for values in (after, state, own, following)
     )
     both = unexplained(after, state, own, following)
     by_next = both + noise < _EXPLAINED * np.minimum(
@@ -92,7 +92,7 @@ def _next_action_explains(openings: list[Opening], is_whole: bool) -> bool:
     )
     by_own = both + noise < _EXPLAINED * unexplained(after, state, following)
     # A policy that follows its observation closely also makes the next action tell of the next observation.
-    is_followed = unexplained(own, scaled).sum() < 0.1 * own.var(axis=0).sum()
+    is_followed = unexplained(own, state).sum() < 0.1 * own.var(axis=0).sum()
     return bool(by_next.any() and not by_own.any() and not is_followed)
 
 

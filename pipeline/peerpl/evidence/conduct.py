@@ -1,0 +1,128 @@
+"""What a policy does at the log's steps, in forms that an operator can check: curves, and a few rules."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from peerpl.demos.store import Store
+from peerpl.envs.fields import action_names, field_names, value_text
+from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
+from peerpl.evidence.acting import Policy, chosen_at
+from peerpl.evidence.conduct_records import Conduct, Curve, Line, Rule
+from peerpl.evidence.overlap import NEAR, agree
+from peerpl.evidence.tables import Encoding, Table, actions_of, commonest, states_at
+
+_MOST_STEPS, _MOST_COLUMNS = 20_000, 200
+_RULES, _FIELDS, _BINS, _LINES, _FEWEST = 6, 3, 12, 4, 3
+_MATTERS = 0.02  # of what the rules explain
+
+
+def _word(env: EnvSpec, at: int, code: float) -> str:
+    words = env.fields[at].values if env.fields else ()
+    return "missing" if code < 0 else words[int(code)] if code < len(words) else f"{code:g}"
+
+
+def _names(env: EnvSpec) -> list[str]:
+    return field_names(env) or [next(iter(env.names.observations), "observation")]
+
+
+def _typical(actions: Table) -> list[float]:
+    columns = zip(actions.values.T, actions.is_category, strict=True)
+    return [commonest(own)[0] if is_choice else own.mean() for own, is_choice in columns]
+
+
+def _said(env: EnvSpec, typical: list[float]) -> str:
+    words = [value_text(env, at, value) for at, value in enumerate(typical[:_LINES])]
+    if len(typical) == 1:
+        return words[0]
+    return ", ".join(map("{} = {}".format, action_names(env), words)) + ", ..." * (len(typical) > _LINES)
+
+
+def _leaves(tree: Any, node: int = 0, path: tuple[tuple[int, bool, float], ...] = ()) -> Iterator[Any]:
+    """Each with the tests on the way to it: an input, whether it is above, and the threshold."""
+    if tree.children_left[node] < 0:
+        yield node, path
+        return
+    for is_above, child in enumerate((tree.children_left[node], tree.children_right[node])):
+        yield from _leaves(tree, child, (*path, (tree.feature[node], bool(is_above), tree.threshold[node])))
+
+
+def _condition(env: EnvSpec, tested: tuple[int, float | None], is_above: bool, threshold: float) -> str:
+    at, code = tested
+    if np.isinf(threshold):  # which parts the missing numbers from all others
+        return f"{_names(env)[at]} is {'not ' * (not is_above)}missing"
+    if code is None:
+        return f"{_names(env)[at]} {'>' if is_above else '<='} {threshold:.4g}"
+    return f"{_names(env)[at]} is {'not ' * (not is_above)}{_word(env, at, code)}"
+
+
+def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> Curve:
+    """Bins are equally wide, so that the ends of the range show, where a policy most often goes wrong."""
+    column, is_category = states.values[:, at], states.is_category[at]
+    if is_category:
+        codes = commonest(column)[:_BINS]
+        bins = [np.nan_to_num(column, nan=-1) == code for code in codes]
+    else:
+        edges = np.linspace(np.nanmin(column), np.nanmax(column), _BINS + 1)[1:-1]
+        bins = [(edges.searchsorted(column) == own) & ~np.isnan(column) for own in range(_BINS)]
+        bins = [own for own in bins if own.sum() >= _FEWEST] or [~np.isnan(column)]
+    means = np.array([ours.values[own].mean(axis=0) for own in bins])
+    dimension = int((means.std(axis=0) / np.maximum(ours.values.std(axis=0), 1e-9)).argmax())
+    both = ours.values[:, dimension], theirs[:, dimension]
+
+    def line(name: str, policy: Array, log: Array, *, is_share: bool) -> Line:
+        bands = [] if is_share else [tuple(np.quantile(log[own], [0.05, 0.95]).tolist()) for own in bins]
+        first, second = ([float(one[own].mean()) for own in bins] for one in (policy, log))
+        return Line(name=name, policy=first, log=second, log_range=bands)
+
+    if ours.is_category[dimension]:
+        choices = np.sort(commonest(np.concatenate(both))[:_LINES])
+        lines = [
+            line(value_text(env, dimension, one), both[0] == one, both[1] == one, is_share=True)
+            for one in choices
+        ]
+    else:
+        lines = [line(action_names(env)[dimension], *both, is_share=False)]
+    return Curve(
+        field=_names(env)[at],
+        action=action_names(env)[dimension],
+        at=[_word(env, at, code) for code in codes]
+        if is_category
+        else [float(column[own].mean()) for own in bins],
+        lines=lines,
+    )
+
+
+def conduct_of(policy: Policy, store: Store) -> Conduct | None:
+    """Of its greedy actions. None if it sees images, nothing, or too much for a few rules."""
+    if (env := store.env).has_images or env.sees_nothing or env.state_size > _MOST_COLUMNS:
+        return None
+    steps = np.sort(np.random.default_rng(0).permutation(len(store.actions))[:_MOST_STEPS])
+    states, ours = states_at(store, steps), actions_of(store, chosen_at(policy, store, steps, None))
+    theirs, filled = actions_of(store, store.executed[steps]).values, np.nan_to_num(states.values, nan=-1)
+    inputs: list[tuple[int, float | None]] = []
+    for at, column in enumerate(states.values.T):
+        codes = commonest(column)[:_BINS].tolist() if states.is_category[at] else [None]
+        inputs += [(at, code) for code in codes]
+    table = np.column_stack(
+        [states.values[:, at] if code is None else filled[:, at] == code for at, code in inputs]
+    )
+    fitted = DecisionTreeRegressor(max_leaf_nodes=_RULES, min_samples_leaf=_FEWEST, random_state=0)
+    reached = fitted.fit(table, Encoding(ours)(ours.values)).apply(table)
+    rules, ruled = [], np.zeros_like(ours.values)
+    for leaf, path in _leaves(fitted.tree_):
+        own = Table(ours.values[reached == leaf], ours.is_category)
+        ruled[reached == leaf] = typical = _typical(own)
+        tightest = {(feature, is_above): threshold for feature, is_above, threshold in path}
+        when = [_condition(env, inputs[used], is_above, edge) for (used, is_above), edge in tightest.items()]
+        rules.append(Rule(when=when, action=_said(env, typical), share=len(own.values) / len(steps)))
+    matters = np.bincount([at for at, _ in inputs], fitted.feature_importances_)
+    fields = [int(at) for at in np.argsort(-matters)[:_FIELDS] if matters[at] >= _MATTERS]
+    return Conduct(
+        curves=[_curve(env, at, states, ours, theirs) for at in fields],
+        rules=rules,
+        agreement=float(agree(ours, ruled, NEAR * theirs.std(axis=0)).mean()),
+    )

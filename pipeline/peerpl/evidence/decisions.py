@@ -1,0 +1,100 @@
+"""The doubly robust gain on separate decisions (Dudik, Langford and Li, 2011)."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtrit
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.evidence.overlap import overlap_of
+from peerpl.evidence.regression import Features, Ridge
+from peerpl.evidence.tables import Encoding, actions_of, states_at
+from peerpl.evidence.verdict import Check, Estimate
+
+LEAST_DECISIONS, MOST_DECISIONS = 20, 500_000
+_FOLDS, _MOST_FITTED, _PIECE, _LEAST_FOR_TREES = 5, 40_000, 8192, 500
+_LEAST_EFFECTIVE = 10
+
+
+def row_gains(rewards: Array, of_logged: Array, of_chosen: Array, weights: Array) -> Array:
+    """q(s, b) + [a = b] / p * (r - q(s, a)) - r, where the log took a, and the policy takes b."""
+    return np.asarray(of_chosen + weights * (rewards - of_logged) - rewards)
+
+
+def _expected_rewards(store: Store, steps: Array, actions: list[Array], rng: np.random.Generator) -> Array:
+    """For each of `actions`, the first being the log's. No row is predicted by a model that has seen it."""
+    states, tables = states_at(store, steps), [actions_of(store, own) for own in actions]
+    encode, encode_action, rewards = Encoding(states), Encoding(tables[0]), store.rewards[steps].astype(float)
+    features, folds = (
+        Features(encode.width, encode_action.width, 0, rng),
+        rng.permutation(len(steps)) % _FOLDS,
+    )
+    fitted = spread(np.arange(len(steps)), _MOST_FITTED)
+
+    def inputs(rows: Array, table: int = 0) -> tuple[Array, Array]:
+        return encode(states.values[rows]), encode_action(tables[table].values[rows])
+
+    mean = rewards.mean()
+    ridge = Ridge(features(*inputs(fitted)), rewards[fitted, None] - mean, folds[fitted], features.linear)
+    expected = np.full((2, len(tables), len(steps)), mean)
+    for fold in range(_FOLDS):
+        coefficients, trees = ridge.fit(1.0 * (np.arange(_FOLDS) != fold))[:, 0], None
+        if len(training := fitted[folds[fitted] != fold]) >= _LEAST_FOR_TREES:
+            trees = HistGradientBoostingRegressor(
+                learning_rate=0.2, max_leaf_nodes=8, early_stopping=True, random_state=0
+            ).fit(np.hstack(inputs(training)), rewards[training])
+        held = np.flatnonzero(folds == fold)
+        for rows in np.array_split(held, -(-len(held) // _PIECE)):
+            for table in range(len(tables)):
+                expected[0, table, rows] += features(*(own := inputs(rows, table))) @ coefficients
+                if trees:
+                    expected[1, table, rows] = trees.predict(np.hstack(own))
+    return np.asarray(expected[np.square(expected[:, 0] - rewards).sum(axis=1).argmin()])
+
+
+def _enough(weights: Array) -> Check:
+    effective = weights.sum() ** 2 / max(np.square(weights).sum(), 1e-9)
+    return Check(
+        name="sample",
+        passed=bool(effective >= _LEAST_EFFECTIVE),
+        detail=f"The decisions that agree with the policy weigh as much as {effective:,.0f} equal ones.",
+        remedy=None if effective >= _LEAST_EFFECTIVE else "Log more decisions, or explore on more of them.",
+    )
+
+
+def _copies(store: Store, steps: Array) -> float:
+    """How often a row is there, on average. A state that recurs by chance has other outcomes too."""
+    states = np.nan_to_num(states_at(store, steps).values)
+    rows = np.c_[states, store.executed[steps].reshape(len(steps), -1), store.rewards[steps]]
+    counts, distinct = np.unique(rows, axis=0, return_counts=True)[1], len(np.unique(states, axis=0))
+    return float(np.square(counts).sum() / len(steps)) if distinct >= 0.9 * len(counts) else 1
+
+
+def gain_on_decisions(
+    store: Store, steps: Array, chosen: list[Array], rng: np.random.Generator, *, is_cross_fitted: bool
+) -> Estimate:
+    """Of the first of `chosen`, over the second if there is one, and otherwise over the log."""
+    rewards = store.rewards[steps]
+    of_logged, *expected = _expected_rewards(store, steps, [store.executed[steps], *chosen], rng)
+    ours, *theirs = overlaps = [overlap_of(store, steps, own) for own in chosen]
+    gains, *rival = (
+        row_gains(rewards, of_logged, q, own.weights) for q, own in zip(expected, overlaps, strict=True)
+    )
+    gains, apart = gains - (rival[0] if rival else 0), ours.weights - (theirs[0].weights if theirs else 1)
+    # Rare rewards may by luck have missed all the rows that weigh most, whose own spread then looks small.
+    variance = max(gains.var(ddof=1), np.square(apart).mean() * np.square(rewards - of_logged).mean())
+    # Each half trains the policy that the other half judges, so the luck of the two may be one.
+    error = math.sqrt(variance / len(gains) * _copies(store, steps) * (2 if is_cross_fitted else 1))
+    # What rests on the model alone, as the log never tried it, may as well be nothing.
+    unproven = abs(np.mean(gains * np.any([own.is_untried for own in overlaps], axis=0)))
+    half = stdtrit(len(gains) - 1, 0.975) * error + unproven + 1e-6 * np.abs(rewards).mean()
+    checks = [ours.check, _enough(ours.weights)]
+    checks += [
+        one.of("baseline", "the baseline") for own in theirs for one in (own.check, _enough(own.weights))
+    ]
+    return Estimate.of("doubly-robust", checks, gains.mean(), half).model_copy(
+        update={"is_measured": ours.is_logged}
+    )

@@ -1,0 +1,163 @@
+"""Models of what follows an action, each learnt from another resampling of a log's episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+from sklearn.tree import DecisionTreeRegressor
+
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.evidence.columns import Columns
+from peerpl.evidence.regression import Features, Ridge, log_odds
+from peerpl.evidence.series import RATES, running_means, unmoved_columns
+from peerpl.evidence.tables import Encoding, Table, actions_of, states_at
+from peerpl.offline.endings import endings_of
+
+MEMBERS = 12
+_MOST_GROUPS, _LEAVES = 24, 32
+
+
+class Lanes(NamedTuple):
+    """Episodes in a model. Each starts as a logged one, at the row `firsts`, and is played by one member."""
+
+    firsts: Array
+    lengths: Array
+    horizons: Array
+    members: Array
+
+    def rows(self, age: int) -> Array:
+        return np.asarray(self.firsts + np.minimum(age, self.lengths - 1))
+
+
+class Outcome(NamedTuple):
+    states: Array
+    rewards: Array
+    endings: Array
+    means: Array
+
+
+def _filled(values: Array, is_number: Array) -> Array:
+    """A missing number is carried on from the step before."""
+    is_gap = np.isnan(values) & is_number
+    latest = np.take_along_axis(values, np.maximum.accumulate(~is_gap * np.arange(len(values))[:, None]), 0)
+    return np.where(np.isnan(latest) & is_gap, np.ma.masked_invalid(values).mean(axis=0).filled(0), latest)
+
+
+def _errors(inputs: Array, outputs: Array, members: Array, is_known: Array) -> Array:
+    return np.stack([(outputs - inputs @ own) * is_known[:, None] for own in members], dtype=np.float32)
+
+
+def _predicted(inputs: Array, coefficients: Array) -> Array:
+    """Each row by coefficients of its own."""
+    return np.asarray(inputs[:, None] @ coefficients)[:, 0]
+
+
+class _LastReward(NamedTuple):
+    coefficients: Array
+    low: float
+    high: float
+
+    def __call__(self, inputs: Array, members: Array) -> Array:
+        return _predicted(inputs, self.coefficients[members])[:, 0].clip(self.low, self.high)
+
+
+class Model:
+    """A next state is a member's prediction, plus what that member got wrong at some logged step.
+
+    In a series that is the step at the same time, so that a policy meets the log's own weather. Elsewhere it
+    is a step at random. Rows are counted within the given `episodes`.
+
+    Attributes:
+        counts: (members, episodes), how often each member's resampling has each episode.
+        has_ended: for each episode, whether it terminated, and so might have gone on.
+    """
+
+    def __init__(self, store: Store, episodes: Array, rng: np.random.Generator) -> None:
+        self.steps = steps = store.steps_of(episodes)
+        self.lengths, self._is_series = store.lengths[episodes], store.blocks is not None
+        self.firsts, self._rng = np.cumsum(self.lengths) - self.lengths, rng
+        (logged, is_category), self.actions = (
+            states_at(store, steps),
+            actions_of(store, store.executed[steps]),
+        )
+        self.states, self.is_missing = _filled(logged, ~is_category), np.isnan(logged) & ~is_category
+        after = _filled(states_at(store, steps, after=True).values, ~is_category)
+        terminal, has_next = (own[steps] for own in endings_of(store))
+        # Episodes that all have one length end by the clock, whatever their flags say.
+        terminal &= bool(np.ptp(store.lengths))
+        is_cut = store.is_last(steps) & ~terminal & (not self._is_series)
+        self.has_ended = terminal[self.firsts + self.lengths - 1]
+        goes_on, rewards = has_next & ~terminal, store.rewards[steps, None].astype(float)
+        self.encode, self.encode_action = Encoding(Table(self.states, is_category)), Encoding(self.actions)
+        seen, done = self.encode(self.states), self.encode_action(self.actions.values)
+        means, is_unmoved = seen[:, :0], None
+        if self._is_series:
+            means = running_means(np.hstack([seen, done]), self.firsts)
+            is_unmoved = unmoved_columns(Table(self.states, is_category), done, self.firsts, rng)
+        self.columns = Columns(Table(self.states[goes_on], is_category), after[goes_on], is_unmoved)
+        # With the log's usual action as an input, the action itself gets no credit for what led to it.
+        tree = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=_LEAVES, random_state=0)
+        self._tree = tree.fit(seen, done).tree_
+        usual = self._usual(seen)
+        self._features = Features(seen.shape[1], done.shape[1], done.shape[1] + means.shape[1], rng)
+        self._paid_for = Features(2 * seen.shape[1], done.shape[1], done.shape[1], rng)
+
+        groups = rng.permutation(len(episodes)) % (count := min(len(episodes), _MOST_GROUPS))
+        self._weights = rng.multinomial(count, np.full(count, 1 / count), MEMBERS).astype(float)
+        self.counts, self._groups = self._weights[:, groups], np.repeat(groups, self.lengths)
+        inputs = self._features(seen, done, usual, means)
+        outputs, self._pool = self.columns.outputs(self.states, after), np.flatnonzero(goes_on)
+        self._moves, amounts = self._fitted(inputs, outputs, goes_on, self._features), self.columns.amounts
+        self._errors = _errors(inputs, outputs[:, :amounts], self._moves[..., :amounts], goes_on)
+        self._odds = log_odds(inputs, terminal, self._groups, self._weights) if terminal.any() else None
+        # A last step's reward is learnt apart, as success and failure are often paid just then.
+        self._on_ending, self._on_cut = (
+            _LastReward(
+                self._fitted(inputs, rewards, own, self._features), rewards[own].min(), rewards[own].max()
+            )
+            if own.any()
+            else None
+            for own in (terminal, is_cut)
+        )
+        inputs = self._paid_for(np.hstack([seen, self.encode(after)]), done, usual)
+        self._rewards = self._fitted(inputs, rewards, goes_on & ~is_cut, self._paid_for)
+        self._luck = _errors(inputs, rewards, self._rewards, goes_on)[..., 0] * self._is_series
+
+    def _usual(self, seen: Array) -> Array:
+        return np.asarray(self._tree.predict(seen.astype(np.float32))).reshape(len(seen), -1)
+
+    def _fitted(self, inputs: Array, outputs: Array, is_used: Array, features: Features) -> Array:
+        """(members, features, outputs)."""
+        groups, mean = self._groups[is_used], outputs[is_used].mean(axis=0)
+        ridge = Ridge(inputs[is_used], outputs[is_used] - mean, groups, features.linear)
+        coefficients = np.stack([ridge.fit(own[: groups.max() + 1]) for own in self._weights])
+        coefficients[:, 0] += mean
+        return coefficients
+
+    def blank_means(self, lanes: int) -> Array:
+        width = (self.encode.width + self.encode_action.width) * self._is_series
+        return np.zeros((lanes, len(RATES), width))
+
+    def step(self, lanes: Lanes, age: int, states: Array, means: Array, actions: Array) -> Outcome:
+        count, members = len(states), lanes.members
+        seen, done = self.encode(states), self.encode_action(actions)
+        inputs = self._features(seen, done, usual := self._usual(seen), means.reshape(count, -1))
+        if self._is_series:
+            rows, means = lanes.rows(age), means + RATES * (np.concatenate([seen, done], 1)[:, None] - means)
+        else:
+            rows = self._pool[self._rng.integers(len(self._pool), size=count)]
+        outputs = _predicted(inputs, self._moves[members])
+        outputs[:, : self.columns.amounts] += self._errors[members, rows]
+        after = self.columns.following(states, outputs, self._rng)
+        after = np.where(self.columns.is_replayed, self.states[lanes.rows(age + 1)], after)
+        paid_for = self._paid_for(np.concatenate([seen, self.encode(after)], axis=1), done, usual)
+        rewards = _predicted(paid_for, self._rewards[members])[:, 0] + self._luck[members, rows]
+        if self._on_cut:
+            rewards = np.where(age + 1 == lanes.horizons, self._on_cut(inputs, members), rewards)
+        if self._odds is None or self._on_ending is None:
+            return Outcome(after, rewards, np.zeros(count), means)
+        endings = expit(_predicted(inputs, self._odds[members])[:, 0])
+        return Outcome(
+            after, rewards + endings * (self._on_ending(inputs, members) - rewards), endings, means
+        )

@@ -1,0 +1,139 @@
+"""Whether the log ever does what a policy would do. Where it does not, it holds no evidence of the result."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.isotonic import IsotonicRegression
+from sklearn.model_selection import GroupKFold
+
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store
+from peerpl.envs.fields import action_names, value_text
+from peerpl.envs.spaces import Array
+from peerpl.evidence.regression import Features, Ridge
+from peerpl.evidence.tables import Encoding, Table, actions_of, states_at
+from peerpl.evidence.verdict import Check
+
+# Two numbers are one action within the log's own scatter in a state, kept to these shares of its spread.
+_NEAREST, NEAR = 0.05, 0.5
+_RAREST = 0.01  # a smaller fitted chance cannot be told from none
+_MISSED = 5  # times that an action should have occurred, for its absence to be no chance
+# Of all steps, and of those at which the policy does something else than the log, which make all its gain.
+_NEGLIGIBLE, _MOST_UNTRIED = 0.02, 0.25
+_FOLDS, _LEAST_OF_A_KIND, _MOST_FITTED = 3, 10, 20_000
+_EXPLORE = "For a while, log a random action on about 1 step in 10, with the chance of each action taken."
+
+
+class Overlap(NamedTuple):
+    """For each step, 1 over the chance that the log took the policy's action, or 0 if it did not."""
+
+    weights: Array
+    is_untried: Array
+    is_logged: bool
+    check: Check
+
+
+def agree(ours: Table, theirs: Array, reach: Array) -> Array:
+    """For each row, whether the two count as one action. Each number may differ by about its `reach`."""
+    apart, is_number = ours.values - theirs, ~ours.is_category
+    distances = np.square(apart / np.maximum(reach, 1e-9))[:, is_number].sum(axis=1)
+    return np.asarray(~apart[:, ours.is_category].any(axis=1) & (distances <= is_number.sum()))
+
+
+def _reach(seen: Array, logged: Table) -> Array:
+    """A log whose action follows from the state shows nothing of another, however near."""
+    whole, rows = logged.values.std(axis=0), spread(np.arange(len(seen)), _MOST_FITTED)
+    if logged.is_category.all() or not seen.size:
+        return np.asarray(NEAR * whole)
+    features, targets = Features(seen.shape[1], 0, 0, np.random.default_rng(0)), logged.values[rows]
+    groups = np.arange(len(rows)) * 4 // len(rows)
+    ridge = Ridge(
+        features(seen[rows], seen[rows, :0]), targets - targets.mean(axis=0), groups, features.linear
+    )
+    return np.asarray(np.sqrt(ridge.errors.clip(0) / len(rows)).clip(_NEAREST * whole, NEAR * whole))
+
+
+def _untried(chances: Array, rarest: float, usual: float) -> Array:
+    """The steps with no chance of the policy's action, if at the `usual` least one some would have had it."""
+    is_untried = chances < rarest
+    return np.asarray(is_untried & ((is_untried.sum() * usual >= _MISSED) | is_untried.all()))
+
+
+def _fitted_chances(inputs: Array, matches: Array, episodes: Array) -> Array:
+    """Each by trees that have not seen its episode, and then set to the share that such rows really have."""
+    chances = np.full(len(matches), matches.mean())
+    if len(np.unique(episodes)) >= _FOLDS:
+        for training, held in GroupKFold(_FOLDS).split(inputs, groups=episodes):
+            if np.bincount(matches[training], minlength=2).min() >= _LEAST_OF_A_KIND:
+                trees = HistGradientBoostingClassifier(
+                    learning_rate=0.3,
+                    max_leaf_nodes=8,
+                    l2_regularization=1,
+                    early_stopping=True,
+                    random_state=0,
+                )
+                chances[held] = trees.fit(inputs[training], matches[training]).predict_proba(inputs[held])[
+                    :, 1
+                ]
+    return np.asarray(IsotonicRegression().fit_transform(chances, matches.astype(float)))
+
+
+def _least_covered(store: Store, ours: Table, covered: Array) -> str:
+    """The choice, or the third of a number's range, at which the most steps lack evidence."""
+    found = []
+    for at, (name, column) in enumerate(zip(action_names(store.env), ours.values.T, strict=True)):
+        edges = np.quantile(column, [1 / 3, 2 / 3])
+        kinds = np.unique(
+            column if ours.is_category[at] else edges.searchsorted(column), return_inverse=True
+        )[1]
+        lacking = np.bincount(kinds, 1.0 - covered)
+        own = column[kinds == lacking.argmax()]
+        low, high = (value_text(store.env, at, end) for end in (own.min(), own.max()))
+        found.append((lacking.max(), f"{name} = {low}" if low == high else f"{name} from {low} to {high}"))
+    return max(found)[1]
+
+
+def _coverage(store: Store, ours: Table, covered: Array, *, passed: bool) -> Check:
+    """`covered` averages to the share of the states in which the log has tried the policy's action."""
+    if passed:
+        detail = f"The log tried the policy's action in about {min(covered.mean(), 1):.0%} of the states."
+        return Check(name="actions", passed=True, detail=detail)
+    detail = (
+        f"In about {1 - covered.mean():.0%} of the states, the log never tried what the policy does there, "
+        f"above all {_least_covered(store, ours, covered)}."
+    )
+    return Check(name="actions", passed=False, detail=detail, remedy=_EXPLORE)
+
+
+def _by_logged_chances(store: Store, ours: Table, weights: Array) -> Check:
+    """The weights average 1 over the states where the chance is above 0, so any clear shortfall counts."""
+    share, error = weights.mean(), weights.std() / math.sqrt(len(weights))
+    if share - 4 * error <= 1.02:
+        return _coverage(store, ours, weights, passed=share + 3 * error >= 0.98)
+    detail = f"The propensities are too small: they imply {share:.2f} times as many decisions as there are."
+    remedy = "Log the chance of the action that was taken, or import with --propensity none."
+    return Check(name="actions", passed=False, detail=detail, remedy=remedy)
+
+
+def overlap_of(store: Store, steps: Array, chosen: Array) -> Overlap:
+    ours, logged = actions_of(store, chosen), actions_of(store, store.executed[steps])
+    states = states_at(store, steps)
+    seen = Encoding(states)(states.values)
+    matches = agree(ours, logged.values, _reach(seen, logged))
+    chances = _fitted_chances(
+        np.hstack([seen, Encoding(ours)(ours.values)]), matches, store.episodes_of(steps)
+    )
+    known = None if store.propensities is None or not ours.is_category.all() else store.propensities[steps]
+    if known is not None and not np.isnan(known).any():
+        weights, is_untried = matches / known, _untried(chances, min(_RAREST, known.min() / 4), known.min())
+        if is_untried.any():
+            return Overlap(weights, is_untried, True, _coverage(store, ours, ~is_untried, passed=False))
+        return Overlap(weights, is_untried, True, _by_logged_chances(store, ours, weights))
+    # In a short log, a few rows at the edge of a fixed rule look like exploration.
+    rarest = float(np.clip(2 * _MISSED / len(steps), _RAREST, 5 * _RAREST))
+    is_untried = _untried(chances, rarest, chances[chances >= rarest].min(initial=1))
+    passed = is_untried.mean() <= max(_NEGLIGIBLE, _MOST_UNTRIED * (1 - matches.mean()))
+    weights = matches * ~is_untried / np.maximum(chances, _RAREST)
+    return Overlap(weights, is_untried, False, _coverage(store, ours, ~is_untried, passed=passed))

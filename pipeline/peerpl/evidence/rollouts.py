@@ -1,0 +1,56 @@
+"""The gain of episodes that were played in a simulator, over those of the log."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import stdtrit
+
+from peerpl.demos.reader import DemosReader
+from peerpl.demos.series import in_blocks
+from peerpl.evaluation.scoring import Outcome
+from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS
+from peerpl.evidence.verdict import Check, Estimate, unknown
+
+_BASELINE = "Give what made the log as --baseline, to play both."
+_MOST_CUT_SHORT = (
+    0.2  # of the log's episodes, which are then left out. With more, the rest are no fair sample.
+)
+
+
+def _welch(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """Half the 95% interval of the difference between two independent samples' means."""
+    counts = np.array([len(ours), len(theirs)])
+    parts = np.array([np.var(one, ddof=1) for one in (ours, theirs)]) / counts
+    if not parts.any():
+        return 0.0
+    return float(stdtrit(parts.sum() ** 2 / (parts**2 / (counts - 1)).sum(), 0.975)) * math.sqrt(parts.sum())
+
+
+def _has_other_limit(log: DemosReader, outcomes: Sequence[Outcome]) -> bool:
+    """Whether one side has episodes that are longer than those at which the other was cut off."""
+    longest, cuts = log.lengths.max(), [one.length for one in outcomes if one.capped]
+    is_longer = not log.is_terminal.all() and any(one.length > longest + 1 for one in outcomes)
+    return bool(is_longer or (cuts and longest > max(cuts) + 1))
+
+
+def gain_by_rollouts(log: DemosReader, played: Sequence[float], outcomes: Sequence[Outcome]) -> Estimate:
+    """`played` are the policy's returns in the log's own task, and `outcomes` those episodes, if known."""
+    if (returns := log.returns()) is None:
+        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", _BASELINE)
+    is_whole = log.is_terminal | (log.lengths == log.lengths.max())
+    is_uneven = (~is_whole).sum() > _MOST_CUT_SHORT * len(log)
+    if is_uneven or in_blocks(log) is not log or _has_other_limit(log, outcomes):
+        detail = "The log's episodes were cut off at other lengths than those that were played."
+        return unknown("rollouts", "episodes", detail, _BASELINE)
+    theirs = np.compress(is_whole, returns).tolist()
+    fewest, rounding = min(len(played), len(theirs)), 1e-5 * max(map(abs, theirs))
+    half = _welch(played, theirs) if fewest >= FEWEST_PAIRS else math.inf
+    gain = float(np.mean(played) - np.mean(theirs))
+    # Episodes that all agree show no spread, which takes many of them to believe.
+    passed = half < math.inf and (half > rounding or abs(gain) <= rounding or len(played) >= FEWEST_ALIKE)
+    detail = f"The policy played {len(played):,} episodes, and the log has {len(theirs):,} whole ones."
+    remedy = None if passed else "That is too little evidence: play or log more episodes."
+    check = Check(name="sample", passed=passed, detail=detail, remedy=remedy)
+    found = Estimate.of("rollouts", [check], gain * (abs(gain) > rounding), half)
+    return found.model_copy(update={"is_measured": True, "episodes": len(theirs)})

@@ -1,0 +1,130 @@
+"""What the selected policy gains over the log, and over the policy in service."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from peerpl.config.evaluate import EvaluateConfig
+from peerpl.demos.store import read_store
+from peerpl.evaluation.against import Entry, set_against
+from peerpl.evaluation.controllers import PolicySource
+from peerpl.evaluation.evaluate import entry_of
+from peerpl.evaluation.players import load_player
+from peerpl.evaluation.scores import Against, Measure
+from peerpl.evaluation.scoring import Outcome, never_seen
+from peerpl.evidence.acting import chosen_at
+from peerpl.evidence.estimate import Part, described, estimate, estimator_for, obstacle, own_range, with_range
+from peerpl.evidence.rollouts import gain_by_rollouts
+from peerpl.evidence.subjects import Subject, load_subject
+from peerpl.evidence.verdict import Estimate, unknown
+from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import load_checkpoint
+from peerpl.runtime.compute import computing
+from peerpl.runtime.files import StrPath
+from peerpl.runtime.progress import warn
+from peerpl.runtime.records import given
+from peerpl.runtime.settings import Runtime
+from peerpl.selection.candidates import Entrant
+from peerpl.selection.plan import Plan
+from peerpl.selection.train import Trials
+from peerpl.selection.workers.halves import halves_of
+from peerpl.selection.workers.trial import EntrantRun
+
+BEST = "best.safetensors"
+InService = Entry | Subject  # as it played, or as a log can judge it
+
+
+class Gains(NamedTuple):
+    against_log: Estimate
+    against: Against | Estimate | None = None
+    measures: dict[str, Measure] = {}
+
+
+def _play_in_full(plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, runtime: Runtime) -> Entry:
+    """Nothing is selected on these episodes' starts."""
+    config = plan.config
+    settings = EvaluateConfig(
+        max_steps=config.max_steps,
+        score=config.score,
+        measure=config.measure,
+        seed=config.seed,
+        episodes=config.final_episodes,
+    )
+    return entry_of(load_player(policy, given(plan.env), vecnormalize, runtime), settings, runtime)
+
+
+def load_in_service(
+    plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, runtime: Runtime
+) -> InService:
+    if plan.env:
+        return _play_in_full(plan, policy, vecnormalize, runtime)
+    store = read_store(plan.reader, runtime, for_training=False)
+    found = load_subject(policy, store, vecnormalize, runtime)
+    chosen_at(found.player.actor, store, store.starts[:1], None)  # to see that it works
+    return found
+
+
+def _over_log(plan: Plan, returns: list[float], outcomes: list[Outcome]) -> Estimate:
+    logged, env, config = plan.reader.env, given(plan.env), plan.config
+    is_moved = logged.id is not None and (logged.id, logged.kwargs) != (env.id, env.kwargs)
+    if is_moved or config.score != "sum" or config.max_steps:
+        detail = "The policy was played in another setting than the log's, or for another score."
+        found = unknown("rollouts", "task", detail, "Give what made the log as --baseline, to play both.")
+    else:
+        found = gain_by_rollouts(plan.reader, returns, outcomes)
+    return described(found, plan.reader)
+
+
+def played_gains(
+    plan: Plan, policy: Path, run: EntrantRun, in_service: Entry | None, runtime: Runtime
+) -> Gains:
+    is_worth_it = plan.reader.returns() is not None and not plan.reader.env.has_images
+    if not (in_service or plan.config.measure or is_worth_it):
+        return Gains(_over_log(plan, run.returns, []))
+    entries = [_play_in_full(plan, policy, None, runtime), *filter(None, [in_service])]
+    unseen = never_seen(*(one.played for one in entries))
+    for message in unseen.values():  # an error would cost the policy
+        warn(f"{message}. The report leaves it out.")
+    keys = [key for key in plan.config.measure if key not in unseen]
+    ours, *theirs = (one._replace(played=one.played._replace(info_keys=keys)) for one in entries)
+    outcomes = ours.played.outcomes
+    over_log = _over_log(plan, [one.total for one in outcomes], outcomes)
+    if not theirs:
+        return Gains(over_log, None, ours.side().measures)
+    against = set_against(ours, theirs[0], runtime)
+    return Gains(
+        over_log, against.model_copy(update={"policy": against.policy.model_copy(update={"name": BEST})})
+    )
+
+
+def estimated_gains(
+    trials: Trials, selected: Entrant, run: EntrantRun, in_service: Subject | None, runtime: Runtime
+) -> Gains:
+    """The policy has learnt from most of the file, so its method is judged in its place."""
+    plan = trials.work.plan
+    store, seed = (
+        read_store(plan.reader, runtime, for_training=not plan.reader.env.has_images),
+        plan.config.seed,
+    )
+    halves, rival = halves_of(store, seed), in_service.player if in_service else None
+    against: Estimate | None
+    found = obstacle(store, halves)
+    if found or not (paths := trials.on_halves(selected, run)):
+        detail = "The method failed on half of the log; the same command tries again."
+        found = against = described(found or unknown(estimator_for(store), "halves", detail), store.reader)
+    else:
+        clones = [Actor.of(load_checkpoint(path)) for path in paths]
+        parts = list(map(Part, clones, halves[::-1]))
+        with computing(runtime.replace(device="cpu"), store.env):
+            found, against = estimate(store, parts, seed), None
+            if in_service:
+                parts = [Part(one.policy, np.intersect1d(one.episodes, in_service.unseen)) for one in parts]
+                against = estimate(store, parts, seed, in_service.player.actor)
+    with computing(runtime.replace(device="cpu"), store.env):
+        check = own_range(store, Actor.of(load_checkpoint(trials.policy_of(selected, run))), seed)
+    if not (rival and against):
+        return Gains(with_range(found, check))
+    return Gains(
+        with_range(found, check), with_range(against, check).model_copy(update={"baseline": rival.name})
+    )
