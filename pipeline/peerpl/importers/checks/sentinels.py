@@ -40,7 +40,8 @@ class Sentinels:
 
     def add(self, name: str, values: Array, place: Callable[[int], str]) -> None:
         column = self._columns.setdefault(name, _Column())
-        is_odd = is_sentinel(values) | np.isin(values, _ROUND)
+        if (is_odd := np.abs(values) >= 99).any():
+            is_odd = is_sentinel(values) | np.isin(values, _ROUND)
         others = values[~is_odd].astype(float)
         column.low = np.fmin.reduce(others, initial=column.low)
         column.high = np.fmax.reduce(others, initial=column.high)

@@ -57,8 +57,10 @@ class Words:
         if self.in_use is None and not isinstance(cells, Text):
             self.in_use = None if cells.dtype.kind in "fO" and not any(map(is_number, cells.flat)) else False
         elif self.in_use is None and isinstance(cells, Text):
-            distinct = [cell.strip() for cell in Text(cells.cells[:_JUDGED]).distinct()[0]]
-            self.in_use = self._are_words(distinct)
+            first = Text(cells.cells[:_JUDGED])
+            numbers = None if self.listed else first.numbers(".")
+            is_plain = numbers is not None and np.isfinite(numbers).any()
+            self.in_use = False if is_plain else self._are_words([one.strip() for one in first.distinct()[0]])
             if self.in_use is not False:  # the first may all be a word for unknown
                 self.in_use = self._are_words([cell.strip() for cell in cells.distinct()[0][:_JUDGED]])
         return bool(self.in_use)

@@ -20,6 +20,7 @@ from peerpl.importers.readers.text import MAX_LINE, lines_of
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS = 2**14, 2**22
+_FEW_ROWS = 8
 
 
 def _sniffed(head: list[str]) -> str:
@@ -92,7 +93,10 @@ class CsvReader:
             "tab", "\t"
         )
         draft.decide(f"table: split at {_DELIMITERS.get(delimiter, repr(delimiter))}")
-        reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        is_known = bool(head) and head[0] in self._delimiters  # and so only a row of units is to be sought
+        reader = csv.reader(
+            head[:_FEW_ROWS] if is_known else head, delimiter=delimiter, skipinitialspace=True
+        )
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True) if head else ((), ())
         header = find_header(list(rows), delimiter == " ", draft)
         if header.number and header.names[0] in (line := head[ends[header.number - 1] - 1]):
