@@ -58,7 +58,8 @@ def obstacle(store: Store, parts: Sequence[Array]) -> Estimate | None:
         return unknown(estimator, "size", detail, _TRY)
     if estimator == "model":
         is_enough = all(
-            len(own) >= _LEAST_EPISODES and store.lengths[own].sum() >= _LEAST_STEPS for own in parts
+            (store.lengths[own] > 1).sum() >= _LEAST_EPISODES and store.lengths[own].sum() >= _LEAST_STEPS
+            for own in parts
         )
         needed = f"{_LEAST_EPISODES * len(parts)}, with {_LEAST_STEPS * len(parts)} steps in all"
     else:
