@@ -2,7 +2,7 @@
 
 import math
 
-from peerpl.envs.spaces import DictSpace, are_choices, choices_of
+from peerpl.envs.spaces import DictSpace, DiscreteSpace, are_choices, choices_of
 from peerpl.envs.spec import EnvSpec
 
 
@@ -15,6 +15,13 @@ def field_names(env: EnvSpec) -> list[str]:
         return [f"observation[{index}]" for index in range(env.state_size)]
     sizes = {part.key: math.prod(part.shape) for part in space.vectors}
     return [key if size == 1 else f"{key}[{index}]" for key, size in sizes.items() for index in range(size)]
+
+
+def column_names(env: EnvSpec) -> list[str]:
+    """As `field_names`, but a Discrete observation is one column too."""
+    if isinstance(env.observation_space, DiscreteSpace):
+        return [next(iter(env.names.observations), "observation")]
+    return field_names(env)
 
 
 def action_names(env: EnvSpec) -> list[str]:

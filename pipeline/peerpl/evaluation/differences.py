@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from peerpl.envs.field_types import Field
-from peerpl.envs.fields import action_names, field_names, value_text
+from peerpl.envs.fields import action_names, column_names, value_text
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace, are_choices
 from peerpl.envs.spec import EnvSpec
 from peerpl.policies.header import Mode
@@ -145,7 +145,7 @@ def differences_of(env: EnvSpec, fields: Array, ours: Array, theirs: Array) -> D
         apart = np.where(are_choices(env.action_space), apart, ~is_near)
     differ, is_state = apart.any(axis=1), isinstance(env.observation_space, DiscreteSpace)
     overall, found = float(differ.mean()), []
-    names = [next(iter(env.names.observations), "observation")] if is_state else field_names(env)
+    names = column_names(env)
     for name, column, field in zip(names[:_MOST_SOUGHT], fields.T, env.fields or repeat(None), strict=False):
         # How far each band's rate is above the rate of all the steps, in standard errors.
         scored = [

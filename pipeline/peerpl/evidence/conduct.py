@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from peerpl.demos.store import Store
-from peerpl.envs.fields import action_names, field_names, value_text
+from peerpl.envs.fields import action_names, column_names, value_text
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evidence.acting import Policy, chosen_at
@@ -23,10 +23,6 @@ _MATTERS = 0.02  # of what the rules explain
 def _word(env: EnvSpec, at: int, code: float) -> str:
     words = env.fields[at].values if env.fields else ()
     return "missing" if code < 0 else words[int(code)] if code < len(words) else f"{code:g}"
-
-
-def _names(env: EnvSpec) -> list[str]:
-    return field_names(env) or [next(iter(env.names.observations), "observation")]
 
 
 def _typical(actions: Table) -> list[float]:
@@ -53,10 +49,10 @@ def _leaves(tree: Any, node: int = 0, path: tuple[tuple[int, bool, float], ...] 
 def _condition(env: EnvSpec, tested: tuple[int, float | None], is_above: bool, threshold: float) -> str:
     at, code = tested
     if np.isinf(threshold):  # which parts the missing numbers from all others
-        return f"{_names(env)[at]} is {'not ' * (not is_above)}missing"
+        return f"{column_names(env)[at]} is {'not ' * (not is_above)}missing"
     if code is None:
-        return f"{_names(env)[at]} {'>' if is_above else '<='} {threshold:.4g}"
-    return f"{_names(env)[at]} is {'not ' * (not is_above)}{_word(env, at, code)}"
+        return f"{column_names(env)[at]} {'>' if is_above else '<='} {threshold:.4g}"
+    return f"{column_names(env)[at]} is {'not ' * (not is_above)}{_word(env, at, code)}"
 
 
 def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> Curve:
@@ -87,7 +83,7 @@ def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> 
     else:
         lines = [line(action_names(env)[dimension], *both, is_share=False)]
     return Curve(
-        field=_names(env)[at],
+        field=column_names(env)[at],
         action=action_names(env)[dimension],
         at=[_word(env, at, code) for code in codes]
         if is_category

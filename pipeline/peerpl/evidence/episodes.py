@@ -100,6 +100,10 @@ class _Stage:
         gains = returns - self.returns[episodes.ravel()]
         return _Played(gains.reshape(episodes.shape), outside / weights.sum(), extremes)
 
+    def replay(self) -> _Played:
+        """As the log acted, on the episodes that each member has not seen."""
+        return self.play(None, self.lanes(_PLAYED_STEPS // 2, held_out=True))
+
 
 def _error(gains: Array, episodes: int) -> float:
     """The members differ by the luck of the log, and by that of their few lanes, which averages out."""
@@ -155,7 +159,7 @@ def _covers(stage: _Stage, policy: Policy) -> Check:
 def range_check(store: Store, episodes: Array, policy: Policy, rng: np.random.Generator) -> Check | None:
     """It can only count against a policy, so it may use the episodes that the policy learnt from."""
     stage = _Stage(store, episodes, rng)
-    replayed = stage.play(None, stage.lanes(_PLAYED_STEPS // 2, held_out=True))
+    replayed = stage.replay()
     if not _reproduces(replayed, stage.returns).passed:
         return None
     return _keeps_in_range(stage, stage.play(policy, stage.lanes(_PLAYED_STEPS // 2)), replayed)
@@ -168,7 +172,7 @@ def gain_on_episodes(
     stage = _Stage(store, episodes, rng)
     is_slow = any(isinstance(one, Controller) for one in policies)
     lanes = stage.lanes(_CONTROLLER_STEPS if is_slow else _PLAYED_STEPS)
-    replayed = stage.play(None, stage.lanes(_PLAYED_STEPS // 2, held_out=True))
+    replayed = stage.replay()
     if not (reproduces := _reproduces(replayed, stage.returns)).passed:
         return Estimate.of("model", [reproduces])
     covers = [_covers(stage, one) for one in policies]

@@ -99,13 +99,9 @@ def _averaged(estimates: Sequence[Estimate]) -> Estimate:
 
 def described(found: Estimate, log: DemosReader) -> Estimate:
     """With what its figures are of, and the trial that would settle them."""
-    unit = (
-        f"{log.size:,} steps"
-        if isinstance(log, Blocks)
-        else "episode"
-        if log.steps > len(log)
-        else "decision"
-    )
+    unit = "episode" if log.steps > len(log) else "decision"
+    if isinstance(log, Blocks):
+        unit = f"{log.size:,} steps"
     if (returns := log.returns()) is None:
         return found.model_copy(update={"unit": unit})
     trial = trial_for(found.gain, float(np.std(returns))) if found.advice == "trial" else None

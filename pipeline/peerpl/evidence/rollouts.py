@@ -12,10 +12,9 @@ from peerpl.evaluation.scoring import Outcome
 from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS
 from peerpl.evidence.verdict import Check, Estimate, unknown
 
-_BASELINE = "Give what made the log as --baseline, to play both."
-_MOST_CUT_SHORT = (
-    0.2  # of the log's episodes, which are then left out. With more, the rest are no fair sample.
-)
+PLAY_BOTH = "Give what made the log as --baseline, to play both."
+# Of the log's episodes, which are then left out. With more, the rest are no fair sample.
+_MOST_CUT_SHORT = 0.2
 
 
 def _welch(ours: Sequence[float], theirs: Sequence[float]) -> float:
@@ -37,12 +36,12 @@ def _has_other_limit(log: DemosReader, outcomes: Sequence[Outcome]) -> bool:
 def gain_by_rollouts(log: DemosReader, played: Sequence[float], outcomes: Sequence[Outcome]) -> Estimate:
     """`played` are the policy's returns in the log's own task, and `outcomes` those episodes, if known."""
     if (returns := log.returns()) is None:
-        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", _BASELINE)
+        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", PLAY_BOTH)
     is_whole = log.is_terminal | (log.lengths == log.lengths.max())
     is_uneven = (~is_whole).sum() > _MOST_CUT_SHORT * len(log)
     if is_uneven or in_blocks(log) is not log or _has_other_limit(log, outcomes):
         detail = "The log's episodes were cut off at other lengths than those that were played."
-        return unknown("rollouts", "episodes", detail, _BASELINE)
+        return unknown("rollouts", "episodes", detail, PLAY_BOTH)
     theirs = np.compress(is_whole, returns).tolist()
     fewest, rounding = min(len(played), len(theirs)), 1e-5 * max(map(abs, theirs))
     half = _welch(played, theirs) if fewest >= FEWEST_PAIRS else math.inf

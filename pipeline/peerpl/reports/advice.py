@@ -33,8 +33,12 @@ def _trial(found: Estimate) -> list[str]:
     ]
 
 
+def _other(found: Estimate) -> str:
+    return f"the baseline, {found.baseline}" if found.baseline else "the log"
+
+
 def gain_line(found: Estimate) -> str:
-    other = f"the baseline, {found.baseline}" if found.baseline else "the log"
+    other = _other(found)
     if found.gain is None:
         return f"The gain over {other} is unknown."
     return f"{opening(found.reading, other)}: {with_interval(found.gain, found.ci95, '+')} {_per(found)}."
@@ -51,8 +55,7 @@ def advised(against_log: Estimate, against: Estimate | None = None) -> list[str]
         lines = [f"{_ADVICE[found.advice]} {gain_line(found)}", " ".join(check.detail for check in causes)]
         lines.append(" ".join([*remedies, *_trial(found)]))
     else:
-        other = f"the baseline, {found.baseline}" if found.baseline else "the log"
-        size = max(map(abs, found.ci95))
+        other, size = _other(found), max(map(abs, found.ci95))
         how = [
             f"With 95% confidence, it is from {span(found.ci95, '+')}.",
             f"The log averages {number(found.log_mean)}.",

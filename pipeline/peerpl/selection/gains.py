@@ -15,7 +15,7 @@ from peerpl.evaluation.scores import Against, Measure
 from peerpl.evaluation.scoring import Outcome, never_seen
 from peerpl.evidence.acting import chosen_at
 from peerpl.evidence.estimate import Part, described, estimate, estimator_for, obstacle, own_range, with_range
-from peerpl.evidence.rollouts import gain_by_rollouts
+from peerpl.evidence.rollouts import PLAY_BOTH, gain_by_rollouts
 from peerpl.evidence.subjects import Subject, load_subject
 from peerpl.evidence.verdict import Estimate, unknown
 from peerpl.policies.actor import Actor
@@ -70,7 +70,7 @@ def _over_log(plan: Plan, returns: list[float], outcomes: list[Outcome]) -> Esti
     is_moved = logged.id is not None and (logged.id, logged.kwargs) != (env.id, env.kwargs)
     if is_moved or config.score != "sum" or config.max_steps:
         detail = "The policy was played in another setting than the log's, or for another score."
-        found = unknown("rollouts", "task", detail, "Give what made the log as --baseline, to play both.")
+        found = unknown("rollouts", "task", detail, PLAY_BOTH)
     else:
         found = gain_by_rollouts(plan.reader, returns, outcomes)
     return described(found, plan.reader)
@@ -102,29 +102,23 @@ def estimated_gains(
     trials: Trials, selected: Entrant, run: EntrantRun, in_service: Subject | None, runtime: Runtime
 ) -> Gains:
     """The policy has learnt from most of the file, so its method is judged in its place."""
-    plan = trials.work.plan
-    store, seed = (
-        read_store(plan.reader, runtime, for_training=not plan.reader.env.has_images),
-        plan.config.seed,
-    )
-    halves, rival = halves_of(store, seed), in_service.player if in_service else None
-    against: Estimate | None
-    found = obstacle(store, halves)
-    if found or not (paths := trials.on_halves(selected, run)):
-        detail = "The method failed on half of the log; the same command tries again."
-        found = against = described(found or unknown(estimator_for(store), "halves", detail), store.reader)
-    else:
-        clones = [Actor.of(load_checkpoint(path)) for path in paths]
-        parts = list(map(Part, clones, halves[::-1]))
-        with computing(runtime.replace(device="cpu"), store.env):
-            found, against = estimate(store, parts, seed), None
-            if in_service:
-                parts = [Part(one.policy, np.intersect1d(one.episodes, in_service.unseen)) for one in parts]
-                against = estimate(store, parts, seed, in_service.player.actor)
+    plan, seed = trials.work.plan, trials.work.plan.config.seed
+    store = read_store(plan.reader, runtime, for_training=not plan.reader.env.has_images)
+    halves = halves_of(store, seed)
+    blocked = obstacle(store, halves)
+    clones = [] if blocked else [Actor.of(load_checkpoint(one)) for one in trials.on_halves(selected, run)]
+
+    def gain_over(rival: Subject | None) -> Estimate:
+        if not clones:
+            detail = "The method failed on half of the log; the same command tries again."
+            return described(blocked or unknown(estimator_for(store), "halves", detail), store.reader)
+        judges = [np.intersect1d(one, rival.unseen) if rival else one for one in halves[::-1]]
+        return estimate(store, list(map(Part, clones, judges)), seed, rival.player.actor if rival else None)
+
     with computing(runtime.replace(device="cpu"), store.env):
         check = own_range(store, Actor.of(load_checkpoint(trials.policy_of(selected, run))), seed)
-    if not (rival and against):
-        return Gains(with_range(found, check))
-    return Gains(
-        with_range(found, check), with_range(against, check).model_copy(update={"baseline": rival.name})
-    )
+        over_log = with_range(gain_over(None), check)
+        if in_service is None:
+            return Gains(over_log)
+        against = with_range(gain_over(in_service), check)
+    return Gains(over_log, against.model_copy(update={"baseline": in_service.player.name}))
