@@ -13,11 +13,11 @@ from peerpl.demos.store import open_store
 from peerpl.evaluation.controllers import Controller
 from peerpl.evidence.conduct import conduct_of
 from peerpl.evidence.decisions import row_gains
-from peerpl.evidence.regression import Ridge
 from peerpl.evidence.rollouts import gain_by_rollouts
-from peerpl.evidence.series import unmoved_columns
-from peerpl.evidence.tables import Table
 from peerpl.evidence.verdict import trial_for
+from peerpl.models.regression import Ridge
+from peerpl.models.series import unmoved_columns
+from peerpl.models.tables import Table
 from peerpl.reports.conduct import conduct_chapters
 
 
@@ -190,7 +190,7 @@ def test_a_function_that_fails_on_a_made_up_state_gives_no_figure(tmp_path):
 
 
 def test_models_that_miss_the_logs_returns_give_no_figure(tmp_path, monkeypatch):
-    monkeypatch.setattr("peerpl.evidence.columns.Columns.following", lambda _, now, *rest: 0 * now + 2)
+    monkeypatch.setattr("peerpl.models.columns.Columns.following", lambda _, now, *rest: 0 * now + 2)
     own = judged(lambda seen: -seen / 2, drifting(tmp_path / "d"))["against_log"]
     assert (own["reading"], list(failed(own))) == ("unknown", ["returns"])
 

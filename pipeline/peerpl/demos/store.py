@@ -147,6 +147,11 @@ class Store:
     def is_resident(self) -> bool:
         return self._rows is not None
 
+    @property
+    def are_decisions(self) -> bool:
+        """Whether each step stands alone."""
+        return bool(self.lengths.max() == 1)
+
     def episodes_of(self, steps: Array) -> Array:
         return self._episode_of.take(steps)
 
@@ -161,6 +166,13 @@ class Store:
     def is_last(self, steps: Array) -> Array:
         episodes = self.episodes_of(steps)
         return np.asarray(steps + 1 == self.starts[episodes] + self.lengths[episodes])
+
+    def endings(self) -> tuple[Array, Array]:
+        """For each step, whether it terminated its episode, and whether the next observation was recorded."""
+        terminal, has_next = np.zeros(len(self.rewards), bool), np.ones(len(self.rewards), bool)
+        last = self.starts + self.lengths - 1
+        terminal[last], has_next[last] = self.is_terminal, self.has_next
+        return terminal, has_next
 
     def places(self, steps: Array, *, after: bool = False) -> Array:
         """The rows of the observation before each step, with a last axis for a stack from oldest to newest.

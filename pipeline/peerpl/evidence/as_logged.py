@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from peerpl.envs.spaces import Array
-from peerpl.evidence.model import Model
+from peerpl.models.model import Model
 
 _NEIGHBOURS = 4
 

@@ -13,7 +13,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.conduct_records import Conduct, Curve, Line, Rule
 from peerpl.evidence.overlap import NEAR, agree
-from peerpl.evidence.tables import Encoding, Table, actions_of, commonest, states_at
+from peerpl.models.tables import Encoding, Table, actions_of, commonest, states_at
 
 _MOST_STEPS, _MOST_COLUMNS = 20_000, 200
 _RULES, _FIELDS, _BINS, _LINES, _FEWEST = 6, 3, 12, 4, 3

@@ -10,9 +10,9 @@ from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.evidence.overlap import overlap_of
-from peerpl.evidence.regression import Features, Ridge
-from peerpl.evidence.tables import Encoding, actions_of, states_at
 from peerpl.evidence.verdict import Check, Estimate
+from peerpl.models.regression import Features, Ridge
+from peerpl.models.tables import Encoding, actions_of, states_at
 
 LEAST_DECISIONS, MOST_DECISIONS = 20, 500_000
 _FOLDS, _MOST_FITTED, _PIECE, _LEAST_FOR_TREES = 5, 40_000, 8192, 500

@@ -14,9 +14,9 @@ from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import Controller
 from peerpl.evidence.acting import Policy, begin, chosen_at
 from peerpl.evidence.as_logged import AsLogged
-from peerpl.evidence.model import MEMBERS, Lanes, Model
 from peerpl.evidence.overlap import overlap_of
 from peerpl.evidence.verdict import RANGE, Check, Estimate, unknown
+from peerpl.models.model import MEMBERS, Lanes, Model
 
 _PLAYED_STEPS, _CONTROLLER_STEPS, _FEWEST_LANES, _MOST_LANES = 80_000, 16_000, 2, 100
 _OVER = 0.01  # the chance that an episode still runs, below which it counts as ended

@@ -14,8 +14,8 @@ from peerpl.envs.spaces import Array
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.decisions import LEAST_DECISIONS, MOST_DECISIONS, gain_on_decisions
 from peerpl.evidence.episodes import gain_on_episodes, range_check
-from peerpl.evidence.tables import Encoding, actions_of, states_at
 from peerpl.evidence.verdict import RANGE, Check, Estimate, Estimator, trial_for, unknown
+from peerpl.models.tables import Encoding, actions_of, states_at
 from peerpl.runtime.seeds import Stream, generator
 
 _LEAST_EPISODES, _LEAST_STEPS, _MOST_STEPS, _LONGEST_EPISODE = 8, 100, 40_000, 2000
@@ -31,12 +31,8 @@ class Part(NamedTuple):
     episodes: Array
 
 
-def are_decisions(store: Store) -> bool:
-    return bool(store.lengths.max() == 1)
-
-
 def estimator_for(store: Store) -> Estimator:
-    return "agreement" if store.returns is None else "doubly-robust" if are_decisions(store) else "model"
+    return "agreement" if store.returns is None else "doubly-robust" if store.are_decisions else "model"
 
 
 def obstacle(store: Store, parts: Sequence[Array]) -> Estimate | None:
@@ -71,7 +67,7 @@ def obstacle(store: Store, parts: Sequence[Array]) -> Estimate | None:
 
 
 def _affordable(store: Store, episodes: Array, rng: np.random.Generator) -> Array:
-    if are_decisions(store):
+    if store.are_decisions:
         return spread(episodes, MOST_DECISIONS)
     most = max(2 * _LEAST_EPISODES, int(_MOST_STEPS / store.lengths[episodes].mean()))
     return np.sort(rng.permutation(episodes)[:most])
@@ -139,7 +135,7 @@ def estimate(store: Store, parts: Sequence[Part], seed: int, baseline: Policy | 
     if not (found := obstacle(store, [part.episodes for part in parts])):
         parts = [Part(policy, _affordable(store, episodes, rng)) for policy, episodes in parts]
         with threadpool_limits(1):  # so that no figure depends on the number of cores
-            if are_decisions(store):
+            if store.are_decisions:
                 found = _on_decisions(store, parts, baseline, rng)
             else:
                 rivals = [baseline] if baseline else []

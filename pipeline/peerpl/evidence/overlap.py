@@ -12,9 +12,9 @@ from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.fields import action_names, value_text
 from peerpl.envs.spaces import Array
-from peerpl.evidence.regression import Features, Ridge
-from peerpl.evidence.tables import Encoding, Table, actions_of, states_at
 from peerpl.evidence.verdict import Check
+from peerpl.models.regression import Features, Ridge
+from peerpl.models.tables import Encoding, Table, actions_of, states_at
 
 # Two numbers are one action within the log's own scatter in a state, kept to these shares of its spread.
 _NEAREST, NEAR = 0.05, 0.5

@@ -12,7 +12,6 @@ from peerpl.demos.sampler import Batch, Sampler
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.advantages import advantage_weights, expectile_loss
-from peerpl.offline.endings import endings_of
 from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
 from peerpl.runtime.compute import computing
@@ -33,7 +32,7 @@ class Critic:
         store, self._on = on.store, on
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
-        terminal, _ = endings_of(store)
+        terminal, _ = store.endings()
         if not np.ptp(store.rewards) and not (store.rewards[0] and terminal.any()):
             raise PeerPLError(
                 f"the advantage needs rewards that differ, and all in {store.reader.path} are equal"

@@ -13,7 +13,6 @@ from peerpl.demos.splits import spread
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
-from peerpl.offline.endings import endings_of
 from peerpl.offline.field_moves import FieldMove
 from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
@@ -155,7 +154,7 @@ class Dynamics:
         on, store = self._on, self._on.store
         mean, scale = self._reward_scale
         rewards = (ranking_rewards(store) - mean) / scale
-        figures = np.stack([rewards, *endings_of(store)], axis=1).astype(np.float32)
+        figures = np.stack([rewards, *store.endings()], axis=1).astype(np.float32)
         columns = {**columns_of(store), "figures": figures}
         if store.masks is not None:
             goes_on = ~store.is_last(np.arange(len(figures)))

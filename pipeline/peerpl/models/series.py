@@ -4,8 +4,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from peerpl.envs.spaces import Array
-from peerpl.evidence.regression import Features, Ridge
-from peerpl.evidence.tables import Encoding, Table
+from peerpl.models.regression import Features, Ridge
+from peerpl.models.tables import Encoding, Table
 
 RATES = np.array([0.25, 0.03])[:, None]  # of the running means that stand in for hidden state
 _FEW_VALUES, _EXCEPTIONS = 2000, 0.02

@@ -3,7 +3,7 @@
 import numpy as np
 
 from peerpl.envs.spaces import Array
-from peerpl.evidence.tables import Table, commonest
+from peerpl.models.tables import Table, commonest
 
 _AT_A_STOP = 0.02  # of the rows, which lie exactly at a column's end only if it can go no further
 

@@ -8,11 +8,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
-from peerpl.evidence.columns import Columns
-from peerpl.evidence.regression import Features, Ridge, log_odds
-from peerpl.evidence.series import RATES, running_means, unmoved_columns
-from peerpl.evidence.tables import Encoding, Table, actions_of, states_at
-from peerpl.offline.endings import endings_of
+from peerpl.models.columns import Columns
+from peerpl.models.regression import Features, Ridge, log_odds
+from peerpl.models.series import RATES, running_means, unmoved_columns
+from peerpl.models.tables import Encoding, Table, actions_of, states_at
 
 MEMBERS = 12
 _MOST_GROUPS, _LEAVES = 24, 32
@@ -83,7 +82,7 @@ class Model:
         )
         self.states, self.is_missing = _filled(logged, ~is_category), np.isnan(logged) & ~is_category
         after = _filled(states_at(store, steps, after=True).values, ~is_category)
-        terminal, has_next = (own[steps] for own in endings_of(store))
+        terminal, has_next = (own[steps] for own in store.endings())
         # Episodes that all have one length end by the clock, whatever their flags say.
         terminal &= bool(np.ptp(store.lengths))
         is_cut = store.is_last(steps) & ~terminal & (not self._is_series)
