@@ -23,7 +23,13 @@ from peerpl.runtime.seeds import Stream, generator
 from peerpl.runtime.settings import Runtime
 
 # Slow and steady, so that the clones memorise little noise and their progress can be read.
-_CLONE = {"method": "bc", "head": "bins", "activation": "tanh", "lr_schedule": "constant"}
+_CLONE = {
+    "method": "bc",
+    "head": "bins",
+    "activation": "tanh",
+    "lr_schedule": "constant",
+    "takeovers": "ignore",
+}
 # They judge the labels as recorded, one step at a time, so they take no weights, history, chunks or preset.
 _INHERITED = ("seed", "steps", "hidden", "bins", "batch_size", "standardise", "top", "precision")
 _VECTOR_LR = 1e-3

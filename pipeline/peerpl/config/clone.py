@@ -25,6 +25,7 @@ from peerpl.runtime.records import (
 )
 
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 3, 1500, 20_000
+TakeoverUse = Literal["favour", "leave-out", "ignore"]
 
 
 def one_of(*tables: Iterable[str]) -> AfterValidator:
@@ -61,6 +62,11 @@ class CloneSettings(PolicySettings):
     bins: BinCount | None = Field(
         None,
         description="Continuous actions: the most values for each dimension (21). Implies --head bins.",
+    )
+    takeovers: TakeoverUse | None = Field(
+        None,
+        description="Where the file marks takeovers: favour them as corrections, leave them out of the "
+        "labels, or ignore the marks. By default favour, or leave-out in a process that they do not help.",
     )
     standardise: bool = Field(True, description="Scale vector observations by the data's mean and spread.")
     validation: Annotated[Number, Field(ge=0, lt=1)] = Field(

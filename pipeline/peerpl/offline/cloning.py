@@ -20,11 +20,12 @@ from peerpl.envs.masks import fitted_to, flags_of
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask
-from peerpl.errors import DivergedError
+from peerpl.errors import DivergedError, PeerPLError
 from peerpl.offline.data_scales import chunk_for, clipped_actions, with_scales
 from peerpl.offline.features import prepare
 from peerpl.offline.hiding import Hiding
 from peerpl.offline.losses import Losses
+from peerpl.offline.takeovers import takeover_weights, usual_use
 from peerpl.offline.trainer import CurvePoint, Parts, Trainer, cosine
 from peerpl.offline.validation import Validation, divergence
 from peerpl.offline.weighers import draws_for
@@ -76,6 +77,20 @@ def members_for(
     return [
         Member(config, own, validation_steps, split.train) for config, own in zip(configs, draws, strict=True)
     ]
+
+
+def with_takeovers(store: Store, member: Member, chunk: int = 1) -> Member:
+    """With the file's takeovers weighed into its labels, and its settings saying how."""
+    if store.interventions is None:
+        return member
+    config, draws, held_out, episodes = member
+    use = config.takeovers or usual_use(store, draws.steps if episodes is None else store.steps_of(episodes))
+    weights = takeover_weights(store, use, chunk)
+    own = weights[draws.steps] * (1 if draws.weights is None else draws.weights)
+    if not own.any():
+        raise PeerPLError(f"with takeovers={use}, no step is left to learn from; give --takeovers ignore")
+    draws = Draws(draws.steps, config.seed, own)
+    return Member(config.replace(takeovers=use), draws, held_out[weights[held_out] > 0], episodes)
 
 
 def least_weights(env: EnvSpec, config: BCConfig) -> int:
@@ -270,6 +285,7 @@ def clone(
     """
     config = members[0].config
     architecture = init.architecture if init else architecture_of(store, config)
+    members = [with_takeovers(store, one, architecture.chunk) for one in members]
     with computing(runtime, store.env) as compute, ExitStack() as stack:
         networks = [
             new_network(env or store.env, architecture, one.config.seed).to(compute.device) for one in members

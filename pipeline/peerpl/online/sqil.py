@@ -35,7 +35,7 @@ from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.objectives.peer_loss import legal_logits
 from peerpl.objectives.sampling import sample
 from peerpl.offline.adam import LeanAdam
-from peerpl.offline.cloning import Member, architecture_of, header_of
+from peerpl.offline.cloning import Member, architecture_of, header_of, with_takeovers
 from peerpl.offline.snapshot import Snapshot, State, training_state
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint
@@ -186,7 +186,7 @@ def train_sqil(
 
     It plays in `env`, by default the file's. The true reward serves only to choose that checkpoint.
     """
-    (member,), source = members, str(store.reader.path)
+    member, source = with_takeovers(store, members[0]), str(store.reader.path)
     if env is None and store.env.id is None:
         raise PeerPLError(f"SQIL uses the simulator, and {source} names none; import it again with --env")
     env = common_environment(env.id if env else None, env.kwargs if env else {}, [store.env], source)
