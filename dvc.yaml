@@ -14,7 +14,7 @@ stages:
       cli/stage train-expert --env "${env}" --config params.yaml --section expert
       --out data/expert/policy.safetensors --log data/expert/curve.csv
     params: [env, expert]
-    deps: [data/modules.txt, cli,
+    deps: [data/modules.txt, cli, serving/peerpl_serve,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
            "${src}/objectives", "${src}/offline", "${src}/online", "${src}/policies", "${src}/runtime"]
     outs: [data/expert/policy.safetensors, data/expert/curve.csv]
@@ -24,7 +24,7 @@ stages:
       cli/stage evaluate data/expert/policy.safetensors --config params.yaml --section clone.evaluate
       --out data/expert/scores.json
     params: [clone.evaluate]
-    deps: [data/expert/policy.safetensors, data/modules.txt, cli,
+    deps: [data/expert/policy.safetensors, data/modules.txt, cli, serving/peerpl_serve,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
            "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/runtime"]
     outs: [data/expert/scores.json]
@@ -36,7 +36,7 @@ stages:
         cli/stage record data/expert/policy.safetensors --config params.yaml
         --section "demonstrators.${key}" --out "data/demos/${key}.h5"
       params: ["demonstrators.${key}"]
-      deps: [data/expert/policy.safetensors, data/modules.txt, cli,
+      deps: [data/expert/policy.safetensors, data/modules.txt, cli, serving/peerpl_serve,
              "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
              "${src}/evaluation", "${src}/objectives", "${src}/policies", "${src}/runtime"]
       outs: ["data/demos/${key}.h5"]
@@ -49,7 +49,7 @@ stages:
         cli/stage study params.yaml --section clone --input "data/demos/${key}.h5"
         --out "data/clones/${key}"
       params: [clone]
-      deps: ["data/demos/${key}.h5", data/modules.txt, cli,
+      deps: ["data/demos/${key}.h5", data/modules.txt, cli, serving/peerpl_serve,
              "${src}/auditing", "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs",
              "${src}/errors.py", "${src}/evaluation", "${src}/execution", "${src}/objectives",
              "${src}/offline", "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/selection",
@@ -60,7 +60,7 @@ stages:
   peerrl:
     cmd: cli/stage study params.yaml --section peerrl --input data/demos/undertrained.h5 --out data/peerrl
     params: [peerrl]
-    deps: [data/demos/undertrained.h5, data/modules.txt, cli,
+    deps: [data/demos/undertrained.h5, data/modules.txt, cli, serving/peerpl_serve,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
            "${src}/evaluation", "${src}/execution", "${src}/objectives", "${src}/offline", "${src}/online",
            "${src}/policies", "${src}/reports", "${src}/rewards", "${src}/runtime", "${src}/studies"]
@@ -70,7 +70,7 @@ stages:
   cotrain:
     cmd: cli/stage study params.yaml --section cotrain --input data/demos/undertrained.h5 --out data/cotrain
     params: [cotrain]
-    deps: [data/demos/undertrained.h5, data/modules.txt, cli,
+    deps: [data/demos/undertrained.h5, data/modules.txt, cli, serving/peerpl_serve,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
            "${src}/evaluation", "${src}/execution", "${src}/objectives", "${src}/offline", "${src}/online",
            "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/studies"]
@@ -82,7 +82,7 @@ stages:
       cli/report --out data/report/report.html --metrics data/report/metrics.json
       --records data/report/returns.json --quiet
     params: [demonstrators]
-    deps: [data/expert, data/demos, data/clones, data/peerrl, data/cotrain, cli,
+    deps: [data/expert, data/demos, data/clones, data/peerrl, data/cotrain, cli, serving/peerpl_serve,
            "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs", "${src}/errors.py",
            "${src}/evaluation", "${src}/evidence", "${src}/objectives", "${src}/policies", "${src}/reports",
            "${src}/runtime"]

@@ -93,7 +93,7 @@ def run(checkout: Path, line: str) -> tuple[float, float]:
     """The seconds and the peak MB of Python with these arguments."""
     environment = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ("pipeline", "cli")),
+        "PYTHONPATH": os.pathsep.join(str(checkout / root) for root in ("pipeline", "cli", "serving")),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code

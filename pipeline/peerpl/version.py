@@ -3,9 +3,12 @@
 import hashlib
 from pathlib import Path
 
+import peerpl_serve
+
 
 def _digest() -> str:
-    sources = sorted(path for kind in ("py", "html") for path in Path(__file__).parent.rglob(f"*.{kind}"))
+    packages = [Path(one).parent for one in (__file__, peerpl_serve.__file__)]
+    sources = [path for one in packages for kind in ("py", "html") for path in sorted(one.rglob(f"*.{kind}"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

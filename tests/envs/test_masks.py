@@ -18,6 +18,7 @@ from peerpl.envs.registry import resolve
 from peerpl.objectives.confusion import biased_confusion, symmetric_confusion
 from peerpl.objectives.legal import legal_noise
 from peerpl.objectives.peer_loss import legal_logits, peer_loss
+from served import assert_served_alike
 
 PPO = {"num_envs": 2, "rollout_steps": 16, "epochs": 1}
 TASKS = {"Doors-v0": first_open, "StrictTaxi-v0": taxi_driver}
@@ -278,6 +279,7 @@ def test_onnx_takes_a_mask(doors, tmp_path):
     session = onnx_of(doors[1], tmp_path / "p.onnx")
     feed = lambda state, mask: {"observation": np.array([state]), "action_mask": mask[None]}  # noqa: E731
     assert served(lambda *seen: session.run(["action"], feed(*seen[:2]))[0][0], "Doors-v0") == 10
+    assert_served_alike(doors[1], tmp_path / "p.onnx", [[0, 1, 2]], action_masks=np.eye(4)[[3, 0, 1]])
 
 
 def test_a_sampling_onnx_model_drives_the_taxi_legally(tmp_path):
@@ -304,3 +306,6 @@ def test_a_sampling_onnx_model_keeps_to_the_mask_in_its_observation(tmp_path):
         return action[0]
 
     assert 3 < served(act, "Doors-v0", told="key") < 10
+    seen = gymnasium.make("Doors-v0", told="key").reset(seed=0)[0]
+    for masks in (None, 1 - seen["action_mask"]):
+        assert_served_alike(path, tmp_path / "p.onnx", [seen] * 9, action_masks=masks)

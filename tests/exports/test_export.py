@@ -16,11 +16,13 @@ import torch
 from stable_baselines3 import PPO
 
 import peerpl
+import peerpl_serve
 import space_envs  # noqa: F401 (registers the environments)
 from builders import FORMATS, QUIET, REPO, edited_checkpoint, write_policy
 from peerpl import PeerPLError
 from peerpl.envs.gym_spaces import gym_space
 from peerpl.envs.registry import resolve
+from served import assert_served_alike
 
 PRIVATE = {"api_token": "hunter2", "map_file": "/home/ada/map.txt"}
 RANGES = [[0, 2], [1.7e9, 1.7e9 + 100]]
@@ -118,6 +120,7 @@ def test_onnx_acts_as_a_greedy_policy_does_and_replaces_an_earlier_export(clock,
     action, probabilities = onnx_outputs(peerpl.export(path, earlier, to="onnx"), seen)
     np.testing.assert_allclose(probabilities, policy.probabilities(seen), atol=1e-5)
     np.testing.assert_array_equal(action, greedy(policy, seen), strict=True)
+    assert_served_alike(path, earlier, [seen])
 
 
 @pytest.mark.parametrize(("env", "architecture"), [("Dials-v0", {}), ("Match-v0", EPSILON)])
@@ -132,6 +135,7 @@ def test_onnx_samples_as_a_sampled_policy_does(tmp_path, env, architecture):
     np.testing.assert_allclose(shares, expected, atol=0.015)
     session = onnxruntime.InferenceSession(out)
     assert len({session.run(["action"], {"observation": seen})[0].tobytes() for _ in range(200)}) > 1
+    assert_served_alike(path, out, observations(env, 20)[1])
 
 
 def test_a_time_keeps_its_precision_in_onnx_and_is_refused_by_sb3(clock, tmp_path):
@@ -139,6 +143,10 @@ def test_a_time_keeps_its_precision_in_onnx_and_is_refused_by_sb3(clock, tmp_pat
     action, probabilities = onnx_outputs(clock[1], keyed)
     np.testing.assert_allclose(probabilities, policy.probabilities(seen), atol=1e-5)
     np.testing.assert_array_equal(action, greedy(policy, seen))
+    assert_served_alike(*clock, [seen.tolist()], action_masks=[1, 0, 1])  # which it was not trained with
+    served = peerpl_serve.load(clock[1])
+    np.testing.assert_allclose(served.probabilities(seen), policy.probabilities(seen), atol=1e-5, strict=True)
+    assert served.named([2, 0]) == [{"action": "c"}, {"action": "a"}]
     with pytest.raises(PeerPLError, match=r"column 'time' .* float32.* ONNX"):
         peerpl.export(clock[0], tmp_path / "p.zip", to="sb3")
 
@@ -269,7 +277,7 @@ def test_spaces_come_back_as_the_environment_declares_them(env):
 @pytest.mark.parametrize(
     ("mode", "to", "fault", "what"),
     [
-        ("sampled", "onnx", "peerpl.policies.heads.Head.random_plan", "actions"),
+        ("sampled", "onnx", "peerpl.policies.heads.Head.noisy_plan", "actions"),
         ("sampled", "sb3", "peerpl.exports.sb3_model.fold_vectors", "(actions|probabilities)"),
         ("greedy", "sb3", "peerpl.exports.sb3_model.fold_outputs", "actions"),
     ],

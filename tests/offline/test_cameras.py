@@ -15,6 +15,7 @@ from peerpl import BCConfig, PeerPLError
 from peerpl.policies.cameras import shift_
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.pretrained import PretrainedEncoder
+from served import assert_served_alike
 
 SMALL = {"xi": 0, "hidden": (32,), "batch_size": 16, "precision": "fp32", "validation": 0}
 
@@ -67,6 +68,7 @@ def test_two_cameras_and_a_state_are_learnt_and_exported(filmed, tmp_path):
     )
     (found,) = session.run(None, {f"observation/{key}": value for key, value in seen.items()})
     np.testing.assert_allclose(found, peerpl.load_policy(policy).predict(seen)[0], atol=1e-4)
+    assert_served_alike(policy, tmp_path / "o", [seen, seen | {"top": seen["top"].repeat(2, 1).repeat(2, 2)}])
     with pytest.raises(PeerPLError, match="export this policy to ONNX"):
         peerpl.export(policy, tmp_path / "z", to="sb3")
 

@@ -13,6 +13,7 @@ from peerpl.demos.reader import DemosReader
 from peerpl.offline.predicting import actions_at
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
+from served import assert_served_alike
 
 SMALL = {"hidden": (16,), "steps": 20, "batch_size": 16, "precision": "fp32", "history": 2, "chunk": 8}
 
@@ -147,6 +148,7 @@ def test_the_manuals_onnx_loop_plays_as_predict_does_and_sb3_refuses(flow, tmp_p
         action, state = policy.predict(seen, state, step == 0)
         seen = names["env"].step(action)[0]
     np.testing.assert_allclose(names["observation"], seen, atol=1e-5)
+    assert_served_alike(greedy, "policy.onnx", np.random.default_rng(0).normal(size=(7, 2, 3)))
     with pytest.raises(PeerPLError, match="no history and no chunks; export this policy to ONNX"):
         peerpl.export(flow, tmp_path / "p.zip", to="sb3")
 

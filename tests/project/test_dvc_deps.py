@@ -35,5 +35,5 @@ def test_a_stage_lists_the_packages_that_it_loads(graph, name):
     deps = STAGES_OF_DVC[name]["deps"]
     listed = [dep.removeprefix("${src}/") for dep in deps if dep.startswith("${src}/")]
     assert {one.removesuffix(".py") for one in listed} == loaded
-    assert "cli" in deps
+    assert {"cli", "serving/peerpl_serve"} <= set(deps)
     assert all((REPO / "pipeline/peerpl" / one).exists() for one in listed)

@@ -25,7 +25,13 @@ def test_an_experiment_depends_on_the_checksums_and_not_on_source_folders(pipeli
 
 @pytest.mark.slow
 def test_an_edit_reruns_an_experiment_and_byte_code_does_not(tmp_path):
-    for folder in ("pipeline/__pycache__", "cli", "experiments/one", "experiments/.dvc"):
+    for folder in (
+        "pipeline/__pycache__",
+        "cli",
+        "serving/peerpl_serve",
+        "experiments/one",
+        "experiments/.dvc",
+    ):
         (tmp_path / folder).mkdir(parents=True)
     for name in ("dvc.yaml", ".dvc/config"):
         shutil.copy(EXPERIMENTS / name, tmp_path / "experiments" / name)

@@ -40,6 +40,7 @@ def test_the_job_runs_from_an_installed_package(tmp_path, source):
         "bin",
         "peerpl",
         "peerpl_cli",
+        "peerpl_serve",
     }
 
     work.mkdir()

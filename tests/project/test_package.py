@@ -12,11 +12,11 @@ from hatchling.builders.wheel import WheelBuilder
 import peerpl
 from builders import QUIET, REPO
 
-PACKAGES = [REPO / "pipeline/peerpl", REPO / "cli/peerpl_cli"]
+PACKAGES = [REPO / "pipeline/peerpl", REPO / "cli/peerpl_cli", REPO / "serving/peerpl_serve"]
 FILES = [path for one in PACKAGES for path in one.rglob("*.*") if "__pycache__" not in path.parts]
 
 
-def test_the_wheel_and_the_sdist_hold_the_two_packages_and_nothing_else():
+def test_the_wheel_and_the_sdist_hold_the_three_packages_and_nothing_else():
     wheel, sdist = (
         {file.distribution_path for file in builder(str(REPO)).recurse_included_files()}
         for builder in (WheelBuilder, SdistBuilder)
@@ -38,7 +38,9 @@ def test_the_declared_dependencies_are_the_imported_ones():
     code = "".join(path.read_text() for path in FILES if path.suffix == ".py")
     modules = set(re.findall(r"^ *(?:import|from(?= \S+ import)) (\w+)", code, re.MULTILINE))
     renamed = {"PIL": "pillow", "grpc": "grpcio", "ruamel": "ruamel.yaml", "sklearn": "scikit_learn"}
-    imported = {renamed.get(one, one) for one in modules - sys.stdlib_module_names - {"peerpl", "peerpl_cli"}}
+    imported = {
+        renamed.get(one, one) for one in modules - sys.stdlib_module_names - {one.name for one in PACKAGES}
+    }
     assert imported <= required | optional
     assert required - imported == {"dvc"}  # a program
     assert optional <= for_tests

@@ -6,7 +6,7 @@ from builders import REPO
 from processes import run
 
 PARTS = ["pipeline", "cli", ".dvc/plots", "data/README.md", ".dvc/config", ".dvc/.gitignore", ".dvcignore"]
-PARTS += [".gitignore", "dvc.yaml", "params.yaml", "pyproject.toml", "README.md", "LICENSE"]
+PARTS += [".gitignore", "dvc.yaml", "params.yaml", "pyproject.toml", "README.md", "LICENSE", "serving"]
 
 
 def fresh_checkout(folder):

@@ -16,7 +16,7 @@ def table_env(fields, actions, /, **others):
     return EnvSpec(
         **{
             "id": None,
-            "observation_space": BoxSpace(shape=(len(fields),), dtype="float32"),
+            "observation_space": BoxSpace(shape=(len(fields) or 1,), dtype="float32"),
             "action_space": action_space_of(actions, (len(actions),), "float32"),
             "inferred": True,
             "names": Names(

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from peerpl.envs.cameras import SMALLEST_IMAGE
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.records import Count, Settings, Weight
+from peerpl_serve.cameras import SMALLEST_IMAGE
 
 
 def _joined(value: object) -> object:

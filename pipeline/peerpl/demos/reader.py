@@ -30,7 +30,6 @@ from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, LayoutE
 from peerpl.demos.old_layout import Groups
 from peerpl.demos.rows import stored_parts
 from peerpl.demos.summary import DemosSummary
-from peerpl.envs.field_types import StoredRows
 from peerpl.envs.spaces import Array, DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -40,6 +39,7 @@ from peerpl.runtime.formats import check_version, require_kind
 from peerpl.runtime.inputs import changed, sha256, stamp
 from peerpl.runtime.own_files import DEMOS_FORMAT
 from peerpl.runtime.records import given, parse
+from peerpl_serve.fields import StoredRows
 
 _BLOCK_BYTES = 2**18
 

@@ -1,11 +1,7 @@
 """The types of a log's fields and actions, which a schema states and both kinds of file keep."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from decimal import Decimal
-from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pydantic
@@ -13,37 +9,21 @@ import pydantic
 from peerpl.envs.names import Name
 from peerpl.envs.spaces import (
     ActionSpace,
-    Array,
     BoxSpace,
     DiscreteSpace,
     DTypeName,
     MultiDiscreteSpace,
     bound_of,
-    fault_in,
 )
 from peerpl.runtime.records import Record
+from peerpl_serve.fields import Field as PlainField
 
 MAX_CATEGORIES = 100_000
-TASK_KEY = "task"  # in a dictionary of observations, and in a simulator's info
 EMBEDDING = 8  # the length of the vector that a network learns for each value of a category
-_NUMBER = re.compile(r"[-+]?(\d{1,200}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
-def code_of(text: str) -> str | None:
-    """How the number that this spells is listed, if it spells one."""
-    if not _NUMBER.fullmatch(text):
-        return None
-    number = Decimal(text)
-    return str(int(number)) if number == number.to_integral_value() else repr(float(number))
-
-
-class Field(Record):
-    """One coordinate of an observation.
-
-    A category is held as its position in `values`, and one that is not listed as `len(values)`. A code is
-    listed as its text, a whole number with no decimals. A missing value of any type is held as NaN,
-    and the log wrote it as a blank or as one of `marks`.
-    """
+class Field(Record, PlainField):
+    """One coordinate of an observation, as files state it."""
 
     name: Name
     type: Literal["number", "flag", "category"] = "number"
@@ -56,40 +36,6 @@ class Field(Record):
         if bool(self.values) != (self.type == "category") or len(set(self.values)) < len(self.values):
             raise ValueError(f"'{self.name}': a category lists its values, each once, and no other type does")
         return self
-
-    @property
-    def may_be_missing(self) -> bool:
-        return self.missing or self.type == "category"
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        """Of each value, also by the number that it spells: a table's reader makes 7 of 007."""
-        listed = {value: position for position, value in enumerate(self.values)}
-        spelt = Counter(codes := [code_of(value) for value in self.values])
-        return {code: at for at, code in enumerate(codes) if code and spelt[code] == 1} | listed
-
-    @cached_property
-    def marked_numbers(self) -> list[float]:
-        return [float(mark) for mark in self.marks if code_of(mark)]
-
-    @cached_property
-    def has_codes(self) -> bool:
-        return any(map(code_of, self.values))
-
-    def fault_in(self, stored: Array) -> str | None:
-        """What makes a column of its stored values unusable, if anything."""
-        present = stored[~np.isnan(stored)] if self.may_be_missing else stored
-        if self.values and (odd := present[present != present.round().clip(0, len(self.values))]).size:
-            return f"the value {odd[0]:g}, which is no position among {len(self.values):,} values,"
-        return fault_in(present)
-
-
-class StoredRows(np.ndarray):
-    """A file's observations, marked so that `predict` does not take their positions for codes."""
-
-    def __array_wrap__(self, array: Any, *_: Any) -> Any:
-        """What is computed from them is a plain array or number."""
-        return np.asarray(array)[()]
 
 
 def field_inputs(fields: Sequence[Field]) -> int:

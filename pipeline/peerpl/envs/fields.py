@@ -1,6 +1,7 @@
 """Names that people can use: for an observation's numbers outside any image, and for actions."""
 
 import math
+from collections.abc import Sequence
 
 from peerpl.envs.spaces import DictSpace, DiscreteSpace, are_choices, choices_of
 from peerpl.envs.spec import EnvSpec
@@ -15,6 +16,13 @@ def field_names(env: EnvSpec) -> list[str]:
         return [f"observation[{index}]" for index in range(env.state_size)]
     sizes = {part.key: math.prod(part.shape) for part in space.vectors}
     return [key if size == 1 else f"{key}[{index}]" for key, size in sizes.items() for index in range(size)]
+
+
+def named_ranges(env: EnvSpec, ranges: Sequence[tuple[float, float]]) -> dict[str, tuple[float, float]]:
+    """A header's `ranges` by name, in order, without the categories'. Empty if two share a name."""
+    names, categories = field_names(env) if ranges else [], set(env.categories)
+    pairs = [pair for at, pair in enumerate(zip(names, ranges, strict=True)) if at not in categories]
+    return named if len(named := dict(pairs)) == len(pairs) else {}
 
 
 def column_names(env: EnvSpec) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from peerpl.envs.field_types import TASK_KEY
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, MultiDiscreteSpace, Space, bound_of
+from peerpl_serve.fields import TASK_KEY
 
 Description = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""Masks of legal actions, laid out as sb3-contrib's: a flag for each choice, one dimension after another."""
+"""Masks of legal actions, in the layout of `peerpl_serve.masks`, for an environment's spaces."""
 
 import functools
 from collections.abc import Sequence
@@ -7,46 +7,30 @@ from typing import Any
 import numpy as np
 
 from peerpl.envs.actions import ActionCoding
-from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, MultiDiscreteSpace, Part
+from peerpl.envs.spaces import ActionSpace, Array, BoxSpace, DictSpace, Part
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl_serve import masks as by_sizes
+from peerpl_serve.masks import MASK_KEY as MASK_KEY
 
-MASK_KEY = "action_mask"
 _coding = functools.lru_cache(maxsize=64)(ActionCoding)
+
+
+def _sizes(space: ActionSpace) -> tuple[int, ...]:
+    return () if isinstance(space, BoxSpace) else _coding(space).sizes
 
 
 def mask_size(space: ActionSpace) -> int:
     """0 for continuous actions, which have no masks."""
-    return 0 if isinstance(space, BoxSpace) else sum(_coding(space).sizes)
+    return sum(_sizes(space))
 
 
 def as_masks(given: Any, space: ActionSpace, what: str) -> Array:
-    """(..., size) flags. For several dimensions, Gymnasium's tuple of a mask for each is one mask too."""
-    if not (size := mask_size(space)):
-        raise PeerPLError(f"{what} is for choices, and the actions are continuous: {space}")
-    try:
-        is_split = isinstance(space, MultiDiscreteSpace) and isinstance(given, tuple | list)
-        is_split = is_split and [np.shape(one) for one in given] == [(n,) for n in _coding(space).sizes]
-        values = np.concatenate(given) if is_split else np.asarray(given)
-    except (TypeError, ValueError):
-        values = np.array(None)
-    if values.dtype.kind not in "biuf" or values.shape[-1:] != (size,):
-        raise PeerPLError(f"{what} should have a flag for each of the {size:,} choices (got {given!r:.60})")
-    masks: Array = values == 1
-    if (other := ~masks & (values != 0)).any():
-        raise PeerPLError(f"{what} should be 1 for a legal action and 0 for another (got {values[other][0]})")
-    return masks
+    return by_sizes.as_masks(given, _sizes(space), what)
 
 
 def are_dead_ends(masks: Array, space: ActionSpace) -> Array:
-    """Which masks leave some dimension no choice."""
-    return np.asarray(~np.logical_or.reduceat(masks, _coding(space).offsets, axis=-1).all(axis=-1))
-
-
-def playable(masks: Array, space: ActionSpace, what: str) -> Array:
-    if are_dead_ends(masks, space).any():
-        raise PeerPLError(f"{what} allows no action of {space}")
-    return masks
+    return by_sizes.are_dead_ends(masks, _sizes(space))
 
 
 def flags_of(actions: Array, space: ActionSpace) -> Array:
@@ -71,7 +55,9 @@ def fitted_to(masks: Array, space: ActionSpace, policy: ActionSpace) -> Array:
     )
     found = np.zeros((*masks.shape[:-1], len(fitted)), bool)
     found[..., fitted] = masks[..., known]
-    return playable(found, policy, "a mask")
+    if are_dead_ends(found, policy).any():
+        raise PeerPLError(f"a mask allows no action of {policy}")
+    return found
 
 
 def stacked(masks: Sequence[Array | None]) -> Array | None:

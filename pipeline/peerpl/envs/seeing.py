@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.field_types import TASK_KEY, code_of
 from peerpl.envs.names import parts_named
-from peerpl.envs.raw_records import in_order, rows_of
-from peerpl.envs.raw_values import stored_values
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.progress import warn
+from peerpl_serve.fields import TASK_KEY, code_of
+from peerpl_serve.records import in_order, rows_of
+from peerpl_serve.values import stored_values
 
 
 def seen_as(trained_in: EnvSpec, space: DictSpace) -> DictSpace:
@@ -48,6 +48,7 @@ class FieldReader:
 
     def __init__(self, env: EnvSpec, offered: ObservationSpace) -> None:
         self._env, self._keys = env, {TASK_KEY, env.task} if env.task else set[str]()
+        self._served = env.served()
         self._latest: Any = None
         self._unlisted: set[str] = set()
         is_whole = not isinstance(offered, DictSpace) and math.prod(offered.shape) == env.state_size
@@ -125,7 +126,9 @@ class FieldReader:
             parts = (
                 observation if isinstance(observation, Mapping) else {self._wanted.parts[0].key: observation}
             )
-            return np.asarray(rows_of({**parts, TASK_KEY: task} if self._adds_task else parts, env))
+            return np.asarray(
+                rows_of({**parts, TASK_KEY: task} if self._adds_task else {**parts}, self._served)
+            )
         values: list[Any] = []
         if self._wanted:
             values = np.ravel(

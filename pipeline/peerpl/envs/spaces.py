@@ -1,17 +1,17 @@
 """The spaces of observations and actions, and checking values against them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, model_validator
 
-from peerpl.envs.cameras import Camera, is_image_sized
-from peerpl.errors import PeerPLError
 from peerpl.runtime.records import Record
+from peerpl_serve.cameras import is_image_sized
+from peerpl_serve.fields import FLOAT32_MAX, fault_in_numbers
+from peerpl_serve.layout import Layout
 
 MAX_OBSERVATION_VALUES = 2**22
 
@@ -23,8 +23,6 @@ DTypeName = Literal[
 ]  # fmt: skip
 Size = Annotated[int, Field(ge=1, le=MAX_OBSERVATION_VALUES)]
 Start = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
@@ -171,35 +169,15 @@ class BoxSpace(Record):
 class Part(BoxSpace):
     """One entry of a dictionary. The keys of nested dictionaries are joined by a slash.
 
-    `resized_from` is the shape that a camera recorded, if an import resized it. `join` takes either shape.
+    `resized_from` is the shape that a camera recorded, if an import resized it.
     """
 
     key: str = Field(max_length=200)
     resized_from: Annotated[tuple[Size, ...], Field(min_length=2, max_length=3)] | None = None
 
 
-def _entry(values: Any, part: Part) -> Array:
-    try:
-        for name in [part.key] if part.key in values else part.key.split("/"):
-            values = values[name]
-    except (KeyError, TypeError, IndexError):
-        raise PeerPLError(f"the observation has no key '{part.key}'") from None
-    array, was = np.asarray(values), part.resized_from
-    if not is_image_sized(part.shape):
-        return array
-    if array.dtype != np.uint8 and (array.dtype.kind not in "iu" or (array >> 8).any()):
-        raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255")
-    if was and array.shape[-len(was) :] == was:
-        return Camera.of(part.key, part.shape, 0).fitted(array.astype(np.uint8, copy=False), was)
-    return array
-
-
-class DictSpace(Record):
-    """A dictionary of vectors and images. Files and networks hold it as one row.
-
-    Without images, the row is the parts, flattened, in order. With them it is bytes: the other parts in that
-    form as float32, which is called the state, and then each camera's frame.
-    """
+class DictSpace(Record, Layout[Part]):
+    """A dictionary of vectors and images, which files and networks hold as one row."""
 
     type: Literal["dict"] = "dict"
     parts: tuple[Part, ...] = Field(min_length=1, max_length=1000)
@@ -216,72 +194,8 @@ class DictSpace(Record):
         _check_size(self.shape[0])
         return self
 
-    @cached_property
-    def vectors(self) -> tuple[Part, ...]:
-        return tuple(part for part in self.parts if not is_image_sized(part.shape))
-
-    @cached_property
-    def state_size(self) -> int:
-        return sum(math.prod(part.shape) for part in self.vectors)
-
-    @cached_property
-    def cameras(self) -> tuple[Camera, ...]:
-        found: list[Camera] = []
-        for part in self.parts:
-            if is_image_sized(part.shape):
-                found.append(
-                    Camera.of(part.key, part.shape, found[-1].stop if found else 4 * self.state_size)
-                )
-        return tuple(found)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (cameras[-1].stop if (cameras := self.cameras) else self.state_size,)
-
-    @property
-    def dtype(self) -> DTypeName:
-        if self.cameras:
-            return "uint8"
-        return "float32" if all(np.can_cast(part.dtype, "float32") for part in self.parts) else "float64"
-
-    def state(self, rows: Array) -> Array:
-        """A (..., state_size) view of the rows."""
-        return rows[..., : 4 * self.state_size].view(np.float32) if self.cameras else rows
-
-    def join(self, values: Mapping[str, Any]) -> Array:
-        """The row for one dictionary, or the rows for a dictionary of batches."""
-        arrays = {part.key: _entry(values, part) for part in self.parts}
-        first = arrays[self.parts[0].key]
-        batch = first.shape[: first.ndim - len(self.parts[0].shape)]
-        rows = np.empty((*batch, *self.shape), self.dtype)
-        for part, view in zip(self.parts, self._views(rows), strict=True):
-            if (array := arrays[part.key]).shape != view.shape:
-                raise PeerPLError(
-                    f"the observation's '{part.key}' has the shape {array.shape}, not {part.shape}"
-                )
-            view[...] = array
-        return rows
-
-    def split(self, rows: Array) -> dict[str, Array]:
-        """The inverse of `join`, with a key for each part."""
-        views = zip(self.parts, self._views(rows), strict=True)
-        return {part.key: view.astype(part.dtype) for part, view in views}
-
-    def entry(self, rows: Array, key: str) -> Array:
-        """A view of one part."""
-        return next(view for part, view in zip(self.parts, self._views(rows), strict=True) if part.key == key)
-
-    def _views(self, rows: Array) -> Iterator[Array]:
-        state, cameras, end = self.state(rows), iter(self.cameras), 0
-        for part in self.parts:
-            if is_image_sized(part.shape):
-                view = next(cameras).as_given(rows)
-            else:
-                view = state[..., end : (end := end + math.prod(part.shape))]
-            yield view.reshape((*rows.shape[:-1], *part.shape))
-
     def __str__(self) -> str:
-        return f"Dict({', '.join(f'{part.key}: {part.shape}' for part in self.parts)})"
+        return Layout.__str__(self)
 
 
 ObservationSpace = BoxSpace | DiscreteSpace | DictSpace
@@ -329,7 +243,7 @@ def fits(actions: Array, space: ActionSpace) -> Array:
     """For each number of these actions, whether it is valid. As in `fault_in`, bounds are not enforced."""
     columns = actions.reshape(-1, math.prod(space.shape)).T
     valid = [
-        np.isin(column, own) if own.size else np.abs(column, dtype=float) <= _FLOAT32_MAX
+        np.isin(column, own) if own.size else np.abs(column, dtype=float) <= FLOAT32_MAX
         for column, own in zip(columns, choices_of(space), strict=True)
     ]
     return np.stack(valid, axis=1).reshape(actions.shape)
@@ -348,9 +262,4 @@ def fault_in(values: Array, space: Space | None = None) -> str | None:
         return f"the value {value}, out of the range {first} to {last}"
     if isinstance(space, DictSpace) and values.dtype == np.uint8 and values.shape[-1:] == space.shape:
         values = space.state(values)
-    # Networks compute in float32, where a larger float64 is infinite.
-    if values.dtype.kind == "f" and not (most := float(np.abs(values).max(initial=0))) <= _FLOAT32_MAX:
-        return (
-            f"the value {most:g}, too large for float32" if math.isfinite(most) else "NaN or infinite values"
-        )
-    return None
+    return fault_in_numbers(values)

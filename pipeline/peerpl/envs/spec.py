@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from peerpl.envs import field_types
-from peerpl.envs.cameras import SMALLEST_IMAGE, Camera
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import (
     ActionSpace,
@@ -24,6 +23,9 @@ from peerpl.envs.spaces import (
 from peerpl.errors import PeerPLError
 from peerpl.runtime.env_kwargs import Arguments
 from peerpl.runtime.records import Count, Fraction, Positive, Record
+from peerpl_serve.cameras import SMALLEST_IMAGE, Camera
+from peerpl_serve.fields import fault_in_fields
+from peerpl_serve.spec import Spec
 
 MAX_ACTIONS = 4096
 MAX_ACTION_DIMENSIONS = 256
@@ -145,6 +147,10 @@ class EnvSpec(Record):
     def name(self) -> str:
         return self.id or "an unnamed environment"
 
+    def served(self) -> Spec:
+        """As `peerpl_serve` reads it, which makes rows of raw records."""
+        return Spec(self.model_dump())
+
     def require_discrete(self) -> DiscreteSpace:
         """The action space, for the learners that take no other kind."""
         if not isinstance(self.action_space, DiscreteSpace):
@@ -209,10 +215,7 @@ class EnvSpec(Record):
         """What makes a batch of stored observations unusable, if anything. Some fields may hold NaN."""
         if not self.fields:
             return fault_in(observations, self.observation_space)
-        for field, column in zip(self.fields, self.state(observations).T, strict=True):
-            if fault := field.fault_in(column):
-                return f"{fault} in '{field.name}'"
-        return None
+        return fault_in_fields(self.state(observations), self.fields)
 
     @property
     def has_few_starts(self) -> bool:

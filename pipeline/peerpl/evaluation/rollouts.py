@@ -21,7 +21,7 @@ from peerpl.evaluation.running import Rollout, Rules
 from peerpl.objectives.legal import legal_noise
 from peerpl.objectives.sampling import sample
 from peerpl.policies.actor import Actor, outputs_of
-from peerpl.policies.memory import Memory, chunks_of
+from peerpl.policies.memory import blank_memory, chunks_of
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
 
@@ -133,7 +133,7 @@ class Simulators:
         waiting: list[deque[int]] = [deque() for _ in range(len(actors) * each)]
         for member, index in itertools.product(range(len(actors)), indices):
             waiting[member * each + index % each].append(index)
-        head, memory = actors[0].head, Memory.blank(actors[0], len(waiting))
+        head, memory = actors[0].head, blank_memory(actors[0], len(waiting))
         # Two for each action of a chunk at each step, used or not, so that label noise leaves the trajectory
         # as it was.
         draws = np.zeros(

@@ -12,7 +12,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.controllers import Controller
 from peerpl.offline.predicting import actions_at, observations_at
 from peerpl.policies.actor import Actor
-from peerpl.policies.memory import Memory, act
+from peerpl.policies.memory import act, blank_memory
 
 Policy = Actor | Controller
 Acting = Callable[[Array, Array | None], Array]  # from each lane's observation and mask to its action
@@ -64,7 +64,7 @@ def begin(policy: Policy, env: EnvSpec, lanes: int, rng: np.random.Generator) ->
         return lambda seen, masks: policy.act(_as_given(env, seen[0]), None if masks is None else masks[0])[
             None
         ]
-    memory, space = Memory.blank(policy, lanes), policy.head.space
+    memory, space = blank_memory(policy, lanes), policy.head.space
 
     def acting(seen: Array, masks: Array | None) -> Array:
         masks = None if masks is None else fitted_to(masks, env.action_space, space)

@@ -2,43 +2,17 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from peerpl.envs.field_types import Field, code_of
-from peerpl.envs.raw_values import MISSING_MARKS
-from peerpl.envs.spaces import Array, DictSpace
-from peerpl.envs.spec import EnvSpec
-
-
-class _Input(NamedTuple):
-    """One of a network's inputs that holds a category, and has `rank` axes after the batch and any history.
-
-    An input for each of its fields takes its place. A dictionary's key of one value keeps its name and shape.
-    """
-
-    name: str
-    fields: Sequence[Field]
-    rank: int
-
-    @property
-    def new_names(self) -> list[str]:
-        return [f"observation/{field.name}" for field in self.fields] if self.rank else [self.name]
-
-
-def _replaced(env: EnvSpec) -> Iterator[_Input]:
-    space, end = env.observation_space, 0
-    shapes = {"observation": space.shape}
-    if isinstance(space, DictSpace):
-        shapes = {f"observation/{one.key}": () if one.shape == (1,) else one.shape for one in space.vectors}
-    for name, shape in shapes.items():
-        fields = env.fields[end : (end := end + math.prod(shape))]
-        if any(field.values for field in fields):
-            yield _Input(name, fields, len(shape))
+from peerpl_serve.fields import Field, code_of
+from peerpl_serve.onnx_inputs import replaced_inputs
+from peerpl_serve.spec import Spec
+from peerpl_serve.values import MISSING_MARKS
 
 
 def _positions(field: Field) -> dict[str, float]:
@@ -49,14 +23,19 @@ def _positions(field: Field) -> dict[str, float]:
     return {**dict.fromkeys([*MISSING_MARKS, *field.marks], math.nan), **others, **known}
 
 
-class _Front:
-    """Nodes to put before a graph's own."""
+class Front:
+    """Nodes to put before a graph's own. Their names start with `prefix`."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
 
+    def put_before(self, graph: onnx.GraphProto) -> None:
+        for place, node in enumerate(self.nodes):
+            graph.node.insert(place, node)
+
     def add(self, operation: str, *inputs: str, name: str = "", **attributes: Any) -> str:
-        output = f"raw_{len(self.nodes)}"
+        output = f"{self.prefix}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operation, inputs, [output], name or output, **attributes))
         return output
 
@@ -86,7 +65,7 @@ class _Front:
         )
 
 
-def _unmark(graph: onnx.GraphProto, front: _Front, marks: Sequence[float]) -> None:
+def _unmark(graph: onnx.GraphProto, front: Front, marks: Sequence[float]) -> None:
     """Each number of the observation that marks a missing value becomes NaN before any node reads it."""
     readers, unmarking = [*front.nodes, *graph.node], len(front.nodes)
     for given in (one for one in graph.input if one.name.startswith("observation") and marks):
@@ -99,9 +78,9 @@ def _unmark(graph: onnx.GraphProto, front: _Front, marks: Sequence[float]) -> No
     front.nodes = front.nodes[unmarking:] + front.nodes[:unmarking]
 
 
-def take_raw_values(model: onnx.ModelProto, env: EnvSpec) -> None:
-    graph, front = model.graph, _Front()
-    for replaced in _replaced(env):
+def take_raw_values(model: onnx.ModelProto, spec: Spec) -> None:
+    graph, front = model.graph, Front("raw")
+    for replaced in replaced_inputs(spec):
         (name, fields, rank), names = replaced, replaced.new_names
         place, old = next((at, one) for at, one in enumerate(graph.input) if one.name == name)
         kind = old.type.tensor_type.elem_type
@@ -123,24 +102,7 @@ def take_raw_values(model: onnx.ModelProto, env: EnvSpec) -> None:
                 new, TensorProto.STRING if field.values else kind, shape
             )
             graph.input.insert(place + offset, described)
-    _unmark(graph, front, env.fields[0].marked_numbers if env.fields else [])
-    for place, node in enumerate(front.nodes):
-        graph.node.insert(place, node)
+    _unmark(graph, front, spec.fields[0].marked_numbers if spec.fields else [])
+    front.put_before(graph)
     if front.nodes:
         model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
-
-
-def _as_text(stored: Array, field: Field) -> Array:
-    unlisted = max(field.values, key=len) + "?"
-    return np.array([*field.values, unlisted, ""], object).take(np.nan_to_num(stored, nan=-1).astype(int))
-
-
-def raw_feed(feed: dict[str, Array], env: EnvSpec) -> dict[str, Array]:
-    """What such a model takes, from inputs as a file holds them."""
-    feed = dict(feed)
-    for replaced in _replaced(env):
-        stored = feed.pop(replaced.name)
-        columns = np.moveaxis(stored.reshape(*stored.shape[: stored.ndim - replaced.rank], -1), -1, 0)
-        for new, field, column in zip(replaced.new_names, replaced.fields, columns, strict=True):
-            feed[new] = _as_text(column, field) if field.values else np.ascontiguousarray(column)
-    return feed

@@ -11,17 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
-from scipy.special import ndtri
 from torch import Tensor, nn
 
-from peerpl.envs.fields import field_names
+from peerpl.envs.fields import named_ranges
 from peerpl.envs.masks import MASK_KEY, mask_part, mask_size
-from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace
-from peerpl.envs.spec import EnvSpec
+from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace
 from peerpl.errors import PeerPLError
-from peerpl.exports.onnx_fields import raw_feed, take_raw_values
+from peerpl.exports.onnx_fields import Front, take_raw_values
 from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.cameras import CameraEncoder
 from peerpl.policies.checkpoint import load_checkpoint
@@ -30,14 +27,18 @@ from peerpl.policies.networks import Network
 from peerpl.runtime.files import write_bytes
 from peerpl.runtime.records import given
 from peerpl.version import __version__
+from peerpl_serve.onnx_inputs import FORMAT_VERSION, GREEDY, LEGAL, NOISE, Feeder, with_controls
+from peerpl_serve.onnx_policy import OnnxPolicy, normal_from, session_of
+from peerpl_serve.spec import Spec
 
 _TOLERANCE = 1e-3
+_CPU = ["CPUExecutionProvider"]
 
 
 class _Acting(nn.Module):
     """What `Policy.predict` and `Policy.probabilities` compute, in operations that ONNX has.
 
-    `mask` is the number of the input that holds the legal actions, if one does.
+    `mask` is the number of the input that holds the legal actions, if one does. The controls come last.
     """
 
     def __init__(self, header: Header, network: Network, mask: int | None) -> None:
@@ -71,10 +72,15 @@ class _Acting(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         seen = inputs[: len(self._space.parts) if isinstance(self._space, DictSpace) else 1]
         head, outputs = self.network.head, self.network.after_encoder(self._encoded(seen))
+        noise, greedy, legal = inputs[-3:]
         if self._mask is not None:
-            masks = inputs[self._mask].float() != 0
-            outputs = head.restricted(outputs, masks[:, -1] if masks.ndim == 3 else masks)
-        values = head.plan(outputs) if self._greedy else head.random_plan(outputs)
+            masks = inputs[self._mask].float()
+            legal = torch.where(legal.isnan(), masks[:, -1] if masks.ndim == 3 else masks, legal)
+        if mask_size(head.space):
+            outputs = head.restricted(outputs, legal != 0)
+        if not self._greedy:
+            noise = torch.where(noise.isnan(), torch.randn_like(noise), noise)
+        values = head.noisy_plan(outputs, noise, greedy != 0)
         chunks = values.to(getattr(torch, head.space.dtype)).reshape(-1, head.chunk, *head.space.shape)
         results = [chunks[:, 0], *([chunks] if head.chunk > 1 else [])]
         if head.coding:
@@ -96,33 +102,48 @@ def _exporter_quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _check(model: onnx.ModelProto, trial: TrialRun, env: EnvSpec, *, sampled: bool) -> None:
-    """Run a copy in which the trial's noise stands in for the runtime's."""
-    fixed, seen = copy.deepcopy(model), trial.observations
-    normal = ndtri(trial.draws.astype(float).clip(min=2.0**-53)).astype(np.float32)
+def _make_constant(graph: onnx.GraphProto, name: str, value: float, width: int) -> None:
+    """A control, from a (batch, width) input to a constant that is spread over the batch."""
+    graph.input.remove(next(one for one in graph.input if one.name == name))
+    if readers := [node for node in graph.node if name in node.input]:
+        front = Front(name)
+        batch = front.add("Shape", graph.input[0].name, end=1)
+        spread = front.add("Expand", name, front.add("Concat", batch, front.constant([width]), axis=0))
+        for node in readers:
+            node.input[:] = [spread if one == name else one for one in node.input]
+        front.put_before(graph)
+        graph.initializer.append(onnx.numpy_helper.from_array(np.full((1, 1), value, np.float32), name))
+
+
+def _run_alone(model: onnx.ModelProto, trial: TrialRun, feed: dict[str, Array]) -> dict[str, Array]:
+    """As any runtime would, but the trial's noise stands in for its own."""
+    fixed = copy.deepcopy(model)
     for node in fixed.graph.node:
         if node.op_type.startswith("Random"):
-            noise = onnx.numpy_helper.from_array(normal if "Normal" in node.op_type else trial.draws)
+            noise = onnx.numpy_helper.from_array(normal_from(trial.draws))
             node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=noise))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    feed = (
-        {f"observation/{k}": v for k, v in seen.items()} if isinstance(seen, dict) else {"observation": seen}
-    )
-    feed = raw_feed(feed, env)
     if any(one.name == MASK_KEY for one in fixed.graph.input):
-        feed[MASK_KEY] = given(trial.masks)
+        feed = {**feed, MASK_KEY: given(trial.masks)}
+    results = session_of(fixed.SerializeToString(), 1, _CPU).run(None, feed)
+    return dict(zip((output.name for output in fixed.graph.output), results, strict=True))
+
+
+def _check(model: onnx.ModelProto, trial: TrialRun, spec: Spec, *, sampled: bool) -> None:
+    """Alone, in its own mode, and through `peerpl_serve`, in both."""
+    histories = trial.rows.reshape(len(trial.rows), -1, *spec.shape)
     try:
-        session = onnxruntime.InferenceSession(fixed.SerializeToString(), options, ["CPUExecutionProvider"])
-        results = session.run(None, feed)
+        found = _run_alone(model, trial, Feeder(spec)(trial.rows))
+        served = OnnxPolicy(session_of(with_controls(model.SerializeToString()), 1, _CPU))
+        greedy, drawn = (served.chunks_at(histories, draws, trial.masks) for draws in (None, trial.draws))
     except Exception as error:  # its errors have no common class
         raise PeerPLError(f"onnxruntime cannot run the export, so nothing was written: {error}") from error
-    found = dict(zip((output.name for output in fixed.graph.output), results, strict=True))
     if "probabilities" in found:
         trial.check_probabilities(found["probabilities"])
     if "chunk" in found:
         trial.check_actions(found["chunk"], sampled=sampled)
     trial.check_actions(found["action"], sampled=sampled, steps=1)
+    trial.check_actions(greedy, sampled=False)
+    trial.check_actions(drawn, sampled=True)
 
 
 def write_onnx(checkpoint: Path, out: Path) -> None:
@@ -145,6 +166,13 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
     }
     if mask == MASK_KEY:
         examples[mask] = torch.ones(2, mask_size(header.env.action_space), dtype=torch.bool)
+    is_greedy, head = header.mode == "greedy", network.head
+    controls = {
+        NOISE: (0 if is_greedy else math.nan, head.chunk * head.dimensions),
+        GREEDY: (is_greedy, 1),
+        LEGAL: (math.nan if mask else 1, mask_size(head.space) or 1),
+    }
+    examples |= {name: torch.zeros(2, width) for name, (_, width) in controls.items()}
     # torch 2.6 cannot export arithmetic on a weight that needs a gradient.
     acting = (
         _Acting(header, network, list(examples).index(mask) if mask else None).eval().requires_grad_(False)
@@ -165,22 +193,23 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
         )
     assert program is not None
     model = program.model_proto
-    take_raw_values(model, header.env)
-    graph = model.graph
+    graph, spec = model.graph, header.env.served()
+    take_raw_values(model, spec)
+    for name, (value, width) in controls.items():
+        _make_constant(graph, name, value, width)
     # The exporter's notes hold stack traces, and so this machine's paths.
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
     model.producer_name, model.producer_version = "PeerPL", __version__
     metadata = {"peerpl_env": header.env.model_dump_json(), "peerpl_mode": header.mode}
+    metadata["peerpl_format"] = str(FORMAT_VERSION)
     if architecture.has_memory:
         metadata |= {
             f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")
         }
         metadata |= {"peerpl_replan": "1"} if mask else {}  # as a later action of a chunk may not be legal
     if header.ranges:
-        ranges = enumerate(zip(field_names(header.env), header.ranges, strict=True))
-        categories = set(header.env.categories)
-        metadata["peerpl_ranges"] = json.dumps(dict(pair for at, pair in ranges if at not in categories))
+        metadata["peerpl_ranges"] = json.dumps(named_ranges(header.env, header.ranges))
     onnx.helper.set_model_props(model, metadata)
-    _check(model, trial, header.env, sampled=header.mode == "sampled")
+    _check(model, trial, spec, sampled=not is_greedy)
     write_bytes(out, model.SerializeToString())

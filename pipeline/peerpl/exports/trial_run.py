@@ -81,7 +81,8 @@ class TrialRun:
     """`tolerance` is how far rounding may move a probability, or an action in units of its spread.
 
     Attributes:
-        observations: a batch, with any history, as the environment gives them. Dictionaries have one level.
+        rows: a batch, with any history, as files hold them.
+        observations: the same as the environment gives them. Dictionaries have one level.
         draws: the uniform noise that `check_actions` takes an export to have sampled with.
         masks: of the legal actions, if the export is to be `masked`.
         spread: the most by which two outputs differ at one observation.
@@ -97,7 +98,7 @@ class TrialRun:
         self.masks = _masks(head.space, count, self._rng) if masked else None
         if masked and mask_part(env) and isinstance(space, DictSpace):
             space.entry(rows, MASK_KEY)[:, -1] = self.masks
-        rows = rows if history > 1 else rows[:, 0]
+        self.rows = rows = rows if history > 1 else rows[:, 0]
         self.observations = space.split(rows) if isinstance(space, DictSpace) else rows
         self.draws = self._rng.random((count, head.chunk * head.dimensions), np.float32)
         outputs = outputs_of(checkpoint.network, rows, checkpoint.network.device)

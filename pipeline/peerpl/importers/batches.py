@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.episode import ENDINGS, Ending
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.cameras.frames import Film
 from peerpl.importers.columns.arrays import BLOCK_VALUES, as_matrix, cells_of, ranges, side_by_side
+from peerpl_serve.cameras import is_image_sized
 
 Observations = Array | dict[str, Array]
 

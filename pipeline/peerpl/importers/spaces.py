@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.schema import Acted, Observed
-from peerpl.envs.cameras import is_image_sized
-from peerpl.envs.field_types import TASK_KEY, Action, Field, action_space_of
+from peerpl.envs.field_types import Action, Field, action_space_of
 from peerpl.envs.fields import field_names
 from peerpl.envs.names import MAX_NAME_LENGTH
 from peerpl.envs.spaces import (
@@ -23,6 +22,8 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.importers.infer.survey import Survey
 from peerpl.importers.source import Source
+from peerpl_serve.cameras import is_image_sized
+from peerpl_serve.fields import TASK_KEY
 
 
 def _box(shape: tuple[int, ...], columns: Sequence[Observed]) -> dict[str, Any]:

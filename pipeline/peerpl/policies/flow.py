@@ -102,8 +102,8 @@ class FlowHead(ContinuousHead):
             )
         return self._from_noise(outputs, torch.special.ndtri(draws.clamp(min=2.0**-53)).float())
 
-    def random_plan(self, outputs: Tensor) -> Tensor:
-        return self._from_noise(outputs, torch.randn_like(outputs[:, :1].expand(-1, self._size)))
+    def noisy_plan(self, outputs: Tensor, noise: Tensor, is_greedy: Tensor) -> Tensor:
+        return self._from_noise(outputs, noise.masked_fill(is_greedy, 0))
 
     def by_step(self, outputs: Tensor) -> Tensor:
         return outputs.unsqueeze(-2).expand(*outputs.shape[:-1], self.chunk, -1)

@@ -80,9 +80,12 @@ class Head(nn.Module):
             else self.sample(steps, draws.reshape(-1, self.chunk, self.dimensions))
         )
 
-    def random_plan(self, outputs: Tensor) -> Tensor:
-        """Sampled by torch's own generator, which an exported model replaces by its runtime's."""
-        return self.plan(outputs, torch.rand_like(outputs[:, :1].expand(-1, self.chunk * self.dimensions)))
+    def noisy_plan(self, outputs: Tensor, noise: Tensor, is_greedy: Tensor) -> Tensor:
+        """`plan` for an export: from standard normal `noise`, in either mode as (n, 1) flags say."""
+        if not self.is_random:
+            return self.plan(outputs)
+        draws = (1 + torch.erf(noise / math.sqrt(2))) / 2
+        return torch.where(is_greedy.unsqueeze(-1), self.plan(outputs), self.plan(outputs, draws))
 
     def mode(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError

@@ -1,61 +1,20 @@
-"""What a policy with history or chunks carries from one step of an episode to the next."""
-
-from typing import NamedTuple
+"""Stepping an actor through episodes, with its history and its chunks."""
 
 import numpy as np
 import torch
 
 from peerpl.envs.spaces import Array
 from peerpl.policies.actor import Actor, outputs_of
+from peerpl_serve.memory import Memory
 
 
-class Memory(NamedTuple):
-    """For episodes that run side by side, each in a lane.
-
-    Attributes:
-        observations: (lanes, history, ...), oldest first. An episode's first stands in for those before it.
-        actions: (lanes, replan, ...), the part of the latest chunk that is played.
-        ages: the steps that each has taken. Setting one to 0 starts a new episode in its lane.
-    """
-
-    observations: Array
-    actions: Array
-    ages: Array
-
-    @classmethod
-    def blank(cls, actor: Actor, lanes: int) -> "Memory":
-        seen, done = actor.env.observation_space, actor.head.space
-        return cls(
-            np.full((lanes, actor.history, *seen.shape), getattr(seen, "start", 0), seen.dtype),
-            np.zeros((lanes, actor.head.replan, *done.shape), done.dtype),
-            np.zeros(lanes, np.int64),
-        )
-
-    def see(self, lanes: Array, observations: Array, *, masked: bool = False) -> Array:
-        """Take in these lanes' observations. Gives the lanes that need a new chunk.
-
-        Under masks all do, as an action that was planned earlier may no longer be legal.
-        """
-        if self.observations.shape[1] > 1:
-            self.observations[lanes, :-1] = self.observations[lanes, 1:]
-            is_new = self.ages[lanes] == 0
-            self.observations[lanes[is_new]] = observations[is_new, None]
-        self.observations[lanes, -1] = observations
-        return lanes if masked else np.asarray(lanes[self.ages[lanes] % self.actions.shape[1] == 0])
-
-    def queue(self, lanes: Array, chunks: Array) -> None:
-        """Each chunk starts at its lane's next step."""
-        if (length := self.actions.shape[1]) == 1:
-            self.actions[lanes] = chunks[:, :1]
-        else:
-            slots = (self.ages[lanes, None] + np.arange(length)) % length
-            self.actions[lanes[:, None], slots] = chunks[:, :length]
-
-    def take(self, lanes: Array) -> Array:
-        """These lanes' next actions."""
-        actions: Array = self.actions[lanes, self.ages[lanes] % self.actions.shape[1]]
-        self.ages[lanes] += 1
-        return actions
+def blank_memory(actor: Actor, lanes: int) -> Memory:
+    seen, done = actor.env.observation_space, actor.head.space
+    return Memory(
+        np.full((lanes, actor.history, *seen.shape), getattr(seen, "start", 0), seen.dtype),
+        np.zeros((lanes, actor.head.replan, *done.shape), done.dtype),
+        np.zeros(lanes, np.int64),
+    )
 
 
 def chunks_of(actor: Actor, outputs: torch.Tensor, draws: Array | None) -> Array:
@@ -83,7 +42,4 @@ def act(
     masks: Array | None = None,
 ) -> Array:
     """One step in every lane of `memory`, which is updated."""
-    lanes = np.arange(len(observations))
-    if (due := memory.see(lanes, observations, masked=masks is not None)).size:
-        memory.queue(due, chunks_at(actor, memory.observations[due], rng, masks))
-    return memory.take(lanes)
+    return memory.step(observations, lambda due: chunks_at(actor, due, rng, masks), masked=masks is not None)

@@ -13,7 +13,7 @@ from peerpl.offline.outcomes import ranking_returns, tasks_of
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode
-from peerpl.policies.memory import Memory, act
+from peerpl.policies.memory import act, blank_memory
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, generator
@@ -38,7 +38,7 @@ def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array, A
         return lambda seen, masks: first.head.as_actions(
             first.head.mode(first.head.restricted(outputs_of(population, seen, first.network.device), masks))
         )
-    memories = [Memory.blank(actor, _EPISODES) for actor in actors]
+    memories = [blank_memory(actor, _EPISODES) for actor in actors]
     rngs = [
         generator(seed, Stream.ACTING) if actor.mode == "sampled" else None
         for actor, seed in zip(actors, seeds, strict=True)

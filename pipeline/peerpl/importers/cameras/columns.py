@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.cameras.frames import Lens, rows_of
@@ -15,6 +14,7 @@ from peerpl.importers.columns.arrays import Column
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import Roles, plain, unused
 from peerpl.importers.infer.parts import Offer, chosen_cameras, is_colour
+from peerpl_serve.cameras import is_image_sized
 
 
 def _holds_files(column: Column) -> bool:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import Array
 from peerpl.importers.batches import Batch
 from peerpl.importers.cameras.frames import Film, film, rows_of
 from peerpl.importers.draft import Draft
+from peerpl_serve.cameras import is_image_sized
 
 STATE = "state"  # the key of a vector that had none, once there are cameras beside it
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from peerpl.envs.cameras import SMALLEST_IMAGE, Camera, is_image_sized, resized
 from peerpl.envs.spaces import Array, Part
 from peerpl.errors import PeerPLError
+from peerpl_serve.cameras import SMALLEST_IMAGE, Camera, is_image_sized, resized
 
 if TYPE_CHECKING:
     from peerpl.importers.draft import Draft

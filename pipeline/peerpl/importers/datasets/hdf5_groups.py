@@ -10,7 +10,6 @@ from typing import Any
 import h5py
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import RawEpisode, steps_of
@@ -23,6 +22,7 @@ from peerpl.importers.infer.names import listing
 from peerpl.importers.infer.parts import Offer, choose, is_colour
 from peerpl.importers.readers.hdf5 import dataset_at, leaves, open_file
 from peerpl.importers.source import Entry
+from peerpl_serve.cameras import is_image_sized
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.layout import MAX_EPISODES, MAX_STEPS
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spaces import MAX_OBSERVATION_VALUES, Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import RawEpisode, steps_of
@@ -26,6 +25,7 @@ from peerpl.importers.infer.parts import Offer, choose, is_colour
 from peerpl.importers.readers.files import refuse_pointer
 from peerpl.importers.source import Entry, Source
 from peerpl.runtime.extras import require_extra
+from peerpl_serve.cameras import is_image_sized
 
 _NOT_SEEN = re.compile(r".*(time|stage|done|terminal|success|index|action|reward).*")
 _CHUNK_KEY = re.compile(r"(?:c[./])?(\d+)(?:[./]\d+)*")

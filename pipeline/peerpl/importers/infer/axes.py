@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.errors import PeerPLError
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.motion import SMOOTH, roughness
 from peerpl.importers.infer.names import ROLES
+from peerpl_serve.cameras import is_image_sized
 
 _MANY = 16  # steps in a row, where few actions have as many dimensions
 _SAMPLE_VALUES = 2**20

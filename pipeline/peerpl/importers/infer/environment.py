@@ -12,7 +12,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from peerpl.envs.atari import atari_ids
-from peerpl.envs.cameras import SMALLEST_IMAGE
 from peerpl.envs.gym import with_masks_known
 from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import ActionSpace, BoxSpace, DictSpace, ObservationSpace
@@ -24,6 +23,7 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.infer.survey import Survey
 from peerpl.importers.source import Source
 from peerpl.runtime.env_kwargs import EnvKwargs
+from peerpl_serve.cameras import SMALLEST_IMAGE
 
 _VERSION = re.compile(r"-v\d+$")
 

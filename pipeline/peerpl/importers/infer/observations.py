@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from peerpl.demos.schema import Observed
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.spec import MAX_ACTIONS
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns.coding import DISTINCT, LEAST_IDS
@@ -15,6 +14,7 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import in_order, listing, plain
 from peerpl.importers.infer.survey import Extent, Opening, Survey
 from peerpl.importers.source import Source
+from peerpl_serve.cameras import is_image_sized
 
 FEW = 64  # whole numbers, which are taken as names unless the user says otherwise
 

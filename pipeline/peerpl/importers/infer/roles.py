@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import keys_named
 from peerpl.envs.spaces import Array, DictSpace
 from peerpl.errors import PeerPLError
@@ -33,6 +32,7 @@ from peerpl.importers.infer.names import (
     unused,
 )
 from peerpl.importers.readers.blocks import Block
+from peerpl_serve.cameras import is_image_sized
 
 _ABOUT_FILES = re.compile("image|img|camera|rgb|depth|path|file|name")
 _NEVER_SEEN = re.compile(

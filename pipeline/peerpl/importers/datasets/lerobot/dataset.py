@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.cameras import is_image_sized
 from peerpl.envs.names import MAX_NAME_LENGTH, Names
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
@@ -24,6 +23,7 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.infer.parts import Chosen, Offer, choose, is_colour
 from peerpl.importers.source import Entry, Source
 from peerpl.runtime.extras import require_extra
+from peerpl_serve.cameras import is_image_sized
 
 _BOOKKEEPING = ("episode_index", "frame_index", "index", "timestamp", "task_index")
 

@@ -1,14 +1,20 @@
 """Raw records as stored rows."""
 
+import collections
+import dataclasses
+import sqlite3
+
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from peerpl import PeerPLError
 from peerpl.envs.field_types import Action, Field
 from peerpl.envs.names import Names
-from peerpl.envs.spaces import DictSpace, Part
-from peerpl.policies.observations import as_batch
+from peerpl.envs.spaces import BoxSpace, DictSpace, DiscreteSpace, Part
+from peerpl_serve import observations
+from peerpl_serve.records import with_plain_records
 from tables import table_env
 
 FIELDS = [
@@ -19,6 +25,10 @@ FIELDS = [
 ]
 ACTIONS = [Action(name="a", choices=("no", "yes"))]
 ENV, RECORD = table_env(FIELDS, ACTIONS), {"city": "oslo", "shop": 7, "member": True, "x": 1.5}
+
+
+def as_batch(given, env):
+    return observations.as_batch(with_plain_records(given, env.served()), env.served())
 
 
 @pytest.mark.parametrize(
@@ -48,12 +58,57 @@ def test_each_form_of_a_record():
         assert (rows.tolist(), is_single) == (expected[:1], True)
 
 
+def test_whatever_names_its_values_is_read_by_those_names():
+    backwards = dict(reversed(RECORD.items()))
+    database = sqlite3.connect(":memory:")
+    database.row_factory = sqlite3.Row
+    table = pd.DataFrame([backwards])
+    for given in (
+        collections.namedtuple("Row", backwards)(**backwards),
+        dataclasses.make_dataclass("Row", backwards)(**backwards),
+        database.execute("select 1.5 as x, 1 as member, 7 as shop, 'oslo' as city").fetchall(),
+        list(table.itertuples()),
+        table.to_records(),
+        table.to_records()[0],
+        pyarrow.Table.from_pylist([backwards]),
+    ):
+        assert as_batch(given, ENV)[0].tolist() == [[2, 1, 1, 1.5]]
+    database.close()
+
+
+@pytest.mark.parametrize(
+    ("space", "good", "bad"),
+    [
+        (DiscreteSpace(n=4), 2.0, 2.5),
+        (BoxSpace(shape=(2,), dtype="uint8"), [0.0, 255], [0, 256]),
+        (BoxSpace(shape=(1,), dtype="float16"), [0.5], [1e5]),
+        (DictSpace(parts=[Part(key="stock", shape=(), dtype="int64")]), {"stock": 3.0}, {"stock": 0.5}),
+    ],
+)
+def test_a_number_takes_the_type_of_training_unless_that_would_change_it(space, good, bad):
+    env = table_env([], ACTIONS[:1], observation_space=space)
+    assert as_batch(good, env)[0].dtype == space.dtype
+    with pytest.raises(PeerPLError, match="was trained on"):
+        as_batch(bad, env)
+
+
+def test_a_frame_of_another_size_is_resized_only_if_it_shows_the_same():
+    space = DictSpace(parts=[Part(key="top", shape=(36, 48, 3), dtype="uint8", resized_from=(72, 96, 3))])
+    env = table_env([], ACTIONS, observation_space=space)
+    for shape in ((36, 48, 3), (72, 96, 3), (54, 72, 3), (2, 144, 192, 3)):
+        assert (as_batch({"top": np.full(shape, 7)}, env)[0] == 7).all()
+    for shape in ((96, 72, 3), (72, 128, 3), (3, 72, 96), (72, 96, 4), (18, 24, 3)):
+        with pytest.raises(PeerPLError, match=r"its camera recorded \(72, 96, 3\)"):
+            as_batch({"top": np.full(shape, 7)}, env)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"x": ""}, "'x' holds NaN or nothing, and may not be missing"),
         ({"x": "yes"}, "'x' should be a number"),
         ({"x": "inf"}, "infinite values in 'x'"),
+        ({"x": [1, 2]}, r"'x' has the shape \(2,\), and its 'city' \(\)"),
         ({"member": 2}, "'member' is a flag"),
         ({"city": ["oslo", ["rome"]]}, "'city' should be one value"),
     ],

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.envs.field_types import Field, code_of
-from peerpl.envs.spaces import Array
-from peerpl.errors import PeerPLError
+from peerpl_serve.errors import PeerPLError
+from peerpl_serve.fields import Array, Field, code_of
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 MISSING_MARKS = ("", "NA", "N/A", "NaN", "nan", "null", "NULL", "None", "<NA>")  # unless a category lists one
@@ -71,9 +70,9 @@ def stored_values(given: Any, field: Field, *, is_typed: bool = True) -> Array:
 
     values = np.asarray(given) if hasattr(given, "dtype") else np.array(given, object)
     if values.dtype.kind in "biuf" and not field.values:
-        stored = np.where(
-            np.isin(values, np.array(field.marked_numbers, np.result_type(values, 0.0))), np.nan, values
-        ).astype(float)
+        stored = values.astype(float)
+        if field.marked_numbers:
+            stored[np.isin(values, np.array(field.marked_numbers, np.result_type(values, 0.0)))] = np.nan
     else:
         stored = np.fromiter(map(read, values.flat), float, values.size).reshape(values.shape)
     missing = np.isnan(stored)

@@ -63,11 +63,18 @@ class Camera(NamedTuple):
         frames: Rows = rows[..., self.start : self.stop].reshape(*rows.shape[:-1], *self.shape)
         return frames
 
+    def can_shrink(self, given: "Camera", recorded: "Camera") -> bool:
+        """Whether its frames can be made from `given` ones as from the `recorded` ones."""
+        is_alike = (given.channels, given.channels_first) == (recorded.channels, recorded.channels_first)
+        is_large = given.height >= self.height and given.width >= self.width
+        return is_alike and is_large and given.height * recorded.width == given.width * recorded.height
+
     def fitted(self, frames: NDArray[Any], recorded: tuple[int, ...]) -> NDArray[Any]:
         """Frames in the shape `recorded`, or a batch of them, at this camera's size."""
         batch, full = frames.shape[: -len(recorded)], Camera.of(self.key, recorded, 0)
         flat = (np.moveaxis(frames, -3, -1) if full.channels_first else frames).reshape(-1, *full.shape)
-        small = np.reshape([resized(one, self.height, self.width) for one in flat], (*batch, *self.shape))
+        small = np.array([resized(one, self.height, self.width) for one in flat], np.uint8)
+        small = small.reshape(*batch, *self.shape)
         return (
             np.moveaxis(small, -1, -3)
             if full.channels_first
