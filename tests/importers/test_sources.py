@@ -424,4 +424,3 @@ def test_the_command_says_what_it_decided_and_never_writes_over_its_source(tmp_p
     facts = json.loads(cli("inspect d.h5 --json").out)
     assert (facts["env"], facts["episodes"], facts["steps"]) == (None, 12, 26)
     assert "also an input" in cli("import", source, "--out", source).err
-    assert "already a demonstration file" in cli("import d.h5 --out e.h5").err

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerpl.demos.episode import ACTIONS
 from peerpl.envs.masks import are_dead_ends, mask_size
 from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import EnvSpec
@@ -43,8 +44,7 @@ LABELS = {
 def step_columns(env: EnvSpec) -> dict[str, StepColumn]:
     space = env.action_space
     return {
-        "actions": StepColumn(space.dtype, space.shape, 0),
-        "clean_actions": StepColumn(space.dtype, space.shape, 0),
+        **dict.fromkeys(ACTIONS, StepColumn(space.dtype, space.shape, 0)),
         **({"action_masks": StepColumn("bool", (mask_size(space),), True)} if mask_size(space) else {}),
         "rewards": StepColumn("float64", (), np.nan),
         "propensities": StepColumn("float64", (), np.nan),
@@ -62,4 +62,4 @@ def fault_in_steps(name: str, values: Array, env: EnvSpec) -> str | None:
         return "a mask that allows no action" if are_dead_ends(values, env.action_space).any() else None
     if name == "propensities" and (values < 0).any():
         return f"the negative value {values.min():g}"
-    return fault_in(values, env.action_space if name in ("actions", "clean_actions") else None)
+    return fault_in(values, env.action_space if name in ACTIONS else None)

@@ -10,7 +10,8 @@ from peerpl.envs.spaces import Array, DictSpace
 
 Ending = Literal["terminated", "truncated"]
 ENDINGS: tuple[Ending | None, ...] = (None, "terminated", "truncated")
-BY_STEP = ("actions", "clean_actions", "rewards", "action_masks", "propensities", "interventions")
+ACTIONS = ("actions", "clean_actions", "executed_actions")
+BY_STEP = (*ACTIONS, "rewards", "action_masks", "propensities", "interventions")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +25,7 @@ class Episode:
         rewards: (T,) true rewards.
         ending: why the episode ended.
         clean_actions: (T, ...) the actions before injected noise, for diagnostics.
+        executed_actions: (T, ...) what the environment received, where a supervisor gave other labels.
         action_masks: (T, choices), true at the actions that were legal before each step.
         propensities: (T,) the chance that the logger gave to each action that it took.
         interventions: (T,) true where a supervisor had taken over.
@@ -41,6 +43,7 @@ class Episode:
     rewards: Array | None = None
     ending: Ending | None = None
     clean_actions: Array | None = None
+    executed_actions: Array | None = None
     action_masks: Array | None = None
     propensities: Array | None = None
     interventions: Array | None = None

@@ -93,6 +93,10 @@ class Store:
                 fault = f"episode {has.argmin()} lacks the executed clean_actions"
                 raise PeerPLError(f"{self.reader.path} is invalid: {fault}")
             self.executed = clean
+        if (received := self.reader.column("executed_actions")) is not None:
+            is_plain = ~self.reader.has("executed_actions")[self._episode_of]
+            received[is_plain] = self.executed[is_plain]
+            self.executed = received
 
     def _take_observations(self, progress: Progress, *, keep: bool) -> None:
         reader, env, total = self.reader, self.env, int(self.reader.row_edges[-1])

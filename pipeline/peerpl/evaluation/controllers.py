@@ -49,7 +49,8 @@ def imported(name: str) -> tuple[Any, str]:
 class Controller:
     """It plays one episode at a time, so it may keep state. Its `reset()`, if any, is called before each.
 
-    One that has the parameter `action_masks` is told which actions are legal.
+    One that has the parameter `action_masks` is told which actions are legal. One that has `proposed` is a
+    supervisor, which is told the policy's action and may let it pass.
     """
 
     mode: Mode = "greedy"  # it has only one way to act
@@ -62,9 +63,10 @@ class Controller:
             self.digest = fingerprint(self.name)
         if not callable(self._function) or isinstance(self._function, type):
             raise PeerPLError(f"the controller {self.name} should be a function, or an object that is called")
-        self.env, space, self._takes_masks = env, env.action_space, False
+        self.env, space, parameters = env, env.action_space, set[str]()
         with suppress(ValueError):  # some built-in functions have no signature
-            self._takes_masks = "action_masks" in inspect.signature(self._function).parameters
+            parameters = set(inspect.signature(self._function).parameters)
+        self._takes_masks, self.sees_proposals = "action_masks" in parameters, "proposed" in parameters
         self.coding = None if isinstance(space, BoxSpace) else ActionCoding(space)
         self.training = Training(stage="controller", config={"function": self.name}, steps=0)
 
@@ -78,11 +80,21 @@ class Controller:
         if reset := getattr(self._function, "reset", None):
             self._call(reset)
 
-    def act(self, observation: Any, mask: Array | None = None) -> Array:
-        """A checked action. As any policy's, a continuous one is clipped to its bounds."""
-        told = {"action_masks": None if mask is None else mask.copy()} if self._takes_masks else {}
+    def _ask(self, observation: Any, mask: Array | None, **told: Any) -> Any:
+        told |= {"action_masks": None if mask is None else mask.copy()} if self._takes_masks else {}
         # A copy, as an environment may hand out its own state, which the controller must not change.
-        answer = self._call(self._function, copy.deepcopy(observation), **told)
+        return self._call(self._function, copy.deepcopy(observation), **told)
+
+    def act(self, observation: Any, mask: Array | None = None) -> Array:
+        return self._checked(self._ask(observation, mask), mask)
+
+    def correct(self, observation: Any, mask: Array | None, proposed: Array) -> Array | None:
+        """The action with which it takes over, if it does."""
+        answer = self._ask(observation, mask, proposed=proposed.copy() if proposed.ndim else proposed.item())
+        return None if answer is None else self._checked(answer, mask)
+
+    def _checked(self, answer: Any, mask: Array | None) -> Array:
+        """As any policy's, a continuous action is clipped to its bounds."""
         space = self.env.action_space
         if isinstance(answer, str) and isinstance(space, DiscreteSpace) and answer in self.env.names.choices:
             answer = space.start + self.env.names.choices.index(answer)

@@ -61,7 +61,7 @@ def _chunks_for(
     return chunks
 
 
-def _corrupted(
+def corrupted(
     coding: ActionCoding | None, actions: Array, masks: Array | None, noise: Sequence[Array], draws: Array
 ) -> Array:
     assert coding is not None
@@ -182,7 +182,7 @@ class Simulators:
         draws: Array,
         rules: Rules,
     ) -> None:
-        labels = _corrupted(coding, clean, masks, rules.noise, draws) if rules.noise else clean
+        labels = corrupted(coding, clean, masks, rules.noise, draws) if rules.noise else clean
         if rules.keep or rules.traced[0]:
             for rollout, pair in zip(
                 rollouts, zip(clean.tolist(), labels.tolist(), strict=True), strict=True

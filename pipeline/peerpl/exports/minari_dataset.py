@@ -39,7 +39,7 @@ _DESCRIPTION = (
     "least of their type. An episode with neither flag on its last step ended for an unknown reason."
 )
 _NO_REWARDS = "{:,} episodes have no rewards, so theirs are NaN"
-_NOISY = " The actions are labels with injected noise, not those that the environment received."
+_NOISY = " The actions are a supervisor's labels or noisy ones, not those that the environment received."
 
 
 def _nested(flat: Mapping[str, spaces.Space[Any]]) -> spaces.Dict:
@@ -114,7 +114,8 @@ def _store(reader: DemosReader, folder: Path) -> list[str]:
     metadata = {
         "dataset_id": folder.name,
         "minari_version": minari.__version__,
-        "description": _DESCRIPTION + (_NOISY if reader.executed != "actions" else ""),
+        "description": _DESCRIPTION
+        + _NOISY * bool(reader.executed != "actions" or reader.has("executed_actions").any()),
         "peerpl_env": json.dumps(own_record(env)),
         "peerpl_steps": reader.steps,
     }

@@ -2,25 +2,33 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from peerpl.config.importing import ImportConfig, Meaning
 from peerpl.demos.episode import ENDINGS, Episode, Episodes, StreamedEpisode
+from peerpl.demos.reader import DemosReader
 from peerpl.demos.schema import Schema
 from peerpl.demos.writer import write_demos
+from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.importers import schema_files
 from peerpl.importers.convert import Converter
 from peerpl.importers.draft import Draft, counted
 from peerpl.importers.infer.demonstrators import by_source, people_of
+from peerpl.importers.infer.names import flag, listing
 from peerpl.importers.infer.repeats import without_repeats
 from peerpl.importers.infer.survey import Survey
+from peerpl.importers.joining import Joined, joined_env
 from peerpl.importers.propose import propose, surveyed
 from peerpl.importers.readers.faults import RefusedError, reading
 from peerpl.importers.readers.files import expanded, files_of, logs_in, short_names
@@ -32,6 +40,7 @@ from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import sha256, watch
 from peerpl.runtime.outputs import Outputs, check_distinct, claim, lies_in
+from peerpl.runtime.own_files import is_own
 from peerpl.runtime.progress import Progress, warn
 from peerpl.runtime.scratch import scratch_in
 from peerpl.runtime.settings import Runtime
@@ -58,22 +67,42 @@ def _within(context: Callable[[], AbstractContextManager[None]], items: Iterable
         yield from items
 
 
-def _facts(source: Source, survey: Survey, convert: Converter, draft: Draft) -> dict[str, Any]:
+class _Logs(NamedTuple):
+    """The sources that had to be read by a schema, ready to be written."""
+
+    format: str
+    schema: Schema
+    convert: Converter
+    survey: Survey
+    episodes: Iterator[tuple[int, Episodes | Episode]]
+
+
+def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, draft: Draft) -> dict[str, Any]:
     left_out = {what: int(count) for what, count in draft.left_out.items() if count}
-    endings = {ending or "unknown": int((survey.endings == at).sum()) for at, ending in enumerate(ENDINGS)}
-    is_paid = survey.rewards.episodes == survey.episodes
+    surveys, readers = [logs.survey] if logs else [], [one.reader for one in copied]
+    endings = np.concatenate([one.endings for one in (*surveys, *readers)])
+    returns = [one.rewards.total if one.rewards.episodes == one.episodes else np.nan for one in surveys]
+    returns += [sum(one.returns() or [np.nan]) for one in readers]
+    people = sum((one.demonstrators for one in surveys), Counter[str | None]())
+    tasks = sum((one.tasks for one in surveys), Counter[str | None]())
+    for reader, _, demonstrator in copied:
+        people.update([demonstrator] * len(reader) if demonstrator else reader.labels("demonstrator"))
+        tasks.update(reader.labels("task"))
     return {
-        "format": source.format,
-        "env": convert.env.id,
-        "env_spec": convert.env.model_dump(mode="json"),
-        "episodes": survey.episodes,
-        "steps": survey.steps,
-        "mean_return": survey.rewards.total / survey.episodes if is_paid else None,
-        "endings": {ending: endings[ending] for ending in ("terminated", "truncated", "unknown")},
-        "final_observations": survey.finals,
-        "demonstrators": {name: count for name, count in survey.demonstrators.items() if name},
-        "tasks": {name: count for name, count in survey.tasks.items() if name},
-        "illegal_actions": convert.legality.forbidden,
+        "format": kind,
+        "env": env.id,
+        "env_spec": env.model_dump(mode="json"),
+        "episodes": len(endings),
+        "steps": sum(one.steps for one in (*surveys, *readers)),
+        "mean_return": None if np.isnan(sum(returns)) else sum(returns) / len(endings),
+        "endings": {
+            name or "unknown": int((endings == ENDINGS.index(name)).sum()) for name in (*ENDINGS[1:], None)
+        },
+        "final_observations": sum(one.finals for one in surveys)
+        + sum(int(one.has_final.sum()) for one in readers),
+        "demonstrators": {name: count for name, count in people.items() if name},
+        "tasks": {name: count for name, count in tasks.items() if name},
+        "illegal_actions": logs.convert.legality.forbidden if logs else None,
         "left_out": left_out,
         "decisions": [
             *draft.decisions,
@@ -83,47 +112,86 @@ def _facts(source: Source, survey: Survey, convert: Converter, draft: Draft) -> 
     }
 
 
-def _import(
-    source: Any, paths: list[Path], name: str, outputs: list[Path], draft: Draft, quiet: bool
-) -> tuple[Schema, dict[str, Any]]:
-    with reading(name, lambda: None):
-        files = files_of(logs := logs_in(paths, draft))
-    in_source = partial(reading, name, check_unchanged := watch(files))
-    with in_source():
-        check_distinct(outputs, files)
-        found = open_sources(logs, draft, in_source) if paths else read_memory(source, draft)
-        draft.check_flags(found.format, found.settings)
-        check_distinct(outputs, found.files)
-        check_others = watch(sorted(set(found.files) - set(files)))
-        found = without_repeats(found, draft)
-        if people := people_of(paths, logs, draft):
-            found = by_source(found, dict(zip(short_names(logs), people, strict=True)), draft)
-        found, survey = surveyed(found, draft)
-        schema, logged = propose(found, survey, draft)
-        convert, digest = Converter(found, schema, logged, draft), _digest(files)
+def _prepared(
+    found: Source, people: dict[str, str], draft: Draft, in_source: Callable[[], AbstractContextManager[None]]
+) -> _Logs:
+    found = without_repeats(found, draft)
+    found, survey = surveyed(by_source(found, people, draft) if people else found, draft)
+    schema, logged = propose(found, survey, draft)
+    convert = Converter(found, schema, logged, draft)
 
-    def episodes() -> Iterator[Episodes | Episode]:
-        done = 0
+    def episodes() -> Iterator[tuple[int, Episodes | Episode]]:
+        """Each with how many episodes it holds."""
         for batch in usable_batches(found, draft):
             for own in convert(batch):
                 if isinstance(own, StreamedEpisode):
                     own = replace(
                         own, frames={key: _within(in_source, film) for key, film in own.frames.items()}
                     )
-                yield own
-            progress.update(done := done + len(batch.lengths))
+                yield len(batch.lengths), own
         convert.legality.judge(found)
+
+    return _Logs(found.format, schema, convert, survey, episodes())
+
+
+def _env_of(logs: _Logs | None, copied: list[Joined], draft: Draft) -> EnvSpec:
+    parts = {"the logs": logs.convert.env} if logs else {}
+    parts |= {one.name or one.reader.path.name: one.reader.env for one in copied}
+    if not logs:
+        if unused := draft.flags - {"env", "env_kwargs", *["demonstrator"] * bool(copied[0].demonstrator)}:
+            raise PeerPLError(f"{flag(min(unused))} does not apply to demonstration files, which are copied")
+        if draft.env_fault:
+            raise PeerPLError(draft.env_fault)
+        if draft.env and not any(env.id == draft.env.id for env in parts.values()):
+            parts["--env"] = draft.env.model_copy(update={"fields": copied[0].reader.env.fields})
+    return joined_env(parts) if copied else parts["the logs"]
+
+
+def _import(
+    source: Any, paths: list[Path], name: str, outputs: list[Path], draft: Draft, quiet: bool
+) -> tuple[Schema, dict[str, Any]]:
+    with reading(name, lambda: None):
+        files = files_of(listed := logs_in(paths, draft))
+    in_source, logs, copied = partial(reading, name, check_unchanged := watch(files)), None, []
+    with in_source():
+        check_distinct(outputs, files)
+        people, others = people_of(paths, listed, draft) or [""] * len(listed), {}
+        for log, short, person in zip(listed, short_names(listed), people, strict=True):
+            if log.is_file() and kind_of(log) and is_own(log, "demonstration file"):
+                copied.append(Joined(draft.resources.enter_context(DemosReader(log)), short, person or None))
+            else:
+                others[log] = person
+        check_others = watch([])
+        if others or not paths:
+            found = open_sources(list(others), draft, in_source) if paths else read_memory(source, draft)
+            draft.check_flags(found.format, found.settings)
+            check_distinct(outputs, found.files)
+            check_others = watch(sorted(set(found.files) - set(files)))
+            named = zip(short_names(list(others)), others.values(), strict=True) if any(people) else ()
+            logs = _prepared(found, dict(named), draft, in_source)
+        env, digest = _env_of(logs, copied, draft), _digest(files)
+    stored = next((one.reader for one in copied if one.reader.schema), None)
+    schema = logs.schema if logs else Schema.stored(stored.schema, env) if stored else draft.given
+    if copied:
+        draft.decide(f"copied as they are: {listing([one.name or one.reader.path.name for one in copied])}")
+
+    def episodes() -> Iterator[Episodes | Episode]:
+        done, copies = 0, ((1, episode) for one in copied for episode in one.episodes(env))
+        for count, own in chain(logs.episodes if logs else (), copies):
+            yield own
+            progress.update(done := done + count)
         check_unchanged()
         check_others()
 
+    kind = ", ".join([*([logs.format] if logs else []), *["PeerPL"] * bool(copied)])
     settings = schema.model_dump(mode="json", include=set(Meaning.model_fields), exclude_defaults=True)
-    provenance = {"stage": "import", "format": found.format, "config": settings, "source_sha256": digest}
-    with Progress("import", survey.episodes, "episodes", quiet=quiet) as progress:
+    provenance = {"stage": "import", "format": kind, "config": settings, "source_sha256": digest}
+    total = sum(len(one.reader) for one in copied) + (logs.survey.episodes if logs else 0)
+    with Progress("import", total, "episodes", quiet=quiet) as progress:
         provenance["peerpl_version"] = __version__
-        write_demos(
-            outputs[0], _within(in_source, episodes()), convert.env, provenance, schema=schema.as_json()
-        )
-    return schema, _facts(found, survey, convert, draft)
+        text = schema.as_json() if logs or stored else None
+        write_demos(outputs[0], _within(in_source, episodes()), env, provenance, schema=text)
+    return schema, _facts(kind, logs, copied, env, draft)
 
 
 def import_demos(
@@ -140,6 +208,7 @@ def import_demos(
     Args:
         source: a file, a folder or a pattern, or a list of them; a table, as a mapping of arrays, a DataFrame
             or an Arrow table; or a sequence of tables, or of episodes such as imitation's trajectories.
+            Demonstration files among them are joined on as they are.
         out: the demonstration file to write.
         config: the environment, and whatever the source leaves unclear. It wins over `schema`.
         schema: the schema to read by: a YAML file, or a demonstration file or a checkpoint that holds one.

@@ -92,6 +92,9 @@ def logs_in(paths: Sequence[Path], draft: Draft) -> list[Path]:
             logs[path] = None
             continue
         found = list(_below(path))
+        if not found and logs:  # such as one that waits for later rounds
+            draft.decide(f"empty: {printable(path.name)}")
+            continue
         own = [one for one in found if _suffix(one) in _LOGS or one.is_dir()]
         own = own or [one for one in found if _suffix(one) in _MAYBE_LOGS]
         if not own:
@@ -126,8 +129,8 @@ def files_of(logs: Sequence[Path]) -> list[Path]:
 
 def short_names(logs: Sequence[Path]) -> list[str]:
     """Their paths from the folder that holds them all, so that no name says where that is."""
-    if len(logs) == 1:
-        return [""]
+    if len(logs) < 2:
+        return [""] * len(logs)
     whole = [os.path.abspath(log) for log in logs]  # noqa: PTH100
     root = os.path.commonpath([os.path.dirname(path) for path in whole])  # noqa: PTH120
     return [printable(path[len(root) :].lstrip(os.sep)) for path in whole]

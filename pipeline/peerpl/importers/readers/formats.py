@@ -33,7 +33,6 @@ from peerpl.importers.source import Source, joined, labelled
 from peerpl.importers.table_source import Tables
 from peerpl.runtime.formats import foreign_kind, kind_of, zip_members
 from peerpl.runtime.inputs import check_input
-from peerpl.runtime.own_files import DEMOS_FORMAT
 
 Found = Source | Iterable[Block]  # whole episodes, or a table
 
@@ -66,8 +65,6 @@ def _read_dataset(folder: Path, draft: Draft) -> Source:
 
 def _read_hdf5(path: Path, draft: Draft, held: ExitStack, lasting: bool) -> Found:
     file = held.enter_context(open_file(path))
-    if DEMOS_FORMAT in str(file.attrs.get("format")):
-        raise PeerPLError("it is already a demonstration file of PeerPL's")
     if is_aloha(file):
         return read_aloha(file, draft)
     readers = [(is_robomimic, read_robomimic), (is_maniskill, read_maniskill), (is_d3rlpy, read_d3rlpy)]
