@@ -77,7 +77,8 @@ def test_no_stale_chunk_is_a_label_or_follows_a_takeover(tmp_path):
     demos = scripted_demos(tmp_path / "demos", "Reach-v0", reach, 3)
     policy = peerpl.train_bc(demos, tmp_path / "p", config, runtime=QUIET)
     (labelled,), _ = record(rules.reach, tmp_path / "d", policy, env="Reach-v0", episodes=1)
-    first_actions = peerpl.load_policy(policy).predict(labelled.observations[:-1], deterministic=True)[0]
+    seen, afresh = labelled.observations[:-1], np.ones(10, bool)
+    first_actions, _ = peerpl.load_policy(policy).predict(seen, episode_start=afresh, deterministic=True)
     np.testing.assert_allclose(labelled.actions, first_actions, atol=1e-5)
     answers = iter([np.zeros(2), *[None] * 9])
     (helped,), _ = record(policy, tmp_path / "d", lambda _, proposed: next(answers), episodes=1)

@@ -9,6 +9,7 @@ import numpy as np
 from peerpl.auditing.cross_validation import Labels, cross_validate, neighbour_labels
 from peerpl.auditing.ranking import rankings
 from peerpl.auditing.suspects import suspect_episodes, suspect_steps
+from peerpl.auditing.takeovers import takeover_findings
 from peerpl.auditing.thumbnails import thumbnails
 from peerpl.config.audit import AuditConfig
 from peerpl.config.bc import BCConfig
@@ -122,6 +123,7 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
         suspect_episodes=suspect_episodes(store, predictions.steps, differs, config.suspects),
         suspect_steps=suspect_steps(file, predictions, intended, config.suspects),
         disagreement=float(differs.mean()),
+        takeovers=takeover_findings(store),
         warnings=_warnings(store),
         assumptions=[
             *ASSUMPTIONS,

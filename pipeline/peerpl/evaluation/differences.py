@@ -38,20 +38,24 @@ class Mix(Record):
     other: float
 
 
-class Band(Record):
-    """The values of a field, from `low` to `high`, at which the two disagree most.
-
-    Attributes:
-        value: in place of those, in words, for a category or a missing value.
-        share: of all the steps, those in the band.
-        disagreement: the share of those at which the actions differ.
-        policy, other: what each typically does at the steps where they do.
-    """
+class Values(Record):
+    """Of a field, from `low` to `high`. A category or a missing value has a `value` in words instead."""
 
     field: str
     low: float | None = None
     high: float | None = None
     value: str | None = None
+
+
+class Band(Values):
+    """Those at which the two disagree most.
+
+    Attributes:
+        share: of all the steps, those in the band.
+        disagreement: the share of those at which the actions differ.
+        policy, other: what each typically does at the steps where they do.
+    """
+
     share: float
     disagreement: float
     policy: str
@@ -104,7 +108,7 @@ def mix_of(env: EnvSpec, ours: Array | Shares, theirs: Array) -> list[Mix]:
     return [rows[row] for row in sorted(kept)]
 
 
-def _bands(column: Array, *, is_state: bool) -> Iterator[Array]:
+def bands_of(column: Array, *, is_state: bool) -> Iterator[Array]:
     """Each value, where there are few or they have no order, or else fifths of the steps. NaN is one too."""
     values, groups = np.unique(column, return_inverse=True)
     if len(values) > 2 * _BANDS and not is_state:
@@ -113,7 +117,7 @@ def _bands(column: Array, *, is_state: bool) -> Iterator[Array]:
     return (groups == group for group in np.unique(groups))
 
 
-def _where(field: Field | None, values: Array) -> dict[str, Any]:
+def band_limits(field: Field | None, values: Array) -> dict[str, Any]:
     if np.isnan(values[0]):
         return {"value": "missing"}
     if field and field.values:
@@ -153,11 +157,11 @@ def differences_of(env: EnvSpec, fields: Array, ours: Array, theirs: Array) -> D
                 (differ[band].mean() - overall) * math.sqrt(band.sum() / max(overall * (1 - overall), 1e-9)),
                 band,
             )
-            for band in _bands(column, is_state=is_state or bool(field and field.values))
+            for band in bands_of(column, is_state=is_state or bool(field and field.values))
         ]
         for excess, band in sorted(scored, key=lambda pair: -pair[0])[: _MOST_FIELDS if is_state else 1]:
             if excess > _STANDARD_ERRORS:
-                where = {"field": name, **_where(field, column[band])}
+                where = {"field": name, **band_limits(field, column[band])}
                 words = _typical(env, ours[band], theirs[band], apart[band])
                 found.append(
                     (excess, Band(**where, share=band.mean(), disagreement=differ[band].mean(), **words))

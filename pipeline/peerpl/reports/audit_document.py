@@ -7,6 +7,7 @@ import numpy as np
 
 from peerpl.errors import printable
 from peerpl.reports.audit_findings import AuditFindings, Dimension, SuspectEpisode, SuspectStep
+from peerpl.reports.audit_takeovers import takeover_chapters, takeover_verdicts
 from peerpl.reports.document import Chapter, Document, Picture, Plot
 from peerpl.reports.figures import panels, styled, svg
 from peerpl.reports.ranking_chapters import episode_chapters, people_chapters, ranking_verdicts
@@ -194,6 +195,7 @@ def audit_document(
             [["", "Mean", "S.d.", "Least", "25%", "Median", "75%", "Most"], *spreads],
             lambda: _histograms(returns, lengths),
         ),
+        *takeover_chapters(found.takeovers),
         *people_chapters(found.demonstrators, lambda: side_by_side(found)),
         *episode_chapters(found, found.config.suspects, pictures),
         Chapter(
@@ -222,4 +224,5 @@ def audit_document(
         Chapter("Assumptions", found.assumptions),
     ]
     verdicts = [_verdict(found), *_skews(found.dimensions), *ranking_verdicts(found)]
+    verdicts += takeover_verdicts(found.takeovers)
     return Document("PeerPL audit", verdicts, found.warnings, chapters)

@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.audit import AuditConfig
+from peerpl.config.clone import TakeoverUse
+from peerpl.evaluation.differences import Values
 from peerpl.reports.rankings import Rankings
 from peerpl.runtime.records import Record
 
@@ -57,6 +59,34 @@ class SuspectStep(Record):
     probability: float
 
 
+class Round(Record):
+    """A series has no `unaided_share` of episodes, and no `mean_return`."""
+
+    name: str
+    episodes: int
+    steps: int
+    takeovers: int
+    per_1000_steps: float
+    supervised_share: float
+    unaided_share: float | None
+    mean_return: float | None
+
+
+class Place(Values):
+    """Those at which many takeovers begin. The steps are the policy's own."""
+
+    share_of_steps: float
+    share_of_takeovers: float
+
+
+class TakeoverFindings(Record):
+    count: int
+    steps: int
+    cloned_with: TakeoverUse
+    rounds: list[Round]
+    places: list[Place]
+
+
 class AuditFindings(Rankings):
     returns: Spread | None
     lengths: Spread
@@ -68,6 +98,7 @@ class AuditFindings(Rankings):
     suspect_episodes: list[SuspectEpisode]
     suspect_steps: list[SuspectStep]
     disagreement: float
+    takeovers: TakeoverFindings | None
     warnings: list[str]
     assumptions: list[str]
     config: AuditConfig

@@ -4,7 +4,7 @@ from statistics import fmean
 
 import numpy as np
 
-from peerpl.evaluation.differences import Band, Differences
+from peerpl.evaluation.differences import Band, Differences, Values
 from peerpl.evaluation.scores import Against, Measure
 from peerpl.evaluation.statistics import gains_of, paired_interval
 from peerpl.reports.document import Chapter
@@ -17,11 +17,14 @@ def _value(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def _band(band: Band, other: str) -> str:
+def band_values(band: Values) -> str:
     ends = dict.fromkeys(end for end in (band.low, band.high) if end is not None)
-    values = band.value or " to ".join(map(_value, ends))
+    return band.value or " to ".join(map(_value, ends))
+
+
+def _band(band: Band, other: str) -> str:
     return (
-        f"Where {band.field} is {values} ({band.share:.0%} of the steps), they differ "
+        f"Where {band.field} is {band_values(band)} ({band.share:.0%} of the steps), they differ "
         f"{band.disagreement:.0%} of the time, mostly with '{band.other}' from the {other} and "
         f"'{band.policy}' from the policy."
     )
