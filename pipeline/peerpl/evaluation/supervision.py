@@ -15,7 +15,7 @@ from peerpl.evaluation.players import Player
 from peerpl.evaluation.rollouts import Simulators, corrupted
 from peerpl.evaluation.running import Rollout, Rules
 from peerpl.policies.actor import outputs_of
-from peerpl.policies.memory import Memory, chunks_of
+from peerpl.policies.memory import blank_memory, chunks_of
 
 _LANE = np.zeros(1, np.int64)
 
@@ -39,7 +39,7 @@ class _Acting:
         if isinstance(self._actor, Controller):
             self._actor.reset()
         else:
-            self._memory = Memory.blank(self._actor, 1)
+            self._memory = blank_memory(self._actor, 1)
 
     def action(self, *, replan: bool) -> Array:
         """A chunk is of no use once another's action has been taken, so then it must `replan`."""
