@@ -1,5 +1,6 @@
 """Flags made from a config's fields, and configs made from flags and a YAML file."""
 
+import re
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -110,7 +111,15 @@ def _help(field: FieldInfo) -> str:
 
 
 def _keys(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
-    return [key.strip() for listed in given for key in listed.split(",")] or None
+    """A comma within an expression's parentheses or quotes parts nothing."""
+    keys: list[str] = []
+    for listed in given:
+        is_open = False
+        for part in listed.split(","):
+            keys.append(f"{keys.pop()},{part}" if is_open else part)
+            bare = re.sub(r"""(['"]).*?\1""", "", keys[-1])
+            is_open = bare.count("(") > bare.count(")") or "'" in bare or '"' in bare
+    return [key.strip() for key in keys] or None
 
 
 def _field_option(name: str, field: FieldInfo, kind: Any = None) -> Callable[[F], F]:

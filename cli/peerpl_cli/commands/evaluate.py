@@ -46,7 +46,7 @@ def command(policy: str, as_json: bool, out: Path | None, demos: Path | None, **
     config, runtime = build(EvaluateConfig, flags, outputs := [out, of_play["video"], metrics, records])
     if gate.is_required and not (demos or of_play["against"]):
         raise click.UsageError("--require-gain needs --against or --demos")
-    if demos and (of_play.pop("video") or config != EvaluateConfig()):
+    if demos and (of_play.pop("video") or config != EvaluateConfig(measure=config.measure)):
         raise click.UsageError("--demos plays no episodes, so it takes no --video and no settings of play")
     check_distinct(outputs, [policy, demos, *(one for name, one in of_play.items() if name != "video")])
     with (
@@ -56,7 +56,8 @@ def command(policy: str, as_json: bool, out: Path | None, demos: Path | None, **
     ):
         # By name, so that a DVC stage that only plays does not depend on the code of training and reports.
         if demos:
-            found = load("peerpl.evidence.held_out:held_out_scores")(policy, demos, out, runtime, **of_play)
+            judge = load("peerpl.evidence.held_out:held_out_scores")
+            found = judge(policy, demos, out, runtime, **of_play, measure=config.measure)
             text = load("peerpl.reports.held_out:held_out_text")(found)
         else:
             from peerpl.evaluation.evaluate import evaluate

@@ -126,6 +126,7 @@ def write_curation(
             {**reader.provenance, "curation": made},
             cast(Executed, reader.executed),
             schema=reader.schema,
+            kept=reader.kept,
         )
         write_json(listing, curation.model_dump(mode="json"))
     return curation

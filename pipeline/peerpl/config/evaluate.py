@@ -16,7 +16,10 @@ InfoKeys = Annotated[
     BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys),
     Field(max_length=50),
 ]
-MEASURE_HELP = "Also report this number from the environment's info. Repeatable."
+MEASURE_HELP = (
+    "Also report this number from the environment's info; or, where nothing is played, a column of the log "
+    "or an expression such as 'power * price'. Repeatable."
+)
 
 
 def deciding_episodes(env: Observed) -> int:

@@ -41,6 +41,9 @@ class Meaning(Settings):
         None,
         description="A column, or an expression such as '-power * price'. Here and below, none ignores it.",
     )
+    keep_columns: Names | None = Field(
+        None, description="Columns to keep for --measure, besides those that --rewards reads; or none at all."
+    )
     progress: bool | None = Field(
         None, description="Rewards pay for progress to a goal, so that to reach it sooner is better."
     )

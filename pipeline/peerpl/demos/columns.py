@@ -14,7 +14,7 @@ from peerpl.envs.spaces import Array, fault_in
 from peerpl.envs.spec import EnvSpec
 
 STEP_ENDS, ROW_ENDS, ENDING = "episodes/end", "episodes/observations_end", "episodes/ending"
-MAX_LABEL_BYTES = 1024
+MAX_LABEL_BYTES, MAX_KEPT = 1024, 200
 
 
 class StepColumn(NamedTuple):
@@ -41,7 +41,8 @@ LABELS = {
 }
 
 
-def step_columns(env: EnvSpec) -> dict[str, StepColumn]:
+def step_columns(env: EnvSpec, kept: int = 0) -> dict[str, StepColumn]:
+    """`kept` counts the further columns of the log that the file keeps."""
     space = env.action_space
     return {
         **dict.fromkeys(ACTIONS, StepColumn(space.dtype, space.shape, 0)),
@@ -49,6 +50,7 @@ def step_columns(env: EnvSpec) -> dict[str, StepColumn]:
         "rewards": StepColumn("float64", (), np.nan),
         "propensities": StepColumn("float64", (), np.nan),
         "interventions": StepColumn("bool", (), False),
+        **({"kept": StepColumn("float64", (kept,), np.nan)} if kept else {}),
     }
 
 
@@ -58,6 +60,8 @@ def presence(name: str) -> str:
 
 
 def fault_in_steps(name: str, values: Array, env: EnvSpec) -> str | None:
+    if name == "kept":  # nothing learns from them, and a measure checks those that it reads
+        return None
     if name == "action_masks":
         return "a mask that allows no action" if are_dead_ends(values, env.action_space).any() else None
     if name == "propensities" and (values < 0).any():

@@ -11,7 +11,7 @@ from peerpl.envs.spaces import Array, DictSpace
 Ending = Literal["terminated", "truncated"]
 ENDINGS: tuple[Ending | None, ...] = (None, "terminated", "truncated")
 ACTIONS = ("actions", "clean_actions", "executed_actions")
-BY_STEP = (*ACTIONS, "rewards", "action_masks", "propensities", "interventions")
+BY_STEP = (*ACTIONS, "rewards", "action_masks", "propensities", "interventions", "kept")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +29,7 @@ class Episode:
         action_masks: (T, choices), true at the actions that were legal before each step.
         propensities: (T,) the chance that the logger gave to each action that it took.
         interventions: (T,) true where a supervisor had taken over.
+        kept: (T, columns) further columns of the log, which the file's `kept` names.
         success: whether it did its task.
         task: which task it had.
         frame_stack: how many frames make an observation.
@@ -47,6 +48,7 @@ class Episode:
     action_masks: Array | None = None
     propensities: Array | None = None
     interventions: Array | None = None
+    kept: Array | None = None
     success: bool | None = None
     task: str | None = None
     frame_stack: int | None = None
@@ -101,6 +103,7 @@ class Episodes:
     action_masks: Array | None = None
     propensities: Array | None = None
     interventions: Array | None = None
+    kept: Array | None = None
     successes: Array | None = None
     names: Sequence[str | None] | None = None
     demonstrators: Sequence[str | None] | None = None

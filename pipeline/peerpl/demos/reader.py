@@ -30,6 +30,7 @@ from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, LayoutE
 from peerpl.demos.old_layout import Groups
 from peerpl.demos.rows import stored_parts
 from peerpl.demos.summary import DemosSummary
+from peerpl.envs.field_types import Field
 from peerpl.envs.spaces import Array, DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -42,6 +43,7 @@ from peerpl.runtime.records import given, parse
 from peerpl_serve.fields import StoredRows
 
 _BLOCK_BYTES = 2**18
+_FIELDS = TypeAdapter(tuple[Field, ...])
 
 
 class DemosReader:
@@ -51,6 +53,7 @@ class DemosReader:
         env: the environment that they were recorded in.
         provenance: how they were made.
         schema: the JSON of the schema that they were imported by, if there was one.
+        kept: the log's further columns that the file keeps for measures.
         executed: the name of the actions that the environment received.
         steps: in all the episodes.
         edges, row_edges: the first step and the first row of each episode, and then the totals.
@@ -91,7 +94,8 @@ class DemosReader:
         self.provenance = discreet(TypeAdapter(dict[str, JsonValue]).validate_json(self._text("provenance")))
         self.executed, self.schema = self._text("executed"), text_of(self._file, "schema")
         self._episodes, self.steps = self._total("episodes", MAX_EPISODES), self._total("steps", MAX_STEPS)
-        self._forms = step_columns(self.env)
+        self.kept = _FIELDS.validate_json(text_of(self._file, "kept_fields") or "[]")
+        self._forms = step_columns(self.env, len(self.kept))
 
     def _text(self, name: str) -> str:
         if (text := text_of(self._file, name)) is None:
@@ -325,6 +329,7 @@ class Demonstrations(Protocol):
     """The public face of an open demonstration file: a read-only sequence of episodes."""
 
     env: EnvSpec
+    kept: tuple[Field, ...]
     provenance: dict[str, JsonValue]
 
     def __enter__(self) -> Self: ...

@@ -13,6 +13,7 @@ from peerpl.demos.chunks import ColumnWriter, write_column
 from peerpl.demos.columns import ENDING, LABELS, MAX_LABEL_BYTES, ROW_ENDS, STEP_ENDS, presence, step_columns
 from peerpl.demos.episode import ENDINGS, Episode, Episodes, StreamedEpisode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, MAX_TEXT_BYTES, Executed
+from peerpl.envs.field_types import Field
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
@@ -29,8 +30,8 @@ _MOST_ATTRIBUTE_BYTES = 60_000  # from 64 KiB on, HDF5 keeps one where no checks
 class _Columns:
     """Steps go to the file as they come, and what is said of whole episodes at the end."""
 
-    def __init__(self, file: h5py.File, env: EnvSpec, between: Callable[[], None]) -> None:
-        self._file, self._env, self._between, self._forms = file, env, between, step_columns(env)
+    def __init__(self, file: h5py.File, env: EnvSpec, kept: int, between: Callable[[], None]) -> None:
+        self._file, self._env, self._between, self._forms = file, env, between, step_columns(env, kept)
         self._writers: dict[str, ColumnWriter] = {}
         self._by_episode: dict[str, list[Any]] = defaultdict(list)
         self.episodes = self.steps = 0
@@ -169,8 +170,12 @@ def write_demos(
     executed: Executed = "actions",
     *,
     schema: str | None = None,
+    kept: Sequence[Field] = (),
 ) -> None:
-    """Write a demonstration file. `provenance` is read after the last episode, and `schema` is JSON."""
+    """Write a demonstration file. `provenance` is read after the last episode, and `schema` is JSON.
+
+    The episodes' `kept` columns are written only if `kept` says what they are.
+    """
     with (
         replacing(out) as temporary,
         uninterrupted() as allow_interrupt,
@@ -183,18 +188,20 @@ def write_demos(
             allow_interrupt()
 
         with h5py.File(raw, "w", libver=_HDF5_VERSIONS) as file:
-            columns = _Columns(file, env, between)
+            columns = _Columns(file, env, len(kept), between)
             for given in episodes:
                 between()
                 columns.add(given)
             columns.close()
             env = env.model_copy(update={"masked": env.masked or "action_masks" in columns})
+            described = [one.model_dump(include={"name", "type", "values"}) for one in kept]
             texts = {
                 "format": DEMOS_FORMAT,
                 "env": env.model_dump_json(),
                 "provenance": json.dumps(provenance),
                 "executed": executed,
                 "schema": schema,
+                "kept_fields": json.dumps(described) if "kept" in columns else None,
             }
             for name, text in texts.items():
                 if text is not None:

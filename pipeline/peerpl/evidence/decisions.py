@@ -1,6 +1,8 @@
 """The doubly robust gain on separate decisions (Dudik, Langford and Li, 2011)."""
 
+import copy
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,8 +11,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
-from peerpl.evidence.overlap import overlap_of
-from peerpl.evidence.verdict import Check, Estimate
+from peerpl.evidence.overlap import Overlap, overlap_of
+from peerpl.evidence.verdict import Check, Estimate, Measured
 from peerpl.models.regression import Features, Ridge
 from peerpl.models.tables import Encoding, actions_of, states_at
 
@@ -73,28 +75,48 @@ def _copies(store: Store, steps: Array) -> float:
     return float(np.square(counts).sum() / len(steps)) if distinct >= 0.9 * len(counts) else 1
 
 
-def gain_on_decisions(
-    store: Store, steps: Array, chosen: list[Array], rng: np.random.Generator, *, is_cross_fitted: bool
-) -> Estimate:
-    """Of the first of `chosen`, over the second if there is one, and otherwise over the log."""
-    rewards = store.rewards[steps]
-    of_logged, *expected = _expected_rewards(store, steps, [store.executed[steps], *chosen], rng)
-    ours, *theirs = overlaps = [overlap_of(store, steps, own) for own in chosen]
+def _with_interval(
+    rewards: Array, expected: Array, overlaps: list[Overlap], inflation: float
+) -> tuple[float, float]:
+    """The mean gain, and half its interval. `expected` are for the log's actions, and then each policy's."""
+    of_logged, (ours, *theirs) = expected[0], overlaps
     gains, *rival = (
-        row_gains(rewards, of_logged, q, own.weights) for q, own in zip(expected, overlaps, strict=True)
+        row_gains(rewards, of_logged, q, own.weights) for q, own in zip(expected[1:], overlaps, strict=True)
     )
     gains, apart = gains - (rival[0] if rival else 0), ours.weights - (theirs[0].weights if theirs else 1)
     # Rare rewards may by luck have missed all the rows that weigh most, whose own spread then looks small.
     variance = max(gains.var(ddof=1), np.square(apart).mean() * np.square(rewards - of_logged).mean())
-    # Each half trains the policy that the other half judges, so the luck of the two may be one.
-    error = math.sqrt(variance / len(gains) * _copies(store, steps) * (2 if is_cross_fitted else 1))
+    error = math.sqrt(variance / len(gains) * inflation)
     # What rests on the model alone, as the log never tried it, may as well be nothing.
     unproven = abs(np.mean(gains * np.any([own.is_untried for own in overlaps], axis=0)))
-    half = stdtrit(len(gains) - 1, 0.975) * error + unproven + 1e-6 * np.abs(rewards).mean()
+    return gains.mean(), stdtrit(len(gains) - 1, 0.975) * error + unproven + 1e-6 * np.abs(rewards).mean()
+
+
+def gain_on_decisions(
+    store: Store,
+    steps: Array,
+    chosen: list[Array],
+    rng: np.random.Generator,
+    measures: Mapping[str, Array],
+    *,
+    is_cross_fitted: bool,
+) -> Estimate:
+    """Of the first of `chosen`, over the second if there is one, and otherwise over the log."""
+    ours, *theirs = overlaps = [overlap_of(store, steps, own) for own in chosen]
     checks = [ours.check, _enough(ours.weights)]
     checks += [
         one.of("baseline", "the baseline") for own in theirs for one in (own.check, _enough(own.weights))
     ]
-    return Estimate.of("doubly-robust", checks, gains.mean(), half).model_copy(
-        update={"is_measured": ours.is_logged}
-    )
+    # Each half trains the policy that the other half judges, so the luck of the two may be one.
+    inflation = _copies(store, steps) * (2 if is_cross_fitted else 1)
+
+    def change_in(paid: Array) -> tuple[float, float]:
+        (view := copy.copy(store)).rewards = paid
+        expected = _expected_rewards(view, steps, [store.executed[steps], *chosen], rng)
+        return _with_interval(paid[steps], expected, overlaps, inflation)
+
+    found = Estimate.of("doubly-robust", checks, *change_in(store.rewards))
+    measured = {
+        text: Measured.of(checks, *change_in(own)) for text, own in measures.items() if not found.failed
+    }
+    return found.model_copy(update={"is_measured": ours.is_logged, "measures": measured})

@@ -1,6 +1,7 @@
 """The gain on episodes or a series, from playing the policy in learned models that must earn their trust."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from peerpl.evaluation.controllers import Controller
 from peerpl.evidence.acting import Policy, begin, chosen_at
 from peerpl.evidence.as_logged import AsLogged
 from peerpl.evidence.overlap import overlap_of
-from peerpl.evidence.verdict import RANGE, Check, Estimate, unknown
+from peerpl.evidence.verdict import RANGE, Check, Estimate, Measured, unknown
 from peerpl.models.model import MEMBERS, Lanes, Model
 
 _PLAYED_STEPS, _CONTROLLER_STEPS, _FEWEST_LANES, _MOST_LANES = 80_000, 16_000, 2, 100
@@ -26,7 +27,10 @@ _TOLERANCE = 0.5  # standard deviations of the log's returns, by which a model m
 
 
 class _Played(NamedTuple):
-    """(members, lanes) `gains` over the logged episodes, and each column's share of steps out of range."""
+    """`gains` over the logged episodes, and each column's share of steps out of range.
+
+    The gains are (1 + measures, members, lanes), and the first are in the reward.
+    """
 
     gains: Array
     outside: Array
@@ -36,10 +40,12 @@ class _Played(NamedTuple):
 class _Stage:
     """Plays policies in the models of some episodes. Ranges are those of the whole file."""
 
-    def __init__(self, store: Store, episodes: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self, store: Store, episodes: Array, rng: np.random.Generator, measures: Iterable[Array] = ()
+    ) -> None:
         self.store, self.rng = store, rng
-        self.model = model = Model(store, episodes, rng)
-        self.returns = np.add.reduceat(store.rewards[model.steps].astype(float), model.firsts)
+        self.model = model = Model(store, episodes, rng, measures)
+        self.returns = np.add.reduceat(model.paid, model.firsts).T
         self._as_logged = AsLogged(model, rng)
         longest = min(store.env.step_limit or math.inf, 2 * store.lengths.max())
         self._horizons = np.where(model.has_ended, longest, model.lengths).astype(int)
@@ -68,7 +74,8 @@ class _Stage:
         )
         acting = None if policy is None else begin(policy, store.env, count, self.rng)
         states, means, running = model.states[lanes.firsts], model.blank_means(count), np.ones(count)
-        actions, returns, visited, weights = model.actions.values[lanes.firsts], np.zeros(count), [], []
+        actions, visited, weights = model.actions.values[lanes.firsts], [], []
+        returns = np.zeros((count, len(self.returns)))
         for age in range(horizons.max()):
             if acting is None:
                 actions = self._as_logged(states, actions)[1]
@@ -81,8 +88,8 @@ class _Stage:
                 actions = acting(self._observed(states, lanes, age), masks).reshape(count, -1).astype(float)
             visited.append(states.astype(np.float32))
             weights.append(running)
-            states, rewards, endings, means = model.step(lanes, age, states, means, actions)
-            returns += running * rewards
+            states, rewards, endings, means, measures = model.step(lanes, age, states, means, actions)
+            returns += running[:, None] * np.column_stack([rewards, measures])
             running = running * (1 - endings) * (age + 1 < horizons)
             if running.max() < _OVER:
                 break
@@ -97,8 +104,8 @@ class _Stage:
         returns, visited, weights = map(np.concatenate, zip(*runs, strict=True))
         outside = np.stack([weights @ (visited < self._fences[0]), weights @ (visited > self._fences[1])])
         extremes = np.nanquantile(visited[weights > 0.5], [_OFTEN / 2, 1 - _OFTEN / 2], axis=0)
-        gains = returns - self.returns[episodes.ravel()]
-        return _Played(gains.reshape(episodes.shape), outside / weights.sum(), extremes)
+        gains = returns.T - self.returns[:, episodes.ravel()]
+        return _Played(gains.reshape(-1, *episodes.shape), outside / weights.sum(), extremes)
 
     def replay(self) -> _Played:
         """As the log acted, on the episodes that each member has not seen."""
@@ -112,18 +119,15 @@ def _error(gains: Array, episodes: int) -> float:
     return math.sqrt(max(between, within / episodes) + within / gains.size)
 
 
-def _with_interval(gains: Array, replayed: _Played, stage: _Stage) -> tuple[float, float]:
+def _with_interval(gains: Array, replayed: Array, returns: Array) -> tuple[float, float]:
     """Their mean, and half its interval. Models may be as wrong about a policy as about the log's own."""
-    episodes = len(stage.returns)
+    episodes = len(returns)
     luck = stdtrit(min(MEMBERS, episodes) - 1, 0.975) * _error(gains, episodes)
-    return gains.mean(), luck + abs(replayed.gains.mean()) + 1e-3 * np.abs(stage.returns).mean()
+    return gains.mean(), luck + abs(replayed.mean()) + 1e-3 * np.abs(returns).mean()
 
 
-def _reproduces(replayed: _Played, returns: Array) -> Check:
-    missed, luck = (
-        replayed.gains.mean(),
-        replayed.gains.std() / math.sqrt(min(len(returns), replayed.gains.size)),
-    )
+def _reproduces(replayed: Array, returns: Array) -> Check:
+    missed, luck = replayed.mean(), replayed.std() / math.sqrt(min(len(returns), replayed.size))
     passed = bool(abs(missed) <= max(_TOLERANCE * returns.std(), 2 * luck, 1e-3 * np.abs(returns).mean()))
     detail = (
         f"Acting as the log did, the models score {returns.mean() + missed:.4g} on episodes that they have "
@@ -160,32 +164,41 @@ def range_check(store: Store, episodes: Array, policy: Policy, rng: np.random.Ge
     """It can only count against a policy, so it may use the episodes that the policy learnt from."""
     stage = _Stage(store, episodes, rng)
     replayed = stage.replay()
-    if not _reproduces(replayed, stage.returns).passed:
+    if not _reproduces(replayed.gains[0], stage.returns[0]).passed:
         return None
     return _keeps_in_range(stage, stage.play(policy, stage.lanes(_PLAYED_STEPS // 2)), replayed)
 
 
 def gain_on_episodes(
-    store: Store, episodes: Array, policies: list[Policy], rng: np.random.Generator
+    store: Store,
+    episodes: Array,
+    policies: list[Policy],
+    rng: np.random.Generator,
+    measures: Mapping[str, Array],
 ) -> Estimate:
     """Of the first of `policies`, over the second if there is one, and otherwise over the log."""
-    stage = _Stage(store, episodes, rng)
+    stage = _Stage(store, episodes, rng, measures.values())
     is_slow = any(isinstance(one, Controller) for one in policies)
     lanes = stage.lanes(_CONTROLLER_STEPS if is_slow else _PLAYED_STEPS)
     replayed = stage.replay()
-    if not (reproduces := _reproduces(replayed, stage.returns)).passed:
+    reproduces, *of_measures = map(_reproduces, replayed.gains, stage.returns)
+    if not reproduces.passed:
         return Estimate.of("model", [reproduces])
     covers = [_covers(stage, one) for one in policies]
     try:
         ours, *theirs = played = [stage.play(one, lanes) for one in policies]
     except PeerPLError as error:  # it worked on the log's own states
         return unknown("model", "states", f"In a state that a model made up, {error}.")
-    gain, half = _with_interval(ours.gains - (theirs[0].gains if theirs else 0), replayed, stage)
-    checks = [reproduces]
+    gains, checks = ours.gains - (theirs[0].gains if theirs else 0), list[Check]()
+    gain, *changes = map(_with_interval, gains, replayed.gains, stage.returns)
     for covered, own in zip(covers, played, strict=True):
         found = [_keeps_in_range(stage, own, replayed), covered]
         # Of actions that the log never tried, a model's range means little, unless it shows a loss as well.
-        if not covered.passed and sum(_with_interval(own.gains, replayed, stage)) >= 0:
+        if not covered.passed and sum(_with_interval(own.gains[0], replayed.gains[0], stage.returns[0])) >= 0:
             found = found[1:]
         checks += found if own is ours else [one.of("baseline", "the baseline") for one in found]
-    return Estimate.of("model", checks, gain, half)
+    measured = {
+        text: Measured.of([check, *checks], *change)
+        for text, check, change in zip(measures, of_measures, changes, strict=True)
+    }
+    return Estimate.of("model", [reproduces, *checks], *gain).model_copy(update={"measures": measured})

@@ -1,6 +1,6 @@
 """Choosing the estimator that suits a file, and the episodes that may judge a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from peerpl.envs.spaces import Array
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.decisions import LEAST_DECISIONS, MOST_DECISIONS, gain_on_decisions
 from peerpl.evidence.episodes import gain_on_episodes, range_check
-from peerpl.evidence.verdict import RANGE, Check, Estimate, Estimator, trial_for, unknown
+from peerpl.evidence.verdict import RANGE, Check, Estimate, Estimator, Measured, trial_for, unknown
 from peerpl.models.tables import Encoding, actions_of, states_at
 from peerpl.runtime.seeds import Stream, generator
 
@@ -74,7 +74,11 @@ def _affordable(store: Store, episodes: Array, rng: np.random.Generator) -> Arra
 
 
 def _on_decisions(
-    store: Store, parts: Sequence[Part], baseline: Policy | None, rng: np.random.Generator
+    store: Store,
+    parts: Sequence[Part],
+    baseline: Policy | None,
+    rng: np.random.Generator,
+    measures: Mapping[str, Array],
 ) -> Estimate:
     steps = [store.starts[part.episodes] for part in parts]
     order = np.argsort(every := np.concatenate(steps))
@@ -82,15 +86,27 @@ def _on_decisions(
         [chosen_at(part.policy, store, own, rng) for part, own in zip(parts, steps, strict=True)]
     )
     theirs = [chosen_at(baseline, store, every[order], rng)] if baseline else []
-    return gain_on_decisions(store, every[order], [ours[order], *theirs], rng, is_cross_fitted=len(parts) > 1)
+    return gain_on_decisions(
+        store, every[order], [ours[order], *theirs], rng, measures, is_cross_fitted=len(parts) > 1
+    )
 
 
-def _averaged(estimates: Sequence[Estimate]) -> Estimate:
+def _pooled(estimates: Sequence[Estimate | Measured]) -> tuple[list[Check], float, float]:
     """The mean of their intervals holds however their errors are related. Of each check, the worse."""
     ranked = sorted((check for one in estimates for check in one.checks), key=lambda check: -check.passed)
     checks = list({check.name: check for check in ranked}.values())
     low, high = np.mean([one.ci95 or (0, 0) for one in estimates], axis=0)
-    return Estimate.of("model", checks, (low + high) / 2, (high - low) / 2)
+    return checks, (low + high) / 2, (high - low) / 2
+
+
+def _averaged(estimates: Sequence[Estimate]) -> Estimate:
+    if (found := Estimate.of("model", *_pooled(estimates))).failed:
+        return found
+    measures = {
+        text: Measured.of(*_pooled([one.measures[text] for one in estimates]))
+        for text in estimates[0].measures
+    }
+    return found.model_copy(update={"measures": measures})
 
 
 def described(found: Estimate, log: DemosReader) -> Estimate:
@@ -129,18 +145,30 @@ def with_range(found: Estimate, check: Check | None) -> Estimate:
     return found.model_copy(update={"checks": checks, **_NO_FIGURE})
 
 
-def estimate(store: Store, parts: Sequence[Part], seed: int, baseline: Policy | None = None) -> Estimate:
-    """The gain over the log, or over `baseline`. With several parts, it is that of their common method."""
+def estimate(
+    store: Store,
+    parts: Sequence[Part],
+    seed: int,
+    baseline: Policy | None = None,
+    measures: Mapping[str, Array] = {},
+) -> Estimate:
+    """The gain over the log, or over `baseline`. With several parts, it is that of their common method.
+
+    `measures` have a value for each step. `with_measures` completes what is found of them.
+    """
     rng = generator(seed, Stream.EVIDENCE)
     if not (found := obstacle(store, [part.episodes for part in parts])):
         parts = [Part(policy, _affordable(store, episodes, rng)) for policy, episodes in parts]
         with threadpool_limits(1):  # so that no figure depends on the number of cores
             if store.are_decisions:
-                found = _on_decisions(store, parts, baseline, rng)
+                found = _on_decisions(store, parts, baseline, rng, measures)
             else:
                 rivals = [baseline] if baseline else []
                 found = _averaged(
-                    [gain_on_episodes(store, episodes, [policy, *rivals], rng) for policy, episodes in parts]
+                    [
+                        gain_on_episodes(store, episodes, [policy, *rivals], rng, measures)
+                        for policy, episodes in parts
+                    ]
                 )
     facts = {"episodes": sum(len(part.episodes) for part in parts), "is_of_method": len(parts) > 1}
     return described(found.model_copy(update=facts), store.reader)

@@ -1,11 +1,13 @@
 """`evaluate --demos`: what episodes that a policy has not learnt from say of its gain and its actions."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from peerpl.config.evaluate import EvaluateConfig
 from peerpl.demos.sampler import window
 from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store, open_store
@@ -18,6 +20,7 @@ from peerpl.evaluation.scores import Advice
 from peerpl.evaluation.statistics import Interval, means_interval
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.estimate import Part, estimate, own_range, with_range
+from peerpl.evidence.measures import measures_of, with_measures
 from peerpl.evidence.subjects import Subject, load_subject
 from peerpl.evidence.verdict import RANGE, Estimate
 from peerpl.offline.predicting import sample_of
@@ -125,18 +128,20 @@ def _figures(means: Array) -> dict[str, Any]:
     return dict(zip(Figures.model_fields, means.tolist(), strict=True))
 
 
-def _estimates(store: Store, ours: Subject, theirs: Subject | None) -> tuple[Estimate, Estimate | None]:
+def _estimates(
+    store: Store, ours: Subject, theirs: Subject | None, measures: Mapping[str, Array]
+) -> tuple[Estimate, Estimate | None]:
     """Over the log, and over the baseline, on episodes that neither has learnt from."""
     policy, against = ours.player.actor, None
-    found = estimate(store, [Part(policy, ours.unseen)], 0)
+    found = estimate(store, [Part(policy, ours.unseen)], 0, None, measures)
     if theirs:
         part = Part(policy, np.intersect1d(ours.unseen, theirs.unseen))
-        against = estimate(store, [part], 0, theirs.player.actor)
+        against = estimate(store, [part], 0, theirs.player.actor, measures)
         against = against.model_copy(update={"baseline": theirs.player.name})
-    if not ours.trained_on or any(check.name == RANGE for check in found.failed):
-        return found, against
-    check = own_range(store, policy, 0)  # as the episodes that it has not learnt from may be few
-    return with_range(found, check), against and with_range(against, check)
+    if ours.trained_on and not any(check.name == RANGE for check in found.failed):
+        check = own_range(store, policy, 0)  # as the episodes that it has not learnt from may be few
+        found, against = with_range(found, check), against and with_range(against, check)
+    return with_measures(store, measures, found, against)
 
 
 def held_out_scores(
@@ -147,12 +152,14 @@ def held_out_scores(
     against: PolicySource | None = None,
     vecnormalize: StrPath | None = None,
     against_vecnormalize: StrPath | None = None,
+    measure: Sequence[str] = (),
 ) -> HeldOut:
     import_modules(runtime.modules())
     if against is None and against_vecnormalize is not None:
         raise PeerPLError("--against-vecnormalize needs --against")
     with ExitStack() as stack:
         store = stack.enter_context(open_store(demos, runtime))
+        measures = measures_of(store, measure)
         ours = load_subject(policy, store, vecnormalize, runtime)
         theirs = None if against is None else load_subject(against, store, against_vecnormalize, runtime)
         players = [one.player for one in (ours, theirs) if one]
@@ -163,7 +170,7 @@ def held_out_scores(
         for player in players:
             player.on(device)
         measured = _measured(ours.player.actor, store, steps)
-        against_log, over_baseline = _estimates(store, ours, theirs)
+        against_log, over_baseline = _estimates(store, ours, theirs, measures)
         episodes, firsts, counts = np.unique(store.episodes_of(steps), return_index=True, return_counts=True)
         by_episode = np.add.reduceat(measured.mean(2), firsts, axis=1) / counts
         is_error, names = isinstance(store.env.action_space, BoxSpace), store.env.names.actions
@@ -222,6 +229,7 @@ def evaluate_on_demos(
     demos: StrPath,
     *,
     against: PolicySource | None = None,
+    measure: str | Sequence[str] = (),
     out: StrPath | None = None,
     vecnormalize: StrPath | None = None,
     against_vecnormalize: StrPath | None = None,
@@ -233,12 +241,14 @@ def evaluate_on_demos(
         policy: a checkpoint, a stable-baselines3 zip or a controller, as for `evaluate`.
         demos: a demonstration file. Episodes that the policy learnt from are left out.
         against: the policy in service, if it is not the one that made the log.
+        measure: columns of the log, or expressions over them, whose change is estimated too.
         out: where to write that data too.
         vecnormalize: for a zip, its VecNormalize file or "none". By default, the one beside it.
         against_vecnormalize: the same for `against`.
         runtime: how to run.
     """
+    texts = EvaluateConfig.from_mapping({"measure": measure}).measure
     found = held_out_scores(
-        policy, demos, out, runtime or Runtime(), against, vecnormalize, against_vecnormalize
+        policy, demos, out, runtime or Runtime(), against, vecnormalize, against_vecnormalize, texts
     )
     return found.model_dump(mode="json")

@@ -35,6 +35,24 @@ class Trial(Record):
     gain: float
 
 
+class Measured(Record):
+    """One of `--measure`, summed over a unit of the gain. That has `steps`, unless episodes end early."""
+
+    log: float | None = None
+    policy: float | None = None
+    baseline: float | None = None
+    change: float | None = None
+    ci95: Interval | None = None
+    steps: float | None = None
+    checks: list[Check]
+
+    @classmethod
+    def of(cls, checks: list[Check], change: float, half: float) -> "Measured":
+        if not all(check.passed for check in checks):
+            return cls(checks=checks)
+        return cls(change=float(change), ci95=(float(change - half), float(change + half)), checks=checks)
+
+
 class Estimate(Record):
     """docs/verdict.md describes each key."""
 
@@ -50,6 +68,7 @@ class Estimate(Record):
     unit: str = "episode"
     log_mean: float | None = None
     trial: Trial | None = None
+    measures: dict[str, Measured] = {}
 
     @classmethod
     def of(cls, estimator: Estimator, checks: list[Check], gain: float = 0, half: float = 0) -> "Estimate":

@@ -15,6 +15,7 @@ from peerpl.errors import PeerPLError, printable
 from peerpl.importers.batches import Batch
 from peerpl.importers.checks.masks import Legality
 from peerpl.importers.columns.arrays import as_matrix, side_by_side
+from peerpl.importers.columns.kept import KEPT
 from peerpl.importers.columns.reading import numbers_for
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import flag
@@ -135,6 +136,7 @@ class Converter:
             action_masks=self.legality.masks(batch, actions),
             propensities=self._checked("propensity", batch),
             interventions=self._checked("intervention", batch),
+            kept=batch.steps.get(KEPT),
             successes=None if self._checked("success", batch) is None else about["success"].astype(bool),
             names=_texts(about["name"]),
             demonstrators=_texts(about["demonstrator"]),

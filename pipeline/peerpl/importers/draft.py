@@ -30,7 +30,7 @@ TABLE_SETTINGS = (
     "observations", "actions", "rewards", "next_observations", "terminated", "truncated", "done", "not_done",
     "episode_start", "episode_id", "step", "env_index", "layout", "reverse", "episodes_by", "episode_length",
     "parallel_envs", "padding", "autoreset", "cameras", "demonstrator", "action_mask", "where", "time", "gap",
-    "propensity", "intervention", "success", "task", "categories", "missing", "decimal",
+    "propensity", "intervention", "success", "task", "categories", "missing", "decimal", "keep_columns",
 )  # fmt: skip
 _OF_SOME_FORMATS = (*TABLE_SETTINGS, "delimiter", "encoding", "sheet", "subset", "partial", "fill_chunks")
 _MOST_REPORTS = 8  # headers whose roles are printed
@@ -196,7 +196,7 @@ class Draft:
             if columns and len(self.found["unread"]) < _MOST_REPORTS:
                 self.decide(f"{role.replace('_', ' ')}: {listing(columns)}")
         for role in read or ():
-            self.decide(f"{role}: {self.stated(role)}")
+            self.decide(f"{role.replace('_', ' ')}: {self.stated(role)}")
         rest = self.propose("unread", unused(names, roles | {f"{k} ": v for k, v in (read or {}).items()}))
         if rest and len(self.found["unread"]) <= _MOST_REPORTS:
             self.decide(f"not read: {listing(rest)}")

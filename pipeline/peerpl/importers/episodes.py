@@ -15,6 +15,7 @@ from peerpl.importers.cameras.frames import Film, rows_of
 from peerpl.importers.checks.endings import ask_if_limit_is_terminal
 from peerpl.importers.checks.order import check_rising
 from peerpl.importers.columns.arrays import BLOCK_VALUES, NO_ROWS, Column, as_matrix, cells_of, ranges, width
+from peerpl.importers.columns.kept import KEPT
 from peerpl.importers.columns.labels import BLANK
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.cuts import Splitter
@@ -24,7 +25,7 @@ from peerpl.importers.infer.repeats import partial_copies
 from peerpl.importers.infer.resets import are_false_steps, follow_the_reset
 from peerpl.importers.table import UNPAID, Table
 
-_BY_STEP = ("actions", "propensity", "intervention", "success", "where")
+_BY_STEP = ("actions", "propensity", "intervention", "success", "where", KEPT)
 
 
 def _numbered(names: list[str]) -> list[str | None]:
@@ -90,6 +91,7 @@ class Episodes:
         self._skip_resets()
         check_rising(table, self.starts, self.stops)
         self._seen_starts, self._finals = self._observation_rows()
+        self.pays_after_actions = False  # so that a step's reward is not that of its row alone
         self._rewards = self._paid() if "rewards" in table.columns else None
 
     def _refuse_blank_starts(self, starts: Array, share: float) -> None:
@@ -202,6 +204,7 @@ class Episodes:
             rewards[inner[is_blank]] = unpaid[inner[is_blank]]
         elif np.nan_to_num(rewards[closing]).any():
             self._draft.warn("some rows without an action have a reward, which is added to the step before")
+        self.pays_after_actions = bool(np.nan_to_num(rewards[closing]).any())
         rewards[closing - 1] += np.nan_to_num(rewards[closing])
         return np.asarray(rewards)
 

@@ -18,6 +18,7 @@ from peerpl.demos.episode import ENDINGS, Episode, Episodes, StreamedEpisode
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.schema import Schema
 from peerpl.demos.writer import write_demos
+from peerpl.envs.field_types import Field
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
@@ -28,7 +29,7 @@ from peerpl.importers.infer.demonstrators import by_source, people_of
 from peerpl.importers.infer.names import flag, listing
 from peerpl.importers.infer.repeats import without_repeats
 from peerpl.importers.infer.survey import Survey
-from peerpl.importers.joining import Joined, joined_env
+from peerpl.importers.joining import Joined, joined_env, joined_kept, with_kept
 from peerpl.importers.propose import propose, surveyed
 from peerpl.importers.readers.faults import RefusedError, reading
 from peerpl.importers.readers.files import expanded, files_of, logs_in, short_names
@@ -74,6 +75,7 @@ class _Logs(NamedTuple):
     schema: Schema
     convert: Converter
     survey: Survey
+    kept: tuple[Field, ...]
     episodes: Iterator[tuple[int, Episodes | Episode]]
 
 
@@ -131,7 +133,7 @@ def _prepared(
                 yield len(batch.lengths), own
         convert.legality.judge(found)
 
-    return _Logs(found.format, schema, convert, survey, episodes())
+    return _Logs(found.format, schema, convert, survey, found.kept, episodes())
 
 
 def _env_of(logs: _Logs | None, copied: list[Joined], draft: Draft) -> EnvSpec:
@@ -174,10 +176,13 @@ def _import(
     schema = logs.schema if logs else Schema.stored(stored.schema, env) if stored else draft.given
     if copied:
         draft.decide(f"copied as they are: {listing([one.name or one.reader.path.name for one in copied])}")
+    if kept := joined_kept([logs.kept if logs else (), *(one.reader.kept for one in copied)]):
+        draft.decide(f"kept for --measure: {listing([one.name for one in kept])}")
 
     def episodes() -> Iterator[Episodes | Episode]:
-        done, copies = 0, ((1, episode) for one in copied for episode in one.episodes(env))
-        for count, own in chain(logs.episodes if logs else (), copies):
+        read = ((count, with_kept(own, logs.kept, kept)) for count, own in logs.episodes) if logs else ()
+        done, copies = 0, ((1, episode) for one in copied for episode in one.episodes(env, kept))
+        for count, own in chain(read, copies):
             yield own
             progress.update(done := done + count)
         check_unchanged()
@@ -190,7 +195,7 @@ def _import(
     with Progress("import", total, "episodes", quiet=quiet) as progress:
         provenance["peerpl_version"] = __version__
         text = schema.as_json() if logs or stored else None
-        write_demos(outputs[0], _within(in_source, episodes()), env, provenance, schema=text)
+        write_demos(outputs[0], _within(in_source, episodes()), env, provenance, schema=text, kept=kept)
     return schema, _facts(kind, logs, copied, env, draft)
 
 

@@ -1,17 +1,20 @@
 """Demonstration files among an import's sources. Their meaning is settled, so their episodes are copied."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from peerpl.demos.episode import ACTIONS, Episode
+from peerpl.demos.episode import ACTIONS, Episode, Episodes
 from peerpl.demos.reader import DemosReader
+from peerpl.envs.field_types import Field
 from peerpl.envs.names import MAX_NAME_LENGTH
 from peerpl.envs.spaces import BoxSpace, bound_of
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+
+_Played = TypeVar("_Played", bound=Episode | Episodes)
 
 
 def _check_holds(whole: EnvSpec, part: EnvSpec, name: str) -> None:
@@ -55,6 +58,30 @@ def joined_env(parts: Mapping[str, EnvSpec]) -> EnvSpec:
     raise faults[0]
 
 
+def joined_kept(parts: Iterable[Sequence[Field]]) -> tuple[Field, ...]:
+    """Every column that any source keeps for measures, with all the words that it has in them."""
+    words: dict[str, dict[str, None]] = {}
+    for field in (field for part in parts for field in part):
+        words.setdefault(field.name, {}).update(dict.fromkeys(field.values))
+    return tuple(
+        Field(name=name, type="category" if own else "number", values=tuple(own))
+        for name, own in words.items()
+    )
+
+
+def with_kept(played: _Played, own: Sequence[Field], whole: Sequence[Field]) -> _Played:
+    """With its `own` kept columns in their places in the `whole` file's. The others are blank."""
+    if own == whole or played.kept is None:
+        return played
+    kept, places = np.full((len(played.kept), len(whole)), np.nan), [field.name for field in whole]
+    for field, values in zip(own, played.kept.T, strict=False):
+        if not (words := whole[at := places.index(field.name)].values):
+            kept[:, at] = values
+        for position, word in enumerate(field.values):
+            kept[values == position, at] = words.index(word)
+    return replace(played, kept=kept)
+
+
 class Joined(NamedTuple):
     """`name` goes before those of its episodes. With a `demonstrator`, all of them are that person's."""
 
@@ -62,8 +89,8 @@ class Joined(NamedTuple):
     name: str
     demonstrator: str | None
 
-    def episodes(self, env: EnvSpec) -> Iterator[Episode]:
-        """As a file of `env` holds them."""
+    def episodes(self, env: EnvSpec, kept: Sequence[Field]) -> Iterator[Episode]:
+        """As a file of `env` and `kept` holds them."""
         reader, space = self.reader, env.action_space
         ends_alike = (reader.env.step_limit, reader.env.unflagged) == (env.step_limit, env.unflagged)
         for index, (one, is_terminal) in enumerate(zip(reader, reader.is_terminal, strict=True)):
@@ -71,7 +98,7 @@ class Joined(NamedTuple):
             if reader.executed == "clean_actions" and one.executed_actions is None:
                 actions["executed_actions"] = one.clean_actions
             yield replace(
-                one,
+                with_kept(one, reader.kept, kept),
                 **{name: own.reshape(-1, *space.shape) for name, own in actions.items() if own is not None},
                 ending=one.ending if ends_alike else "terminated" if is_terminal else "truncated",
                 name=f"{self.name}/{one.name or index}"[-MAX_NAME_LENGTH:] if self.name else one.name,

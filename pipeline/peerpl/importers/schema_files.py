@@ -24,7 +24,7 @@ _SECTIONS = {
     "Open questions. Each names a flag; answer it with the entry of that name.": ["questions"],
     "What a policy sees.": ["env", "env_kwargs", "observations", "resize", "next_observations"],
     "What it does.": ["actions", "one_hot", "action_dtype", "action_mask", "mask_marks"],
-    "What it is paid.": ["rewards", "last_reward_only", "progress", "success"],
+    "What it is paid.": ["rewards", "last_reward_only", "progress", "success", "keep_columns"],
     "Who acted, and how.": ["task", "propensity", "intervention", "demonstrator"],
     "How the bytes are read.": [
         "encoding",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from peerpl.envs.field_types import Field
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import ActionSpace, Array, ObservationSpace
 from peerpl.envs.spec import Registration, Wrapper
@@ -32,6 +33,7 @@ class Source:
         files: what is read besides the path that the user gave.
         names: of the coordinates and the actions, as far as the source has them.
         observed, acted: a table's columns.
+        kept: its further columns that the file is to keep.
         owners: for each coordinate of a table's observation, its column among `observed`.
         may_repeat: whether it could hold exports that overlap.
         inferred: whether its spaces are only what the data showed to an earlier import.
@@ -51,6 +53,7 @@ class Source:
     names: Names = field(default_factory=Names)
     observed: Sequence[Entry] = ()
     acted: Sequence[Entry] = ()
+    kept: tuple[Field, ...] = ()
     owners: Array | None = None
     may_repeat: bool = False
     registration: Registration | None = None
@@ -116,6 +119,7 @@ def joined(sources: Sequence[Source]) -> Source:
             (source.names for source in sources),
             key=lambda names: (len(names.choices), len(names.observations)),
         ),
+        kept=main.kept if all(source.kept == main.kept for source in sources) else (),
         may_repeat=True,
         teleoperated=any(source.teleoperated for source in sources),
     )

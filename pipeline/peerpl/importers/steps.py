@@ -11,12 +11,13 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.batches import TERMINATED, Batch
 from peerpl.importers.cameras.episodes import with_films
 from peerpl.importers.columns.arrays import as_matrix
+from peerpl.importers.columns.kept import KEPT
 from peerpl.importers.draft import Draft, counted
 from peerpl.importers.infer.names import flag
 from peerpl.importers.source import Source
 
 _FLOAT32_MAX = np.float64(np.finfo(np.float32).max)  # networks compute in float32
-_FLAGS = ("success", "intervention", "where")
+_MAY_BE_BLANK = ("success", "intervention", "where", KEPT)
 
 
 def column_of(role: str, at: int, batch: Batch, source: Source) -> str:
@@ -127,7 +128,11 @@ class _Unusable:
         is_wanted = batch.steps.get("where", np.ones(batch.edges[-1])) == 1
         is_bad, is_unseen = np.zeros_like(is_wanted), np.zeros(batch.seen_edges[-1], bool)
         for role, values in batch.matrices.items():
-            if role in _FLAGS or values.dtype.kind != "f" or np.abs(values).max(initial=0) <= _FLOAT32_MAX:
+            if (
+                role in _MAY_BE_BLANK
+                or values.dtype.kind != "f"
+                or np.abs(values).max(initial=0) <= _FLOAT32_MAX
+            ):
                 continue
             rows = np.asarray((cells := self._cells(role, values)).any(axis=1))
             if role == "observations":  # some logs leave the final one empty

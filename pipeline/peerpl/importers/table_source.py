@@ -7,21 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerpl.envs.field_types import Field
 from peerpl.envs.names import Names
 from peerpl.errors import PeerPLError
 from peerpl.importers.checks.order import check_order
 from peerpl.importers.columns.arrays import width
 from peerpl.importers.columns.cells import row_shape
 from peerpl.importers.columns.coding import coded, entry_of, first_choice, is_id, masks_of_lists, words_of
-from peerpl.importers.columns.computed import Computed, computed_roles
+from peerpl.importers.columns.computed import Computed, Operands, computed_roles
 from peerpl.importers.columns.gather import Gathering
+from peerpl.importers.columns.kept import KEPT, Kept, kept_names
 from peerpl.importers.columns.reading import Reading
 from peerpl.importers.draft import TABLE_SETTINGS, Draft
 from peerpl.importers.episodes import Episodes
 from peerpl.importers.infer.keys import are_numbered, check_keys, names_of, observation_layout
 from peerpl.importers.infer.layout import listing_key
 from peerpl.importers.infer.masks import mask_order
-from peerpl.importers.infer.names import ROLES, Roles, listing, plain
+from peerpl.importers.infer.names import ROLES, Roles, listed, listing, plain
 from peerpl.importers.infer.padding import without_padding
 from peerpl.importers.infer.roles import assign
 from peerpl.importers.order import in_playing_order
@@ -36,10 +38,11 @@ _SETTINGS = {"CSV": ("delimiter", "encoding"), "JSON": ("delimiter", "encoding")
 class _Header(NamedTuple):
     roles: Roles
     computed: dict[str, Computed]
+    kept: Operands
 
     @property
     def used(self) -> list[str]:
-        lists = [*self.roles.values(), *(own.columns for own in self.computed.values())]
+        lists = [*self.roles.values(), *(own.columns for own in (*self.computed.values(), self.kept))]
         return list(dict.fromkeys(name for own in lists for name in own))
 
 
@@ -71,6 +74,8 @@ class Tables:
     def _header(self, block: Block, names: tuple[str, ...]) -> _Header:
         draft, computed = self._draft, computed_roles(names, self._reading.numbers, self._draft)
         read = {role: own.columns for role, own in computed.items()}
+        if asked := listed(draft.config.keep_columns, names, "keep_columns"):
+            read["keep_columns"] = asked
         roles = assign(names, block, {name for own in read.values() for name in own}, draft)
         if twice := [name for own in (roles | read).values() for name in own if name in block.twice]:
             raise PeerPLError(f"two columns are named '{twice[0]}'; rename one")
@@ -79,7 +84,8 @@ class Tables:
             check_keys(shapes, roles["actions"][0])
         roles = {role: self._aligned(role, own) if role in _VECTORS else own for role, own in roles.items()}
         draft.assign(names, roles, among=ROLES, read=read)
-        return _Header(roles, computed)
+        kept = Operands(kept_names(read, roles, draft), names, self._reading.numbers, draft)
+        return _Header(roles, computed, kept)
 
     def add(self, block: Block) -> None:
         lists = listing_key(block, self._draft)
@@ -94,10 +100,13 @@ class Tables:
             header, self._known = self._headers[names], set(names)
             kind = frozenset((role, len(own)) for role, own in header.roles.items()), lists
             if kind not in self._gatherings:
-                self._gatherings[kind] = Gathering(header.roles, block, self._reading, self._draft)
+                kept = Kept(
+                    header.kept.columns, listed(self._draft.config.keep_columns, names, "keep_columns")
+                )
+                self._gatherings[kind] = Gathering(header.roles, kept, block, self._reading, self._draft)
             self._last = header, (gathering := self._gatherings[kind])
         self._formats[block.format], self._has_keys = None, self._has_keys and block.has_keys
-        gathering.add(block, header.roles, header.computed, lists)
+        gathering.add(block, header.roles, header.computed, header.kept, lists)
 
     def _refuse_late_columns(self, block: Block, header: _Header) -> None:
         """Records may gain keys, but none that would have had a role."""
@@ -159,7 +168,12 @@ class Tables:
         shapes = [(entry.name, entry.shape) for entry in observed]
         layout = observation_layout(shapes, roles, self._has_keys, draft)
         owners = np.repeat(np.arange(len(observed)), [math.prod(shape) for _, shape in shapes])
+        further: tuple[Field, ...] = ()
+        if KEPT in columns:
+            columns[KEPT], further = gathering.kept.finished(columns[KEPT], draft)
         found = Episodes(self._ordered(table), layout, order, draft)
+        if further and found.pays_after_actions:
+            draft.decide("kept for --measure: none, as rows without an action have rewards")
         return Source(
             format=", ".join(self._formats),
             episodes=found.__iter__,
@@ -172,6 +186,7 @@ class Tables:
             ),
             observed=observed,
             acted=acted,
+            kept=() if found.pays_after_actions else further,
             owners=layout.in_order(owners),
             may_repeat=found.has_id_twice or len({piece.file for piece in table.pieces}) > 1,
         )

@@ -1,5 +1,6 @@
 """Models of what follows an action, each learnt from another resampling of a log's episodes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Outcome(NamedTuple):
     rewards: Array
     endings: Array
     means: Array
+    measures: Array
 
 
 def _filled(values: Array, is_number: Array) -> Array:
@@ -54,11 +56,11 @@ def _predicted(inputs: Array, coefficients: Array) -> Array:
 
 class _LastReward(NamedTuple):
     coefficients: Array
-    low: float
-    high: float
+    low: Array
+    high: Array
 
     def __call__(self, inputs: Array, members: Array) -> Array:
-        return _predicted(inputs, self.coefficients[members])[:, 0].clip(self.low, self.high)
+        return _predicted(inputs, self.coefficients[members]).clip(self.low, self.high)
 
 
 class Model:
@@ -69,10 +71,13 @@ class Model:
 
     Attributes:
         counts: (members, episodes), how often each member's resampling has each episode.
+        paid: for each row, the reward and then the `measures`, which are learnt just as the reward is.
         has_ended: for each episode, whether it terminated, and so might have gone on.
     """
 
-    def __init__(self, store: Store, episodes: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self, store: Store, episodes: Array, rng: np.random.Generator, measures: Iterable[Array] = ()
+    ) -> None:
         self.steps = steps = store.steps_of(episodes)
         self.lengths, self._is_series = store.lengths[episodes], store.blocks is not None
         self.firsts, self._rng = np.cumsum(self.lengths) - self.lengths, rng
@@ -87,7 +92,10 @@ class Model:
         terminal &= bool(np.ptp(store.lengths))
         is_cut = store.is_last(steps) & ~terminal & (not self._is_series)
         self.has_ended = terminal[self.firsts + self.lengths - 1]
-        goes_on, rewards = has_next & ~terminal, store.rewards[steps, None].astype(float)
+        goes_on = has_next & ~terminal
+        self.paid = rewards = np.stack(
+            [own[steps] for own in (store.rewards, *measures)], axis=1, dtype=float
+        )
         self.encode, self.encode_action = Encoding(Table(self.states, is_category)), Encoding(self.actions)
         seen, done = self.encode(self.states), self.encode_action(self.actions.values)
         means, is_unmoved = seen[:, :0], None
@@ -113,7 +121,7 @@ class Model:
         # A last step's reward is learnt apart, as success and failure are often paid just then.
         self._on_ending, self._on_cut = (
             _LastReward(
-                self._fitted(inputs, rewards, own, self._features), rewards[own].min(), rewards[own].max()
+                self._fitted(inputs, rewards, own, self._features), rewards[own].min(0), rewards[own].max(0)
             )
             if own.any()
             else None
@@ -121,7 +129,7 @@ class Model:
         )
         inputs = self._paid_for(np.hstack([seen, self.encode(after)]), done, usual)
         self._rewards = self._fitted(inputs, rewards, goes_on & ~is_cut, self._paid_for)
-        self._luck = _errors(inputs, rewards, self._rewards, goes_on)[..., 0] * self._is_series
+        self._luck = _errors(inputs, rewards, self._rewards, goes_on) * self._is_series
 
     def _usual(self, seen: Array) -> Array:
         return np.asarray(self._tree.predict(seen.astype(np.float32))).reshape(len(seen), -1)
@@ -151,12 +159,11 @@ class Model:
         after = self.columns.following(states, outputs, self._rng)
         after = np.where(self.columns.is_replayed, self.states[lanes.rows(age + 1)], after)
         paid_for = self._paid_for(np.concatenate([seen, self.encode(after)], axis=1), done, usual)
-        rewards = _predicted(paid_for, self._rewards[members])[:, 0] + self._luck[members, rows]
+        rewards = _predicted(paid_for, self._rewards[members]) + self._luck[members, rows]
         if self._on_cut:
-            rewards = np.where(age + 1 == lanes.horizons, self._on_cut(inputs, members), rewards)
-        if self._odds is None or self._on_ending is None:
-            return Outcome(after, rewards, np.zeros(count), means)
-        endings = expit(_predicted(inputs, self._odds[members])[:, 0])
-        return Outcome(
-            after, rewards + endings * (self._on_ending(inputs, members) - rewards), endings, means
-        )
+            rewards = np.where(age + 1 == lanes.horizons[:, None], self._on_cut(inputs, members), rewards)
+        endings = np.zeros(count)
+        if self._odds is not None and self._on_ending is not None:
+            endings = expit(_predicted(inputs, self._odds[members])[:, 0])
+            rewards += endings[:, None] * (self._on_ending(inputs, members) - rewards)
+        return Outcome(after, rewards[:, 0], endings, means, rewards[:, 1:])

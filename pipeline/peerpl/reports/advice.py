@@ -19,7 +19,7 @@ _HOW = {
 _OF_METHOD = "The figure is of the method: it was trained on each half of the log, and judged on the other."
 
 
-def _per(found: Estimate) -> str:
+def per_unit(found: Estimate) -> str:
     return {"episode": "an episode", "decision": "a decision"}.get(found.unit, f"for every {found.unit}")
 
 
@@ -41,7 +41,7 @@ def gain_line(found: Estimate) -> str:
     other = _other(found)
     if found.gain is None:
         return f"The gain over {other} is unknown."
-    return f"{opening(found.reading, other)}: {with_interval(found.gain, found.ci95, '+')} {_per(found)}."
+    return f"{opening(found.reading, other)}: {with_interval(found.gain, found.ci95, '+')} {per_unit(found)}."
 
 
 def advised(against_log: Estimate, against: Estimate | None = None) -> list[str]:
@@ -62,7 +62,7 @@ def advised(against_log: Estimate, against: Estimate | None = None) -> list[str]
             _HOW[found.estimator, found.is_measured],
             *[_OF_METHOD] * found.is_of_method,
         ]
-        first = f"{opening(found.reading, other)}: {number(found.gain, '+', size)} {_per(found)}."
+        first = f"{opening(found.reading, other)}: {number(found.gain, '+', size)} {per_unit(found)}."
         lines = [f"{_ADVICE[found.advice]} {first}", " ".join(how), *_trial(found)]
     return [*filter(None, lines), *([gain_line(against_log)] if against else [])]
 

@@ -14,6 +14,7 @@ from peerpl.reports.conduct import conduct_chapters
 from peerpl.reports.decision import decision, how_sure, origin
 from peerpl.reports.document import Chapter, Document, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
+from peerpl.reports.measures import estimated_measure_chapters
 from peerpl.reports.tasks import task_chapters
 from peerpl.reports.wording import READINGS, number, opening, with_interval
 from peerpl.runtime.records import given
@@ -168,7 +169,8 @@ def _changes(found: Comparison) -> list[Chapter]:
     actions = action_chapters(found.differences, "log") if found.differences else []
     checks = [] if _is_played(found) else check_chapters(found.against or found.against_log)
     played = [*worst_alone(found.best.returns), *measure_chapters(found.measures)]
-    return [*conduct_chapters(found.conduct), *actions, *checks, *played]
+    measures = estimated_measure_chapters(found.against_log, found.against)
+    return [*measures, *conduct_chapters(found.conduct), *actions, *checks, *played]
 
 
 @styled

@@ -4,6 +4,7 @@ from peerpl.evaluation.statistics import reading_of
 from peerpl.evidence.held_out import Figures, HeldOut
 from peerpl.reports.advice import advised, check_chapters
 from peerpl.reports.document import Chapter, Document, as_text
+from peerpl.reports.measures import estimated_measure_chapters
 from peerpl.reports.tasks import task_chapters
 
 _MOST_EPISODES = 20
@@ -46,6 +47,7 @@ def held_out_text(scores: HeldOut) -> str:
     dimensions = [[one.name or str(one.dimension), *cells(one)] for one in scores.by_dimension]
     tasks = [[task, f"{one.episodes:,}", *cells(one)] for task, one in scores.by_task.items()]
     chapters = [
+        *estimated_measure_chapters(scores.against_log, scores.against),
         *check_chapters(scores.against or scores.against_log),
         *task_chapters(["Episodes", *_HEADINGS], tasks),
         Chapter(

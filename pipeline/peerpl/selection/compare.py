@@ -5,9 +5,11 @@ from typing import Any
 
 from peerpl.config.compare import CompareConfig
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import read_store
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import PolicySource
+from peerpl.evidence.measures import measures_of
 from peerpl.execution.runner import Runner, split_runtime
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
@@ -52,7 +54,9 @@ def write_comparison(
     with DemosReader(demos) as reader:
         config = config.on(of_workers, reader.env)
         plan = plan_comparison(reader, config, None if trunk is None else Path(trunk), runtime)
-        # Before any training, so that a baseline that does not work costs no time.
+        # Before any training, so that a measure or a baseline that does not work costs no time.
+        if config.measure and not plan.env:
+            measures_of(read_store(reader, runtime, for_training=False), config.measure)
         in_service = None if baseline is None else load_in_service(plan, baseline, vecnormalize, runtime)
         inputs = [demos, *filter(None, [plan.trunk]), *(in_service.player.files if in_service else ())]
         # On a trunk there are few populations, and each uses every core to play.

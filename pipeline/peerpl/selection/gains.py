@@ -15,6 +15,7 @@ from peerpl.evaluation.scores import Against, Measure
 from peerpl.evaluation.scoring import Outcome, never_seen
 from peerpl.evidence.acting import chosen_at
 from peerpl.evidence.estimate import Part, described, estimate, estimator_for, obstacle, own_range, with_range
+from peerpl.evidence.measures import measures_of, with_measures
 from peerpl.evidence.rollouts import PLAY_BOTH, gain_by_rollouts
 from peerpl.evidence.subjects import Subject, load_subject
 from peerpl.evidence.verdict import Estimate, unknown
@@ -104,7 +105,7 @@ def estimated_gains(
     """The policy has learnt from most of the file, so its method is judged in its place."""
     plan, seed = trials.work.plan, trials.work.plan.config.seed
     store = read_store(plan.reader, runtime, for_training=not plan.reader.env.has_images)
-    halves = halves_of(store, seed)
+    halves, measures = halves_of(store, seed), measures_of(store, plan.config.measure)
     blocked = obstacle(store, halves)
     clones = [] if blocked else [Actor.of(load_checkpoint(one)) for one in trials.on_halves(selected, run)]
 
@@ -113,12 +114,15 @@ def estimated_gains(
             detail = "The method failed on half of the log; the same command tries again."
             return described(blocked or unknown(estimator_for(store), "halves", detail), store.reader)
         judges = [np.intersect1d(one, rival.unseen) if rival else one for one in halves[::-1]]
-        return estimate(store, list(map(Part, clones, judges)), seed, rival.player.actor if rival else None)
+        return estimate(
+            store, list(map(Part, clones, judges)), seed, rival.player.actor if rival else None, measures
+        )
 
     with computing(runtime.replace(device="cpu"), store.env):
         check = own_range(store, Actor.of(load_checkpoint(trials.policy_of(selected, run))), seed)
         over_log = with_range(gain_over(None), check)
-        if in_service is None:
-            return Gains(over_log)
-        against = with_range(gain_over(in_service), check)
-    return Gains(over_log, against.model_copy(update={"baseline": in_service.player.name}))
+        against = None
+        if in_service:
+            against = with_range(gain_over(in_service), check)
+            against = against.model_copy(update={"baseline": in_service.player.name})
+    return Gains(*with_measures(store, measures, over_log, against))

@@ -55,7 +55,6 @@ def _scorer_and_environment(
     reader: DemosReader, config: CompareConfig, offline: str
 ) -> tuple[str, EnvSpec | None]:
     is_placed = config.env or config.env_kwargs or config.sticky or config.max_steps or config.score != "sum"
-    is_placed = is_placed or bool(config.measure)
     scorer = config.scorer or ("rollouts" if (is_placed or reader.env.id) and not config.offline else offline)
     if scorer == "model" != offline:
         raise PeerPLError(
@@ -66,8 +65,7 @@ def _scorer_and_environment(
         if is_placed:
             cause = "--offline" if config.offline else f"the scorer {scorer}"
             raise PeerPLError(
-                f"{cause} plays no episodes, so it takes no settings of the environment or --score, "
-                "and no --measure"
+                f"{cause} plays no episodes, so it takes no settings of the environment or --score"
             )
         return scorer, None
     if config.offline:

@@ -12,7 +12,7 @@ import pyarrow
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.columns.arrays import Column, as_matrix
-from peerpl.importers.columns.expressions import seconds, typed_text
+from peerpl.importers.columns.expressions import as_operand, seconds, typed_text
 from peerpl.importers.columns.labels import BLANK, Labels, name_of
 from peerpl.importers.columns.numbers import CellError, Numbers, is_flag_word, is_number
 from peerpl.importers.columns.text import Text, text_of
@@ -147,9 +147,4 @@ class Cells:
             return pyarrow.array(cells.astype(f"{cells.dtype.kind}8[us]"))
         if (values := self(cells, name, delimiter, place)).size != len(values):
             raise PeerPLError(f"'{name}' holds several numbers in a row, and an expression takes only one")
-        values = values.ravel().astype(float)
-        filled = values[~(is_blank := np.isnan(values))]
-        if not filled.size:
-            return pyarrow.nulls(len(values))
-        is_whole = np.abs(filled).max() < 2**53 and (filled == np.rint(filled)).all()
-        return pyarrow.array(values, mask=is_blank).cast(pyarrow.int64() if is_whole else pyarrow.float64())
+        return as_operand(values.ravel())

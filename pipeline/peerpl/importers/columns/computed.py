@@ -13,17 +13,22 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import COMPUTED, is_expression, listed
 
 
-class Computed:
-    """Reads an expression's operands as any column is read."""
+class Operands:
+    """Reads some `columns` among `names` as any column is read, for an expression to take."""
 
-    def __init__(self, role: str, names: Sequence[str], numbers: Numbers, draft: Draft) -> None:
-        self.expression = Expression(draft.stated(role), role, names)
-        self.columns, codes = self.expression.columns, listed(draft.config.categories, names, "categories")
+    def __init__(self, columns: list[str], names: Sequence[str], numbers: Numbers, draft: Draft) -> None:
+        self.columns, codes = columns, listed(draft.config.categories, names, "categories")
         self._cells = [Cells("observations", numbers, Words(name in codes or None)) for name in self.columns]
 
     def operands(self, read: Callable[[str], Text | Array], delimiter: str, place: Place) -> dict[str, Any]:
         pairs = zip(self._cells, self.columns, strict=True)
         return {name: cells.operand(read(name), name, delimiter, place) for cells, name in pairs}
+
+
+class Computed(Operands):
+    def __init__(self, role: str, names: Sequence[str], numbers: Numbers, draft: Draft) -> None:
+        self.expression = Expression(draft.stated(role), role, names)
+        super().__init__(self.expression.columns, names, numbers, draft)
 
 
 def computed_roles(names: Sequence[str], numbers: Numbers, draft: Draft) -> dict[str, Computed]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow
 from pyarrow import compute
 
@@ -82,6 +83,16 @@ def typed_text(text: Text) -> Any:
         if compute.all(compute.match_substring_regex(words, pattern)).as_py():
             return _computed(f"SELECT c0::{kind}", [words], "a time")
     return words if words.null_count < len(words) else pyarrow.nulls(len(words))
+
+
+def as_operand(values: Array) -> Any:
+    """Whole numbers if all are such, and null for NaN."""
+    values = values.astype(float)
+    filled = values[~(is_blank := np.isnan(values))]
+    if not filled.size:
+        return pyarrow.nulls(len(values))
+    is_whole = np.abs(filled).max() < 2**53 and (filled == np.rint(filled)).all()
+    return pyarrow.array(values, mask=is_blank).cast(pyarrow.int64() if is_whole else pyarrow.float64())
 
 
 class Expression:

@@ -11,7 +11,8 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.cameras.columns import decoded
 from peerpl.importers.columns.arrays import Column, Flattened, Spool, side_by_side, slices, width
-from peerpl.importers.columns.computed import Computed
+from peerpl.importers.columns.computed import Computed, Operands
+from peerpl.importers.columns.kept import KEPT, Kept
 from peerpl.importers.columns.reading import Reading
 from peerpl.importers.columns.text import Text, as_cells
 from peerpl.importers.draft import Draft
@@ -39,9 +40,9 @@ def _only(cells: Text | Array, is_kept: Array) -> Text | Array:
 class Gathering:
     """Takes the blocks that have the same roles. `roles` has the first one's names for the columns."""
 
-    def __init__(self, roles: Roles, block: Block, reading: Reading, draft: Draft) -> None:
+    def __init__(self, roles: Roles, kept: Kept, block: Block, reading: Reading, draft: Draft) -> None:
         self.roles, self.rows, self._reading, self._draft = roles, 0, reading, draft
-        self.cells = reading.cells_for(roles, block)
+        self.kept, self.cells = kept, reading.cells_for(roles, block)
         # Each camera's column in the table. Without vectors, the first is what shows resets and padding.
         self._cameras = {
             key: f"camera {at}" if at or "observations" in roles else "observations"
@@ -102,15 +103,18 @@ class Gathering:
                     self._reading.sentinels.add(name, parts[-1], place)
             yield side_by_side(parts)
 
-    def _computed(
-        self, role: str, compute: Computed, block: Block, lanes: Lanes, is_kept: Array | None
-    ) -> Column:
+    def _operands(self, own: Operands, block: Block, lanes: Lanes, is_kept: Array | None) -> dict[str, Any]:
         def read(name: str) -> Text | Array:
             cells = as_cells(for_each_row(block.columns[name], lanes, name), slice(None))
             return cells if is_kept is None else _only(cells, is_kept)
 
+        return own.operands(read, block.delimiter, partial(self._place, block, lanes, lanes.rows, 0))
+
+    def _computed(
+        self, role: str, compute: Computed, block: Block, lanes: Lanes, is_kept: Array | None
+    ) -> Column:
         place = partial(self._place, block, lanes, lanes.rows, 0)
-        operands = compute.operands(read, block.delimiter, place)
+        operands = self._operands(compute, block, lanes, is_kept)
         if role == "rewards":
             numbers = {
                 name: own for name, own in operands.items() if str(own.type) in ("int64", "double", "null")
@@ -128,7 +132,14 @@ class Gathering:
                 self._store(UNPAID, [unpaid], lanes.rows, lanes)
         return compute.expression(operands)
 
-    def add(self, block: Block, roles: Roles, computed: Mapping[str, Computed], listing: str | None) -> None:
+    def add(
+        self,
+        block: Block,
+        roles: Roles,
+        computed: Mapping[str, Computed],
+        kept: Operands,
+        listing: str | None,
+    ) -> None:
         """`roles` has this block's names for the columns."""
         columns = {role: [block.columns[name] for name in names] for role, names in roles.items()}
         cameras: Sequence[Column] = columns.pop("cameras", [])
@@ -160,6 +171,9 @@ class Gathering:
                     None if block.has_axes else chunks[0]
                 )  # an array's rows may have to keep their places
             self._store(role, chunks, first.shape[0] // lanes.count, lanes)
+        if self.kept.names:
+            values = self.kept.rows(self._operands(kept, block, lanes, is_kept), lanes.count * lanes.rows)
+            self._store(KEPT, [values], lanes.rows, lanes)
         for (key, role), column in zip(self._cameras.items(), cameras, strict=True):
             place = partial(self._place, block, lanes, lanes.seen, 0)
             column = column if lanes.layout == "steps" else Flattened(column)
