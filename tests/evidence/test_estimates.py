@@ -1,7 +1,6 @@
 """Gains that are read from a log alone, against closed forms."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from builders import QUIET, write_policy
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.store import open_store
 from peerpl.evaluation.controllers import Controller
+from peerpl.evaluation.scoring import Lengths
 from peerpl.evidence.conduct import conduct_of
 from peerpl.evidence.decisions import row_gains
 from peerpl.evidence.rollouts import gain_by_rollouts
@@ -224,13 +224,13 @@ def test_a_log_without_rewards_shows_no_gain(tmp_path):
 def test_played_returns_are_set_only_against_whole_episodes(tmp_path):
     with DemosReader(drifting(tmp_path / "d")) as log:
         returns = np.array(log.returns())
-        found = gain_by_rollouts(log, returns + 2, [])
+        found = gain_by_rollouts(log, returns + 2, Lengths(10, 10))
         half = 1.9908 * returns.std(ddof=1) * np.sqrt(2 / 40)  # Student's, with 78 degrees of freedom
         assert (found.ci95, found.advice) == (pytest.approx((2 - half, 2 + half), abs=1e-3), "switch")
         for length in (5, 500):
-            played = [SimpleNamespace(length=length, capped=True)]
+            played = Lengths(length, length)
             assert gain_by_rollouts(log, returns + 2, played).reading == "unknown"
-        assert gain_by_rollouts(log, [0, 1], []).reading == "unknown"
+        assert gain_by_rollouts(log, [0, 1], Lengths(10, 10)).reading == "unknown"
 
 
 def test_the_size_of_a_trial():

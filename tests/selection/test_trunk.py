@@ -48,6 +48,21 @@ def test_heads_on_one_trunk_undo_biased_noise(lamps, tmp_path, capsys):
     assert policy.predict(np.tile(lit[:, None, None], (1, 40, 44, 1)))[0].tolist() == [0, 1, 2]
 
 
+def test_played_episodes_are_not_set_against_logged_ones_of_another_length(lamps, tmp_path):
+    """The log is flawless, and was cut off after 4 of the 10 steps."""
+    with peerpl.open_demos(lamps) as log:
+        seen = [episode.observations[:4] for episode in log][:20]
+    short = [
+        {"obs": one, "acts": one[:, 0, 0].argmax(1), "rews": np.ones(4), "ending": "truncated"}
+        for one in seen
+    ]
+    peerpl.import_demos(short, tmp_path / "d", peerpl.ImportConfig(env="Lamp-v0"), runtime=QUIET)
+    config = SMALL.replace(steps=10, methods=(), seeds=1, episodes=8)
+    found = peerpl.compare(tmp_path / "d", tmp_path, config, runtime=ONE_THREAD)
+    (check,) = found["against_log"]["checks"]
+    assert (found["advice"], check["name"], check["passed"]) == ("trial", "episodes", False)
+
+
 def test_a_users_clone_is_the_trunk_only_if_it_is_fair(lamps, tmp_path):
     def compare(name, config=SMALL, **settings):
         train = BCConfig(**{**TRAINING, "steps": 2, "method": "bc", **settings})

@@ -57,22 +57,31 @@ def _scored(
         )
 
 
-def returns_and_tasks(
+class Lengths(NamedTuple):
+    """Of some episodes: the steps in the longest, and in the longest that was cut off, or 0 if none was."""
+
+    longest: int = 0
+    longest_cut: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Sequence["Outcome"]) -> "Lengths":
+        return cls(max(one.length for one in outcomes), max(one.length * one.capped for one in outcomes))
+
+
+def outcomes_of(
     simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
-) -> tuple[list[list[float]], list[list[str | None]]]:
-    """Each actor's scores on the episodes of its own seed, and those episodes' tasks."""
-    returns = [[0.0] * config.episodes for _ in actors]
-    tasks: list[list[str | None]] = [[None] * config.episodes for _ in actors]
+) -> list[list["Outcome"]]:
+    """Each actor's, on the episodes of its own seed."""
+    outcomes: list[list[Outcome]] = [[] for _ in actors]
     for rollout, score in _scored(simulators, actors, seeds, config, rules_of(config, mode)):
-        returns[rollout.member][rollout.index] = score
-        tasks[rollout.member][rollout.index] = rollout.task
-    return returns, tasks
+        outcomes[rollout.member].append(Outcome.of(rollout, score))
+    return list(map(sorted, outcomes))
 
 
 def returns_of(
     simulators: Simulators, actors: Sequence[Actor], seeds: Sequence[int], config: EvaluateConfig, mode: Mode
 ) -> list[list[float]]:
-    return returns_and_tasks(simulators, actors, seeds, config, mode)[0]
+    return [[one.total for one in own] for own in outcomes_of(simulators, actors, seeds, config, mode)]
 
 
 class Outcome(NamedTuple):

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.series import in_blocks
-from peerpl.evaluation.scoring import Outcome
+from peerpl.evaluation.scoring import Lengths
 from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS
 from peerpl.evidence.verdict import Check, Estimate, unknown
 
@@ -26,20 +26,20 @@ def _welch(ours: Sequence[float], theirs: Sequence[float]) -> float:
     return float(stdtrit(parts.sum() ** 2 / (parts**2 / (counts - 1)).sum(), 0.975)) * math.sqrt(parts.sum())
 
 
-def _has_other_limit(log: DemosReader, outcomes: Sequence[Outcome]) -> bool:
+def _has_other_limit(log: DemosReader, played: Lengths) -> bool:
     """Whether one side has episodes that are longer than those at which the other was cut off."""
-    longest, cuts = log.lengths.max(), [one.length for one in outcomes if one.capped]
-    is_longer = not log.is_terminal.all() and any(one.length > longest + 1 for one in outcomes)
-    return bool(is_longer or (cuts and longest > max(cuts) + 1))
+    longest = log.lengths.max()
+    is_longer = not log.is_terminal.all() and played.longest > longest + 1
+    return bool(is_longer or 0 < played.longest_cut < longest - 1)
 
 
-def gain_by_rollouts(log: DemosReader, played: Sequence[float], outcomes: Sequence[Outcome]) -> Estimate:
-    """`played` are the policy's returns in the log's own task, and `outcomes` those episodes, if known."""
+def gain_by_rollouts(log: DemosReader, played: Sequence[float], lengths: Lengths) -> Estimate:
+    """`played` are the policy's returns in the log's own task, and `lengths` are of those episodes."""
     if (returns := log.returns()) is None:
         return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", PLAY_BOTH)
     is_whole = log.is_terminal | (log.lengths == log.lengths.max())
     is_uneven = (~is_whole).sum() > _MOST_CUT_SHORT * len(log)
-    if is_uneven or in_blocks(log) is not log or _has_other_limit(log, outcomes):
+    if is_uneven or in_blocks(log) is not log or _has_other_limit(log, lengths):
         detail = "The log's episodes were cut off at other lengths than those that were played."
         return unknown("rollouts", "episodes", detail, PLAY_BOTH)
     theirs = np.compress(is_whole, returns).tolist()

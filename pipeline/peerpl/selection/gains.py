@@ -12,7 +12,7 @@ from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.evaluate import entry_of
 from peerpl.evaluation.players import load_player
 from peerpl.evaluation.scores import Against, Measure
-from peerpl.evaluation.scoring import Outcome, never_seen
+from peerpl.evaluation.scoring import Lengths, never_seen
 from peerpl.evidence.acting import chosen_at
 from peerpl.evidence.estimate import Part, described, estimate, estimator_for, obstacle, own_range, with_range
 from peerpl.evidence.measures import measures_of, with_measures
@@ -66,14 +66,14 @@ def load_in_service(
     return found
 
 
-def _over_log(plan: Plan, returns: list[float], outcomes: list[Outcome]) -> Estimate:
+def _over_log(plan: Plan, returns: list[float], lengths: Lengths) -> Estimate:
     logged, env, config = plan.reader.env, given(plan.env), plan.config
     is_moved = logged.id is not None and (logged.id, logged.kwargs) != (env.id, env.kwargs)
     if is_moved or config.score != "sum" or config.max_steps:
         detail = "The policy was played in another setting than the log's, or for another score."
         found = unknown("rollouts", "task", detail, PLAY_BOTH)
     else:
-        found = gain_by_rollouts(plan.reader, returns, outcomes)
+        found = gain_by_rollouts(plan.reader, returns, lengths)
     return described(found, plan.reader)
 
 
@@ -82,7 +82,7 @@ def played_gains(
 ) -> Gains:
     is_worth_it = plan.reader.returns() is not None and not plan.reader.env.has_images
     if not (in_service or plan.config.measure or is_worth_it):
-        return Gains(_over_log(plan, run.returns, []))
+        return Gains(_over_log(plan, run.returns, run.lengths))
     entries = [_play_in_full(plan, policy, None, runtime), *filter(None, [in_service])]
     unseen = never_seen(*(one.played for one in entries))
     for message in unseen.values():  # an error would cost the policy
@@ -90,7 +90,7 @@ def played_gains(
     keys = [key for key in plan.config.measure if key not in unseen]
     ours, *theirs = (one._replace(played=one.played._replace(info_keys=keys)) for one in entries)
     outcomes = ours.played.outcomes
-    over_log = _over_log(plan, [one.total for one in outcomes], outcomes)
+    over_log = _over_log(plan, [one.total for one in outcomes], Lengths.of(outcomes))
     if not theirs:
         return Gains(over_log, None, ours.side().measures)
     against = set_against(ours, theirs[0], runtime)

@@ -14,7 +14,7 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.rollouts import Simulators
-from peerpl.evaluation.scoring import returns_and_tasks
+from peerpl.evaluation.scoring import Lengths, outcomes_of
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.demonstrators import better_demonstrators
 from peerpl.offline.pairs import Fitting
@@ -42,6 +42,7 @@ class Score(NamedTuple):
     mean: float
     by_task: dict[str, float] = {}
     episodes: list[float] = []
+    lengths: Lengths = Lengths()
 
 
 class Scorer:
@@ -80,10 +81,11 @@ class Returns(Scorer):
     ) -> list[Score]:
         plays = [trial.reported if reported and trial.reported else trial.selection for trial in trials]
         seeds = [play.seed for play in plays]
-        returns, tasks = returns_and_tasks(self._simulators[reported], actors, seeds, plays[0], mode)
-        return [
-            Score(fmean(own), means_by_task(met, own), own) for own, met in zip(returns, tasks, strict=True)
-        ]
+        scores = []
+        for played in outcomes_of(self._simulators[reported], actors, seeds, plays[0], mode):
+            own, met = [one.total for one in played], [one.task for one in played]
+            scores.append(Score(fmean(own), means_by_task(met, own), own, Lengths.of(played)))
+        return scores
 
     def close(self) -> None:
         for simulators in self._simulators.values():

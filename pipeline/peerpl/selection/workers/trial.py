@@ -10,6 +10,7 @@ from peerpl.config.methods import METHODS, SCORERS
 from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
+from peerpl.evaluation.scoring import Lengths
 from peerpl.offline.cloning import members_for
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor
@@ -36,6 +37,7 @@ class EntrantRun(Record):
     selection: float | None = None
     reported: float | None = None
     returns: list[float] = []  # of the reported episodes, if they were played
+    lengths: Lengths = Lengths()  # of the same
     by_task: dict[str, float] = {}  # the reported score
 
 
@@ -89,6 +91,7 @@ class _Scoring:
                 selection=scores[number][m].mean if m in choosing else None,
                 reported=reported[m].mean if m in reported else None,
                 returns=reported[m].episodes if m in reported else [],
+                lengths=reported[m].lengths if m in reported else Lengths(),
                 by_task=reported[m].by_task if m in reported else {},
             )
             for m, number in best.items()
