@@ -10,6 +10,10 @@ import peerpl
 from builders import QUIET, REPO, edited_checkpoint, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, ImportConfig, PeerPLError
 from peerpl.demos.reader import DemosReader
+from peerpl.demos.store import open_store
+from peerpl.evaluation.shadowing import differences_from_log
+from peerpl.evidence.conduct import conduct_of
+from peerpl.evidence.held_out import _measured
 from peerpl.offline.predicting import actions_at
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
@@ -110,6 +114,19 @@ def test_predict_acts_as_recorded_episodes_do(swings, tmp_path, head):
         for one in episodes:
             found = played(peerpl.load_policy(path), one.observations[:-1], deterministic=True)
             np.testing.assert_allclose(found, one.actions, atol=1e-5)
+
+
+def test_a_flow_head_is_shown_as_it_is_served(flow, swings, tmp_path):
+    greedy = edited_checkpoint(flow, tmp_path / "p", lambda header, _: header.update(mode="greedy"))
+    found = {}
+    with open_store(swings, QUIET) as store:
+        for mode, path in (("sampled", flow), ("greedy", greedy)):
+            actor = Actor.of(load_checkpoint(path))
+            conduct, differences = conduct_of(actor, store), differences_from_log(actor, store.file, QUIET)
+            assert conduct.mode == differences.asked_mode == mode
+            found[mode] = conduct.rules, _measured(actor, store, np.arange(9))[0].sum()
+    assert found["sampled"][0] != found["greedy"][0]
+    assert found["sampled"][1] > found["greedy"][1]
 
 
 def test_each_lane_of_a_batch_has_its_own_episode(flow):

@@ -65,11 +65,12 @@ class Band(Values):
 class Differences(Record):
     """`disagreement` is over `steps` of the other's steps, and None if the policy was not asked at them.
 
-    Against a log, `mode` is the one that the policy's `mix` is of.
+    Against a log, `mode` is the one that the policy's `mix` is of. The rest is of its `asked_mode`.
     """
 
     mix: list[Mix]
     mode: Mode | None = None
+    asked_mode: Mode = "greedy"
     steps: int = 0
     disagreement: float | None = None
     fields: list[Band] = []

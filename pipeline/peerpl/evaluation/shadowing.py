@@ -10,8 +10,10 @@ from peerpl.demos.reader import DemosReader
 from peerpl.envs.masks import fitted_to, masks_in, stacked
 from peerpl.envs.spaces import Array, BoxSpace, DiscreteSpace
 from peerpl.envs.spec import EnvSpec
+from peerpl.evaluation.controllers import Controller
 from peerpl.evaluation.differences import Differences, Shares, Trace, differences_of, mix_of
 from peerpl.policies.actor import Actor, outputs_of
+from peerpl.policies.header import Mode
 from peerpl.policies.memory import chunks_at
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
@@ -57,11 +59,24 @@ def _sample(actor: Actor, env: EnvSpec, traces: Iterable[Trace], share: float) -
     return _Steps(seen, np.concatenate(theirs), masks)
 
 
+def shown_mode(policy: Actor | Controller) -> Mode:
+    """In which its actions are set beside another's: greedy, unless it is a flow that is served sampled.
+
+    A flow's greedy action is not its likeliest, and may lie between two ways that the log took.
+    """
+    return policy.mode if isinstance(policy, Actor) and policy.head.usual_mode == "sampled" else "greedy"
+
+
+def draws_for(mode: Mode) -> np.random.Generator | None:
+    return np.random.default_rng(0) if mode == "sampled" else None
+
+
 def _differences(actor: Actor, env: EnvSpec, steps: _Steps) -> Differences:
     steps = steps.at(np.random.default_rng(0).permutation(len(steps.seen))[:_VECTORS])
-    ours, latest = chunks_at(actor, steps.inputs(), None, steps.masks)[:, 0], steps.seen[:, -1].copy()
+    mode, latest = shown_mode(actor), steps.seen[:, -1].copy()
+    ours = chunks_at(actor, steps.inputs(), draws_for(mode), steps.masks)[:, 0]
     fields = latest[:, None] if isinstance(env.observation_space, DiscreteSpace) else env.state(latest)
-    return differences_of(env, fields, ours, steps.actions)
+    return differences_of(env, fields, ours, steps.actions).model_copy(update={"asked_mode": mode})
 
 
 def _conduct(actor: Actor, steps: _Steps) -> Array | Shares:
@@ -69,7 +84,7 @@ def _conduct(actor: Actor, steps: _Steps) -> Array | Shares:
     head, count = actor.head, len(steps.seen)
     pieces = (steps.at(slice(first, first + _VECTORS)) for first in range(0, count, _VECTORS))
     if actor.mode == "greedy" or not head.coding or isinstance(head.space, BoxSpace):
-        rng = None if actor.mode == "greedy" else np.random.default_rng(0)
+        rng = draws_for(actor.mode)
         return np.concatenate([chunks_at(actor, one.inputs(), rng, one.masks)[:, 0] for one in pieces])
     chances: Array = np.zeros(())
     for one in pieces:

@@ -10,6 +10,7 @@ from peerpl.demos.store import Store
 from peerpl.envs.fields import action_names, column_names, value_text
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
+from peerpl.evaluation.shadowing import draws_for, shown_mode
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.conduct_records import Conduct, Curve, Line, Rule
 from peerpl.evidence.overlap import NEAR, agree
@@ -93,11 +94,12 @@ def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> 
 
 
 def conduct_of(policy: Policy, store: Store) -> Conduct | None:
-    """Of its greedy actions. None if it sees images, nothing, or too much for a few rules."""
+    """None if it sees images, nothing, or too much for a few rules."""
     if (env := store.env).has_images or env.sees_nothing or env.state_size > _MOST_COLUMNS:
         return None
     steps = np.sort(np.random.default_rng(0).permutation(len(store.actions))[:_MOST_STEPS])
-    states, ours = states_at(store, steps), actions_of(store, chosen_at(policy, store, steps, None))
+    mode, states = shown_mode(policy), states_at(store, steps)
+    ours = actions_of(store, chosen_at(policy, store, steps, draws_for(mode)))
     theirs, filled = actions_of(store, store.executed[steps]).values, np.nan_to_num(states.values, nan=-1)
     inputs: list[tuple[int, float | None]] = []
     for at, column in enumerate(states.values.T):
@@ -118,6 +120,7 @@ def conduct_of(policy: Policy, store: Store) -> Conduct | None:
     matters = np.bincount([at for at, _ in inputs], fitted.feature_importances_)
     fields = [int(at) for at in np.argsort(-matters)[:_FIELDS] if matters[at] >= _MATTERS]
     return Conduct(
+        mode=mode,
         curves=[_curve(env, at, states, ours, theirs) for at in fields],
         rules=rules,
         agreement=float(agree(ours, ruled, NEAR * theirs.std(axis=0)).mean()),

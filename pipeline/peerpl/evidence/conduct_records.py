@@ -1,5 +1,6 @@
 """A policy's conduct, as `metrics.json` holds it."""
 
+from peerpl.policies.header import Mode
 from peerpl.runtime.records import Record
 
 
@@ -28,8 +29,9 @@ class Rule(Record):
 
 
 class Conduct(Record):
-    """The `rules` are the leaves of a decision tree, which has that `agreement` with the policy."""
+    """The `rules` are the leaves of a decision tree, with that `agreement` with the actions in `mode`."""
 
+    mode: Mode = "greedy"
     curves: list[Curve]
     rules: list[Rule]
     agreement: float

@@ -17,6 +17,7 @@ from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.scores import Advice
+from peerpl.evaluation.shadowing import draws_for, shown_mode
 from peerpl.evaluation.statistics import Interval, means_interval
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.estimate import Part, estimate, own_range, with_range
@@ -115,7 +116,7 @@ def _measured(policy: Policy, store: Store, steps: Array) -> Array:
         [_commonest(own) if one else np.median(own) for own, one in zip(shown.T, is_choice, strict=True)]
     )
     chosen = np.broadcast_arrays(
-        chosen_at(policy, store, steps, None).reshape(shown.shape),
+        chosen_at(policy, store, steps, draws_for(shown_mode(policy))).reshape(shown.shape),
         constant,
         np.where(earlier == steps[:, None], constant, actions[earlier[:, 0]]),
     )

@@ -47,8 +47,9 @@ def action_chapters(found: Differences, other: str) -> list[Chapter]:
     ]
     if found.disagreement is not None:
         text = (
-            f"Asked at {found.steps:,} of the {other}'s steps, the policy's greedy action differs at "
-            f"{found.disagreement:.0%} of them{'' if is_share else ', by over half a standard deviation'}."
+            f"Asked at {found.steps:,} of the {other}'s steps, the policy's {found.asked_mode} action "
+            f"differs at {found.disagreement:.0%} of them"
+            f"{'' if is_share else ', by over half a standard deviation'}."
         )
         text += " No field stands out." if found.disagreement and not found.fields else ""
         bands = [_band(band, other) for band in found.fields]

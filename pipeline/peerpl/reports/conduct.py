@@ -7,7 +7,7 @@ from peerpl.reports.document import Chapter, Plot
 from peerpl.reports.figures import legend, panels, styled, svg
 
 _CAPTION = (
-    "The policy's greedy action (solid) beside the log's (dashed), averaged over the log's steps, across the "
+    "The policy's action (solid) beside the log's (dashed), averaged over the log's steps, across the "
     "range that the log covers. Any band holds 90% of the log's actions."
 )
 
@@ -42,7 +42,7 @@ def conduct_chapters(found: Conduct | None) -> list[Chapter]:
     if found is None:
         return []
     rows = [[" and ".join(one.when) or "Always", one.action, f"{one.share:.0%}"] for one in found.rules]
-    text = f"They agree with its greedy actions on {found.agreement:.0%} of the log's steps."
+    text = f"They agree with its {found.mode} actions on {found.agreement:.0%} of the log's steps."
     rules = Chapter("The policy as a few rules", [text], [["When", "It takes", "Steps"], *rows])
     if not found.curves:
         return [rules]
