@@ -76,6 +76,7 @@ def test_joined_files_keep_each_column_by_its_name_and_each_word_by_its_spelling
     ("text", "cause"),
     [
         ("token", "'token', which is not there.*result, cost, delay, action, region, reward.*--keep-columns"),
+        ("", "an empty entry"),
         ("cost +", "no expression"),
         ("(select 1) + cost", "only the columns of one row"),
         ("result", "gives words"),

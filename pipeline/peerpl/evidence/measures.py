@@ -15,6 +15,7 @@ from peerpl.errors import PeerPLError
 from peerpl.evidence.verdict import Estimate, Measured
 from peerpl.importers.columns.expressions import Expression, as_operand
 from peerpl.importers.columns.text import Text
+from peerpl.importers.infer.names import listing
 from peerpl.models.tables import actions_of, states_at
 from peerpl.runtime.records import given
 
@@ -63,6 +64,8 @@ def _columns(store: Store) -> dict[str, Callable[[], Any]]:
 
 
 def _values(text: str, columns: Mapping[str, Callable[[], Any]]) -> Array:
+    if not text.strip():
+        raise PeerPLError(f"--measure has an empty entry. The names are: {listing(list(columns))}")
     quoted = '"' + text.replace('"', '""') + '"'
     try:
         expression = Expression(quoted if text in columns else text, "measure", list(columns))
