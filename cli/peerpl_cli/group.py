@@ -27,12 +27,15 @@ SITUATIONS = {
         "curate": "Drop weak episodes and idle steps, and say why.",
         "train-bc": "Train one clone; --preset human suits people's data.",
     },
+    "To keep improving a policy": {
+        "record": "Record its episodes, with a supervisor or with noise.",
+        "promote": "Put a policy in service if it beats the one that is.",
+    },
     "With noisy rewards": {
         "train-rl": "Learn in a simulator from noisy rewards.",
     },
     "To reproduce the paper": {
         "train-expert": "Train a weak demonstrator with PPO.",
-        "record": "Record a policy's episodes, with optional noise.",
         "cotrain": "Train two agents that teach each other across two views.",
         "tie-breaking": "Show how the peer reward breaks ties (Table A1).",
         "study": "Run one command over a grid of settings.",

@@ -9,7 +9,7 @@ from peerpl.runtime.interrupts import exit_on_signals
 from peerpl_cli.supervision import supervised
 
 _INTERRUPTED = "Interrupted. Training, recording and studies resume when the same command is run again.\n"
-_DECIDING = {"evaluate", "compare", "init"}  # which run a user's code, and whose success a pipeline acts on
+_DECIDING = {"evaluate", "compare", "init", "promote"}  # they run a user's code, and pipelines act on them
 
 
 def main(args: list[str] | None = None) -> NoReturn:

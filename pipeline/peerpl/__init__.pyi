@@ -8,6 +8,7 @@ from .config.curate import CurateConfig as CurateConfig
 from .config.evaluate import EvaluateConfig as EvaluateConfig
 from .config.importing import ImportConfig as ImportConfig
 from .config.ppo import ExpertConfig as ExpertConfig
+from .config.promote import PromoteConfig as PromoteConfig
 from .config.record import RecordConfig as RecordConfig
 from .config.rl import RLConfig as RLConfig
 from .config.study import StudyConfig as StudyConfig
@@ -32,6 +33,7 @@ from .rewards.wrappers import NoisyReward as NoisyReward
 from .rewards.wrappers import PeerReward as PeerReward
 from .runtime.settings import Runtime as Runtime
 from .scaffold.project import init_project as init_project
+from .scaffold.promotion import promote as promote
 from .selection.compare import compare as compare
 from .selection.train_bc import select_xi as select_xi
 from .selection.train_bc import train_bc as train_bc

@@ -43,6 +43,14 @@ def test_each_source_with_marks_is_a_round(tmp_path):
     assert "&lt;1&gt;.csv" in page.read_text()
 
 
+def test_a_lone_log_beside_a_demonstration_file_is_a_round_too(tmp_path):
+    peerpl.import_demos(log(tmp_path / "a.csv", lambda _, at: at == 3), tmp_path / "a.h5", runtime=QUIET)
+    found = findings([tmp_path / "a.h5", log(tmp_path / "b.csv", None, 1)], tmp_path)
+    assert [(one.name, one.takeovers) for one in found.rounds] == [("a.h5", 1)]
+    found = findings([tmp_path / "a.h5", log(tmp_path / "b.csv", lambda _, at: at < 0, 1)], tmp_path)
+    assert {(one.name, one.takeovers) for one in found.rounds} == {("a.h5", 1), ("b.csv", 0)}
+
+
 def test_it_names_where_they_begin_unless_that_is_chance(tmp_path):
     (place,) = findings(log(tmp_path / "a.csv", lambda speed, _: speed == 9), tmp_path).places
     assert (place.field, place.low, place.high, place.share_of_takeovers) == ("obs_speed", 9, 9, 1)

@@ -80,3 +80,26 @@ def test_a_flag_that_a_copy_would_ignore_is_refused(demos, biased, tmp_path):
         imported(demos, tmp_path, rewards="cost")
     with pytest.raises(PeerPLError, match="differs from the other sources' in its id"):
         imported([demos, biased], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("column", "marks", "flag"),
+    [
+        ("intervention", (0, 1), None),
+        ("human", (0, 1), "human"),
+        ("mode", ("auto", "manual"), "mode = 'manual'"),
+    ],
+)
+def test_a_later_log_adds_takeovers_to_one_without(tmp_path, column, marks, flag):
+    rows = [[t // 3, t / 7, t % 2] for t in range(6)]
+    first = log(tmp_path / "first.csv", "episode,obs,action", rows)
+    later = log(
+        tmp_path / "later.csv", f"episode,obs,action,{column}", [[5, *row[1:], marks[row[2]]] for row in rows]
+    )
+    peerpl.import_demos(first, tmp_path / "a.h5", runtime=QUIET)
+    config, options = ImportConfig(intervention=flag), {"schema": tmp_path / "a.h5", "runtime": QUIET}
+    peerpl.import_demos([first, later], out := tmp_path / "b.h5", config, **options)
+    with peerpl.open_demos(out) as demos:
+        assert (demos[0].interventions, demos[2].interventions.tolist()) == (None, [False, True] * 3)
+    with pytest.raises(PeerPLError, match="humna"):
+        peerpl.import_demos([first, later], out, ImportConfig(intervention="humna"), runtime=QUIET)

@@ -49,13 +49,17 @@ def test_a_project_for_a_file_runs_and_follows_the_logs_and_the_version(tmp_path
     monkeypatch.chdir(tmp_path)
     log = write_log(tmp_path / HOSTILE, 0)
     project = peerpl.init_project(tmp_path / "project", demos=log, env="CartPole-v1", baseline="upright:act")
-    shorten(project, evaluate={"episodes": 5})
-    assert run("dvc", "repro", "--dry", cwd=project).count("Running stage") == 7
+    shorten(project, evaluate={"episodes": 5}, promote={"episodes": 5})
+    assert run("dvc", "repro", "--dry", cwd=project).count("Running stage") == 8
     run("git", "add", ".", cwd=project)
     run("dvc", "repro", cwd=project)
     assert json.loads((project / "data/compare/metrics.json").read_text())["demonstrations"]["episodes"] == 10
     assert peerpl.inspect(project / "data/compare/best.safetensors")["env"] == "CartPole-v1"
     assert not list(tmp_path.rglob("x"))
+    assert (
+        json.loads((project / "data/service/decision.json").read_text())["gates"][0]["rival"]
+        == "the baseline"
+    )
     table = run("dvc", "metrics", "show", cwd=project).splitlines()
     assert ("gain" in table[0], max(map(len, table)) <= 110) == (True, True)
     assert '"baseline"' in run("dvc", "plots", "show", "--json", cwd=project)
@@ -69,7 +73,7 @@ def test_a_project_for_a_file_runs_and_follows_the_logs_and_the_version(tmp_path
     )
 
     monkeypatch.chdir(project)
-    shorten(project, **{"import": {"sources": [f"../{HOSTILE}", write_log(project / "week2.npz", 1).name]}})
+    write_log(project / "rounds/week2.npz", 1)
     listed = cli("sources --config params.yaml --section import").out.splitlines()
     assert (listed[:1], len(listed)) == (Path("data/logs.txt").read_text().splitlines(), 2)
     run_here(cli, "import")
@@ -82,13 +86,15 @@ def test_peerrl_and_cotrain_start_from_the_clone_and_are_set_against_it(
     monkeypatch.chdir(tmp_path)
     assert cli("init . --with peerrl,cotrain --demos", demos).status == 0
     short = {"rollout_steps": 8, "num_envs": 1, "epochs": 1}
+    run_here(cli, "import")
     shorten(
         tmp_path, evaluate={"episodes": 5}, peerrl={"steps": 8, "ppo": short}, cotrain={"steps": 24, **short}
     )
     for name in ("data/peerrl", "data/cotrain"):  # as DVC does with a stage's outputs
         Path(name).unlink()
     clone = peerpl.inspect(shutil.copy(expert, "data/compare/best.safetensors"))["sha256"]
-    run_here(cli, *list(read_settings(Path("dvc.yaml"), "stages"))[3:])
+    run_here(cli, *list(read_settings(Path("dvc.yaml"), "stages"))[5:-1])
+    assert "promote 'data/peerrl/seed-" in read_settings(Path("dvc.yaml"), "stages")["promote"]["cmd"]
     for name in ("peerrl", "cotrain-a", "cotrain-b"):
         scores = json.loads(Path(f"data/scores/{name}.json").read_text())
         assert scores["training"]["init_sha256"] == scores["against"]["baseline"]["sha256"] == clone
@@ -110,14 +116,18 @@ def test_a_project_for_an_environment_depends_on_its_module(tmp_path, monkeypatc
     Path("physics.py").write_text("")
     assert cli("init project --env Match-v0 --import mine").status == 0
     stages = read_settings(Path("project/dvc.yaml"), "stages")
-    assert list(stages) == ["version", "expert", "record", "audit", "compare", "evaluate", "report"]
+    assert " ".join(stages) == "version expert record logs import audit compare evaluate report promote"
     assert stages["expert"]["deps"] == ["../mine.py", "../physics.py", "data/peerpl-version.txt"]
     monkeypatch.chdir("project")
     monkeypatch.syspath_prepend(tmp_path)
     assert stages["version"]["cmd"].endswith(
         "PYTHONPATH=.. peerpl sources --import=mine >> data/peerpl-version.txt"
     )
-    for name, shorter in (("expert", "--steps 8 --rollout-steps 1"), ("record", "--episodes 3")):
+    for name, shorter in (
+        ("expert", "--steps 8 --rollout-steps 1"),
+        ("record", "--episodes 3"),
+        ("import", ""),
+    ):
         setting, program, *arguments = shlex.split(stages[name]["cmd"])
         assert (setting, program, cli("", *arguments, *shorter.split()).status) == (
             "PYTHONPATH=..",
@@ -134,13 +144,8 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
     with pytest.raises(PeerPLError, match=r"demos\.h5 exists"):
         peerpl.init_project(tmp_path)
     peerpl.init_project(tmp_path, demos=mine)
-    assert list(read_settings(tmp_path / "dvc.yaml", "stages")) == [
-        "version",
-        "audit",
-        "compare",
-        "evaluate",
-        "report",
-    ]
+    assert read_settings(tmp_path / "dvc.yaml", "stages")["import"]["outs"] == ["data/with-rounds.h5"]
+    assert mine.read_bytes() == demos.read_bytes()
     assert (tmp_path / ".gitignore").read_text() == "mine"
     with pytest.raises(PeerPLError, match=r"dvc\.yaml exists"):
         peerpl.init_project(tmp_path, demos=mine)

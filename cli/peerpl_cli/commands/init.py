@@ -25,11 +25,12 @@ from peerpl_cli.options import MAPPING, PATH, import_option
 )
 @import_option
 def command(folder: Path, further: tuple[str, ...], **flags: Any) -> None:
-    """Write a DVC project in DIR, from demonstrations to a selected policy, its scores and a report."""
+    """Write a DVC project in DIR, from demonstrations to a policy that is selected, scored and exported."""
     from peerpl.scaffold.project import init_project
 
     stages = [name.strip() for listed in further for name in listed.split(",")]
     init_project(folder, with_stages=stages, **flags)
+    click.echo("Later logs and recorded rounds go in its folder rounds/.")
     click.echo(
         printable(f"The settings are in params.yaml. To run it: cd {shlex.quote(str(folder))} && dvc repro")
     )

@@ -1,5 +1,6 @@
 """How often a supervisor took over in each round, and where."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, repeat
 
@@ -25,7 +26,9 @@ def _by_round(store: Store) -> dict[str, Array]:
     """The steps of each source with marks. Without such names, of parts of the file in its order."""
     file = store.file
     marked = np.flatnonzero(file.has("interventions"))
-    sources = np.array([(file.name_of(one) or "").rpartition("/")[0] for one in marked.tolist()])
+    files = [file.labels("source")[one] or "" for one in marked.tolist()]
+    counts = Counter(files)  # a folder of files with one episode each is one round
+    sources = np.array([one if store.blocks or counts[one] > 1 else one.rpartition("/")[0] for one in files])
     names = list(dict.fromkeys(sources.tolist()))
     if len(names) <= _MOST_ROUNDS and any(names):
         groups = {name or "the others": marked[sources == name] for name in names}

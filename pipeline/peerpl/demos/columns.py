@@ -37,6 +37,7 @@ LABELS = {
     "demonstrator": Label("demonstrators", ""),
     "task": Label("tasks", ""),
     "success": Label("successes", False),
+    "source": Label("sources", ""),
     "episode_index": Label("episode_indices", 0),
 }
 

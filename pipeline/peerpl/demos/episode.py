@@ -34,6 +34,7 @@ class Episode:
         task: which task it had.
         frame_stack: how many frames make an observation.
         name: what its source called it.
+        source: the file that it came from, if several were imported.
         demonstrator: who demonstrated it.
         episode_index: its number in the LeRobot dataset that it came from.
         space: with cameras, what the rows of bytes in `stored` hold.
@@ -53,6 +54,7 @@ class Episode:
     task: str | None = None
     frame_stack: int | None = None
     name: str | None = None
+    source: str | None = None
     demonstrator: str | None = None
     episode_index: int | None = None
     space: DictSpace | None = None
@@ -91,7 +93,7 @@ class Episodes:
         has_final: (n,) whether `stored` has a final observation after that episode's others.
         endings: (n,) positions in ENDINGS.
         successes: (n,) booleans.
-        names, demonstrators, tasks: one for each episode. The rest have the rows that an Episode's have.
+        names, sources, demonstrators, tasks: one for each episode. The rest have an Episode's rows.
     """
 
     lengths: Array
@@ -106,6 +108,7 @@ class Episodes:
     kept: Array | None = None
     successes: Array | None = None
     names: Sequence[str | None] | None = None
+    sources: Sequence[str | None] | None = None
     demonstrators: Sequence[str | None] | None = None
     tasks: Sequence[str | None] | None = None
     episode_indices: Sequence[int | None] | None = None
@@ -115,6 +118,7 @@ class Episodes:
         by_episode: dict[str, Any] = {
             "success": None if self.successes is None else self.successes.tolist(),
             "name": self.names,
+            "source": self.sources,
             "demonstrator": self.demonstrators,
             "task": self.tasks,
             "episode_index": self.episode_indices,

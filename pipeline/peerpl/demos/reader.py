@@ -253,7 +253,7 @@ class DemosReader:
         return values
 
     def labels(self, name: str) -> list[Any]:
-        """Each episode's name, demonstrator, task, success or episode_index, or None where it has none."""
+        """Each episode's name, demonstrator or other entry of `LABELS`, or None where it has none."""
         if name not in self._labels:
             values, kind = np.full(len(self), None), type(LABELS[name].blank)
             if (has := self.has(name)).any():

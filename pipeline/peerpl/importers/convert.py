@@ -139,6 +139,7 @@ class Converter:
             kept=batch.steps.get(KEPT),
             successes=None if self._checked("success", batch) is None else about["success"].astype(bool),
             names=_texts(about["name"]),
+            sources=_texts(about["file"]),
             demonstrators=_texts(about["demonstrator"]),
             tasks=_texts(about["task"]),
             episode_indices=None if about["episode_index"][0] is None else about["episode_index"].tolist(),

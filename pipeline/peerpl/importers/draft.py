@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -144,6 +144,11 @@ class Draft:
         """What a flag or the given schema says, or None if the entry is open."""
         return None if (value := getattr(self.given, entry)) == "auto" else value
 
+    def without(self, role: str) -> "Draft":
+        """For a source that lacks it. What is proposed and decided is still shared."""
+        none = {role: "none"}
+        return replace(self, given=self.given.replace(**none), config=self.config.replace(**none))
+
     def is_declared(self, entry: str) -> bool:
         """Whether a person stated it. The checks that only ask go on testing what was merely proposed."""
         return entry in self.flags or (self.stated(entry) is not None and entry not in self.given.proposed)
@@ -176,6 +181,7 @@ class Draft:
     def schema(self, **entries: Any) -> Schema:
         """With the proposals on which all tables agree. The others stay open, to be made for each."""
         agreed = {name: values[0] for name, values in self.found.items() if len(values) == 1}
+        agreed.pop("intervention", None)  # it stays open, as only some rounds of one task have takeovers
         columns = [*agreed.pop("observations", ()), *agreed.pop("cameras", ())]
         agreed |= {"observations": columns} if columns else {}
         new = {

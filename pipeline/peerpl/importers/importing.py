@@ -166,6 +166,9 @@ def _import(
         check_others = watch([])
         if others or not paths:
             found = open_sources(list(others), draft, in_source) if paths else read_memory(source, draft)
+            if copied and len(others) == 1:  # which then has not been told its name
+                lone = short_names(listed)[listed.index(next(iter(others)))]
+                found = found.mapped(lambda batch: batch.noting(file=lone))
             draft.check_flags(found.format, found.settings)
             check_distinct(outputs, found.files)
             check_others = watch(sorted(set(found.files) - set(files)))

@@ -102,5 +102,6 @@ class Joined(NamedTuple):
                 **{name: own.reshape(-1, *space.shape) for name, own in actions.items() if own is not None},
                 ending=one.ending if ends_alike else "terminated" if is_terminal else "truncated",
                 name=f"{self.name}/{one.name or index}"[-MAX_NAME_LENGTH:] if self.name else one.name,
+                source="/".join(filter(None, [self.name, one.source]))[-MAX_NAME_LENGTH:] or None,
                 demonstrator=self.demonstrator or one.demonstrator,
             )

@@ -1,6 +1,7 @@
 """From blocks of named columns to episodes: assign and gather the columns, then order and cut the rows."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -58,6 +59,7 @@ class Tables:
         self._formats: dict[str, None] = {}
         self._known: set[str] = set()
         self._has_keys = True
+        self._unmarked: PeerPLError | None = None
 
     def _aligned(self, role: str, names: list[str]) -> list[str]:
         """In the order that the first file has them."""
@@ -72,7 +74,25 @@ class Tables:
         return names
 
     def _header(self, block: Block, names: tuple[str, ...]) -> _Header:
-        draft, computed = self._draft, computed_roles(names, self._reading.numbers, self._draft)
+        """Some of the tables may have nothing of what marks takeovers, as the first demonstrations do."""
+        try:
+            return self._header_by(self._draft, block, names)
+        except PeerPLError as fault:
+            marks = self._draft.stated("intervention") or "none"
+            if marks == "none" or any(
+                re.search(rf"(?<!\w){re.escape(one)}(?!\w)", marks, re.I) for one in names if one
+            ):
+                raise
+            self._unmarked = fault
+        try:
+            header = self._header_by(self._draft.without("intervention"), block, names)
+        except PeerPLError as other:
+            raise PeerPLError("; and ".join(dict.fromkeys(map(str, [self._unmarked, other])))) from None
+        self._draft.decide(f"without takeovers: {block.file}")
+        return header
+
+    def _header_by(self, draft: Draft, block: Block, names: tuple[str, ...]) -> _Header:
+        computed = computed_roles(names, self._reading.numbers, draft)
         read = {role: own.columns for role, own in computed.items()}
         if asked := listed(draft.config.keep_columns, names, "keep_columns"):
             read["keep_columns"] = asked
@@ -98,7 +118,7 @@ class Tables:
             if names not in self._headers:
                 self._headers[names] = self._header(block, names)
             header, self._known = self._headers[names], set(names)
-            kind = frozenset((role, len(own)) for role, own in header.roles.items()), lists
+            kind = frozenset((role, len(own)) for role, own in header.roles.items()), lists, *header.computed
             if kind not in self._gatherings:
                 kept = Kept(
                     header.kept.columns, listed(self._draft.config.keep_columns, names, "keep_columns")
@@ -119,6 +139,10 @@ class Tables:
     def sources(self, cut_only_at: str | None = None) -> list[Source]:
         draft, numbers = self._draft, self._reading.numbers
         numbers.check_unambiguous()
+        if self._unmarked and not any(
+            "intervention" in {*one.roles, *one.computed} for one in self._headers.values()
+        ):
+            raise self._unmarked
         if draft.propose("decimal", numbers.decimal) == ",":
             draft.decide("numbers: with decimal commas")
         if "none" not in (draft.config.missing or "").split(","):

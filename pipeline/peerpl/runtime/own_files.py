@@ -14,7 +14,7 @@ OutputKind = Literal[
     "report page", "audit page", "comparison page", "report metrics", "report records", "comparison metrics",
     "train-rl metrics", "cotrain metrics", "tie-breaking table", "study index", "trial", "fitted arrays",
     "curation list", "held-out scores", "headline figures", "ranked scores", "features",
-    "unedited schema",
+    "unedited schema", "promotion",
 ]  # fmt: skip
 DEMOS_FORMAT = "peerpl-demonstrations"
 MARK = "Written by PeerPL"  # the comment of a video or a zip
@@ -109,6 +109,7 @@ _TESTS: dict[OutputKind, Callable[[Path], object]] = {
         or _has_keys("score", "repeat")(path)
     ),
     "ranked scores": _rows_have("rank", "score"),
+    "promotion": _has_keys("promoted", "gates", "served_sha256"),
     "study index": _has_keys("stage", "runs"),
     "fitted arrays": lambda path: _head(path).startswith(b'{"__metadata__":{"peerpl_fitted":', 8),
     "features": lambda path: _head(path).startswith(FEATURES_MARK),

@@ -24,6 +24,7 @@ from peerpl.runtime.own_files import is_own
 from peerpl.runtime.settings import Runtime
 from peerpl.scaffold.stages import (
     FURTHER,
+    ROUNDS,
     SCHEMA_FILE,
     VERSION_FILE,
     Baseline,
@@ -32,6 +33,7 @@ from peerpl.scaffold.stages import (
     add_demonstrations,
     add_further,
     add_judging,
+    add_promotion,
     path_from,
 )
 from peerpl.version import __version__
@@ -124,7 +126,9 @@ def _stages(
     if spec and further:
         spec.require_discrete()
     add_cloning(stages, data, where, rival)
-    add_judging(stages, data, where if plays else None, rival, add_further(stages, further, where))
+    policies = add_further(stages, further, where)
+    add_judging(stages, data, where if plays else None, rival, policies)
+    add_promotion(stages, data, where if plays else None, rival, policies)
     return stages
 
 
@@ -161,9 +165,8 @@ def init_project(
     files = {
         "dvc.yaml": _yaml(_DVC_HEADING, {"stages": pipeline.stages, "plots": pipeline.plots}),
         "params.yaml": _yaml(_PARAMS_HEADING, pipeline.params),
+        SCHEMA_FILE: "# The first `dvc repro` writes here what the logs mean. Keep it in git.\n",
     }
-    if "import" in pipeline.stages:
-        files[SCHEMA_FILE] = "# The first `dvc repro` writes here what the logs mean. Keep it in git.\n"
     # DVC deletes a stage's outputs before it runs, so none may be a file of the user's.
     if taken := [
         name for name in (*files, *_outputs(pipeline), "data/compare") if os.path.lexists(folder / name)
@@ -172,11 +175,12 @@ def init_project(
             f"{folder / taken[0]} exists, and the project would overwrite it; choose another folder"
         )
     with writing(folder):
-        for name in (".dvc", "data"):
+        for name in (".dvc", "data", ROUNDS):
             (folder / name).mkdir(parents=True, exist_ok=True)
     has_git = _git(folder, "rev-parse", "--git-dir") or _git(folder, "init", "--quiet")
     optional = {
         ".gitignore": "\n".join(["/data/compare/trials/", *_UNFINISHED, ""]),
+        f"{ROUNDS}/.gitkeep": "",
         ".dvcignore": "\n".join([*_UNFINISHED, ""]),
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
         ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n"

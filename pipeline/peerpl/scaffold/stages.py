@@ -13,8 +13,10 @@ from peerpl.runtime.own_files import is_own
 
 VERSION_FILE = "data/peerpl-version.txt"
 SCHEMA_FILE = "schema.yaml"  # the first import fills it in, and git keeps it
+ROUNDS = "rounds"  # a folder, whose files all join the data
 FURTHER = ("peerrl", "cotrain")
 _DEMOS, _LOGS, _CLONE = "data/demos.h5", "data/logs.txt", "data/compare/best.safetensors"
+_RECORDED, _JOINED, _SERVICE = "data/recorded.h5", "data/with-rounds.h5", "data/service"
 
 
 class Baseline(NamedTuple):
@@ -71,25 +73,28 @@ class Stages:
 
 
 def add_demonstrations(stages: Stages, folder: Path, env: dict[str, Any], demos: Path | None) -> str:
-    """Gives the path of the demonstration file."""
+    """Gives the path of the demonstration file, which has the first data and then every round."""
     if demos is None:
         expert, settings = "data/expert.safetensors", {**env, "steps": None, "seed": 0}
         stages.add("expert", ["train-expert", "--out", expert], settings, [], outs=[expert])
         settings = {"episodes": 100, "seed": 0}
-        stages.add("record", ["record", expert, "--out", _DEMOS], settings, [expert], outs=[_DEMOS])
-    elif is_own(demos, "demonstration file"):
-        return path_from(folder, demos)
-    else:
-        # DVC cannot take a stage's dependencies from a list in params.yaml, so their digests stand in.
-        stages.stages["logs"] = {
-            "cmd": f"mkdir -p data && peerpl sources --config params.yaml --section import > {_LOGS}",
-            "always_changed": True,
-            "outs": [_LOGS],
-        }
-        settings = {"sources": [path_from(folder, demos)], **env}
-        command = ["import", "--out", _DEMOS, "--schema", SCHEMA_FILE, "--write-schema", SCHEMA_FILE]
-        stages.add("import", command, settings, [_LOGS, SCHEMA_FILE], outs=[_DEMOS])
-    return _DEMOS
+        stages.add("record", ["record", expert, "--out", _RECORDED], settings, [expert], outs=[_RECORDED])
+    # DVC cannot take a stage's dependencies from a list in params.yaml, so their digests stand in.
+    stages.stages["logs"] = {
+        "cmd": f"mkdir -p data && peerpl sources --config params.yaml --section import > {_LOGS}",
+        **({} if demos else {"deps": [_RECORDED]}),
+        "always_changed": True,
+        "outs": [_LOGS],
+    }
+    is_log = demos and not is_own(demos, "demonstration file")
+    settings = {
+        "sources": [path_from(folder, demos) if demos else _RECORDED, ROUNDS],
+        **(env if is_log else {}),
+    }
+    out = _JOINED if demos and path_from(folder, demos) == _DEMOS else _DEMOS
+    command = ["import", "--out", out, "--schema", SCHEMA_FILE, "--write-schema", SCHEMA_FILE]
+    stages.add("import", command, settings, [_LOGS, SCHEMA_FILE], outs=[out])
+    return out
 
 
 def add_cloning(stages: Stages, data: str, where: dict[str, Any], baseline: Baseline | None) -> None:
@@ -163,3 +168,21 @@ def add_judging(
         "deps": [*reported, VERSION_FILE],
         "outs": [page],
     }
+
+
+def add_promotion(
+    stages: Stages,
+    data: str,
+    where: dict[str, Any] | None,
+    baseline: Baseline | None,
+    further: dict[str, tuple[str, str]],
+) -> None:
+    """Of the clone, or of what practice made of it. The folder persists, as it holds the policy to beat."""
+    policy, output = further.get("peerrl", (_CLONE, _CLONE))
+    command, inputs = ["promote", policy, "--out", _SERVICE], [output]
+    if baseline:
+        command, inputs = [*command, "--against", baseline.name], [*inputs, *baseline.files]
+    if where is None:
+        command, inputs = [*command, "--demos", data], [*inputs, data]
+    settings = {"accept_estimate": False} if where is None else {**where, "episodes": None, "seed": 0}
+    stages.add("promote", command, settings, inputs, outs=[{_SERVICE: {"persist": True}}])
