@@ -47,6 +47,10 @@ class Memory(NamedTuple):
         self.ages[lanes] += 1
         return actions
 
+    def drop_queued(self) -> None:
+        """Every lane plans anew at its next step, and keeps its history."""
+        self.ages[:] += -self.ages % self.actions.shape[1]
+
     def step(self, observations: Array, plan: Callable[[Array], Array], *, masked: bool) -> Array:
         """The next action in every lane. `plan` gives a chunk for each of a batch of histories."""
         lanes = np.arange(len(observations))
