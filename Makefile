@@ -32,6 +32,7 @@ bench: setup
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/importing.py
+	$(BIN)/python benchmarks/serving.py
 
 setup: .venv/.installed
 

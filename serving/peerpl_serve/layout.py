@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 import numpy as np
 
 from peerpl_serve.cameras import Camera, is_image_sized
-from peerpl_serve.errors import PeerPLError, did_you_mean
+from peerpl_serve.errors import PeerPLError
 from peerpl_serve.fields import Array
 
 
@@ -31,7 +31,7 @@ EntryT = TypeVar("EntryT", bound=Entry)
 def _frames(array: Array, part: Entry) -> Array:
     """At the stored size, if they show what the recorded ones did."""
     if array.dtype != np.uint8 and (array.dtype.kind not in "iu" or (array >> 8).any()):
-        raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255")
+        raise PeerPLError(f"the observation's '{part.key}' must hold integers from 0 to 255, as uint8 does")
     given, recorded = array.shape[-len(part.shape) :], part.resized_from or part.shape
     if given == part.shape or len(given) < len(part.shape):
         return array
@@ -53,8 +53,8 @@ def _entry(values: Mapping[str, Any], part: Entry) -> Array:
         for name in [part.key] if part.key in values else part.key.split("/"):
             found = found[name]
     except (KeyError, TypeError, IndexError):
-        near = did_you_mean(part.key, map(str, values)) if isinstance(values, Mapping) else ""
-        raise PeerPLError(f"the observation has no key '{part.key}'{near}") from None
+        offered = ", ".join(f"'{key}'" for key in list(values)[:8]) if isinstance(values, Mapping) else ""
+        raise PeerPLError(f"the observation has no key '{part.key}'; it has {offered or 'none'}") from None
     return _frames(np.asarray(found), part) if is_image_sized(part.shape) else np.asarray(found)
 
 

@@ -33,7 +33,9 @@ def session_of(model: bytes, threads: int | None, providers: Sequence[Any]) -> A
         raise PeerPLError("this needs the package onnxruntime; install it with pip") from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads or 0, 3
-    return onnxruntime.InferenceSession(model, options, list(providers))
+    return onnxruntime.InferenceSession(
+        model, options, [providers] if isinstance(providers, str) else providers
+    )
 
 
 class OnnxPolicy(Policy):
@@ -70,11 +72,15 @@ class OnnxPolicy(Policy):
             session = session_of(with_controls(model), threads, providers)
         except Exception as error:  # onnxruntime's have no common class
             raise PeerPLError(f"cannot load {path}: {error}") from error
-        version = int(session.get_modelmeta().custom_metadata_map.get("peerpl_format", 0))
+        metadata = session.get_modelmeta().custom_metadata_map
+        version = int(metadata.get("peerpl_format", 0))
         if version < FORMAT_VERSION:
             raise PeerPLError(f"an earlier PeerPL exported {path}; write it again with '{_EXPORT}'")
         if version > FORMAT_VERSION:
             raise PeerPLError(f"a later PeerPL exported {path}; install the peerpl_serve of that version")
+        kept = {one.name for one in session.get_overridable_initializers()}
+        if lost := set(metadata.get("peerpl_controls", "").split()) - kept:  # a mask would then be ignored
+            raise PeerPLError(f"a tool took the constant {min(lost)} out of {path}; load the export itself")
         return cls(session, seed)
 
     def _run(self, output: str, histories: Array, draws: Array | None, masks: Array | None) -> Array:

@@ -141,6 +141,8 @@ class Policy(ABC):
 
     def named(self, action: ArrayLike) -> dict[str, Any] | list[dict[str, Any]]:
         """What `predict` gave, by the log's names and in its words. A batch gets a list of those."""
+        if isinstance(action, tuple) and action and isinstance(action[-1], Memory | None):
+            raise PeerPLError("predict gives an action and a state, and named takes the action alone")
         values, ours = np.asarray(action), self.spec.actions
         if ours.shape not in (values.shape, values.shape[1:]):
             raise PeerPLError(f"an action has the shape {ours.shape}, not {values.shape}")

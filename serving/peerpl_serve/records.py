@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,10 @@ def _plain(value: Any, spec: Spec) -> Any:
 
 def with_plain_records(given: Any, spec: Spec) -> Any:
     """One record or a table as a dictionary, several as a list of those, and anything else as it is."""
-    given = _plain(given, spec)
+    if isinstance(given, Iterator):
+        given = list(given)
+    elif getattr(given := _plain(given, spec), "dtype", None) == "object" and np.ndim(given) == 1:
+        given = list(given) if any(isinstance(one, Mapping) for one in given) else given
     if isinstance(given, list | tuple) and given and isinstance(_plain(given[0], spec), dict):
         records = [_plain(one, spec) for one in given]
         if odd := [at for at, one in enumerate(records) if not isinstance(one, dict)]:
@@ -167,9 +170,11 @@ def rows_of(given: Any, spec: Spec) -> Any:
     if isinstance(given, list | tuple) and not given:
         return np.zeros((0, *spec.shape), spec.dtype)
     if spec.cameras:
-        if isinstance(given, np.ndarray) and given.dtype == np.uint8:
+        if isinstance(given, np.ndarray) and given.dtype == np.uint8 and given.shape[-1:] == spec.shape:
             return given
         raise PeerPLError(f"an observation of {spec.name} is a dictionary: {spec.layout}")
+    if len(spec.names) > 1 and (given is None or isinstance(given, str | bytes)):
+        raise PeerPLError(f"an observation is a dictionary or a list of its values (got {given!r:.40})")
     if spec.fields and not _is_stored(given, spec):
         return in_order(given, spec.fields, spec.shape)
     if _names(spec) and not spec.fields and np.asarray(given).dtype.kind in "OU":

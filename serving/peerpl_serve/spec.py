@@ -72,8 +72,9 @@ class Spec:
         self.shape: tuple[int, ...] = self.layout.shape if self.layout else tuple(space.get("shape", ()))
         self.dtype: str = self.layout.dtype if self.layout else space.get("dtype", "int64")
         self.cameras = self.layout.cameras if self.layout else ()
-        self.names: tuple[str, ...] = tuple(env["names"]["observations"])
         self.fields = [Field(**one) for one in env["fields"]]
+        typed = [] if self.layout else [field.name for field in self.fields if field.name]
+        self.names: tuple[str, ...] = tuple(env["names"]["observations"] or typed)
         self.categories = [column for column, field in enumerate(self.fields) if field.values]
         # A log with no observation has one field, which has no name and is always 0.
         self.sees_nothing = len(self.fields) == 1 and not self.fields[0].name

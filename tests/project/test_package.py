@@ -5,7 +5,9 @@ import shutil
 import sys
 import tomllib
 import warnings
+from pathlib import Path
 
+import pytest
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
@@ -25,6 +27,16 @@ def test_the_wheel_and_the_sdist_hold_the_three_packages_and_nothing_else():
     assert wheel == {name.partition("/")[2] for name in sources}
     assert {path.suffix for path in FILES} == {".py", ".pyi", ".typed", ".html"}
     assert sdist == sources | {"CHANGELOG.md"}  # the build adds pyproject.toml, the README and the licence
+
+
+@pytest.mark.parametrize("folder", ["serving", "serving/lerobot_plugin"])
+def test_the_small_wheels_carry_the_same_source_and_require_nothing_of_ours(folder):
+    builder = WheelBuilder(str(REPO / folder))
+    carried = {Path(file.path).resolve() for file in builder.recurse_included_files()}
+    own = set((REPO / folder).glob("lerobot_policy_peerpl/*.py"))
+    assert carried == own | {path for path in FILES if "peerpl_serve" in path.parts}
+    required = {one.partition(">")[0] for one in builder.metadata.core.dependencies}
+    assert required - {"lerobot"} == {"numpy", "onnxruntime", "pillow"}
 
 
 def test_the_declared_dependencies_are_the_imported_ones():

@@ -1,5 +1,6 @@
 """The page that goes from a LeRobot folder to an ONNX policy runs as it is printed."""
 
+import math
 import re
 import shlex
 from types import SimpleNamespace
@@ -7,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import peerpl
 from builders import REPO
 from robot_data import TOP, frames, lerobot
+from served import assert_served_alike
 
 SHORTER = {"train-bc": "--steps 5 --batch-size 8 --hidden 16"}
 
@@ -29,11 +30,11 @@ def test_from_a_lerobot_folder_to_a_robot(tmp_path, monkeypatch, cli):
         outcome = cli("", *arguments, *SHORTER.get(arguments[0], "").split())
         assert outcome.status == 0, outcome.err
     seen = [
-        {"observation.state": np.array([n / 100, np.sin(n)]), TOP: frames(n, 96, 128)[0]} for n in (3, 200)
+        {"observation.state": [n / 100, math.sin(n)], TOP: frames(n, 96, 128)[0]} for n in range(0, 240, 9)
     ]
     names = {"robot": SimpleNamespace(observe=iter([*seen, None]).__next__, act=(actions := []).append)}
     exec(block("python"), names)
-    architecture = peerpl.inspect("policy.safetensors")["architecture"]
-    assert (architecture["head"], np.shape(actions)) == ("flow", (2 * architecture["replan"], 2))
-    assert np.isfinite(actions).all()
-    assert names["inputs"][f"observation/{TOP}"].shape == (1, 48, 64, 3)
+    policy = names["policy"]
+    assert (policy.chunk > 1, policy.fps, np.shape(actions)) == (True, 10, (len(seen), 2))
+    assert list(policy.named(actions[0])) == ["pan", "lift"]
+    assert_served_alike("policy.safetensors", "policy.onnx", seen)

@@ -42,7 +42,8 @@ def test_from_a_csv_log_to_a_gated_update_and_an_onnx_model(tmp_path, monkeypatc
         outcome = cli("", *shlex.split(line), *(SHORTER.split() if line.startswith("compare") else ()))
         assert outcome.status == 0, outcome.out + outcome.err
     exec(serving, names := {})
-    assert (names["decision"], names["is_familiar"]) == ("order", True)
+    assert names["decision"] == "order"
+    assert list(names["policy"].unfamiliar({"stock": 99, "weekend": 0})) == ["stock"]
 
     page, against = (
         Path("first/report.html").read_text(),

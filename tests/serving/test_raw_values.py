@@ -5,6 +5,7 @@ import sys
 import warnings
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -73,6 +74,8 @@ def test_records_are_served_as_the_checkpoint_reads_them(model):
 def test_an_action_by_name_and_an_empty_batch(policy):
     assert policy.named(policy.predict(RECORD)[0]) == {"price": 0.1, "power": pytest.approx(0, abs=0.5)}
     assert policy.predict([])[0].shape == (0, 2)
+    with pytest.raises(PeerPLError, match="the action alone"):
+        policy.named(policy.predict(RECORD))
 
 
 def test_what_training_never_saw_is_told(policy):
@@ -109,6 +112,16 @@ def test_a_warning_that_is_made_an_error_refuses_every_time(policy):
 def test_a_file_that_cannot_be_served_is_refused(model, tmp_path, edit, cause):
     (tmp_path / "p.onnx").write_bytes(edit(model.read_bytes()))
     with pytest.raises(PeerPLError, match=cause):
+        peerpl_serve.load(tmp_path / "p.onnx")
+
+
+def test_a_model_that_has_lost_a_control_is_refused(model, tmp_path):
+    edited = onnx.load(model)
+    onnx.helper.set_model_props(
+        edited, {one.key: one.value for one in edited.metadata_props} | {"peerpl_controls": "peerpl/legal"}
+    )
+    onnx.save(edited, tmp_path / "p.onnx")
+    with pytest.raises(PeerPLError, match="a tool took the constant peerpl/legal"):
         peerpl_serve.load(tmp_path / "p.onnx")
 
 

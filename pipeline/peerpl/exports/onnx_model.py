@@ -203,6 +203,7 @@ def write_onnx(checkpoint: Path, out: Path) -> None:
     model.producer_name, model.producer_version = "PeerPL", __version__
     metadata = {"peerpl_env": header.env.model_dump_json(), "peerpl_mode": header.mode}
     metadata["peerpl_format"] = str(FORMAT_VERSION)
+    metadata["peerpl_controls"] = " ".join(one.name for one in graph.initializer if one.name in controls)
     if architecture.has_memory:
         metadata |= {
             f"peerpl_{name}": str(getattr(architecture, name)) for name in ("history", "chunk", "replan")
