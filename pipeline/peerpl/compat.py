@@ -6,6 +6,9 @@ from typing import Any
 
 from peerpl.errors import PeerPLError
 
+# imitation pins Gymnasium 0.29, so pip must not be asked. `make test-current` tests these versions.
+TO_GYMNASIUM_1 = "pip install --no-deps gymnasium==1.4.0 stable-baselines3==2.9.2"
+
 
 @contextmanager
 def explaining_the_stack() -> Iterator[None]:
@@ -20,7 +23,7 @@ def explaining_the_stack() -> Iterator[None]:
             raise
         raise PeerPLError(
             f"stable-baselines3 {sb3} does not work with gymnasium {gymnasium}; "
-            "run 'pip install gymnasium==0.29.1', or 'pip install --no-deps --upgrade stable-baselines3'"
+            f"run '{TO_GYMNASIUM_1}', or go back with 'pip install gymnasium==0.29.1'"
         ) from error
 
 

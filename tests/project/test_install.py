@@ -13,7 +13,7 @@ PIP = [sys.executable, "-m", "pip"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 JOB = """
 import sys
-extras = "av Box2D gym_pusht imageio imageio_ffmpeg minari mujoco onnx onnxruntime onnxscript ray"
+extras = "av Box2D dvc gym_pusht imageio imageio_ffmpeg minari mujoco onnx onnxruntime onnxscript ray"
 sys.modules.update(dict.fromkeys([*extras.split(), "transformers", "zarr"]))  # as if they were not installed
 import peerpl, peerpl_cli.group
 for line in (

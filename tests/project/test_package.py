@@ -13,6 +13,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 import peerpl
 from builders import QUIET, REPO
+from peerpl.compat import TO_GYMNASIUM_1
 
 PACKAGES = [REPO / "pipeline/peerpl", REPO / "cli/peerpl_cli", REPO / "serving/peerpl_serve"]
 FILES = [path for one in PACKAGES for path in one.rglob("*.*") if "__pycache__" not in path.parts]
@@ -54,8 +55,20 @@ def test_the_declared_dependencies_are_the_imported_ones():
         renamed.get(one, one) for one in modules - sys.stdlib_module_names - {one.name for one in PACKAGES}
     }
     assert imported <= required | optional
-    assert required - imported == {"dvc"}  # a program
+    assert required <= imported
     assert optional <= for_tests
+
+
+def test_a_project_lists_the_extras_that_it_needs(tmp_path):
+    extras = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    _, *listed = (peerpl.init_project(tmp_path) / "requirements.txt").read_text().splitlines()
+    assert listed == extras["dvc"] + extras["onnx"]
+
+
+def test_the_command_for_gymnasium_1_installs_the_stack_that_is_tested():
+    _, *tested = (REPO / "requirements/current.txt").read_text().splitlines()
+    assert TO_GYMNASIUM_1.split()[3:] == tested
+    assert TO_GYMNASIUM_1 in (REPO / "docs/pipeline.md").read_text()
 
 
 def test_the_version_follows_the_code(tmp_path):

@@ -1,4 +1,5 @@
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,12 @@ from peerpl_cli.options import MAPPING, PATH, import_option
 @import_option
 def command(folder: Path, further: tuple[str, ...], **flags: Any) -> None:
     """Write a DVC project in DIR, from demonstrations to a policy that is selected, scored and exported."""
-    from peerpl.scaffold.project import init_project
+    from peerpl.scaffold.project import REQUIREMENTS, init_project
 
     stages = [name.strip() for listed in further for name in listed.split(",")]
     init_project(folder, with_stages=stages, **flags)
+    if missing := [one for one in REQUIREMENTS if not find_spec(one.partition(">")[0])]:
+        click.echo(f"First install what it needs: pip install {shlex.join(missing)}")
     click.echo("Later logs and recorded rounds go in its folder rounds/.")
     click.echo(
         printable(f"The settings are in params.yaml. To run it: cd {shlex.quote(str(folder))} && dvc repro")

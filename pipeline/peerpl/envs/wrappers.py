@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import WrapperSpec
 
+from peerpl.compat import TO_GYMNASIUM_1
 from peerpl.envs.spec import Wrapper
 from peerpl.errors import NotInstalledError, UnplayableError
 from peerpl.runtime.env_kwargs import with_secrets
@@ -81,7 +82,8 @@ def _installed(wrapper: Wrapper) -> WrapperSpec:
             name = "GrayScaleObservation"
     if lacks_argument or not hasattr(gymnasium.wrappers, name):
         raise NotInstalledError(
-            f"its wrapper {wrapper.name} needs a newer Gymnasium than {gymnasium.__version__}"
+            f"its wrapper {wrapper.name} needs a newer Gymnasium than {gymnasium.__version__}; "
+            f"run '{TO_GYMNASIUM_1}'"
         )
     return WrapperSpec(name, f"gymnasium.wrappers:{name}", kwargs)
 

@@ -38,6 +38,8 @@ from peerpl.scaffold.stages import (
 )
 from peerpl.version import __version__
 
+# PeerPL's extras dvc and onnx, by their own names, as no index has PeerPL.
+REQUIREMENTS = ("dvc>=3.50,<4", "onnx>=1.17", "onnxscript>=0.5", "onnxruntime>=1.18")
 _DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL or a module of yours changes."
 _PARAMS_HEADING = (
     "A section takes its command's settings (`peerpl COMMAND --help`), and null is the default.\n"
@@ -181,6 +183,7 @@ def init_project(
     optional = {
         ".gitignore": "\n".join(["/data/compare/trials/", *_UNFINISHED, ""]),
         f"{ROUNDS}/.gitkeep": "",
+        "requirements.txt": "\n".join(["# What `dvc repro` needs beside PeerPL.", *REQUIREMENTS, ""]),
         ".dvcignore": "\n".join([*_UNFINISHED, ""]),
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
         ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n"
