@@ -14,6 +14,7 @@ from hatchling.builders.wheel import WheelBuilder
 import peerpl
 from builders import QUIET, REPO
 from peerpl.compat import TO_GYMNASIUM_1
+from processes import run
 
 PACKAGES = [REPO / "pipeline/peerpl", REPO / "cli/peerpl_cli", REPO / "serving/peerpl_serve"]
 FILES = [path for one in PACKAGES for path in one.rglob("*.*") if "__pycache__" not in path.parts]
@@ -69,6 +70,13 @@ def test_the_command_for_gymnasium_1_installs_the_stack_that_is_tested():
     _, *tested = (REPO / "requirements/current.txt").read_text().splitlines()
     assert TO_GYMNASIUM_1.split()[3:] == tested
     assert TO_GYMNASIUM_1 in (REPO / "docs/pipeline.md").read_text()
+
+
+def test_the_version_is_known_to_a_build_with_nothing_installed():
+    source = tomllib.loads((REPO / "pyproject.toml").read_text())["tool"]["hatch"]["version"]
+    code = "import runpy, sys; sys.path += sys.argv[2:]; print(runpy.run_path(sys.argv[1])['__version__'])"
+    found = run(sys.executable, "-I", "-S", "-c", code, source["path"], *source["search-paths"], cwd=REPO)
+    assert found.strip() == peerpl.__version__
 
 
 def test_the_version_follows_the_code(tmp_path):
