@@ -5,13 +5,14 @@ import os
 import sys
 import traceback
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import NoReturn
 
 import click
 
 from peerpl.compat import explaining_the_stack
 from peerpl.errors import PeerPLError, did_you_mean, fault_of, printable
 from peerpl.version import __version__
+from peerpl_cli.help_pages import PagedCommand
 
 # Grouped by the user's situation, as the README is. The summaries stand here so that `peerpl --help` imports
 # no command.
@@ -59,7 +60,7 @@ class LazyGroup(click.Group):
                 return None
             raise click.UsageError(f"unknown command '{cmd_name}'{did_you_mean(cmd_name, COMMANDS)}")
         module = importlib.import_module(f"peerpl_cli.commands.{cmd_name.replace('-', '_')}")
-        return cast(click.Command, module.command)
+        return PagedCommand(module.command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
@@ -75,7 +76,8 @@ class LazyGroup(click.Group):
 def group() -> None:
     """Learn a policy from imperfect demonstrations or noisy rewards.
 
-    Most jobs take two commands, import and then compare. `peerpl COMMAND --help` lists a command's flags.
+    Most jobs take two commands, import and then compare.
+    `peerpl COMMAND --help` shows an example and its flags.
     """
 
 

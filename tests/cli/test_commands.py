@@ -7,13 +7,14 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import click
 import pytest
 from PIL import Image
 
 import peerpl
 from builders import REPO
 from peerpl.runtime import progress
-from peerpl_cli.group import COMMANDS, SITUATIONS
+from peerpl_cli.group import COMMANDS, SITUATIONS, group
 from processes import PEERPL, run
 
 
@@ -52,7 +53,15 @@ def test_flags_win_over_the_config_which_wins_over_defaults(folder, cli, encodin
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help(cli, command):
-    assert cli(f"{command} --help").out.startswith(f"Usage: peerpl {command}")
+    brief, full = (cli(f"{command} {flag}").out for flag in ("--help", "--help-all"))
+    assert brief.startswith(f"Usage: peerpl {command}")
+    shown, every = (re.findall(r"^  (?:-h, )?(--[\w-]+)", text, re.MULTILINE) for text in (brief, full))
+    parsed = group.get_command(click.Context(group), command)
+    options = [one for one in parsed.params if isinstance(one, click.Option)]
+    assert sorted(every) == sorted(["--help", *(one.opts[0] for one in options)])
+    assert {one.opts[0] for one in options if one.required} <= set(shown)
+    assert len(shown) <= 13
+    parsed.make_context(command, re.search(rf"Example:\n  peerpl {command} (.*)", brief)[1].split())
 
 
 def test_help_lists_every_command_once_under_a_situation(cli):

@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -17,3 +18,13 @@ def test_lines_skip_quick_units_but_no_slow_one(monkeypatch, capsys, times, coun
             shown.update(done)
     lines = capsys.readouterr().err.splitlines()
     assert [line.split()[1] for line in lines] == [f"{count}/{len(times)}" for count in counts]
+
+
+def test_the_time_left_does_not_jump_when_runs_end_together(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now))
+    with progress.Progress("study", 48, "runs", lanes=2) as shown:
+        for populations, moment in enumerate([600, 600, 1200, 1200], 1):
+            now = moment
+            shown.update(8 * populations)
+    assert re.findall(r"ETA 0:(\d+)", capsys.readouterr().err) == ["20", "20", "10", "10"]

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from peerpl.config.importing import ImportConfig
-from peerpl.envs.spec import EnvSpec
 from peerpl.errors import printable
 from peerpl.reports.wording import number
 from peerpl.runtime.files import to_json
@@ -61,16 +60,16 @@ def command(
     if as_json:
         click.echo(to_json(facts), nl=False)
         return
-    env, mean = EnvSpec.model_validate(facts["env_spec"]), facts["mean_return"]
-    endings = ", ".join(f"{count:,} {ending}" for ending, count in facts["endings"].items() if count)
+    env, mean = facts.env_spec, facts.mean_return
+    endings = ", ".join(f"{count:,} {ending}" for ending, count in facts.endings.items() if count)
     lines = [
-        f"Read as {facts['format']}",
-        *(f"  {printable(decision)}" for decision in facts["decisions"]),
-        f"Wrote {facts['episodes']:,} episodes, {facts['steps']:,} steps, "
+        f"Read as {facts.format}",
+        *(f"  {printable(decision)}" for decision in facts.decisions),
+        f"Wrote {facts.episodes:,} episodes, {facts.steps:,} steps, "
         + ("no rewards" if mean is None else f"mean return {number(mean)}"),
         f"  environment: {printable(env.id or 'none, so rollouts will need --env')}",
         f"  observations: {printable(str(env.observation_space))}",
         f"  actions: {env.action_space}{', masked' * env.masked}",
-        f"  endings: {endings}; {facts['final_observations']:,} with a final observation",
+        f"  endings: {endings}; {facts.final_observations:,} with a final observation",
     ]
     click.echo("\n".join(lines))

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,11 +23,12 @@ from peerpl.objectives.label_floors import LEAST_INFLATION
 from peerpl.objectives.noise_estimate import NoiseEstimate, estimate_noise, overruled
 from peerpl.offline.demonstrators import ranking_of
 from peerpl.reports.audit_document import audit_document
-from peerpl.reports.audit_findings import AuditFindings, Dimension, Spread
+from peerpl.reports.audit_findings import Audited, AuditFindings, Dimension, Spread
 from peerpl.reports.document import Document, as_html
 from peerpl.reports.inspection import describe_demos
 from peerpl.runtime.files import StrPath, write_bytes
 from peerpl.runtime.outputs import claim
+from peerpl.runtime.results import Result
 from peerpl.runtime.settings import Runtime
 
 LEAST_STEPS = 50
@@ -134,9 +135,17 @@ def _findings(store: Store, config: AuditConfig, runtime: Runtime) -> AuditFindi
     )
 
 
+if TYPE_CHECKING:
+
+    class AuditResult(Result, Audited): ...  # type: ignore[misc]
+
+else:
+    AuditResult = Result
+
+
 def write_audit(
     demos: StrPath, config: AuditConfig, out: StrPath | None, runtime: Runtime
-) -> tuple[dict[str, Any], Document]:
+) -> tuple[AuditResult, Document]:
     """`audit`, which also gives the findings in words."""
     with DemosReader(demos) as reader, claim([(out, "audit page")], [demos], force=runtime.force):
         if reader.steps < LEAST_STEPS:
@@ -146,7 +155,7 @@ def write_audit(
         document = audit_document(found, store.env.name, partial(thumbnails, store))
         if out is not None:
             write_bytes(Path(out), as_html(document))
-        return {**describe_demos(store), "audit": found.model_dump(mode="json")}, document
+        return AuditResult(Audited(**describe_demos(store), audit=found)), document
 
 
 def audit(
@@ -155,6 +164,6 @@ def audit(
     *,
     out: StrPath | None = None,
     runtime: Runtime | None = None,
-) -> dict[str, Any]:
+) -> AuditResult:
     """What `inspect` gives, with the findings under `audit`. `out` is an HTML page to write them to."""
     return write_audit(demos, config or AuditConfig(), out, runtime or Runtime())[0]

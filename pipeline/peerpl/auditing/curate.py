@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from peerpl.reports.rankings import Curation, RankedEpisode, TrimmedEpisode
 from peerpl.runtime.files import StrPath, write_json
 from peerpl.runtime.outputs import claim
 from peerpl.runtime.progress import Progress
+from peerpl.runtime.results import Result
 from peerpl.runtime.settings import Runtime
 
 
@@ -132,6 +133,14 @@ def write_curation(
     return curation
 
 
+if TYPE_CHECKING:
+
+    class CurateResult(Result, Curation): ...  # type: ignore[misc]
+
+else:
+    CurateResult = Result
+
+
 def curate(
     demos: StrPath,
     out: StrPath,
@@ -139,7 +148,7 @@ def curate(
     *,
     listing: StrPath | None = None,
     runtime: Runtime | None = None,
-) -> dict[str, Any]:
+) -> CurateResult:
     """Write a better demonstration file, and return what was dropped and why, as JSON data.
 
     Args:
@@ -150,4 +159,4 @@ def curate(
         runtime: how to run.
     """
     curation = write_curation(demos, out, config or CurateConfig(), listing, runtime or Runtime())
-    return curation.model_dump(mode="json")
+    return CurateResult(curation)

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 from peerpl.errors import PeerPLError
 from peerpl.execution.jobs import Answer, Death, Job, make_jobs
 from peerpl.execution.pool import LocalPool
-from peerpl.execution.runs import Run, Step
+from peerpl.execution.runs import Run
 from peerpl.runtime.extras import require_extra
 from peerpl.runtime.progress import Progress
 from peerpl.runtime.settings import Runtime
@@ -116,40 +116,50 @@ class Runner:
         yield from ((name, None) for name in done)
         if on_start:
             on_start()
+        runtime, count = self._runtime.replace(quiet=True, force=True), len(done)
+        jobs = deque(make_jobs([pair for pair in pending if pair[1]], self._pool.workers, runtime))
+        lanes = max(1, min(self._pool.workers, len(jobs)))
         with (
-            Progress(label, len(runs), "runs", done=len(done), quiet=self._runtime.quiet) as progress,
-            closing(self._finish(pending, doomed, progress.note)) as results,
+            Progress(
+                label, len(runs), "runs", done=count, lanes=lanes, quiet=self._runtime.quiet
+            ) as progress,
+            closing(self._finish(jobs, runs, doomed, runtime, progress.note)) as endings,
         ):
-            for count, (name, error) in enumerate(results, len(done) + 1):
-                if error:
-                    progress.note(f"{name} failed: {error}")
-                progress.update(count)
-                yield name, error
+            for results in endings:
+                for name, error in results.items():
+                    if error:
+                        progress.note(f"{name} failed: {error}")
+                progress.update(count := count + len(results))
+                yield from results.items()
 
     def _finish(
-        self, pending: list[tuple[Run, list[Step]]], doomed: Mapping[str, str], note: Callable[[str], None]
-    ) -> Generator[Result, None, None]:
-        yield from doomed.items()
-        runtime = self._runtime.replace(quiet=True, force=True)
-        by_name = {run.name: run for run, _ in pending}
-        waiting = deque(make_jobs([pair for pair in pending if pair[1]], self._pool.workers, runtime))
+        self,
+        waiting: deque[Job],
+        runs: Sequence[Run],
+        doomed: Mapping[str, str],
+        runtime: Runtime,
+        note: Callable[[str], None],
+    ) -> Generator[Mapping[str, str | None], None, None]:
+        """The runs that end together, each with its error."""
+        yield doomed
+        by_name = {run.name: run for run in runs}
         retried: Counter[str] = Counter()
         with closing(self._pool.work(waiting)) as endings:
             for job, outcome in endings:
                 if not isinstance(outcome, Death):
-                    yield from outcome.items()
+                    yield outcome
                     continue
                 # A population that dies again is halved, and no run is blamed until it dies alone.
                 halve = len(job.runs) > 1 and any(retried[name] for name in job.runs)
                 again = []
                 for name in job.runs:
                     if not (steps := by_name[name].pending()):
-                        yield name, None
+                        yield {name: None}
                     elif halve or retried[name] < self._pool.retries:
                         retried[name] += 0 if halve else 1
                         again.append((by_name[name], steps))
                     else:
-                        yield name, f"{outcome.cause}, and retrying did not help"
+                        yield {name: f"{outcome.cause}, and retrying did not help"}
                 if again:
                     others = f" and {len(again) - 1} more" if len(again) > 1 else ""
                     note(f"retrying {again[0][0].name}{others}: {outcome.cause}")

@@ -25,6 +25,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers import schema_files
 from peerpl.importers.convert import Converter
 from peerpl.importers.draft import Draft, counted
+from peerpl.importers.facts import ImportFacts, ImportResult
 from peerpl.importers.infer.demonstrators import by_source, people_of
 from peerpl.importers.infer.names import flag, listing
 from peerpl.importers.infer.repeats import without_repeats
@@ -79,7 +80,7 @@ class _Logs(NamedTuple):
     episodes: Iterator[tuple[int, Episodes | Episode]]
 
 
-def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, draft: Draft) -> dict[str, Any]:
+def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, draft: Draft) -> ImportFacts:
     left_out = {what: int(count) for what, count in draft.left_out.items() if count}
     surveys, readers = [logs.survey] if logs else [], [one.reader for one in copied]
     endings = np.concatenate([one.endings for one in (*surveys, *readers)])
@@ -90,28 +91,28 @@ def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, dr
     for reader, _, demonstrator in copied:
         people.update([demonstrator] * len(reader) if demonstrator else reader.labels("demonstrator"))
         tasks.update(reader.labels("task"))
-    return {
-        "format": kind,
-        "env": env.id,
-        "env_spec": env.model_dump(mode="json"),
-        "episodes": len(endings),
-        "steps": sum(one.steps for one in (*surveys, *readers)),
-        "mean_return": None if np.isnan(sum(returns)) else sum(returns) / len(endings),
-        "endings": {
+    return ImportFacts(
+        format=kind,
+        env=env.id,
+        env_spec=env,
+        episodes=len(endings),
+        steps=sum(one.steps for one in (*surveys, *readers)),
+        mean_return=None if np.isnan(sum(returns)) else sum(returns) / len(endings),
+        endings={
             name or "unknown": int((endings == ENDINGS.index(name)).sum()) for name in (*ENDINGS[1:], None)
         },
-        "final_observations": sum(one.finals for one in surveys)
+        final_observations=sum(one.finals for one in surveys)
         + sum(int(one.has_final.sum()) for one in readers),
-        "demonstrators": {name: count for name, count in people.items() if name},
-        "tasks": {name: count for name, count in tasks.items() if name},
-        "illegal_actions": logs.convert.legality.forbidden if logs else None,
-        "left_out": left_out,
-        "decisions": [
+        demonstrators={name: count for name, count in people.items() if name},
+        tasks={name: count for name, count in tasks.items() if name},
+        illegal_actions=logs.convert.legality.forbidden if logs else None,
+        left_out=left_out,
+        decisions=[
             *draft.decisions,
             *(f"left out, {what}: {count:,}" for what, count in left_out.items()),
         ],
-        "warnings": draft.warnings,
-    }
+        warnings=draft.warnings,
+    )
 
 
 def _prepared(
@@ -151,7 +152,7 @@ def _env_of(logs: _Logs | None, copied: list[Joined], draft: Draft) -> EnvSpec:
 
 def _import(
     source: Any, paths: list[Path], name: str, outputs: list[Path], draft: Draft, quiet: bool
-) -> tuple[Schema, dict[str, Any]]:
+) -> tuple[Schema, ImportFacts]:
     with reading(name, lambda: None):
         files = files_of(listed := logs_in(paths, draft))
     in_source, logs, copied = partial(reading, name, check_unchanged := watch(files)), None, []
@@ -210,7 +211,7 @@ def import_demos(
     schema: StrPath | None = None,
     write_schema: StrPath | None = None,
     runtime: Runtime | None = None,
-) -> dict[str, Any]:
+) -> ImportResult:
     """Write `source` as the demonstration file `out`, and return what was found and decided.
 
     Args:
@@ -257,4 +258,4 @@ def import_demos(
         raise
     for warning in draft.warnings:
         warn(warning)
-    return facts
+    return ImportResult(facts)

@@ -6,6 +6,8 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from peerpl.config.audit import AuditConfig
 from peerpl.config.clone import TakeoverUse
+from peerpl.demos.summary import DemosSummary
+from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.differences import Values
 from peerpl.reports.rankings import Rankings
 from peerpl.runtime.records import Record
@@ -102,3 +104,15 @@ class AuditFindings(Rankings):
     warnings: list[str]
     assumptions: list[str]
     config: AuditConfig
+
+
+class Audited(DemosSummary):
+    """What `inspect` says of a demonstration file, with the findings. Its other entries have no type here."""
+
+    model_config = ConfigDict(extra="allow")
+
+    env: str | None
+    env_spec: EnvSpec
+    min_return: float | None
+    max_return: float | None
+    audit: AuditFindings

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import timedelta
@@ -17,16 +18,28 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Progress:
-    """Counts towards `total`, from `done` if the run is resumed. If `minor` and quick, it leaves no line."""
+    """Counts towards `total`, from `done` if the run is resumed. If `minor` and quick, it leaves no line.
+
+    `lanes` work side by side, and each makes one `update` whenever it ends a piece of its work.
+    """
 
     def __init__(
-        self, label: str, total: int, unit: str, *, done: int = 0, quiet: bool = False, minor: bool = False
+        self,
+        label: str,
+        total: int,
+        unit: str,
+        *,
+        done: int = 0,
+        lanes: int = 1,
+        quiet: bool = False,
+        minor: bool = False,
     ) -> None:
         self._label, self._total, self._unit, self._quiet = label, total, unit, quiet
         self._first = self._done = done
         self._printed: int | None = total if minor else None
         self._figures = ""
         self._started = self._last_line = time.monotonic()
+        self._endings = deque([self._started] * lanes, lanes)
         self._bar: bars.Progress | None = None
         self._showing = ExitStack()
 
@@ -38,14 +51,13 @@ class Progress:
                 bars.TextColumn(self._label),
                 bars.BarColumn(bar_width=20),
                 bars.MofNCompleteColumn(),
-                bars.TextColumn("ETA"),
-                bars.TimeRemainingColumn(),
+                bars.TextColumn("ETA {task.fields[left]}"),
                 bars.TextColumn("{task.description}", markup=False),
                 console=Console(stderr=True),
                 redirect_stdout=False,
                 refresh_per_second=4,
             )
-            self._task = self._bar.add_task("", total=self._total, completed=self._done)
+            self._task = self._bar.add_task("", total=self._total, completed=self._done, left="-:--:--")
             self._showing.enter_context(tidying(self._bar.stop))  # which brings the cursor back
             self._bar.start()
         return self
@@ -57,13 +69,25 @@ class Progress:
             self._line()
 
     def update(self, done: int, figures: Mapping[str, float | None] | None = None) -> None:
+        if done != self._done:
+            self._endings.append(time.monotonic())
         self._done = done
         if figures is not None:
             self._figures = " ".join(f"{k}={v:.4g}" for k, v in figures.items() if v is not None)
         if self._bar:
-            self._bar.update(self._task, completed=done, description=self._figures)
+            self._bar.update(
+                self._task, completed=done, description=self._figures, left=self._left() or "-:--:--"
+            )
         elif self._is_due():
             self._line()
+
+    def _left(self) -> str | None:
+        """What is done has taken each lane until its latest ending. The time since went into what is not."""
+        if self._done <= self._first:
+            return None
+        taken = sum(self._endings) / len(self._endings) - self._started
+        end = self._started + taken * (self._total - self._first) / (self._done - self._first)
+        return str(timedelta(seconds=round(max(0, end - time.monotonic()))))
 
     def _is_due(self) -> bool:
         """Slow units are never skipped: of two that end together, the first's count would stand for long."""
@@ -79,9 +103,8 @@ class Progress:
         self._last_line, self._printed = time.monotonic(), self._done
         elapsed = self._last_line - self._started
         timing = f"{timedelta(seconds=round(elapsed))} elapsed"
-        if self._first < self._done < self._total:
-            left = elapsed * (self._total - self._done) / (self._done - self._first)
-            timing += f", ETA {timedelta(seconds=round(left))}"
+        if self._done < self._total and (left := self._left()):
+            timing += f", ETA {left}"
         self.note(f"{self._done:,}/{self._total:,} {self._unit} ({timing}) {self._figures}")
 
 

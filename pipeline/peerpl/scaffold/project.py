@@ -42,7 +42,7 @@ from peerpl.version import __version__
 REQUIREMENTS = ("dvc>=3.50,<4", "onnx>=1.17", "onnxscript>=0.5", "onnxruntime>=1.18")
 _DVC_HEADING = "`dvc repro` runs these stages. Every one reruns when PeerPL or a module of yours changes."
 _PARAMS_HEADING = (
-    "A section takes its command's settings (`peerpl COMMAND --help`), and null is the default.\n"
+    "A section takes its command's settings (`peerpl COMMAND --help-all`), and null is the default.\n"
     "# Paths and --workers are flags in dvc.yaml."
 )
 _UNFINISHED = ["__pycache__/", ".*.resume-*/", ".peerpl-*"]

@@ -1,7 +1,7 @@
 """The `compare` stage, in four steps: plan, train, select and judge."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from peerpl.config.compare import CompareConfig
 from peerpl.demos.reader import DemosReader
@@ -18,6 +18,7 @@ from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.inputs import watch
 from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
+from peerpl.runtime.results import Result
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.forecast import announce, expected_seconds
 from peerpl.selection.gains import BEST, load_in_service
@@ -78,6 +79,14 @@ def write_comparison(
     return comparison
 
 
+if TYPE_CHECKING:
+
+    class CompareResult(Result, Comparison): ...  # type: ignore[misc]
+
+else:
+    CompareResult = Result
+
+
 def compare(
     demos: StrPath,
     out: StrPath,
@@ -89,7 +98,7 @@ def compare(
     workers: int | None = None,
     ray_address: str | None = None,
     runtime: Runtime | None = None,
-) -> dict[str, Any]:
+) -> CompareResult:
     """Write best.safetensors, metrics.json and report.html in the folder `out`, and return the metrics.
 
     The same call keeps the trials that have ended. `workers` and `ray_address` are as in `study`. `baseline`
@@ -97,6 +106,7 @@ def compare(
     `trunk` is a BC clone of a file of images, which spares training one.
     """
     settings, runtime = config or CompareConfig(), runtime or Runtime()
-    return write_comparison(
+    found = write_comparison(
         Path(demos), Path(out), settings, workers, ray_address, runtime, baseline, vecnormalize, trunk
-    ).model_dump(mode="json")
+    )
+    return CompareResult(found)
