@@ -25,8 +25,8 @@ def command(file: Path, as_json: bool, auditing: bool, out: Path | None, **flags
         from peerpl.auditing.audit import write_audit
         from peerpl.reports.document import as_text
 
-        facts, document = write_audit(file, config, out, runtime)
-        click.echo(to_json(facts).rstrip() if as_json else as_text(document))
+        audited, document = write_audit(file, config, out, runtime)
+        click.echo(to_json(audited).rstrip() if as_json else as_text(document))
         return
     if out or config != AuditConfig():
         raise click.UsageError("--out and the audit's settings need --audit")

@@ -155,7 +155,7 @@ def write_audit(
         document = audit_document(found, store.env.name, partial(thumbnails, store))
         if out is not None:
             write_bytes(Path(out), as_html(document))
-        return AuditResult(Audited(**describe_demos(store), audit=found)), document
+        return AuditResult.of(Audited(**describe_demos(store), audit=found)), document
 
 
 def audit(

@@ -159,4 +159,4 @@ def curate(
         runtime: how to run.
     """
     curation = write_curation(demos, out, config or CurateConfig(), listing, runtime or Runtime())
-    return CurateResult(curation)
+    return CurateResult.of(curation)

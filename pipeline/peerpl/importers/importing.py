@@ -83,7 +83,8 @@ class _Logs(NamedTuple):
 def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, draft: Draft) -> ImportFacts:
     left_out = {what: int(count) for what, count in draft.left_out.items() if count}
     surveys, readers = [logs.survey] if logs else [], [one.reader for one in copied]
-    endings = np.concatenate([one.endings for one in (*surveys, *readers)])
+    parts: list[Survey | DemosReader] = [*surveys, *readers]
+    endings = np.concatenate([one.endings for one in parts])
     returns = [one.rewards.total if one.rewards.episodes == one.episodes else np.nan for one in surveys]
     returns += [sum(one.returns() or [np.nan]) for one in readers]
     people = sum((one.demonstrators for one in surveys), Counter[str | None]())
@@ -96,7 +97,7 @@ def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, dr
         env=env.id,
         env_spec=env,
         episodes=len(endings),
-        steps=sum(one.steps for one in (*surveys, *readers)),
+        steps=sum(one.steps for one in parts),
         mean_return=None if np.isnan(sum(returns)) else sum(returns) / len(endings),
         endings={
             name or "unknown": int((endings == ENDINGS.index(name)).sum()) for name in (*ENDINGS[1:], None)
@@ -258,4 +259,4 @@ def import_demos(
         raise
     for warning in draft.warnings:
         warn(warning)
-    return ImportResult(facts)
+    return ImportResult.of(facts)

@@ -1,6 +1,6 @@
 """What a stage returns to Python: the dictionary of its JSON, which also has its typed attributes."""
 
-from typing import Any
+from typing import Any, Self
 
 from peerpl.runtime.records import Record
 
@@ -11,6 +11,8 @@ class Result(dict[str, Any]):
     Type checkers are shown a subclass of both this and that record, so that no field is listed twice.
     """
 
-    def __init__(self, record: Record) -> None:
-        super().__init__(record.model_dump(mode="json"))
-        vars(self).update(record)
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        result = cls(record.model_dump(mode="json"))
+        vars(result).update(record)
+        return result

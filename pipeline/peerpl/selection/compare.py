@@ -109,4 +109,4 @@ def compare(
     found = write_comparison(
         Path(demos), Path(out), settings, workers, ray_address, runtime, baseline, vecnormalize, trunk
     )
-    return CompareResult(found)
+    return CompareResult.of(found)
