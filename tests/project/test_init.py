@@ -75,7 +75,10 @@ def test_a_project_for_a_file_runs_and_follows_the_logs_and_the_version(tmp_path
     monkeypatch.chdir(project)
     write_log(project / "rounds/week2.npz", 1)
     listed = cli("sources --config params.yaml --section import").out.splitlines()
-    assert (listed[:1], len(listed)) == (Path("data/logs.txt").read_text().splitlines(), 2)
+    assert (listed[:-1], listed[-1].split()[1]) == (
+        Path("data/logs.txt").read_text().splitlines(),
+        "rounds/week2.npz",
+    )
     run_here(cli, "import")
     assert peerpl.inspect("data/demos.h5")["episodes"] == 20
 
