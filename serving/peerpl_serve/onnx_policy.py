@@ -100,7 +100,7 @@ class OnnxPolicy(Policy):
 
     def chunks_at(self, histories: Array, draws: Array | None, masks: Array | None) -> Array:
         chunks = self._run("chunk" if self.chunk > 1 else "action", histories, draws, masks)
-        return chunks.reshape(len(histories), self.chunk, *self.spec.actions.shape)
+        return chunks.reshape(len(histories), self.chunk, *self.spec.actions.shape).astype(self._action_dtype)
 
     def probabilities_at(self, histories: Array, masks: Array | None) -> Array:
         if "probabilities" not in self._outputs:
