@@ -12,7 +12,7 @@ from peerpl.config.yaml_files import read_settings
 from peerpl.demos.splits import split_file
 from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
-from peerpl.offline.cloning import members_for
+from peerpl.offline.members import members_for
 from peerpl.policies.checkpoint import save_checkpoint
 from peerpl.runtime.calls import load
 from peerpl.runtime.fingerprint import work_key

@@ -5,10 +5,12 @@ import numpy as np
 _STEPS_FOR_TRUTH, _SERIES = 400_000, 2000
 
 
-def logging(task, policy):
+def logging(task, policy, explores=True):
     """From observations to the logger's actions, and their chances if those are known."""
 
     def act(seen, rng):
+        if not explores:
+            return policy(seen), np.ones(len(seen))
         if not hasattr(task, "chances"):
             return task.logger(seen, rng, policy), None
         chances = task.chances(seen, policy(seen))
@@ -35,12 +37,24 @@ def play(task, act, lanes, horizon, rng):
     return {name: np.concatenate([one[name] for one in steps])[order] for name in steps[0]}
 
 
-def log_of(task, policy, seed):
-    log = play(task, logging(task, policy), task.episodes, task.horizon, np.random.default_rng(seed))
+def log_of(task, act, seed):
+    log = play(task, act, task.episodes, task.horizon, np.random.default_rng(seed))
     if task.is_series:
         log = {name: own for name, own in log.items() if name not in ("episode", "terminated", "truncated")}
         log["timestamp"] = 3600.0 * np.arange(task.horizon)
     return log
+
+
+def playing(policy):
+    """A checkpoint, for one call of `play`."""
+    state = None
+
+    def act(seen, _):
+        nonlocal state
+        actions, state = policy.predict(seen, state)
+        return actions.ravel(), None
+
+    return act
 
 
 def value(task, act):

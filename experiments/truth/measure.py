@@ -1,102 +1,79 @@
-"""Judge known policies by logs alone, and set each verdict against the truth. A finished case is kept."""
+"""Give one kind of task's logs to `compare` and `evaluate --demos`, and set each verdict against the truth.
 
-import json
+A finished log is kept, so the same command goes on after an interruption.
+"""
+
+import sys
+import time
+import warnings
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from cases import log_of, logging, value
+from cases import log_of, logging, playing, value
 from tasks import TUNED_ON, UNSEEN
 
 import peerpl
 from peerpl.config.yaml_files import read_settings
 from peerpl.runtime.files import write_json
-from summaries import finish
+from peerpl_serve import UnfamiliarInputWarning
 
-params, QUIET = read_settings(Path("params.yaml")), peerpl.Runtime(quiet=True)
-TASKS = TUNED_ON | UNSEEN
-CASES = {  # whether the action is inert, the logger's rule, and the policy to judge
-    "good": (False, "usual", "good"),
-    "bad": (False, "usual", "bad"),
-    "inert": (True, "usual", "good"),
-    "below a good logger": (False, "good", "usual"),
-}
+params, kind, QUIET = read_settings(Path("params.yaml")), sys.argv[1], peerpl.Runtime(quiet=True)
+Task = (TUNED_ON | UNSEEN)[kind]
+# The loggers take turns. Each has the known policies that are judged by its log too.
+TURNS = [
+    ("usual", ["good", "bad"]),
+    ("usual", []),
+    ("inert", ["good"]),
+    ("usual", ["good", "bad"]),
+    ("usual", []),
+    ("best", []),
+]
+
+
+def logger_of(name):
+    task = Task(inert=name == "inert")
+    return task, logging(task, task.good if name == "best" else task.usual, explores=name != "best")
 
 
 @cache
-def truth(kind, case):
-    """The true gain, and the task's range: from a random policy to the best one known."""
-    inert, rule, judged = CASES[case]
-    task, live = TASKS[kind](inert), TASKS[kind]()
-    best, worst = (
-        value(live, act)
-        for act in (lambda x, _: (live.good(x), None), lambda x, rng: (live.random(x, rng), None))
-    )
-    ours = value(task, lambda seen, _: (getattr(task, judged)(seen), None))
-    return 0.0 if inert else ours - value(task, logging(task, getattr(task, rule))), best - worst
+def logged_value(name):
+    return value(*logger_of(name))
 
 
-def judged(kind, case, seed):
-    if not (out := Path("out", f"{kind} {case} {seed}.json")).exists():
-        inert, rule, policy = CASES[case]
-        task = TASKS[kind](inert)
+@cache
+def task_range():
+    """From a random policy to the best one known."""
+    task = Task()
+    return logged_value("best") - value(task, lambda seen, rng: (task.random(seen, rng), None))
+
+
+def with_truth(found, logger, act):
+    steps = int(found["against_log"]["unit"].split()[0].replace(",", "")) if Task.is_series else 1
+    gain = 0 if logger == "inert" else value(Task(), act) - logged_value(logger)
+    facts = {"advice": found["advice"], "truth": float(steps * gain), "range": float(steps * task_range())}
+    return {**found["against_log"], **facts, "kind": kind, "logger": logger}
+
+
+def cases_of(seed, folder):
+    logger, known = TURNS[seed % len(TURNS)]
+    task, act = logger_of(logger)
+    peerpl.import_demos(log_of(task, act, seed), demos := folder / "log.h5", runtime=QUIET)
+    found = peerpl.compare(demos, folder / "out", workers=1, runtime=QUIET)
+    handed_over = playing(peerpl.load_policy(folder / "out/best.safetensors"))
+    yield with_truth(found, logger, handed_over) | {"policy": "compare", "method": found["selected"]["name"]}
+    for name in known:
+        rule = getattr(task, name)
+        found = peerpl.evaluate_on_demos(lambda x, f=rule: f(np.asarray(x)[None])[0], demos, runtime=QUIET)
+        yield with_truth(found, logger, logging(task, rule, explores=False)) | {"policy": name}
+
+
+warnings.simplefilter("ignore", UnfamiliarInputWarning)  # a long play passes the log's extremes
+for seed in range(params["first_seed"], params["first_seed"] + params["logs"][kind]):
+    if not (out := Path("out", kind, f"{seed}.json")).exists():
         with TemporaryDirectory() as folder:
-            log = log_of(task, getattr(task, rule), [seed, list(CASES).index(case)])
-            peerpl.import_demos(log, demos := Path(folder, "log.h5"), runtime=QUIET)
-            act = getattr(task, policy)
-            found = peerpl.evaluate_on_demos(
-                lambda seen: act(np.asarray(seen)[None])[0], demos, runtime=QUIET
-            )
-        steps = int(found["against_log"]["unit"].split()[0].replace(",", "")) if task.is_series else 1
-        gain, scale = np.multiply(steps, truth(kind, case)).tolist()
+            start, cases = time.monotonic(), list(cases_of(seed, Path(folder)))
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_json(out, {**found["against_log"], "advice": found["advice"], "truth": gain, "range": scale})
-    one = json.loads(out.read_text())
-    failed = [check["name"] for check in one["checks"] if not check["passed"]]
-    ends = np.round(one["ci95"] or [], 3)
-    print(
-        f"{kind}, {case}, {seed}: {one['truth']:.3f} of {one['range']:.3f}",
-        ends,
-        one["advice"],
-        failed,
-        flush=True,
-    )
-    return one
-
-
-def shares(cases):
-    def share(among, holds):
-        own = [holds(one) for one in cases if among(one)]
-        return {"cases": len(own), "share": round(float(np.mean(own)), 3) if own else None}
-
-    def covers(one):
-        return one["ci95"][0] <= one["truth"] <= one["ci95"][1]
-
-    def reads(reading):
-        return lambda one: one["reading"] == reading
-
-    return {
-        "gain read without one": share(lambda one: one["truth"] <= 0, reads("gain")),
-        "covered, doubly robust": share(lambda one: one["ci95"] and one["estimator"] != "model", covers),
-        "covered, models": share(lambda one: one["ci95"] and one["estimator"] == "model", covers),
-        "large gain read": share(lambda one: one["truth"] >= one["range"] / 5, reads("gain")),
-        "keep for a large loss": share(
-            lambda one: one["truth"] <= -one["range"] / 5, lambda one: one["advice"] == "keep"
-        ),
-        "switch for a loss": share(lambda one: one["truth"] < 0, lambda one: one["advice"] == "switch"),
-        "unknown with a gain": share(lambda one: one["truth"] > 0, reads("unknown")),
-        "unknown without": share(lambda one: one["truth"] <= 0, reads("unknown")),
-    }
-
-
-found = {kind: [] for kind in TASKS}
-for seed in params["seeds"]:
-    for kind in TASKS:
-        found[kind] += [judged(kind, case, seed) for case in CASES]
-finish(
-    {
-        name: shares([one for kind in group for one in found[kind]])
-        for name, group in {"all": TASKS, "unseen": UNSEEN}.items()
-    }
-)
+        write_json(out, cases)
+        print(f"{kind}, seed {seed}: {time.monotonic() - start:.0f} s", flush=True)

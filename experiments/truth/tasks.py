@@ -264,6 +264,69 @@ class Press(Task):
         return np.ones(len(x), int)
 
 
+class Fares(Task):
+    """Decisions with propensities: one of five fares, for bookings of any size and a seasonal demand."""
+
+    episodes, choices, has_propensities = 8000, 5, True
+
+    def start(self, lanes, rng):
+        return np.c_[rng.integers(60, size=lanes), rng.uniform(0, 12, lanes), rng.integers(2, size=lanes)]
+
+    def _sales(self, x):
+        willing = (
+            2 + 2.5 * np.exp(-x[:, 0] / 12) + np.sin(x[:, 1] * np.pi / 6) + 1.5 * x[:, 2] * (x[:, 0] < 30)
+        )
+        return expit(1.5 * (willing[:, None] - np.arange(1, 6)))
+
+    def step(self, x, actions, rng):
+        actions = np.full(len(x), 2) if self.inert else actions
+        is_sold = rng.random(len(x)) < self._sales(x)[np.arange(len(x)), actions]
+        return x, is_sold * (1.0 + actions) * rng.geometric(0.6, len(x)), False
+
+    def chances(self, x, preferred):
+        return softmax(-0.9 * np.abs(np.arange(5) - preferred[:, None]), axis=1)
+
+    def usual(self, x):
+        return np.where(x[:, 0] < 20, 3, 2)
+
+    def good(self, x):
+        return (self._sales(x) * np.arange(1, 6)).argmax(axis=1)
+
+    def bad(self, x):
+        return np.where(x[:, 0] < 20, 0, 4)
+
+
+class Pond(Task):
+    """Short episodes with a number for an action: how much of a stock of fish to take each season."""
+
+    episodes, horizon, bounds = 250, 20, (0, 0.6)
+
+    def start(self, lanes, rng):
+        return np.c_[rng.uniform(0.2, 0.9, lanes), rng.normal(0, 0.5, lanes)]
+
+    def step(self, x, actions, rng):
+        share = self.logger(x, rng, self.usual) if self.inert else actions
+        left = x[:, 0] * (1 - share)
+        stock = (left + 0.6 * left * (1 - left)) * rng.lognormal(0, 0.05, len(x))
+        return (
+            np.c_[stock, 0.6 * x[:, 1] + rng.normal(0, 0.4, len(x))],
+            x[:, 0] * share * np.exp(x[:, 1]),
+            False,
+        )
+
+    def logger(self, x, rng, policy):
+        return (policy(x) + rng.normal(0, 0.13, len(x))).clip(*self.bounds)
+
+    def usual(self, x):
+        return np.full(len(x), 0.33)
+
+    def good(self, x):
+        return (0.2 + 0.5 * (x[:, 0] - 0.5) + 0.25 * x[:, 1]).clip(*self.bounds)
+
+    def bad(self, x):
+        return (0.45 - 0.1 * x[:, 1]).clip(*self.bounds)
+
+
 TUNED_ON = {"banners": Banners, "triage": Triage, "shelf": Shelf, "cruise": Cruise}
-TUNED_ON |= {"cold store": ColdStore, "dock": Dock}
-UNSEEN = {"dose": Dose, "press": Press}  # which played no part in making the estimators
+TUNED_ON |= {"cold_store": ColdStore, "dock": Dock, "dose": Dose, "press": Press}
+UNSEEN = {"fares": Fares, "pond": Pond}  # which played no part in making the learners or the estimators

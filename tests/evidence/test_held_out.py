@@ -107,7 +107,7 @@ def test_training_episodes_are_recognised_in_any_number_type(tmp_path, learnt):
 
 @pytest.mark.parametrize("digits", [4, 17])
 def test_an_older_checkpoint_knows_its_float64_episodes_or_says_that_it_cannot(tmp_path, monkeypatch, digits):
-    monkeypatch.setattr("peerpl.offline.cloning.digests_in_float32", lambda _: None)
+    monkeypatch.setattr("peerpl.offline.learning.digests_in_float32", lambda _: None)
     wide, narrow = (in_types(tmp_path / one, one, one, digits) for one in ("float64", "float32"))
     policy = peerpl.train_bc(wide, tmp_path / "p", QUICK.replace(steps=1), runtime=QUIET)
     assert peerpl.evaluate_on_demos(policy, wide, runtime=QUIET)["trained_on"] == 8

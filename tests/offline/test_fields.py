@@ -11,8 +11,9 @@ from peerpl.demos.moments import Moments
 from peerpl.demos.sampler import Draws
 from peerpl.demos.store import open_store
 from peerpl.envs.field_types import Action, Field
-from peerpl.offline.cloning import Member, clone
 from peerpl.offline.dynamics import Dynamics
+from peerpl.offline.learning import learn
+from peerpl.offline.members import Member
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.ranking.judges import Judges
 from tables import cloned, table_env, write_table
@@ -49,7 +50,7 @@ def test_members_learn_nothing_from_each_others_steps(tmp_path):
         config, steps = BCConfig(xi=0, steps=10).for_data(store.env, 800), np.arange(800)
         is_low = store.states(steps)[:, 0] < 5
         members = [Member(config, Draws(steps[own], 0), steps[:0]) for own in (is_low, ~is_low)]
-        runs = [*clone(store, members, QUIET, None), *clone(store, members[1:], QUIET, None)]
+        runs = [*learn(store, members, QUIET, None), *learn(store, members[1:], QUIET, None)]
     low, high, alone = (run[-1].network.encoder.fields.vectors[1:11] for run in runs)
     assert low.any(dim=1).tolist() == [True] * 5 + [False] * 5 == (~high.any(dim=1)).tolist()
     torch.testing.assert_close(high, alone)

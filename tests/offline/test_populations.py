@@ -36,7 +36,7 @@ def test_a_member_trains_as_it_would_alone(demos, tmp_path):
 
 def test_a_member_that_diverges_leaves_its_neighbours_as_they_were(demos, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "peerpl.offline.losses._frequencies",
+        "peerpl.offline.learners.losses._frequencies",
         lambda _, __, draws: [np.nan if draws.steps.size < half else 0.5] * 2,
     )
     half = 0.8 * peerpl.inspect(demos)["steps"]

@@ -14,7 +14,8 @@ from peerpl.demos.store import read_store
 from peerpl.demos.takeovers import takeovers_in
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
-from peerpl.offline.cloning import clone, members_for, with_takeovers
+from peerpl.offline.learning import learn
+from peerpl.offline.members import members_for, with_takeovers
 from peerpl.offline.takeovers import takeover_weights, usual_use
 from peerpl.policies.checkpoint import save_checkpoint
 
@@ -102,7 +103,7 @@ def test_members_of_one_population_differ_in_their_use_of_takeovers(stored, tmp_
     uses, chances = (None, "leave-out", "ignore"), []
     configs = [BCConfig(xi=0, steps=150, lr=0.03, takeovers=use).for_data(TABLE, 100) for use in uses]
     assert configs[0].population(TABLE) == configs[1].population(TABLE)
-    runs = clone(store, members_for(store, configs, split_file(store, 0, 0), QUIET), QUIET, None)
+    runs = learn(store, members_for(store, configs, split_file(store, 0, 0), QUIET), QUIET, None)
     for (checkpoint,) in runs:
         save_checkpoint(tmp_path / "p.safetensors", *checkpoint)
         chances.append(peerpl.load_policy(tmp_path / "p.safetensors").probabilities(0)[1])

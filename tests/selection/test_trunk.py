@@ -35,7 +35,9 @@ def encoder_of(path):
 
 
 def test_heads_on_one_trunk_undo_biased_noise(lamps, tmp_path, capsys):
-    found = peerpl.compare(lamps, tmp_path, SMALL, runtime=ONE_THREAD.replace(quiet=False))
+    found = peerpl.compare(
+        lamps, tmp_path, SMALL.replace(whole_table=True), runtime=ONE_THREAD.replace(quiet=False)
+    )
     assert capsys.readouterr().err.startswith("compare: this should take about a minute\n")
     scores = {family: one["greedy"]["mean"] for family, one in found["finalists"].items()}
     assert scores["bc"] < 5

@@ -14,7 +14,9 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.objectives.label_floors import LEAST_LABELS, choose_xi
 from peerpl.objectives.neighbours import nearest_elsewhere
-from peerpl.offline.cloning import Member, architecture_of, clone, last_checkpoint
+from peerpl.offline.architectures import architecture_of
+from peerpl.offline.learning import last_checkpoint, learn
+from peerpl.offline.members import Member
 from peerpl.offline.points import points_of
 from peerpl.offline.predicting import outputs_at, sample_of
 from peerpl.offline.weighers import draws_for
@@ -115,7 +117,7 @@ def _cross_validate(
         members = [
             Member(config, Draws(steps[np.isin(part_of, one.train)], config.seed), steps[:0]) for one in folds
         ]
-        for fold, run in zip(folds, clone(store, members, runtime, None, label=task), strict=True):
+        for fold, run in zip(folds, learn(store, members, runtime, None, label=task), strict=True):
             network = last_checkpoint(run).network
             own = steps[sample[np.isin(part_of[sample], fold.held_out)]]
             with computing(runtime, store.env):

@@ -42,7 +42,8 @@ class BCConfig(CloneSettings, XiSchedule):
 
     method: Annotated[str, one_of(METHODS)] = Field(
         PEER,
-        description="peer (PeerBC), bc, gce (generalised cross-entropy), or sqil, "
+        description="peer (PeerBC), bc, gce (generalised cross-entropy), reward-model, actor-critic, "
+        "model, or sqil, "
         "which uses the simulator and by default takes 25,000 steps (images: 250,000).",
     )
     xi: Xi | Literal["auto"] | None = Field(  # type: ignore[assignment]
@@ -68,6 +69,10 @@ class BCConfig(CloneSettings, XiSchedule):
         description="How much better than the file that critic expects to act, from 0.5; 0.7 by default.",
     )
 
+    alpha: Annotated[Number, Field(ge=0, le=100)] | None = Field(
+        None, description="The pull towards the log's actions, for actor-critic (0.3) and model (0.03)."
+    )
+
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_the_method(cls, values: Any) -> Any:
@@ -90,7 +95,10 @@ class BCConfig(CloneSettings, XiSchedule):
             raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
-        if other := [name for name in ("head", "loss") if fixed.get(name) not in (None, getattr(self, name))]:
+        if self.alpha is not None and "alpha" not in fixed:
+            raise ValueError(f"the method {self.method} takes no alpha")
+        own = ("head", "loss", "history", "chunk")
+        if other := [name for name in own if fixed.get(name) not in (None, getattr(self, name))]:
             raise ValueError(f"{self.method} has its own {other[0]}, so it takes no --{other[0]}")
         return self
 
@@ -192,7 +200,8 @@ class BCConfig(CloneSettings, XiSchedule):
 
     def population(self, env: EnvSpec, *, on_trunk: bool = False) -> tuple[dict[str, Any], int] | None:
         """What resolved runs must share to train as one, and how many may. None if each needs its own."""
-        if (env.has_images and not on_trunk) or self.is_flow or self.may_play:
+        method = METHODS[self.method]
+        if (env.has_images and not on_trunk) or self.is_flow or self.may_play or not method.stacks:
             return None
         if on_trunk:  # each member holds a copy of the encoder
             return self.plain().model_dump(mode="json"), 4 if self.pretrained else _MOST_MEMBERS
@@ -200,6 +209,5 @@ class BCConfig(CloneSettings, XiSchedule):
         weights = field_weights(env.fields) + sum(
             a * b for a, b in zip((self.history * inputs, *self.hidden), (*self.hidden, 1), strict=True)
         )
-        return self.model_dump(mode="json", include={*_SHARED, *PolicySettings.model_fields}), min(
-            _MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1
-        )
+        shared = self.model_dump(mode="json", include={*_SHARED, *PolicySettings.model_fields})
+        return shared | {"learner": method.learner}, min(_MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1)

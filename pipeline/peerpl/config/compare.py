@@ -1,5 +1,6 @@
 """Settings of a comparison, and of each of the trials that it is made of."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -24,10 +25,12 @@ from peerpl.config.methods import (
     METHODS,
     PRESETS,
     SCORERS,
+    SPARING,
     USUAL,
     WEIGHERS,
     Case,
     Values,
+    settings_of,
 )
 from peerpl.config.play import MAX_EPISODES, Episodes
 from peerpl.envs.spaces import BoxSpace, is_mixed
@@ -45,7 +48,7 @@ _GRID = Field(min_length=1, max_length=50)
 _USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
 _WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
 _ON_A_TRUNK = {"seeds": 3, "selection_seeds": 2, "xis": (0.5, 1), "betas": (1, 3)}  # and so does playing
-_EPISODES, _PLAYED_STEPS = 20, 20_000  # by one reported run in one mode. A default comparison has about 45.
+_EPISODES, _PLAYED_STEPS = 20, 20_000  # by one reported run in one mode
 
 
 class CompareConfig(CloneSettings):
@@ -53,15 +56,20 @@ class CompareConfig(CloneSettings):
 
     methods: tuple[MethodName, ...] | None = Field(
         None,
-        description="Those to try beside bc: peer, gce, top (on the best episodes), advantage, ratio (the "
-        "peer term as weights), demonstrator, human (that preset), flow, squared, or sqil, which takes far "
-        "longer. By default the first six, as far as the file allows.",
+        description="Those to try beside bc: peer, gce, top, advantage, ratio, demonstrator, reward-model, "
+        "actor-critic, model, history, takeovers, human, flow, squared or sqil. By default those that suit "
+        "the file.",
+    )
+    whole_table: bool = Field(
+        False,
+        description="Report the best setting of every method. Otherwise only the selected one, greedy BC and "
+        "PeerBC are trained on the reported seeds.",
     )
     seeds: Resolved[Seeds] = unset(
-        "Training seeds behind each reported figure: 5, or 3 with the preset or a trunk."
+        "Training seeds behind each reported figure: 5, and fewer with the preset, a trunk or no simulator."
     )
     selection_seeds: Resolved[Seeds] = unset(
-        "Other training seeds: 4, or 2 with the preset or a trunk. After each, the best third of the "
+        "Other training seeds: 4, or 2 with the preset, a trunk or a reward model. The best third of the "
         "candidates go on. A close choice by rollouts gets more."
     )
     xis: Resolved[Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], _GRID]] = unset(
@@ -86,8 +94,8 @@ class CompareConfig(CloneSettings):
     offline: bool = Field(False, description="Play nothing, even if the file names an environment.")
     scorer: Annotated[str, one_of(SCORERS)] | None = Field(
         None,
-        description="By default rollouts. Where nothing is played, model (returns in learned models) if "
-        "there are rewards, and otherwise agreement with held-out actions.",
+        description="By default rollouts. Where nothing is played, model (returns in learned models) or "
+        "for decisions reward-model, and without rewards agreement with held-out actions.",
     )
     score: Score = Field("sum", description=SCORE_HELP)
     measure: InfoKeys = Field((), description=MEASURE_HELP)
@@ -107,13 +115,14 @@ class CompareConfig(CloneSettings):
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")
 
-    def for_file(self, env: EnvSpec, episode_steps: float = 1) -> Self:
+    def for_file(self, env: EnvSpec, episode_steps: float = 1, *, scorer: str = "rollouts") -> Self:
         """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""
         preset = self.preset or (HUMAN if env.teleoperated else None)
         on_trunk = self.shared_trunk and env.has_images
         episodes = min(_EPISODES, max(2, round(_PLAYED_STEPS / episode_steps))) if on_trunk else _EPISODES
         usual = {
             **(_WITH_PRESET if preset == HUMAN else _ON_A_TRUNK if on_trunk else _USUAL),
+            **SCORERS[scorer].defaults,
             "checkpoints": 3 if env.has_images and not on_trunk else 1,
             "episodes": episodes,
             "selection_episodes": -(-episodes // 2),
@@ -137,7 +146,8 @@ class CompareConfig(CloneSettings):
         where = {name: getattr(self, name) for name in ("env", "env_kwargs", "max_steps", "sticky", "score")}
         return EvaluateConfig(**where, episodes=episodes, seed=seed, for_selection=for_selection)
 
-    def usual_methods(self, env: EnvSpec, *, has_names: bool) -> list[str]:
+    def usual_methods(self, env: EnvSpec, has: Collection[str]) -> list[str]:
+        """For a file that `has` those needs and traits."""
         is_continuous = isinstance(env.action_space, BoxSpace)
         # Bins would undo the preset's flow head, need a second trunk, or part a number from its choice.
         shuns_bins = self.preset == HUMAN or self.shared_trunk or is_mixed(env.action_space)
@@ -146,9 +156,16 @@ class CompareConfig(CloneSettings):
             has_labels=not (is_continuous and shuns_bins),
             has_images=env.has_images,
             on_trunk=self.shared_trunk,
-            has_demonstrators=has_names or env.teleoperated,
+            has=has,
         )
-        return [name for name, suits in USUAL.items() if suits(case)]
+        names = [name for name, suits in USUAL.items() if suits(case)]
+        if self.preset == HUMAN or self.history or self.chunk or self.head or self.bins:
+            # These decide the network, which some methods would decide otherwise.
+            names = [name for name in names if name != "history" and "history" not in settings_of(name)]
+        for name in () if self.whole_table else SPARING.keys() & names:
+            if (beside := SPARING[name](case)) is not None:
+                return [one for one in names if one == name or one in beside]
+        return names
 
 
 class FitConfig(Settings):
@@ -172,15 +189,21 @@ class FitConfig(Settings):
         return {"features": folder / "features.bin", "trunk": folder / "clone.safetensors"}
 
 
-class HalfConfig(Settings):
-    """The selected run again, on the `half` 0 or 1 of the file, up to its checkpoint at `step`."""
+class AloneConfig(Settings):
+    """A run that leaves a checkpoint, and is not scored.
+
+    Attributes:
+        fold: the part of the file that it leaves out, to be judged by. None for the comparison's own split.
+        step, mode: those of the checkpoint, if they are not its last and its usual one.
+    """
 
     train: BCConfig
     split_seed: int
-    half: int
-    checkpoints: int
-    step: int
-    mode: Literal["greedy", "sampled"]
+    scorer: str
+    fold: int | None = None
+    checkpoints: int = 1
+    step: int | None = None
+    mode: Literal["greedy", "sampled"] | None = None
 
 
 class TrialConfig(Settings):
@@ -197,6 +220,7 @@ class TrialConfig(Settings):
         part: which of how many reported seeds this is.
         is_kept: whether its policy may be handed over, and so must be written.
         trunk: a key for the one that it starts from.
+        trained: a key for the run that it only scores.
     """
 
     train: BCConfig
@@ -210,6 +234,7 @@ class TrialConfig(Settings):
     part: tuple[int, int] = (0, 1)
     is_kept: bool = False
     trunk: str | None = None
+    trained: str | None = None
 
     def files(self) -> dict[str, OutputKind]:
         modes = SCORERS[self.scorer].modes if self.is_kept else ()

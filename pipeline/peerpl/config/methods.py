@@ -4,10 +4,20 @@ Nothing else names a method. An entry gives its code as `module:name`, so this f
 weigher, loss or head that is entered here can also be named in `compare --methods`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
-Need = Literal["returns", "rewards", "simulator", "held-out episodes"]
+Need = Literal[
+    "returns",
+    "rewards",
+    "decisions",
+    "episodes",
+    "numbers",
+    "one action",
+    "few inputs",
+    "simulator",
+    "held-out episodes",
+]
 Targets = Literal["labels", "values", "velocities"]
 Values = Mapping[str, Any]
 
@@ -55,7 +65,8 @@ class WeigherEntry(NamedTuple):
 class ScorerEntry(NamedTuple):
     """A class as in `selection.scorers`. The label names what its figures are, and `note` their limits.
 
-    One that `learns` does so once for a comparison, from the training steps.
+    One that `learns` does so once for a comparison, from the training steps. One that `only_ranks` goes by
+    the episodes that the policies learnt from, and so can show no gain. `defaults` replace `compare`'s.
     """
 
     label: str
@@ -64,6 +75,8 @@ class ScorerEntry(NamedTuple):
     modes: tuple[Literal["greedy", "sampled"], ...] = ("greedy",)
     note: str = ""
     learns: bool = False
+    only_ranks: bool = False
+    defaults: Mapping[str, int] = {}
 
 
 class Method(NamedTuple):
@@ -73,7 +86,11 @@ class Method(NamedTuple):
         grid: the settings that `compare` tries, given its own.
         control: the method that is the same but for the peer term, which `compare` measures it against.
         needs_labels: whether its loss takes continuous actions only in bins.
-        trainer: takes and gives what `offline.cloning.clone` does.
+        learner: a subclass of `offline.learners.learner.PolicyLearner`.
+        labels: for cloning, a function from a store and its training steps to other actions than the log's.
+        trainer: takes and gives what `offline.learning.learn` does, which runs the learner.
+        trains_once: whether it costs so much that a comparison's seeds all score one run of it.
+        stacks: whether its learner takes several members at once.
         defaults: for vectors and for images, where they are not the usual ones.
     """
 
@@ -83,18 +100,27 @@ class Method(NamedTuple):
     control: str | None = None
     needs: tuple[Need, ...] = ()
     needs_labels: bool = False
-    trainer: str = "peerpl.offline.cloning:clone"
+    learner: str = "peerpl.offline.learners.cloning:Cloning"
+    labels: str | None = None
+    trainer: str = "peerpl.offline.learning:learn"
+    trains_once: bool = False
+    stacks: bool = True
     defaults: Mapping[str, tuple[Any, Any]] = {}
 
 
 class Case(NamedTuple):
-    """What decides which methods are worth trying on a file. `has_labels` if its actions may be binned."""
+    """What decides which methods are worth trying on a file.
+
+    Attributes:
+        has_labels: whether its actions may be binned.
+        has: the needs that it meets, and its other traits, as `selection.needs` names them.
+    """
 
     is_continuous: bool
     has_labels: bool
     has_images: bool
     on_trunk: bool
-    has_demonstrators: bool
+    has: Collection[str]
 
 
 def _xis(config: Any) -> list[Values]:
@@ -125,6 +151,29 @@ METHODS = {
     BASELINE: Method("BC", {"xi": 0.0}),
     PEER: Method("PeerBC xi={xi:g}", grid=_xis, control=BASELINE, needs_labels=True),
     "gce": Method("GCE q={q:g}", {"xi": 0.0, "loss": "gce", "q": 0.7}, _as_many_qs, needs_labels=True),
+    "reward-model": Method(
+        "Reward model",
+        {"xi": 0.0},
+        needs=("rewards", "decisions"),
+        labels="peerpl.offline.learners.reward_model:best_actions",
+    ),
+    "actor-critic": Method(
+        "Actor-critic alpha={alpha:g}",
+        {"xi": 0.0, "alpha": 0.3, "history": 1, "chunk": 1},
+        grid=lambda _: [{"alpha": alpha} for alpha in (0.3, 0.05, 0.01)],
+        needs=("rewards", "episodes", "one action"),
+        learner="peerpl.offline.learners.actor_critic:ActorCritic",
+        trains_once=True,
+        defaults={"steps": (10_000,) * 2, "lr": (2e-3,) * 2, "hidden": ((128, 128),) * 2},
+    ),
+    "model": Method(
+        "Trained in models",
+        {"xi": 0.0, "alpha": 0.03, "head": "point", "history": 1, "chunk": 1},
+        needs=("rewards", "episodes", "numbers", "few inputs"),
+        learner="peerpl.offline.learners.through_models:ThroughModels",
+        trains_once=True,
+        stacks=False,
+    ),
     "sqil": Method(
         "SQIL (uses the simulator)",
         {"xi": 0.0, "head": "bins"},
@@ -157,7 +206,7 @@ WEIGHERS = {
         also_under=(PEER,),
     ),
     "advantage": WeigherEntry(
-        "by advantage beta={beta:g}", "peerpl.offline.critic:Advantages", ("rewards",), _betas
+        "by advantage beta={beta:g}", "peerpl.offline.learners.critic:Advantages", ("rewards",), _betas
     ),
     PEER: WeigherEntry("as weights", "peerpl.offline.ratio:PeerRatios"),
     "demonstrator": WeigherEntry(
@@ -165,13 +214,16 @@ WEIGHERS = {
     ),
 }
 PRESETS = (HUMAN,)
+_TAKEOVERS = {"favour": "favouring takeovers", "leave-out": "without takeovers"}
 # Names that only `compare` knows, for a method together with other pieces.
 BLENDS = {
     RATIO: Method(
         "",
         grid=lambda config: [{"weights": (PEER,), "method": PEER, **xi} for xi in _xis(config)],
         control=BASELINE,
-    )
+    ),
+    "history": Method("", grid=lambda _: [{"method": BASELINE, "history": 3}]),
+    "takeovers": Method("", grid=lambda _: [{"method": BASELINE, "takeovers": one} for one in _TAKEOVERS]),
 }
 # What `compare` tries unless it is told, if the file has what they need.
 USUAL: dict[str, Callable[[Case], bool]] = {
@@ -180,8 +232,23 @@ USUAL: dict[str, Callable[[Case], bool]] = {
     "top": lambda _: True,
     "advantage": lambda case: case.on_trunk or not case.has_images,  # or it needs a CNN of its own
     RATIO: lambda case: case.is_continuous,  # for a discrete action it has the same minimiser as the loss
-    "demonstrator": lambda case: case.has_demonstrators,
+    "demonstrator": lambda case: "demonstrators" in case.has,
+    "reward-model": lambda case: {"rewards", "decisions"} <= {*case.has},
+    # It is better than a clone at fooling a model, so only real episodes may choose it.
+    "actor-critic": lambda case: {"rewards", "episodes", "numbers", "simulator"} <= {*case.has},
+    "model": lambda case: {"rewards", "series", "numbers", "few inputs"} <= {*case.has},
+    "history": lambda case: "memory" in case.has,
+    "takeovers": lambda case: {"rewards", "takeovers"} <= {*case.has},
 }
+# Where one of these suits, it spares all the methods but those beside it. On decisions every other clone ties
+# with BC. In a series none can change what the controller does, and models cannot rank them.
+SPARING: dict[str, Callable[[Case], tuple[str, ...] | None]] = {
+    "reward-model": lambda _: (),
+    "model": lambda case: None if "simulator" in case.has else ("history", "takeovers"),
+}
+# What is handed over where nothing can tell the candidates apart, by the record of experiments/weak and
+# experiments/truth. The best blocks of a series are merely those of mild weather.
+BY_RECORD = {"episodes": (f"top-{BASELINE}", BASELINE), "series": ("model", BASELINE)}
 SCORERS = {
     "rollouts": ScorerEntry(
         "return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")
@@ -193,6 +260,16 @@ SCORERS = {
         note="No episode was played. The methods' scores come from models that were learned from the file. "
         "They only rank the methods, and are low for a policy that goes where the file is thin.",
         learns=True,
+        only_ranks=True,
+        defaults={"seeds": 3},
+    ),
+    "reward-model": ScorerEntry(
+        "estimated reward",
+        "peerpl.selection.scorers:ExpectedReward",
+        ("rewards", "decisions"),
+        note="No decision was played. The methods' scores come from a model, and only rank them.",
+        only_ranks=True,
+        defaults={"seeds": 2, "selection_seeds": 2},
     ),
     "agreement": ScorerEntry(
         "held-out agreement",
@@ -203,6 +280,10 @@ SCORERS = {
         learns=True,
     ),
 }
+
+
+def settings_of(name: str) -> Values:
+    return METHODS[name].settings if name in METHODS else {}
 
 
 def method_of(settings: Values) -> str:
@@ -238,10 +319,13 @@ def label_of(settings: Values) -> str:
     is_plain = settings.get("head") == "bins" and not (
         settings.get("bins") and method_of(settings) == BASELINE
     )
+    history = settings.get("history")
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
         "(preset human)" if settings.get("preset") == HUMAN else "",
+        f"with history {history}" if history not in (None, 1) and settings.get("preset") != HUMAN else "",
+        _TAKEOVERS.get(str(settings.get("takeovers")), ""),
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
         *(

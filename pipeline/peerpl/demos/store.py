@@ -43,6 +43,7 @@ class Store:
         has_next: for each episode, whether an observation follows its last step, be it the next block's.
         lengths, starts: the steps in each episode, and the number of its first.
         actions: the labels, with any injected noise.
+        taken: those that a learner may take for what the environment received. A teacher's labels are not.
         executed: the actions that the environment received, which only a replay memory may use.
         masks: the legal actions, if any episode or its observations tell them. Elsewhere all are legal.
         rewards: NaN where they were not recorded.
@@ -84,7 +85,7 @@ class Store:
         self._take_observations(progress, keep=budget > 0)
 
     def _take_clean_actions(self) -> None:
-        self.executed, self.changed_labels = self.actions, None
+        self.executed, self.taken, self.changed_labels = self.actions, self.actions, None
         clean, has = self.reader.column("clean_actions"), self.reader.has("clean_actions")
         if clean is not None:
             self.changed_labels = float((clean != self.actions)[has[self._episode_of]].mean())
@@ -95,7 +96,8 @@ class Store:
             self.executed = clean
         if (received := self.reader.column("executed_actions")) is not None:
             is_plain = ~self.reader.has("executed_actions")[self._episode_of]
-            received[is_plain] = self.executed[is_plain]
+            self.taken = received.copy()
+            self.taken[is_plain], received[is_plain] = self.actions[is_plain], self.executed[is_plain]
             self.executed = received
 
     def _take_observations(self, progress: Progress, *, keep: bool) -> None:

@@ -55,6 +55,11 @@ class Race(Generic[T]):
     def baseline(self) -> T:
         return self.leader(one for one in self.running if one in self._baselines)
 
+    @property
+    def can_halve(self) -> bool:
+        rivals = sum(one not in self._baselines for one in self.running)
+        return going_on(rivals) < rivals
+
     def halve(self) -> None:
         """Only the promising go on, and the baselines, as all are measured against them."""
         rivals = [one for one in self.running if one not in self._baselines]
@@ -73,6 +78,9 @@ class Race(Generic[T]):
     def is_close(self) -> bool:
         """Whether a rival leads, but not clearly. More scores would then tell skill from luck."""
         return self.winner(clearly=True) != self.leader([self.baseline, *self.running])
+
+    def leads_clearly(self, one: T, other: T) -> bool:
+        return self._lead(one, other) > self._margin(clearly=True)
 
     def winner(self, *, clearly: bool = False) -> T:
         """The best of many equals leads by luck alone.

@@ -6,19 +6,18 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
-from peerpl.envs.spaces import Array
+from peerpl.envs.spaces import Array, are_choices
 from peerpl.evidence.overlap import Overlap, overlap_of
 from peerpl.evidence.verdict import Check, Estimate, Measured
-from peerpl.models.regression import Features, Ridge
-from peerpl.models.tables import Encoding, actions_of, states_at
+from peerpl.models.rewards import RewardModel
+from peerpl.models.tables import actions_of, states_at
 
 LEAST_DECISIONS, MOST_DECISIONS = 20, 500_000
-_FOLDS, _MOST_FITTED, _PIECE, _LEAST_FOR_TREES = 5, 40_000, 8192, 500
-_LEAST_EFFECTIVE = 10
+_MOST_FITTED, _LEAST_EFFECTIVE = 40_000, 10
+_FINEST = 0.005  # standard deviations of the reward
 
 
 def row_gains(rewards: Array, of_logged: Array, of_chosen: Array, weights: Array) -> Array:
@@ -29,32 +28,11 @@ def row_gains(rewards: Array, of_logged: Array, of_chosen: Array, weights: Array
 def _expected_rewards(store: Store, steps: Array, actions: list[Array], rng: np.random.Generator) -> Array:
     """For each of `actions`, the first being the log's. No row is predicted by a model that has seen it."""
     states, tables = states_at(store, steps), [actions_of(store, own) for own in actions]
-    encode, encode_action, rewards = Encoding(states), Encoding(tables[0]), store.rewards[steps].astype(float)
-    features, folds = (
-        Features(encode.width, encode_action.width, 0, rng),
-        rng.permutation(len(steps)) % _FOLDS,
-    )
-    fitted = spread(np.arange(len(steps)), _MOST_FITTED)
-
-    def inputs(rows: Array, table: int = 0) -> tuple[Array, Array]:
-        return encode(states.values[rows]), encode_action(tables[table].values[rows])
-
-    mean = rewards.mean()
-    ridge = Ridge(features(*inputs(fitted)), rewards[fitted, None] - mean, folds[fitted], features.linear)
-    expected = np.full((2, len(tables), len(steps)), mean)
-    for fold in range(_FOLDS):
-        coefficients, trees = ridge.fit(1.0 * (np.arange(_FOLDS) != fold))[:, 0], None
-        if len(training := fitted[folds[fitted] != fold]) >= _LEAST_FOR_TREES:
-            trees = HistGradientBoostingRegressor(
-                learning_rate=0.2, max_leaf_nodes=8, early_stopping=True, random_state=0
-            ).fit(np.hstack(inputs(training)), rewards[training])
-        held = np.flatnonzero(folds == fold)
-        for rows in np.array_split(held, -(-len(held) // _PIECE)):
-            for table in range(len(tables)):
-                expected[0, table, rows] += features(*(own := inputs(rows, table))) @ coefficients
-                if trees:
-                    expected[1, table, rows] = trees.predict(np.hstack(own))
-    return np.asarray(expected[np.square(expected[:, 0] - rewards).sum(axis=1).argmin()])
+    fitted, folds = spread(np.arange(len(steps)), _MOST_FITTED), np.zeros(len(steps), int)
+    seen, done = (one._replace(values=one.values[fitted]) for one in (states, tables[0]))
+    model = RewardModel(seen, done, store.rewards[steps[fitted]].astype(float), rng)
+    folds[fitted] = model.folds
+    return np.stack([model(states.values, own.values, folds) for own in tables])
 
 
 def _enough(weights: Array) -> Check:
@@ -76,7 +54,7 @@ def _copies(store: Store, steps: Array) -> float:
 
 
 def _with_interval(
-    rewards: Array, expected: Array, overlaps: list[Overlap], inflation: float
+    rewards: Array, expected: Array, overlaps: list[Overlap], inflation: float, *, has_numbers: bool
 ) -> tuple[float, float]:
     """The mean gain, and half its interval. `expected` are for the log's actions, and then each policy's."""
     of_logged, (ours, *theirs) = expected[0], overlaps
@@ -89,6 +67,8 @@ def _with_interval(
     error = math.sqrt(variance / len(gains) * inflation)
     # What rests on the model alone, as the log never tried it, may as well be nothing.
     unproven = abs(np.mean(gains * np.any([own.is_untried for own in overlaps], axis=0)))
+    if has_numbers:  # a number is only matched roughly, and the model may be as wrong again within that reach
+        unproven += abs(np.mean(apart * (rewards - of_logged))) + _FINEST * rewards.std()
     return gains.mean(), stdtrit(len(gains) - 1, 0.975) * error + unproven + 1e-6 * np.abs(rewards).mean()
 
 
@@ -107,13 +87,15 @@ def gain_on_decisions(
     checks += [
         one.of("baseline", "the baseline") for own in theirs for one in (own.check, _enough(own.weights))
     ]
-    # Each half trains the policy that the other half judges, so the luck of the two may be one.
+    # Each fold trains the policies that the others judge, so the luck of any two may be one.
     inflation = _copies(store, steps) * (2 if is_cross_fitted else 1)
+
+    has_numbers = not are_choices(store.env.action_space).all()
 
     def change_in(paid: Array) -> tuple[float, float]:
         (view := copy.copy(store)).rewards = paid
         expected = _expected_rewards(view, steps, [store.executed[steps], *chosen], rng)
-        return _with_interval(paid[steps], expected, overlaps, inflation)
+        return _with_interval(paid[steps], expected, overlaps, inflation, has_numbers=has_numbers)
 
     found = Estimate.of("doubly-robust", checks, *change_in(store.rewards))
     measured = {

@@ -60,12 +60,6 @@ class _Stage:
         pools = (np.repeat(np.arange(len(own)), own if own.any() else 1) for own in counts)
         return np.stack([np.resize(self.rng.permutation(pool), count) for pool in pools])
 
-    def _observed(self, states: Array, lanes: Lanes, age: int) -> Array:
-        space, model = self.store.env.observation_space, self.model
-        seen = np.where(model.columns.is_whole, states.round(), states)
-        seen = np.where(model.is_missing[lanes.firsts + age % lanes.lengths], np.nan, seen)
-        return seen.astype(space.dtype).reshape(len(seen), *space.shape)
-
     def _play(self, policy: Policy | None, episodes: Array, members: Array) -> tuple[Array, Array, Array]:
         model, store, horizons = self.model, self.store, self._horizons[episodes]
         lanes, count = (
@@ -85,10 +79,12 @@ class _Stage:
                     masks = store.masks[
                         model.steps[self._as_logged(states, actions)[0] if age else lanes.firsts]
                     ]
-                actions = acting(self._observed(states, lanes, age), masks).reshape(count, -1).astype(float)
+                actions = acting(model.observed(states, lanes, age), masks).reshape(count, -1).astype(float)
             visited.append(states.astype(np.float32))
             weights.append(running)
-            states, rewards, endings, means, measures = model.step(lanes, age, states, means, actions)
+            states, rewards, endings, means, measures = model.step(
+                lanes, age, states, means, actions, self.rng
+            )
             returns += running[:, None] * np.column_stack([rewards, measures])
             running = running * (1 - endings) * (age + 1 < horizons)
             if running.max() < _OVER:

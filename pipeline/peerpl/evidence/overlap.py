@@ -101,8 +101,8 @@ def _coverage(store: Store, ours: Table, covered: Array, *, passed: bool) -> Che
         detail = f"The log tried the policy's action in about {min(covered.mean(), 1):.0%} of the states."
         return Check(name="actions", passed=True, detail=detail)
     detail = (
-        f"In about {1 - covered.mean():.0%} of the states, the log never tried what the policy does there, "
-        f"above all {_least_covered(store, ours, covered)}."
+        f"In about {max(1 - covered.mean(), 0.01):.0%} of the states, the log never tried what the policy "
+        f"does there, above all {_least_covered(store, ours, covered)}."
     )
     return Check(name="actions", passed=False, detail=detail, remedy=_EXPLORE)
 

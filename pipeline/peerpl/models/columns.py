@@ -13,7 +13,7 @@ class Columns:
 
     Attributes:
         is_replayed: the constants, and in a series all that `is_unmoved` by any action.
-        amounts: how many columns change by one.
+        numbers, amounts: the columns that change by an amount, and how many they are.
     """
 
     def __init__(self, states: Table, after: Array, is_unmoved: Array | None) -> None:
@@ -25,7 +25,7 @@ class Columns:
         self.is_replayed = (now == after).all(axis=0) if is_unmoved is None else is_unmoved
         is_drawn = (states.is_category | is_flag) & ~self.is_replayed
         self._drawn = {at: commonest(after[:, at]) for at in np.flatnonzero(is_drawn)}
-        self._numbers = own = np.flatnonzero(~is_drawn & ~self.is_replayed)
+        self.numbers = own = np.flatnonzero(~is_drawn & ~self.is_replayed)
         self.amounts = len(own)
         self._low, self._size = low[own], np.maximum(high - low, 1e-9)[own]
         stops = [(both == end).sum(axis=0)[own] > max(4, _AT_A_STOP * len(both)) for end in (low, high)]
@@ -33,12 +33,12 @@ class Columns:
 
     def outputs(self, now: Array, after: Array) -> Array:
         drawn = (np.nan_to_num(after[:, [at]], nan=-1) == own for at, own in self._drawn.items())
-        return np.hstack([(after - now)[:, self._numbers] / self._size, *drawn])
+        return np.hstack([(after - now)[:, self.numbers] / self._size, *drawn])
 
     def following(self, now: Array, outputs: Array, rng: np.random.Generator) -> Array:
         after, end = now.copy(), self.amounts
-        shares = (now[:, self._numbers] - self._low) / self._size + outputs[:, :end]
-        after[:, self._numbers] = self._low + shares.clip(*self._limits) * self._size
+        shares = (now[:, self.numbers] - self._low) / self._size + outputs[:, :end]
+        after[:, self.numbers] = self._low + shares.clip(*self._limits) * self._size
         for at, values in self._drawn.items():
             chances = outputs[:, end : (end := end + len(values))].clip(1e-9).cumsum(axis=1)
             drawn = values[(chances < rng.random((len(now), 1)) * chances[:, -1:]).sum(axis=1)]

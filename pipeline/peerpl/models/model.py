@@ -9,22 +9,27 @@ from sklearn.tree import DecisionTreeRegressor
 
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.models.boosting import Corners
 from peerpl.models.columns import Columns
 from peerpl.models.regression import Features, Ridge, log_odds
 from peerpl.models.series import RATES, running_means, unmoved_columns
 from peerpl.models.tables import Encoding, Table, actions_of, states_at
 
 MEMBERS = 12
-_MOST_GROUPS, _LEAVES = 24, 32
+_MOST_GROUPS, _LEAVES, _HELD_EVERY = 24, 32, 5
 
 
 class Lanes(NamedTuple):
-    """Episodes in a model. Each starts as a logged one, at the row `firsts`, and is played by one member."""
+    """Episodes in a model. Each starts as a logged one, at the row `firsts`, and is played by one member.
+
+    They may be several `copies` of the same ones, which then have the same luck.
+    """
 
     firsts: Array
     lengths: Array
     horizons: Array
     members: Array
+    copies: int = 1
 
     def rows(self, age: int) -> Array:
         return np.asarray(self.firsts + np.minimum(age, self.lengths - 1))
@@ -80,7 +85,7 @@ class Model:
     ) -> None:
         self.steps = steps = store.steps_of(episodes)
         self.lengths, self._is_series = store.lengths[episodes], store.blocks is not None
-        self.firsts, self._rng = np.cumsum(self.lengths) - self.lengths, rng
+        self.firsts, self._space = np.cumsum(self.lengths) - self.lengths, store.env.observation_space
         (logged, is_category), self.actions = (
             states_at(store, steps),
             actions_of(store, store.executed[steps]),
@@ -102,6 +107,7 @@ class Model:
         if self._is_series:
             means = running_means(np.hstack([seen, done]), self.firsts)
             is_unmoved = unmoved_columns(Table(self.states, is_category), done, self.firsts, rng)
+        self._means = means.astype(np.float32)
         self.columns = Columns(Table(self.states[goes_on], is_category), after[goes_on], is_unmoved)
         # With the log's usual action as an input, the action itself gets no credit for what led to it.
         tree = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=_LEAVES, random_state=0)
@@ -128,8 +134,18 @@ class Model:
             for own in (terminal, is_cut)
         )
         inputs = self._paid_for(np.hstack([seen, self.encode(after)]), done, usual)
-        self._rewards = self._fitted(inputs, rewards, goes_on & ~is_cut, self._paid_for)
-        self._luck = _errors(inputs, rewards, self._rewards, goes_on) * self._is_series
+        self._told = slice(1, 1 + 2 * seen.shape[1] + done.shape[1])  # the states and the action themselves
+        self._corners = self._fit_corners(inputs, rewards, goes_on & ~is_cut)
+        rest = rewards - self._corners(inputs[:, self._told])
+        self._rewards = self._fitted(inputs, rest, goes_on & ~is_cut, self._paid_for)
+        self._luck = _errors(inputs, rest, self._rewards, goes_on) * self._is_series
+
+    def _fit_corners(self, inputs: Array, rewards: Array, is_used: Array) -> Corners:
+        inputs, rewards, groups = inputs[is_used], rewards[is_used], self._groups[is_used]
+        is_held = np.arange(groups.max() + 1) % _HELD_EVERY == 0
+        smooth = Ridge(inputs, rewards, groups, self._paid_for.linear).fit(1.0 - is_held)
+        errors = np.abs(inputs @ smooth - rewards)[is_held[groups]].sum(axis=0)
+        return Corners(inputs[:, self._told], rewards, is_held[groups], errors)
 
     def _usual(self, seen: Array) -> Array:
         return np.asarray(self._tree.predict(seen.astype(np.float32))).reshape(len(seen), -1)
@@ -146,20 +162,39 @@ class Model:
         width = (self.encode.width + self.encode_action.width) * self._is_series
         return np.zeros((lanes, len(RATES), width))
 
-    def step(self, lanes: Lanes, age: int, states: Array, means: Array, actions: Array) -> Outcome:
+    def starts(
+        self, count: int, steps: int, copies: int, rng: np.random.Generator
+    ) -> tuple[Lanes, Array, Array]:
+        """Lanes that begin at any logged step and last up to `steps`, with their states and running means."""
+        left = np.repeat(self.firsts + self.lengths, self.lengths) - np.arange(len(self.states))
+        horizons = np.where(np.repeat(self.has_ended, self.lengths), steps + 1, left)
+        rows, members = (np.tile(rng.integers(one, size=count), copies) for one in (len(left), MEMBERS))
+        means = self._means[rows].reshape(self.blank_means(len(rows)).shape)
+        return Lanes(rows, left[rows], horizons[rows], members, copies), self.states[rows], means
+
+    def observed(self, states: Array, lanes: Lanes, age: int) -> Array:
+        """As a policy would be given them, with the log's own gaps."""
+        seen = np.where(self.columns.is_whole, states.round(), states)
+        seen = np.where(self.is_missing[lanes.firsts + age % lanes.lengths], np.nan, seen)
+        return seen.astype(self._space.dtype).reshape(len(seen), *self._space.shape)
+
+    def step(
+        self, lanes: Lanes, age: int, states: Array, means: Array, actions: Array, rng: np.random.Generator
+    ) -> Outcome:
         count, members = len(states), lanes.members
         seen, done = self.encode(states), self.encode_action(actions)
         inputs = self._features(seen, done, usual := self._usual(seen), means.reshape(count, -1))
         if self._is_series:
             rows, means = lanes.rows(age), means + RATES * (np.concatenate([seen, done], 1)[:, None] - means)
         else:
-            rows = self._pool[self._rng.integers(len(self._pool), size=count)]
+            rows = np.tile(rng.choice(self._pool, count // lanes.copies), lanes.copies)
         outputs = _predicted(inputs, self._moves[members])
         outputs[:, : self.columns.amounts] += self._errors[members, rows]
-        after = self.columns.following(states, outputs, self._rng)
+        after = self.columns.following(states, outputs, rng)
         after = np.where(self.columns.is_replayed, self.states[lanes.rows(age + 1)], after)
         paid_for = self._paid_for(np.concatenate([seen, self.encode(after)], axis=1), done, usual)
         rewards = _predicted(paid_for, self._rewards[members]) + self._luck[members, rows]
+        rewards += self._corners(paid_for[:, self._told])
         if self._on_cut:
             rewards = np.where(age + 1 == lanes.horizons[:, None], self._on_cut(inputs, members), rewards)
         endings = np.zeros(count)

@@ -40,7 +40,11 @@ def commonest(column: Array) -> Array:
 
 
 class Encoding:
-    """Standardised numbers, then a flag for each number that may be missing, then one-hot categories."""
+    """Standardised numbers, then a flag for each number that may be missing, then one-hot categories.
+
+    Attributes:
+        owners: for each input, the number of its column from 1, or 0 for such a flag.
+    """
 
     def __init__(self, table: Table) -> None:
         self._numbers = np.flatnonzero(~table.is_category)
@@ -51,7 +55,8 @@ class Encoding:
         listed = {at: commonest(table.values[:, at]) for at in np.flatnonzero(table.is_category)}
         self._owners = np.array([at for at, own in listed.items() for _ in own], int)
         self._codes = np.concatenate([[], *listed.values()])
-        self.width = len(self._numbers) + len(self._gaps) + len(self._codes)
+        self.owners = np.r_[self._numbers, np.full(len(self._gaps), -1), self._owners] + 1
+        self.width = len(self.owners)
 
     def __call__(self, values: Array) -> Array:
         is_missing = np.isnan(values)

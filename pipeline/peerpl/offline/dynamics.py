@@ -15,7 +15,7 @@ from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
 from peerpl.offline.field_moves import FieldMove
 from peerpl.offline.outcomes import ranking_rewards
-from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
+from peerpl.offline.pairs import Fitting, PairLearner, PairNetworks, at_every_step, columns_of
 from peerpl.runtime.compute import computing
 
 MEMBERS = 4
@@ -161,7 +161,7 @@ class Dynamics:
             columns |= {"next_masks": np.roll(store.masks, -1, axis=0), "goes_on": goes_on}
         with computing(on.runtime.replace(device="cpu"), store.env) as compute:
             sampler = Sampler(store, columns, compute.device, with_next=True)
-            fit(on, self._networks, sampler, self._losses, label="models", lr=_LR, length=_LENGTH)
+            PairLearner(on, self._networks, self._losses, lr=_LR, length=_LENGTH).fit(sampler, "models")
             doubts = at_every_step(
                 on,
                 sampler,

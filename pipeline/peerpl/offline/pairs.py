@@ -18,7 +18,7 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array, DiscreteSpace, choices_of
 from peerpl.envs.spec import EnvSpec
 from peerpl.offline.hiding import Hiding
-from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.offline.trainer import Learner, Parts, Trainer, cosine
 from peerpl.policies.encoders import Encoded, Encoder
 from peerpl.policies.header import Standardisation, architecture_for
 from peerpl.policies.networks import new_network
@@ -142,48 +142,41 @@ class PairNetworks(nn.Module):
 
 
 def columns_of(store: Store) -> dict[str, Array]:
-    return {"actions": store.actions.reshape(len(store.actions), -1)}
+    rows = len(store.actions)
+    return {"actions": store.taken.reshape(rows, -1), "labels": store.actions.reshape(rows, -1)}
 
 
-def fit(
-    on: Fitting,
-    networks: PairNetworks,
-    sampler: Sampler,
-    losses: Callable[[Batch], Tensor],
-    *,
-    label: str,
-    lr: float,
-    length: float,
-    after_step: Callable[[], None] = lambda: None,
-    kept: nn.Module | None = None,
-) -> None:
-    """Minimise the members' `losses` on shared batches, for `length` times as many steps as a clone takes."""
-    images = on.store.env.has_images and on.store.features is None
-    steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
+class PairLearner(Learner):
+    """Trains the `networks` on shared batches, for `length` times as many steps as a clone takes."""
 
-    size, hiding = _IMAGE_BATCH if images else _BATCH, Hiding(on.store, networks)
+    def __init__(
+        self,
+        on: Fitting,
+        networks: PairNetworks,
+        losses: Callable[[Batch], Tensor],
+        *,
+        lr: float,
+        length: float,
+    ) -> None:
+        super().__init__()
+        images = on.store.env.has_images and on.store.features is None
+        self._on, self._losses, self._size = on, losses, _IMAGE_BATCH if images else _BATCH
+        self._steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
+        rate = cosine(_IMAGE_LR if images else lr * 64 / networks.width, self._steps)
+        self._minimise, self._hiding = self.optimiser("pairs", networks, rate), Hiding(on.store, networks)
 
-    def objective(batch: Batch, step: int) -> Parts:
-        with hiding.at(step, size):
-            return [{"loss": losses({name: one[0] for name, one in batch.items()}).sum()[None]}]
+    def update(self, batch: Batch, step: int) -> Parts:
+        with self._hiding.at(step, self._size):
+            losses = self._losses({name: one[0] for name, one in batch.items()})
+        self._minimise(losses, step)
+        return [{"loss": losses.sum()[None]}]
 
-    def go_on(_: bool) -> bool:
-        after_step()
-        return True
-
-    trainer = Trainer(
-        networks,
-        objective,
-        members=1,
-        steps=steps,
-        rate=cosine(_IMAGE_LR if images else lr * 64 / networks.width, steps),
-        folder=on.folder,
-        save_every=on.runtime.save_every,
-        kept={f"kept:{name}": one for name, one in kept.named_parameters()} if kept else {},
-    )
-    batches = sampler.batches([Draws(on.steps, 0, on.weights)], size, trainer.step, steps)
-    with Progress(label, steps, "steps", done=trainer.step, quiet=on.runtime.quiet) as progress:
-        trainer.run(batches, go_on, progress)
+    def fit(self, sampler: Sampler, label: str) -> None:
+        on, steps = self._on, self._steps
+        trainer = Trainer(self, 1, steps, on.folder, on.runtime.save_every)
+        batches = sampler.batches([Draws(on.steps, 0, on.weights)], self._size, trainer.step, steps)
+        with Progress(label, steps, "steps", done=trainer.step, quiet=on.runtime.quiet) as progress:
+            trainer.run(batches, progress)
 
 
 @torch.inference_mode()

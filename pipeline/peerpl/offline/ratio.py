@@ -10,7 +10,7 @@ from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.objectives.peer_ratio import pair_loss, peer_weights
 from peerpl.objectives.sampling import sample
-from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
+from peerpl.offline.pairs import Fitting, PairLearner, PairNetworks, at_every_step, columns_of
 from peerpl.runtime.compute import computing
 
 _LR, _LENGTH = 1e-2, 1
@@ -36,13 +36,13 @@ class PeerRatios:
             self._networks = PairNetworks(on, 1).to(compute.device)
             peers = {} if on.store.masks is None else {"peers": _legal_peers(on, on.store.masks)}
             sampler = Sampler(on.store, columns_of(on.store) | peers, compute.device)
-            fit(on, self._networks, sampler, self._loss, label="peer ratio", lr=_LR, length=_LENGTH)
+            PairLearner(on, self._networks, self._loss, lr=_LR, length=_LENGTH).fit(sampler, "peer ratio")
             self.log_ratios = at_every_step(on, sampler, lambda batch: self._logits(batch)[0])
 
     def _logits(self, batch: Batch) -> Tensor:
         """Of the true pairs and of the peer pairs. A batch is shuffled, so its previous step is a peer."""
         features = self._networks.encoder(batch["observations"])
-        actions = self._networks.actions(batch["actions"])
+        actions = self._networks.actions(batch["labels"])
         peers = self._networks.actions(batch["peers"]) if "peers" in batch else actions.roll(1, 0)
         pairs = features.repeat(2, 1)[None], torch.cat([actions, peers])[None]
         logits: Tensor = self._networks(*pairs).view(2, -1)

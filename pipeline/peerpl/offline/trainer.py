@@ -1,8 +1,10 @@
 """The one training loop, over all the members of a population at once."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,62 +16,100 @@ from peerpl.runtime.progress import Progress
 
 Parts = Sequence[dict[str, Tensor]]  # for each run of members with one kind of loss, its (members,) figures
 CurvePoint = dict[str, float | None]
+Rate = Callable[[int], float]  # the learning rate at a step
+Module = TypeVar("Module", bound=nn.Module)
 _POINTS, _LEAST_STEPS_PER_POINT = 50, 100
 _ADAM_EPSILON = 1e-8  # D.2
 
 
+class Learner:
+    """Networks, their optimisers and an update. `state` has all that a snapshot must hold."""
+
+    def __init__(self) -> None:
+        self.state: State = {}
+
+    def optimiser(self, name: str, model: nn.Module, rate: Rate) -> Callable[[Tensor, int], None]:
+        """Gives what takes one step of Adam on the sum of some losses, in the weights of `model` alone."""
+        weights = [one for one in model.parameters() if one.requires_grad]
+        adam = LeanAdam(weights, rate(0), _ADAM_EPSILON)
+        known, own = set(map(id, self.state.values())), training_state(model, adam)  # another may have them
+        self.state |= {f"{name}:{key}": one for key, one in own.items() if id(one) not in known}
+
+        def minimise(losses: Tensor, step: int) -> None:
+            adam.zero_grad()
+            torch.autograd.backward(losses.sum(), inputs=weights)
+            adam.param_groups[0]["lr"] = rate(step)
+            adam.step()
+
+        return minimise
+
+    def follower(self, name: str, model: Module, rate: float) -> tuple[Module, Callable[[], None]]:
+        """A target network, and what moves it by `rate` of the way to `model`."""
+        target = copy.deepcopy(model).requires_grad_(False)
+        self.state |= {f"{name}:{key}": one for key, one in target.named_parameters()}
+        pairs = list(zip(target.parameters(), (one.detach() for one in model.parameters()), strict=True))
+
+        def follow() -> None:
+            for ours, theirs in pairs:
+                ours.lerp_(theirs, rate)
+
+        return target, follow
+
+    def update(self, batch: Batch, step: int) -> Parts:
+        """Learn from a batch. Gives the losses as `loss`, with any other figures that are worth a curve."""
+        raise NotImplementedError
+
+
+class Descent(Learner):
+    """A learner of one model, with one loss."""
+
+    def __init__(self, model: nn.Module, loss: Callable[[Batch, int], Tensor], rate: Rate) -> None:
+        super().__init__()
+        self._loss, self._minimise = loss, self.optimiser("model", model, rate)
+
+    def update(self, batch: Batch, step: int) -> Parts:
+        self._minimise(loss := self._loss(batch, step), step)
+        return [{"loss": loss.sum()[None]}]
+
+
 class Trainer:
-    """Minimises the sum of the members' losses with Adam. Creating one resumes from `folder`, if it can.
+    """Runs a learner's updates. Creating one resumes from `folder`, if it can.
 
     No step reads a number back from the device. The parts of the losses are summed there, and their means
     become a point of each member's curve about every hundredth step.
 
     Args:
-        model: whose parameters are trained.
-        objective: a batch's losses at a step, under the name `loss`, with any parts that are worth a curve.
-        members: how many there are.
+        learner: what is trained.
+        members: how many it has.
         steps: in the whole run.
-        rate: the learning rate at a step.
         folder: for the snapshots, if the run is to survive an interruption.
         save_every: seconds between them.
-        kept: more tensors for them to hold.
     """
 
     def __init__(
-        self,
-        model: nn.Module,
-        objective: Callable[[Batch, int], Parts],
-        *,
-        members: int,
-        steps: int,
-        rate: Callable[[int], float],
-        folder: Path | None,
-        save_every: float,
-        kept: State,
+        self, learner: Learner, members: int, steps: int, folder: Path | None = None, save_every: float = 0
     ) -> None:
-        self._objective, self._steps, self._rate = objective, steps, rate
-        self._optimizer = LeanAdam(model.parameters(), rate(0), _ADAM_EPSILON)
-        self._snapshot = folder and Snapshot(
-            folder, {**training_state(model, self._optimizer), **kept}, save_every
-        )
+        self._learner, self._steps = learner, steps
+        self._snapshot = folder and Snapshot(folder, learner.state, save_every)
         saved = (self._snapshot and self._snapshot.restore()) or {
             "step": 0,
             "curves": [[] for _ in range(members)],
         }
         self.step: int = saved["step"]
         self.curves: list[list[CurvePoint]] = saved["curves"]
-        device = next(model.parameters()).device
+        device = torch.as_tensor(next(iter(learner.state.values()))).device
         self._sums = [torch.tensor(total, device=device) for total in saved.get("sums", ())]
 
-    def run(self, batches: Iterable[Batch], after_step: Callable[[bool], bool], progress: Progress) -> None:
+    def run(
+        self,
+        batches: Iterable[Batch],
+        progress: Progress,
+        after_step: Callable[[bool], bool] = lambda _: True,
+    ) -> None:
         """`after_step` is told whether the curves have a new point, and says whether to go on."""
         steps_per_point = max(_LEAST_STEPS_PER_POINT, self._steps // _POINTS)
         for batch in batches:
-            parts = self._objective(batch, self.step)
-            self._optimizer.zero_grad()
-            torch.cat([one["loss"] for one in parts]).sum().backward()
-            self._optimizer.param_groups[0]["lr"] = self._rate(self.step)
-            self._optimizer.step()
+            parts = self._learner.update(batch, self.step)
             self.step += 1
             figures = [figure.detach() for one in parts for figure in one.values()]
             self._sums = [a + b for a, b in zip(self._sums, figures, strict=True)] if self._sums else figures
@@ -91,5 +131,5 @@ class Trainer:
         self._sums = []
 
 
-def cosine(lr: float, steps: int) -> Callable[[int], float]:
+def cosine(lr: float, steps: int) -> Rate:
     return lambda step: lr * (1 + math.cos(math.pi * step / steps)) / 2

@@ -13,7 +13,8 @@ from peerpl.demos.store import Store, open_store
 from peerpl.envs.registry import common_environment
 from peerpl.envs.user_modules import import_modules
 from peerpl.envs.views import ViewMask
-from peerpl.offline.cloning import clone, last_checkpoint, members_for
+from peerpl.offline.learning import last_checkpoint, learn
+from peerpl.offline.members import members_for
 from peerpl.offline.snapshot import Snapshot, training_bytes, training_state
 from peerpl.online.exchange import imitate
 from peerpl.online.ppo import PPORun
@@ -166,7 +167,7 @@ def _pretrain(
     members = members_for(demos, [config], split_file(demos, config.validation, config.seed), runtime)
     with resume_folder(out, "pretraining") as folder:
         save_checkpoint(
-            out, *last_checkpoint(*clone(demos, members, runtime, folder, init=start, view_mask=mask))
+            out, *last_checkpoint(*learn(demos, members, runtime, folder, init=start, view_mask=mask))
         )
 
 

@@ -35,7 +35,8 @@ from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.objectives.peer_loss import legal_logits
 from peerpl.objectives.sampling import sample
 from peerpl.offline.adam import LeanAdam
-from peerpl.offline.cloning import Member, architecture_of, header_of, with_takeovers
+from peerpl.offline.architectures import architecture_of, header_of
+from peerpl.offline.members import Member, with_takeovers
 from peerpl.offline.snapshot import Snapshot, State, training_state
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint

@@ -16,7 +16,7 @@ _HOW = {
     ("model", False): "It is an estimate from learned models, which holds only if the log has all that "
     "decided the actions.",
 }
-_OF_METHOD = "The figure is of the method: it was trained on each half of the log, and judged on the other."
+_OF_METHOD = "The figure is of the method: each part of the log judged a run of it that learnt from the rest."
 
 
 def per_unit(found: Estimate) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
+from peerpl.config.methods import BASELINE, METHODS, PEER, RATIO, SCORERS
 from peerpl.evaluation.over_seeds import Contrast
 from peerpl.evaluation.scores import Against
 from peerpl.evaluation.statistics import FEWEST_MEANS, FEWEST_PAIRS
@@ -19,9 +19,13 @@ from peerpl.reports.tasks import task_chapters
 from peerpl.reports.wording import READINGS, number, opening, with_interval
 from peerpl.runtime.records import given
 
-_COLUMNS = {"model": "Estimate"}
+_COLUMNS = {"model": "Estimate", "reward-model": "Estimate"}
 _TOO_LITTLE = "So few seeds are too little evidence of a difference."
 _ONLY_RANKS = "The methods were ranked in learned models, whose figures are no evidence of a gain."
+_BY_RECORD = (
+    "The learned models put every method below the log, so they were not trusted to choose. The method with "
+    "the best record on such files was taken."
+)
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
     "imported, check that its observations and rewards have the environment's order and units."
@@ -41,7 +45,7 @@ def _is_played(found: Comparison) -> bool:
 
 
 def _only_ranks(found: Comparison) -> bool:
-    return found.selection == "model"
+    return SCORERS[found.selection].only_ranks
 
 
 def _label(found: Comparison) -> str:
@@ -93,7 +97,7 @@ def _of_methods(found: Comparison) -> list[str]:
     selected, measure = found.selected, _label(found)
     against = selected.against_greedy_bc
     first = opening(against.reading, _bc(found)) + ("." if measure == "return" else f" in {measure}.")
-    first = _ONLY_RANKS if _only_ranks(found) else first
+    first = _BY_RECORD if found.by_record else _ONLY_RANKS if _only_ranks(found) else first
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
         itself = f"{selected.mode.capitalize()} BC itself"
@@ -199,7 +203,7 @@ def _finalists(found: Comparison) -> list[list[str]]:
     return [
         [
             "Method, actions",
-            "Mean estimate" if found.selection == "model" else "Mean",
+            "Mean estimate" if _only_ranks(found) else "Mean",
             "Interquartile mean",
             f"Gain over {_bc(found)}",
             "P(better)",
@@ -234,6 +238,8 @@ def _notes(found: Comparison) -> list[str]:
             f"A gain is clear only over at least {FEWEST_MEANS} seeds, or {FEWEST_PAIRS} if it is the same "
             "on all of them. One with too little evidence has no interval; raise --seeds."
         )
+    if METHODS[str(found.selected.settings["method"])].trains_once:
+        notes.append("The selected method was trained once, so its seeds differ only in what they played.")
     failures = (f"Left out, as a trial failed: {name}: {error}" for name, error in found.failed.items())
     return [*filter(None, notes), *found.left_out, *failures]
 
@@ -289,7 +295,8 @@ def compare_document(found: Comparison) -> Document:
             "Selection",
             [
                 f"Each candidate's {picked}, averaged over the other seeds that it was tried on. Only the "
-                "promising go on to the next seed, and the best of these figures flatter."
+                "promising go on, and the best of these figures flatter. Where some are to drop out, the "
+                "first run is a short one."
             ],
             [
                 ["Candidate", "Seeds", *(_COLUMNS.get(one, one.capitalize()) for one in columns)],

@@ -73,6 +73,7 @@ class Comparison(Record):
     selection: str
     selected: EntrantSummary
     overruled: str | None
+    by_record: bool = False
     best: Best
     greedy_bc: EntrantSummary
     peer_term: dict[str, Contrast]

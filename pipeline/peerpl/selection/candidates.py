@@ -1,6 +1,6 @@
 """The runs that a comparison tries, made from the tables of `config.methods`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
@@ -15,20 +15,14 @@ from peerpl.config.methods import (
     METHODS,
     PRESETS,
     WEIGHERS,
-    Need,
     Values,
     label_of,
 )
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.offline.cloning import least_weights
+from peerpl.offline.architectures import least_weights
 from peerpl.policies.header import Mode
-
-_LACKS: dict[Need, str] = {
-    "returns": "needs returns that differ between the episodes",
-    "rewards": "needs rewards that differ between the steps, or returns that differ",
-    "simulator": "uses the simulator, so it needs an environment",
-}
+from peerpl.selection.needs import check_needs
 
 
 @dataclass(frozen=True)
@@ -64,9 +58,10 @@ def _grid(
 ) -> Iterator[tuple[str, str | None, Values]]:
     """The family, the control and the settings of each candidate that `name` stands for."""
     if name == BASELINE:
-        # Another head needs another trunk, which is worth training only as a rival's control.
+        # Unasked, or where it needs another trunk, another head is worth training only as a rival's control.
         has_rival = any(METHODS[one].needs_labels for one in names if one in METHODS)
-        for settings in config.plain_heads(env) if has_rival or not config.shared_trunk else [{}]:
+        is_cheap = config.methods is not None and not config.shared_trunk
+        for settings in config.plain_heads(env) if has_rival or is_cheap else [{}]:
             yield name, None, {"method": name, **settings}
     elif method := METHODS.get(name) or BLENDS.get(name):
         for settings in method.grid(config):
@@ -87,10 +82,10 @@ def _id_of(family: str, settings: Values) -> str:
 
 
 def candidates_for(
-    config: CompareConfig, env: EnvSpec, file_steps: int, has: set[Need], *, has_names: bool = False
+    config: CompareConfig, env: EnvSpec, file_steps: int, has: Collection[str]
 ) -> tuple[list[Candidate], list[str]]:
     """Simplest first, as the earlier wins a tie; and why any of the usual methods is left out."""
-    asked = config.usual_methods(env, has_names=has_names) if config.methods is None else config.methods
+    asked = config.usual_methods(env, has) if config.methods is None else config.methods
     known = dict.fromkeys([*METHODS, *LOSSES, *HEADS, *PRESETS, *WEIGHERS, *BLENDS])
     names = [name for name in known if name == BASELINE or name in asked]
     by_label: dict[str, Candidate] = {}  # two names may stand for one run
@@ -98,8 +93,7 @@ def candidates_for(
     for name in list(names):
         entry = METHODS.get(name) or WEIGHERS.get(name)
         try:
-            if lacking := [need for need in (entry.needs if entry else ()) if need not in has]:
-                raise PeerPLError(f"it {_LACKS[lacking[0]]}")
+            check_needs("it", entry.needs if entry else (), has)
             own = [
                 Candidate(_id_of(family, one), family, control, config.run(one).for_data(env, file_steps))
                 for family, control, one in _grid(name, names, config, env)

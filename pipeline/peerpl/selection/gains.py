@@ -29,7 +29,7 @@ from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Entrant
 from peerpl.selection.plan import Plan
 from peerpl.selection.train import Trials
-from peerpl.selection.workers.halves import halves_of
+from peerpl.selection.workers.alone import folds_of
 from peerpl.selection.workers.trial import EntrantRun
 
 BEST = "best.safetensors"
@@ -105,15 +105,16 @@ def estimated_gains(
     """The policy has learnt from most of the file, so its method is judged in its place."""
     plan, seed = trials.work.plan, trials.work.plan.config.seed
     store = read_store(plan.reader, runtime, for_training=not plan.reader.env.has_images)
-    halves, measures = halves_of(store, seed), measures_of(store, plan.config.measure)
-    blocked = obstacle(store, halves)
-    clones = [] if blocked else [Actor.of(load_checkpoint(one)) for one in trials.on_halves(selected, run)]
+    folds, measures = folds_of(store, seed), measures_of(store, plan.config.measure)
+    blocked = obstacle(store, folds)
+    paths = [] if blocked else trials.on_folds(selected, run, len(folds))
+    clones = [Actor.of(load_checkpoint(one)) for one in paths]
 
     def gain_over(rival: Subject | None) -> Estimate:
         if not clones:
-            detail = "The method failed on half of the log; the same command tries again."
-            return described(blocked or unknown(estimator_for(store), "halves", detail), store.reader)
-        judges = [np.intersect1d(one, rival.unseen) if rival else one for one in halves[::-1]]
+            detail = "The method failed on a part of the log; the same command tries again."
+            return described(blocked or unknown(estimator_for(store), "folds", detail), store.reader)
+        judges = [np.intersect1d(one, rival.unseen) if rival else one for one in folds]
         return estimate(
             store, list(map(Part, clones, judges)), seed, rival.player.actor if rival else None, measures
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, cast
 
-from peerpl.config.methods import BASELINE, SCORERS
+from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
 from peerpl.demos.series import Blocks, in_blocks
 from peerpl.demos.store import read_store
 from peerpl.demos.tasks import logged_by_task, means_by_task
@@ -31,6 +31,7 @@ from peerpl.selection.train import Runs, Trials
 _SHORTLIST = 3
 _NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
 _SETTINGS = {"method", "xi", "q", "top", "weights", "beta", "gamma", "expectile", "preset", "head", "loss"}
+_SETTINGS |= {"alpha", "history", "takeovers"}
 
 
 class _Reported(NamedTuple):
@@ -50,7 +51,7 @@ class _Reported(NamedTuple):
     def gain(self, ours: list[float], theirs: list[float]) -> Contrast:
         """Models that learnt from the clones' own episodes can rank them, and can show no gain."""
         found = contrast(ours, theirs)
-        return found.model_copy(update=_NO_CLAIM) if self.scorer == "model" else found
+        return found.model_copy(update=_NO_CLAIM) if SCORERS[self.scorer].only_ranks else found
 
     def earned(self, entrant: Entrant, control: Entrant) -> Contrast:
         """Over the control's better action mode, so that an unlucky choice of mode earns no one credit."""
@@ -84,9 +85,11 @@ class _Reported(NamedTuple):
 
 
 def _retrain(plan: Plan, trials: Trials, selection: Selection) -> _Reported:
-    """Each finalist, in every action mode."""
-    winner, baseline = selection.winner, selection.baseline
-    entrants = [*selection.finalists.values(), winner, baseline, *filter(None, [selection.offline])]
+    """What the verdict speaks of, in every action mode. Models cannot credit the peer term."""
+    winner, baseline, finalists = selection.winner, selection.baseline, selection.finalists
+    families = [] if SCORERS[plan.scorer].only_ranks else [BASELINE, PEER if PEER in finalists else RATIO]
+    entrants = [one for family, one in finalists.items() if family in families or plan.config.whole_table]
+    entrants += [winner, baseline, *filter(None, [selection.offline])]
     modes = SCORERS[plan.scorer].modes
     entrants += [Entrant(one.candidate, plan.scorer, mode) for one in entrants for mode in modes]
     runs = trials.on_reported_seeds(entrants, [winner.candidate, *([] if plan.env else [baseline.candidate])])
@@ -127,7 +130,8 @@ def judge(
     """Gives the findings, and the policy to hand over."""
     reported, winner, baseline = _retrain(plan, trials, selection), selection.winner, selection.baseline
     # With no rollout to go by, the reported figures are the only check of the choice. They can only undo it.
-    is_overruled = not plan.env and sum(reported.scores(winner)) < sum(reported.scores(baseline))
+    is_behind = sum(reported.scores(winner)) < sum(reported.scores(baseline))
+    is_overruled = is_behind and not (plan.env or selection.is_by_record)
     selected, offline, log = baseline if is_overruled else winner, selection.offline, plan.reader
     best = max(reported.runs[selected], key=lambda run: run.selection or 0.0)
     policy = trials.policy_of(selected, best)
@@ -136,7 +140,8 @@ def judge(
     else:
         gains = estimated_gains(trials, selected, best, cast(Subject | None, in_service), runtime)
     finalists = {family: one for family, one in selection.finalists.items() if one in reported.runs}
-    ranked = [selected, *sorted(finalists.values(), key=lambda one: -sum(reported.scores(one)))]
+    standings = {one: (len(own), fmean(own)) for one, own in selection.scores.items()}
+    ranked = [selected, *sorted(selection.finalists.values(), key=standings.__getitem__, reverse=True)]
     differences = (
         None
         if isinstance(gains.against, Against)
@@ -155,6 +160,7 @@ def judge(
         selection=plan.scorer,
         selected=reported.summary(selected),
         overruled=winner.candidate.label if is_overruled else None,
+        by_record=selection.is_by_record,
         best=Best(
             seed=best.seed,
             step=best.step,
@@ -178,7 +184,7 @@ def judge(
         offline_choice=reported.regret(offline, selected) if offline in reported.runs else None,
         candidates=_selection_table(selection),
         seeds_tried={one.candidate.label: tried[one] for one in sorted(tried, key=tried.__getitem__)},
-        ranked=plan.ranked,
+        ranked="returns" in plan.has,
         block_steps=parts.size if isinstance(parts := in_blocks(log), Blocks) else None,
         few_starts=plan.env is not None and plan.env.has_few_starts,
         left_out=[*plan.left_out, *trials.left_out],

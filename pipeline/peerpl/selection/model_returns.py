@@ -17,9 +17,11 @@ from peerpl.policies.memory import act, blank_memory
 from peerpl.policies.networks import Network
 from peerpl.policies.stacked import Population
 from peerpl.runtime.seeds import Stream, generator
-from peerpl.selection.scorers import Score, Scorer, Setting
+from peerpl.selection.scorers import LEAST, Score, Scorer, Setting
 
 _EPISODES, _LONGEST_HORIZON = 24, 1000
+# Standard deviations of the log's returns. Models that put every policy further below them miss something.
+_SHORTFALL = 0.25
 _OVER = 0.01  # the chance that an episode still runs, below which it counts as ended
 
 
@@ -56,7 +58,8 @@ class ModelReturns(Scorer):
 
     @staticmethod
     def fit(on: Fitting) -> dict[str, Array]:
-        return Dynamics(on).learn()
+        returns = ranking_returns(on.store)
+        return {**Dynamics(on).learn(), LEAST: np.array([returns.mean() - _SHORTFALL * returns.std()])}
 
     def __init__(self, setting: Setting) -> None:
         self._store = store = setting.on.store

@@ -4,20 +4,18 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from peerpl.config.compare import CompareConfig
-from peerpl.config.methods import SCORERS, Need
+from peerpl.config.methods import SCORERS
 from peerpl.demos.reader import DemosReader
-from peerpl.demos.series import in_blocks
 from peerpl.demos.store import read_store
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, UnplayableError
+from peerpl.models.memory import past_tells_more
 from peerpl.runtime.inputs import check_input
-from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Candidate, candidates_for
+from peerpl.selection.needs import check_needs, traits_of
 from peerpl.selection.workers.fitted import split_for
 
 _MOST_MODELLED_NUMBERS = 4096
@@ -32,7 +30,7 @@ class Plan(NamedTuple):
         candidates: plain BC, and then its rivals.
         left_out: why any of the usual methods is not among them.
         trunk: the user's own.
-        ranked: whether the file's returns differ.
+        has: the file's traits, and the simulator if there is one.
     """
 
     reader: DemosReader
@@ -43,7 +41,7 @@ class Plan(NamedTuple):
     candidates: list[Candidate]
     left_out: list[str]
     trunk: Path | None
-    ranked: bool
+    has: set[str]
 
 
 def _can_be_modelled(env: EnvSpec) -> bool:
@@ -51,12 +49,18 @@ def _can_be_modelled(env: EnvSpec) -> bool:
     return not env.has_images and getattr(space, "n", math.prod(space.shape)) <= _MOST_MODELLED_NUMBERS
 
 
+def _offline_scorer(env: EnvSpec, has: set[str]) -> str:
+    if "returns" not in has or not _can_be_modelled(env):
+        return "agreement"
+    return "reward-model" if "decisions" in has else "model"
+
+
 def _scorer_and_environment(
     reader: DemosReader, config: CompareConfig, offline: str
 ) -> tuple[str, EnvSpec | None]:
     is_placed = config.env or config.env_kwargs or config.sticky or config.max_steps or config.score != "sum"
     scorer = config.scorer or ("rollouts" if (is_placed or reader.env.id) and not config.offline else offline)
-    if scorer == "model" != offline:
+    if scorer == "model" and offline == "agreement":
         raise PeerPLError(
             "the scorer model needs returns that differ between the episodes, and observations of at most "
             f"{_MOST_MODELLED_NUMBERS:,} numbers or states, with no images"
@@ -79,24 +83,23 @@ def _scorer_and_environment(
 
 
 def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | None, runtime: Runtime) -> Plan:
-    config = config.for_file(reader.env, reader.steps / len(reader))
+    has = traits_of(reader)
+    offline = _offline_scorer(reader.env, has)
+    scorer, env = _scorer_and_environment(reader, config, offline)
+    has |= {"simulator"} if env else set()
+    check_needs(f"the scorer {scorer}", SCORERS[scorer].needs, has)
+    config = config.for_file(reader.env, reader.steps / len(reader), scorer=scorer)
     if trunk:
         if not config.shared_trunk:
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
         check_input(trunk)
-    returns = in_blocks(reader).returns()
-    ranked = len(set(returns or ())) > 1
-    offline = "model" if ranked and _can_be_modelled(reader.env) else "agreement"
-    scorer, env = _scorer_and_environment(reader, config, offline)
-    # Episodes that all earn the same may still have better and worse steps.
-    is_rewarded = ranked or bool(returns and np.ptp(given(reader.column("rewards"))))
-    found: dict[Need, bool] = {"returns": ranked, "rewards": is_rewarded, "simulator": env is not None}
-    has, has_names = {need for need in found if found[need]}, any(reader.labels("demonstrator"))
-    candidates, left_out = candidates_for(config, reader.env, reader.steps, has, has_names=has_names)
+    if config.methods is None and "episodes" in has and past_tells_more(read_store(reader, runtime)):
+        has.add("memory")
+    candidates, left_out = candidates_for(config, reader.env, reader.steps, has)
     if "held-out episodes" in SCORERS[scorer].needs:
         store = read_store(reader, runtime, for_training=False)
         split = split_for(store, scorer, config.validation, config.seed)
         if store.lengths[split.reporting].sum() < config.seeds:
             raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
     offline_scorer = offline if env and config.score == "sum" else None
-    return Plan(reader, config, env, scorer, offline_scorer, candidates, left_out, trunk, ranked)
+    return Plan(reader, config, env, scorer, offline_scorer, candidates, left_out, trunk, has)

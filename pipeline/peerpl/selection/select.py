@@ -1,9 +1,10 @@
-"""Step 3 of a comparison: every candidate gets one selection seed, and only the promising get more."""
+"""Step 3 of a comparison: every candidate gets a short run, and only the promising get more."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
-from peerpl.config.methods import BASELINE, SCORERS
+from peerpl.config.methods import BASELINE, BY_RECORD, SCORERS
 from peerpl.config.play import MAX_EPISODES
 from peerpl.evaluation.race import Race
 from peerpl.selection.candidates import Candidate, Entrant
@@ -19,6 +20,7 @@ class Selection(NamedTuple):
         baseline: greedy BC.
         finalists: the best of each family.
         offline: the winner by the plan's `offline_scorer`.
+        is_by_record: whether the scorer could tell nothing, so that the winner is the usual best.
         scores: every entrant's, on each selection seed that it was tried on.
     """
 
@@ -26,6 +28,7 @@ class Selection(NamedTuple):
     baseline: Entrant
     finalists: dict[str, Entrant]
     offline: Entrant | None
+    is_by_record: bool
     scores: dict[Entrant, list[float]]
 
 
@@ -40,34 +43,64 @@ def _race(candidates: Sequence[Candidate], scorer: str) -> Race[Entrant]:
     return Race(dict.fromkeys(entrants, ()), baselines)
 
 
-def _run(races: Sequence[Race[Entrant]], trials: Trials, numbers: Sequence[int], episodes: int) -> None:
+def _run(
+    races: Sequence[Race[Entrant]],
+    trials: Trials,
+    numbers: Sequence[int],
+    episodes: int,
+    *,
+    short: bool = False,
+) -> None:
     """A candidate that is in several races is trained once for all."""
-    runs = trials.on_selection_seeds([one for race in races for one in race.running], numbers, episodes)
+    runs = trials.on_selection_seeds(
+        [one for race in races for one in race.running], numbers, episodes, short=short
+    )
     for race in races:
         race.add({one: [run.selection or 0.0 for run in own] for one, own in runs.items()})
     if not races[0].has_baseline:
         raise trials.work.failure()
 
 
+def _winner(race: Race[Entrant], *, clearly: bool) -> Entrant:
+    """A policy with more history than BC's is harder to serve, so it must be clearly the best."""
+    least = race.baseline.candidate.config.history
+    plain = {one: race.scores[one] for one in race.running if one.candidate.config.history <= least}
+    winner, plainest = race.winner(clearly=clearly), Race(plain, [race.baseline]).winner(clearly=clearly)
+    return winner if winner in plain or race.leads_clearly(winner, race.leader(plain)) else plainest
+
+
+def _by_record(race: Race[Entrant], plan: Plan, trials: Trials) -> Entrant | None:
+    if fmean(race.scores[race.leader(race.running)]) >= trials.least_score(race.baseline.scorer):
+        return None
+    families = BY_RECORD["series" if "series" in plan.has else "episodes"]
+    return next(one for family in families for one in race.scores if one.candidate.family == family)
+
+
 def select(plan: Plan, trials: Trials) -> Selection:
     race, *offline = races = [_race(trials.candidates, scorer) for scorer in trials.scorers]
     seeds, episodes = plan.config.selection_seeds, plan.config.selection_episodes
-    for number in range(seeds):
-        for one in races if number else ():
+    left = list(range(seeds))
+    while len(left) > 1 and any(one.can_halve for one in races):
+        number = left.pop(0)
+        _run(races, trials, [number], episodes, short=number == 0)
+        for one in races:
             one.halve()
-        _run(races, trials, [number], episodes)
+    _run(races, trials, left, episodes)
     # Only real episodes settle a close choice. Few seeds are planned where runs are costly, so fewer follow.
     for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
         if plan.env and race.is_close:
             _run([race], trials, range(extra * seeds, (extra + 1) * seeds), min(2 * episodes, MAX_EPISODES))
+    by_record = _by_record(race, plan, trials)
+    offline = [one for one in offline if one.has_baseline]
     return Selection(
         # A score that is only an estimate must put a rival clearly ahead.
-        winner=race.winner(clearly=plan.env is None),
+        winner=by_record or _winner(race, clearly=plan.env is None),
+        is_by_record=by_record is not None,
         baseline=race.baseline,
         finalists={
             family: race.leader(one for one in race.scores if one.candidate.family == family)
             for family in dict.fromkeys(one.candidate.family for one in race.scores)
         },
-        offline=next((one.winner(clearly=True) for one in offline if one.has_baseline), None),
+        offline=next((_by_record(one, plan, trials) or _winner(one, clearly=True) for one in offline), None),
         scores={entrant: scores for one in races for entrant, scores in one.scores.items()},
     )

@@ -19,7 +19,8 @@ from peerpl.evaluation.race import Race
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import returns_of
 from peerpl.objectives.schedules import XIS
-from peerpl.offline.cloning import Member, clone, last_checkpoint, members_for
+from peerpl.offline.learning import last_checkpoint, learn
+from peerpl.offline.members import Member, members_for
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint
 from peerpl.policies.header import Mode
@@ -76,7 +77,7 @@ def _populations(
         config, most = member.config, (member.config.population(store.env) or (None, 1))[1]
         alike[config.head if most >= len(configs) else (config.head, config.xi)].append(member)
     for number, members in enumerate(alike.values()):
-        runs = clone(store, members, runtime, folder / str(number))
+        runs = learn(store, members, runtime, folder / str(number))
         if not number:
             last_checkpoint(runs[0])
         populations.append([run[-1] for run in runs if not isinstance(run, DivergedError)])

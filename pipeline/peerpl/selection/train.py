@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, FitConfig, HalfConfig, TrialConfig
-from peerpl.config.methods import SCORERS, weighers_of
+from peerpl.config.compare import MAX_SEEDS, TRIAL_NAME, AloneConfig, FitConfig, TrialConfig
+from peerpl.config.methods import METHODS, SCORERS, weighers_of
 from peerpl.envs.user_modules import Digests
 from peerpl.errors import PeerPLError
 from peerpl.execution.runner import Runner
@@ -22,12 +23,15 @@ from peerpl.runtime.privacy import without_folders
 from peerpl.runtime.records import parse
 from peerpl.selection.candidates import Candidate, Entrant
 from peerpl.selection.plan import Plan
+from peerpl.selection.scorers import LEAST
+from peerpl.selection.workers.fitted import read_fitted
 from peerpl.selection.workers.trial import EntrantRun, TrialResult
 
 _TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.workers.trial:trials_together")
 _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.fitted:fit")
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
-_HALF = Code("peerpl.config.compare:HalfConfig", alone="peerpl.selection.workers.halves:clone_half")
+_ALONE = Code("peerpl.config.compare:AloneConfig", together="peerpl.selection.workers.alone:train_together")
+_SHORT, _MOST_SCORED = 3, 16  # a short run has a third of the steps
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -58,6 +62,14 @@ class Work:
             trains=trains, split_seed=self.plan.config.seed, scorer=self.plan.scorer, trunk=trunk
         )
 
+    def alone(self, name: str, train: BCConfig, **others: Any) -> Run:
+        settings = AloneConfig(
+            train=train, split_seed=self.plan.config.seed, scorer=self.plan.scorer, **others
+        )
+        out = self.folder / f"{_plain(name)}.safetensors"
+        step = plan_step(_ALONE, self.source({}), settings, out, {out: "checkpoint"}, self.modules)
+        return Run(name=name, steps=[step])
+
     def failure(self) -> PeerPLError:
         name, error = next(iter(self.failures.items()))
         return PeerPLError(
@@ -71,7 +83,8 @@ class Trials:
 
     Attributes:
         left_out: why a candidate that did not fail is not among them.
-        trunks, fitted: the steps that made what they share, by a candidate's id, or as "model scorer".
+        trunks, fitted, trained: the steps that made what they share, by a candidate's id or as
+            "model scorer".
     """
 
     work: Work
@@ -80,10 +93,22 @@ class Trials:
     left_out: list[str]
     trunks: dict[str, Step]
     fitted: dict[str, Step]
+    trained: dict[str, Step]
 
-    def on_selection_seeds(self, entrants: Sequence[Entrant], numbers: Sequence[int], episodes: int) -> Runs:
+    def least_score(self, scorer: str) -> float:
+        """If no policy reaches it, the scorer is not to be trusted."""
+        step = self.fitted.get(f"{scorer} scorer")
+        return float(read_fitted(step and step.out).get(LEAST, [-np.inf])[0])
+
+    def on_selection_seeds(
+        self, entrants: Sequence[Entrant], numbers: Sequence[int], episodes: int, *, short: bool = False
+    ) -> Runs:
         def trial(candidate: Candidate, number: int) -> TrialConfig:
-            return self._trial(candidate, entrants, MAX_SEEDS + number, episodes)
+            own = self._trial(candidate, entrants, MAX_SEEDS + number, episodes)
+            is_cut = short and not (own.trained or own.train.may_play)
+            return (
+                own.replace(train=own.train.replace(steps=-(-own.train.steps // _SHORT))) if is_cut else own
+            )
 
         return self._run(entrants, numbers, trial, "selecting")
 
@@ -102,22 +127,12 @@ class Trials:
 
         return self._run(entrants, range(config.seeds), trial, "reporting")
 
-    def on_halves(self, entrant: Entrant, run: EntrantRun) -> list[Path]:
-        """The checkpoints of that run's method, trained on each half of the file; none if either failed."""
-        work, config, runs = self.work, self.work.plan.config, []
-        for half in range(2):
-            settings = HalfConfig(
-                train=entrant.candidate.config.replace(seed=run.seed),
-                split_seed=config.seed,
-                half=half,
-                checkpoints=config.checkpoints,
-                step=run.step,
-                mode=run.mode,
-            )
-            out = work.folder / f"half_{half}.safetensors"
-            step = plan_step(_HALF, work.source({}), settings, out, {out: "checkpoint"}, work.modules)
-            runs.append(Run(name=f"half {half}", steps=[step]))
-        work.perform(runs, "halves")
+    def on_folds(self, entrant: Entrant, run: EntrantRun, count: int) -> list[Path]:
+        """The checkpoints of that run's method, trained without each fold in turn; none if any failed."""
+        work, train = self.work, entrant.candidate.config.replace(seed=run.seed)
+        own = {"checkpoints": work.plan.config.checkpoints, "step": run.step, "mode": run.mode}
+        runs = [work.alone(f"without fold {fold}", train, fold=fold, **own) for fold in range(count)]
+        work.perform(in_populations([(one, train.population(work.plan.reader.env)) for one in runs]), "folds")
         return [] if any(one.name in work.failures for one in runs) else [one.steps[0].out for one in runs]
 
     def policy_of(self, entrant: Entrant, run: EntrantRun) -> Path:
@@ -136,6 +151,7 @@ class Trials:
             train=train.on_trunk() if trunk else train,
             # Its weights were learned on BC's trunk, which need not be its own.
             trunk=f"{trunk.key} {self.trunks[plan.candidates[0].id].key}" if trunk else None,
+            trained=self.trained[candidate.id].key if candidate.id in self.trained else None,
             split_seed=plan.config.seed,
             checkpoints=plan.config.checkpoints,
             candidate=candidate.id,
@@ -148,23 +164,25 @@ class Trials:
         needed = {"weights": candidate.id, **{scorer: f"{scorer} scorer" for scorer, _ in trial.picks}}
         inputs = {role: self.fitted[name].out for role, name in needed.items() if name in self.fitted}
         inputs |= FitConfig.trunk_files(self.trunks[candidate.id].out) if trial.trunk else {}
+        inputs |= {"trained": self.trained[candidate.id].out} if trial.trained else {}
         out = self._folder(candidate, trial.train.seed)
         files = {out / file: kind for file, kind in trial.files().items()}
         step = plan_step(_TRIAL, self.work.source(inputs), trial, out, files, self.work.modules)
         return Run(name=_plain(f"{candidate.label} seed={trial.train.seed}"), steps=[step])
 
+    def _population(self, candidate: Candidate) -> tuple[object, int] | None:
+        if candidate.id in self.trained:
+            return candidate.id, _MOST_SCORED
+        return candidate.config.population(self.work.plan.reader.env, on_trunk=candidate.id in self.trunks)
+
     def _run(self, entrants: Sequence[Entrant], numbers: Sequence[int], trial: _Planner, label: str) -> Runs:
-        wanted, env = {one.candidate for one in entrants}, self.work.plan.reader.env
+        wanted = {one.candidate for one in entrants}
         trials = {
             one: [self._run_of(one, trial(one, n)) for n in numbers]
             for one in self.candidates
             if one in wanted
         }
-        planned = [
-            (run, one.config.population(env, on_trunk=one.id in self.trunks))
-            for one, own in trials.items()
-            for run in own
-        ]
+        planned = [(run, self._population(one)) for one, own in trials.items() for run in own]
         self.work.perform(in_populations(planned), label)
         results = {
             one: list(map(_result, own))
@@ -214,14 +232,13 @@ def _fit(work: Work, scorers: Sequence[str], trunk: Step | None) -> dict[str, Ru
         return Run(name=name, steps=[plan_step(_FIT, source, settings, out, {out: "fitted arrays"}, {})])
 
     by_weigher: dict[str, dict[str, BCConfig]] = defaultdict(dict)
-    for one in plan.candidates:
+    for one in (one for one in plan.candidates if not METHODS[one.config.method].trains_once):
         for weigher in weighers_of(dict(one.config))[:1]:
             by_weigher[f"{weigher} {one.config.gamma or ''}".strip()][one.id] = one.config
     for name, trains in by_weigher.items():
         runs |= dict.fromkeys(trains, run_of(f"{name} weights", trains))
     for name in (name for name in scorers if SCORERS[name].learns):
         runs[f"{name} scorer"] = run_of(f"{name} scorer", {name: plan.candidates[0].config}, name)
-    work.perform(list({run.name: run for run in runs.values()}.values()), "preparing")
     return runs
 
 
@@ -234,7 +251,10 @@ def train(plan: Plan, folder: Path, runner: Runner, modules: Digests) -> Trials:
     work, scorers = Work(plan, folder, runner, modules), [plan.scorer, *filter(None, [plan.offline_scorer])]
     trunks = _train_trunks(work) if plan.config.shared_trunk else {}
     fits = _fit(work, scorers, trunks.get(plan.candidates[0].id))
-    failed = {name for name, run in fits.items() if run.name in work.failures}
+    costly = [one for one in plan.candidates if METHODS[one.config.method].trains_once]
+    once = {one.id: work.alone(one.id, one.config) for one in costly}
+    work.perform(list({run.name: run for run in (once | fits).values()}.values()), "preparing")
+    failed = {name for name, run in (once | fits).items() if run.name in work.failures}
     failed |= {name for name, step in trunks.items() if step.out.name in work.failures}
     if f"{plan.scorer} scorer" in failed:
         raise work.failure()
@@ -248,4 +268,5 @@ def train(plan: Plan, folder: Path, runner: Runner, modules: Digests) -> Trials:
         left_out=sorted(f"{one.label} was not tried: its weights are all equal." for one in idle),
         trunks=trunks,
         fitted=fitted,
+        trained={name: run.steps[0] for name, run in once.items()},
     )

@@ -14,7 +14,9 @@ from peerpl.demos.splits import split_file
 from peerpl.demos.store import Store, open_store, read_store
 from peerpl.envs.user_modules import import_modules
 from peerpl.errors import DivergedError
-from peerpl.offline.cloning import Member, last_checkpoint, least_weights, members_for
+from peerpl.offline.architectures import least_weights
+from peerpl.offline.learning import last_checkpoint
+from peerpl.offline.members import Member, members_for
 from peerpl.offline.snapshot import training_bytes
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.policies.init import Init
@@ -25,6 +27,7 @@ from peerpl.runtime.outputs import claim
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.fine_tuning import crediting, env_for, settings_for
+from peerpl.selection.needs import check_needs, traits_of
 from peerpl.selection.select_xi import Selected, clone_and_select
 
 
@@ -67,6 +70,8 @@ def write_clone(
         reader = stack.enter_context(DemosReader(demos))
         config = config.on(runtime, reader.env)
         config = config if init else config.for_file(reader.env)
+        if needs := METHODS[config.method].needs:
+            check_needs(f"the method {config.method}", needs, {*traits_of(reader), "simulator"})
         start, options = None if init is None else Init.load(Path(init), None, online=False), {}
         if start:
             options = {"init": start, "env": env_for(start, reader), "view_mask": start.network.view_mask}

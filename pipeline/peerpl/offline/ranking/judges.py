@@ -19,7 +19,7 @@ from peerpl.offline.hiding import Hiding
 from peerpl.offline.outcomes import tasks_of
 from peerpl.offline.pairs import ActionInputs, new_layers
 from peerpl.offline.ranking.sketches import coded, shortened, sketches_at
-from peerpl.offline.trainer import Parts, Trainer, cosine
+from peerpl.offline.trainer import Descent, Trainer, cosine
 from peerpl.policies.field_inputs import FieldInputs
 from peerpl.policies.stacked import StackedLayers
 from peerpl.runtime.progress import Progress
@@ -166,17 +166,14 @@ class Judges:
             np.clip(max(len(one.steps) for one in draws) // _ROWS_PER_STEP, _LEAST_STEPS, _MOST_STEPS)
         )
 
-        def objective(batch: Batch, step: int) -> Parts:
+        def loss(batch: Batch, step: int) -> Tensor:
             with hiding.at(step, _BATCH):
                 outputs = outputs_at(batch["rows"])
-            return [{"loss": _loss(outputs, targets[batch["rows"]].mT, sizes)[None]}]
+            return _loss(outputs, targets[batch["rows"]].mT, sizes)
 
-        rate = cosine(_LR, steps)
-        trainer = Trainer(
-            model, objective, members=1, steps=steps, rate=rate, folder=None, save_every=0, kept={}
-        )
+        trainer = Trainer(Descent(model, loss, cosine(_LR, steps)), 1, steps)
         with Progress("ranking", steps, "steps", quiet=self._quiet, minor=True) as progress:
-            trainer.run(_batches(draws, steps), lambda _: True, progress)
+            trainer.run(_batches(draws, steps), progress)
         size = max(1, _PIECE_VALUES // (len(taught) * max(_WIDTH, inputs, outputs)))
         with torch.inference_mode():
             pieces = [

@@ -11,7 +11,7 @@ from peerpl.demos.sampler import Draws
 from peerpl.demos.splits import Split, split_episodes, split_file
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array
-from peerpl.offline.cloning import Member
+from peerpl.offline.members import Member
 from peerpl.offline.pairs import Fitting
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.calls import Call, load

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import Any
 
 from peerpl.config.bc import BCConfig
 from peerpl.config.compare import TRIAL_NAME, TrialConfig
@@ -11,10 +12,10 @@ from peerpl.demos.store import open_store
 from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.evaluation.scoring import Lengths
-from peerpl.offline.cloning import members_for
+from peerpl.offline.members import members_for
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor
-from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
+from peerpl.policies.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from peerpl.policies.header import Mode
 from peerpl.policies.init import Init
 from peerpl.runtime.calls import Call, load
@@ -128,7 +129,12 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
         where: dict[str, object] = {"env": env} if "simulator" in method.needs else {}
         if first.trunk:
             where["init"] = Init.load(inputs["trunk"], None, online=False)
-        runs = load(method.trainer)(store, members, runtime, folder, checkpoints=first.checkpoints, **where)
+        if first.trained:
+            runs: list[Any] = [[load_checkpoint(call.inputs["trained"])] for call in calls]
+        else:
+            runs = load(method.trainer)(
+                store, members, runtime, folder, checkpoints=first.checkpoints, **where
+            )
         sound = [
             (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)
         ]

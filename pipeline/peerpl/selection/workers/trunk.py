@@ -14,8 +14,10 @@ from peerpl.config.methods import BASELINE, method_of, weighers_of
 from peerpl.demos.splits import Split
 from peerpl.demos.store import Store, open_store
 from peerpl.errors import PeerPLError
-from peerpl.offline.cloning import architecture_of, clone, last_checkpoint, members_for
+from peerpl.offline.architectures import architecture_of
 from peerpl.offline.features import write_features
+from peerpl.offline.learning import last_checkpoint, learn
+from peerpl.offline.members import members_for
 from peerpl.policies.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import writing
@@ -57,7 +59,7 @@ def fit_trunk(demos: Path, out: Path, config: FitConfig, runtime: Runtime, given
         if given:
             save_checkpoint(ours["trunk"], *_checked(given, store, split, train))
         elif not ours["trunk"].exists():
-            (run,) = clone(store, members_for(store, [train], split, runtime), runtime, folder)
+            (run,) = learn(store, members_for(store, [train], split, runtime), runtime, folder)
             save_checkpoint(ours["trunk"], *last_checkpoint(run))
         with computing(runtime, store.env) as compute:
             encoder = load_checkpoint(ours["trunk"]).network.encoder.to(compute.device)

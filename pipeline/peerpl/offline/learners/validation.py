@@ -1,6 +1,5 @@
-"""A population's figures on held-out steps, and whether a member's curve has diverged."""
+"""A population's figures on held-out steps."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,15 +7,12 @@ import torch
 
 from peerpl.demos.sampler import Sampler
 from peerpl.envs.spaces import Array
-from peerpl.errors import DivergedError
 from peerpl.objectives.peer_loss import legal_logits
-from peerpl.offline.losses import Losses
+from peerpl.offline.learners.losses import Losses
 from peerpl.offline.trainer import CurvePoint
 from peerpl.policies.stacked import Population
 
 _PIECE_BYTES = 2**22
-# The peer term stops pushing at a probability of 1e-8, or 18 nats, so no sound run comes near this.
-_DIVERGED = 1000.0
 
 
 class Validation:
@@ -46,13 +42,3 @@ class Validation:
                 figures |= head.assess(legal_logits(own, masks), targets)
                 point.update({f"val_{name}": value.item() for name, value in figures.items()})
         return points
-
-
-def divergence(curve: list[CurvePoint], dimensions: int) -> DivergedError | None:
-    for point in curve:
-        step, error = int(point["step"] or 0), point.get("cross_entropy", point["loss"]) or 0
-        if not all(math.isfinite(value or 0) for value in point.values()):
-            return DivergedError.at(step, "the loss is NaN or infinite")
-        if error > _DIVERGED * dimensions:
-            return DivergedError.at(step, f"the error has grown to {error:.3g}")
-    return None

@@ -1,7 +1,5 @@
 """`--weights advantage`: the critic of Implicit Q-Learning, which learns from the file alone."""
 
-import copy
-
 import numpy as np
 import torch
 from scipy.signal import lfilter
@@ -13,14 +11,17 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.advantages import advantage_weights, expectile_loss
 from peerpl.offline.outcomes import ranking_rewards
-from peerpl.offline.pairs import Fitting, PairNetworks, at_every_step, columns_of, fit
+from peerpl.offline.pairs import Fitting, PairLearner, PairNetworks, at_every_step, columns_of
+from peerpl.offline.trainer import Parts
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
 
-_LR, _LENGTH, _TARGET_RATE = 8e-3, 4, 0.07
+_LR, _TARGET_RATE = 8e-3, 0.07
+# A value travels back one step at a time, so episodes shorter than the discount's horizon need less training.
+_LENGTH, _LEAST_LENGTH, _HORIZON = 4, 1.5, 100
 
 
-class Critic:
+class Critic(PairLearner):
     """Two networks of Q(s, a) and one of V(s), in units of the spread of the discounted returns.
 
     V learns an upper expectile of the smaller Q, and each Q learns r + gamma V(s'), so no action is ever
@@ -29,7 +30,7 @@ class Critic:
     """
 
     def __init__(self, on: Fitting, gamma: float, expectile: float, device: torch.device) -> None:
-        store, self._on = on.store, on
+        store = on.store
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
         terminal, _ = store.endings()
@@ -44,13 +45,14 @@ class Critic:
         figures = np.stack([rewards, discounts], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
         self._networks = PairNetworks(on, 3).to(device)
-        self._targets = copy.deepcopy(self._networks).requires_grad_(False)
-        self._pairs = list(self._targets.parameters()), list(self._networks.parameters())
+        length = float(np.clip(_LENGTH * store.lengths.max() / _HORIZON, _LEAST_LENGTH, _LENGTH))
+        super().__init__(on, self._networks, self._expectile_losses, lr=_LR, length=length)
+        self._targets, self._follow = self.follower("targets", self._networks, _TARGET_RATE)
         self._sees_action = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None]
         self._taus = torch.tensor([0.5, 0.5, expectile], device=device)[:, None]
 
-    def _actions(self, batch: Batch) -> Tensor:
-        actions: Tensor = self._networks.actions(batch["actions"]) * self._sees_action
+    def _actions(self, batch: Batch, column: str = "actions") -> Tensor:
+        actions: Tensor = self._networks.actions(batch[column]) * self._sees_action
         return actions
 
     def _values(self, batch: Batch, actions: Tensor) -> Tensor:
@@ -58,7 +60,7 @@ class Critic:
         values: Tensor = self._networks(features.expand(3, -1, -1), actions)[:, 0]
         return values
 
-    def _losses(self, batch: Batch) -> Tensor:
+    def _expectile_losses(self, batch: Batch) -> Tensor:
         actions, (rewards, discounts) = self._actions(batch), batch["figures"].T
         with torch.no_grad():
             now, after = (self._targets.encoder(batch[one]) for one in ("observations", "next_observations"))
@@ -67,25 +69,17 @@ class Critic:
             targets = torch.stack([backup, backup, torch.minimum(first, second)])
         return expectile_loss(targets - self._values(batch, actions), self._taus)
 
-    @torch.no_grad()
-    def _follow(self) -> None:
-        for target, source in zip(*self._pairs, strict=True):
-            target.lerp_(source, _TARGET_RATE)
+    def update(self, batch: Batch, step: int) -> Parts:
+        parts = super().update(batch, step)
+        self._follow()
+        return parts
 
     def learn(self) -> tuple[Array, Array]:
-        """Q and V at each of the training steps, in the rewards' own units."""
-        fit(
-            self._on,
-            self._networks,
-            self._sampler,
-            self._losses,
-            label="critic",
-            lr=_LR,
-            length=_LENGTH,
-            after_step=self._follow,
-            kept=self._targets,
+        """Q of the label, and V, at each of the training steps, in the rewards' own units."""
+        self.fit(self._sampler, "critic")
+        values = at_every_step(
+            self._on, self._sampler, lambda b: self._values(b, self._actions(b, "labels")).T
         )
-        values = at_every_step(self._on, self._sampler, lambda b: self._values(b, self._actions(b)).T)
         values = values.astype(np.float64) * self._scale + self._mean
         return values[:, :2].mean(axis=1), values[:, 2]
 
