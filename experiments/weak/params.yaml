@@ -37,9 +37,10 @@ recording:
 
 demonstrators: [undertrained, symmetric, biased, mixed]
 
-# peerpl compare, with its defaults
+# peerpl compare, with its defaults. The whole table changes what is reported, and not what is selected.
 compare:
   seed: 100
+  whole_table: true
 
 # The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.
 peer_reward:

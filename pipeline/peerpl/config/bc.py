@@ -142,10 +142,7 @@ class BCConfig(CloneSettings, XiSchedule):
 
     def for_data(self, env: EnvSpec, file_steps: int) -> Self:
         """Also with the head and its loss, once there is a xi."""
-        usual = {
-            name: image if env.has_images else vector
-            for name, (vector, image) in METHODS[self.method].defaults.items()
-        }
+        usual = METHODS[self.method].defaults(env)
         config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
         config = config if self.selects_xi else config._with_head(env)
         config = super(BCConfig, config).for_data(env, file_steps)

@@ -91,7 +91,7 @@ class Method(NamedTuple):
         trainer: takes and gives what `offline.learning.learn` does, which runs the learner.
         trains_once: whether it costs so much that a comparison's seeds all score one run of it.
         stacks: whether its learner takes several members at once.
-        defaults: for vectors and for images, where they are not the usual ones.
+        defaults: for an environment, where they are not the usual ones.
     """
 
     label: str
@@ -105,7 +105,7 @@ class Method(NamedTuple):
     trainer: str = "peerpl.offline.learning:learn"
     trains_once: bool = False
     stacks: bool = True
-    defaults: Mapping[str, tuple[Any, Any]] = {}
+    defaults: Callable[[Any], Values] = lambda _: {}
 
 
 class Case(NamedTuple):
@@ -145,6 +145,16 @@ def _betas(config: Any) -> list[Values]:
     ]
 
 
+def _actor_critic_sizes(env: Any) -> Values:
+    steps, width = (4000, 64) if env.state_size <= 8 else (10_000, 128 if env.state_size <= 64 else 256)
+    return {"steps": steps, "hidden": (width, width), "lr": 2e-3}
+
+
+def _sqil_sizes(env: Any) -> Values:
+    steps, lr = (250_000, 1e-4) if env.has_images else (25_000, 1e-3)
+    return {"steps": steps, "lr": lr, "lr_schedule": "constant"}
+
+
 BASELINE, PEER, HUMAN = "bc", "peer", "human"
 RATIO = "ratio"  # what `compare` calls the weigher peer, whose name there is that of PeerBC's loss
 METHODS = {
@@ -164,7 +174,7 @@ METHODS = {
         needs=("rewards", "episodes", "one action"),
         learner="peerpl.offline.learners.actor_critic:ActorCritic",
         trains_once=True,
-        defaults={"steps": (10_000,) * 2, "lr": (2e-3,) * 2, "hidden": ((128, 128),) * 2},
+        defaults=_actor_critic_sizes,
     ),
     "model": Method(
         "Trained in models",
@@ -180,7 +190,7 @@ METHODS = {
         grid=lambda config: [{"steps": config.sqil_steps}],
         needs=("simulator",),
         trainer="peerpl.online.sqil:train_sqil",
-        defaults={"steps": (25_000, 250_000), "lr": (1e-3, 1e-4), "lr_schedule": ("constant", "constant")},
+        defaults=_sqil_sizes,
     ),
 }
 LOSSES = {
