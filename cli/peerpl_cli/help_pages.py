@@ -27,7 +27,7 @@ PAGES = {
         "demos.h5 --out result",
         {
             "Output": "--out --json",
-            "What to try": "--methods --preset --seeds",
+            "What to try": "--methods --minutes --preset --seeds",
             "How to judge": "--baseline --measure --offline --require-gain",
             "With a simulator": "--env --import",
             "Hardware": "--workers",

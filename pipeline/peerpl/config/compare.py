@@ -38,7 +38,7 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.schedules import XIS, Xi
 from peerpl.runtime.env_kwargs import EnvKwargs
 from peerpl.runtime.own_files import OutputKind
-from peerpl.runtime.records import Count, Integer, Number, Resolved, Seed, Settings, unset
+from peerpl.runtime.records import Count, Integer, Number, Positive, Resolved, Seed, Settings, unset
 
 MAX_SEEDS = 1000
 Seeds = Annotated[Integer, Field(ge=1, le=MAX_SEEDS)]
@@ -59,6 +59,9 @@ class CompareConfig(CloneSettings):
         description="Those to try beside bc: peer, gce, top, advantage, ratio, demonstrator, reward-model, "
         "actor-critic, model, history, takeovers, human, flow, squared or sqil. By default those that suit "
         "the file.",
+    )
+    minutes: Positive | None = Field(
+        None, description="Shrink the plan beforehand, until it is expected to take no longer than this."
     )
     whole_table: bool = Field(
         False,

@@ -53,6 +53,7 @@ class WeigherEntry(NamedTuple):
     Attributes:
         grid: the settings that `compare` tries, if there is more to that than naming it in `weights`.
         also_under: the methods beside BC that `compare` tries it with, if they are asked for.
+        cost: about how many plain clones take as long. The other entries have the same.
     """
 
     label: str
@@ -60,6 +61,7 @@ class WeigherEntry(NamedTuple):
     needs: tuple[Need, ...] = ()
     grid: Callable[[Any], list[Values]] | None = None
     also_under: tuple[str, ...] = ()
+    cost: float = 0
 
 
 class ScorerEntry(NamedTuple):
@@ -76,6 +78,7 @@ class ScorerEntry(NamedTuple):
     note: str = ""
     learns: bool = False
     only_ranks: bool = False
+    cost: float = 0
     defaults: Mapping[str, int] = {}
 
 
@@ -105,6 +108,7 @@ class Method(NamedTuple):
     trainer: str = "peerpl.offline.learning:learn"
     trains_once: bool = False
     stacks: bool = True
+    cost: float = 1
     defaults: Callable[[Any], Values] = lambda _: {}
 
 
@@ -174,6 +178,7 @@ METHODS = {
         needs=("rewards", "episodes", "one action"),
         learner="peerpl.offline.learners.actor_critic:ActorCritic",
         trains_once=True,
+        cost=8,
         defaults=_actor_critic_sizes,
     ),
     "model": Method(
@@ -183,6 +188,7 @@ METHODS = {
         learner="peerpl.offline.learners.through_models:ThroughModels",
         trains_once=True,
         stacks=False,
+        cost=20,
     ),
     "sqil": Method(
         "SQIL (uses the simulator)",
@@ -216,11 +222,15 @@ WEIGHERS = {
         also_under=(PEER,),
     ),
     "advantage": WeigherEntry(
-        "by advantage beta={beta:g}", "peerpl.offline.learners.critic:Advantages", ("rewards",), _betas
+        "by advantage beta={beta:g}",
+        "peerpl.offline.learners.critic:Advantages",
+        ("rewards",),
+        _betas,
+        cost=14,
     ),
-    PEER: WeigherEntry("as weights", "peerpl.offline.ratio:PeerRatios"),
+    PEER: WeigherEntry("as weights", "peerpl.offline.ratio:PeerRatios", cost=3),
     "demonstrator": WeigherEntry(
-        "weighted by demonstrator", "peerpl.offline.demonstrators:BetterDemonstrators"
+        "weighted by demonstrator", "peerpl.offline.demonstrators:BetterDemonstrators", cost=4
     ),
 }
 PRESETS = (HUMAN,)
@@ -259,6 +269,8 @@ SPARING: dict[str, Callable[[Case], tuple[str, ...] | None]] = {
 # What is handed over where nothing can tell the candidates apart, by the record of experiments/weak and
 # experiments/truth. The best blocks of a series are merely those of mild weather.
 BY_RECORD = {"episodes": (f"top-{BASELINE}", BASELINE), "series": ("model", BASELINE)}
+# The order in which `--minutes` gives families up.
+DROPPED_FIRST = ("gce", "top-peer", RATIO, "history", "actor-critic", "advantage-bc", "demonstrator-bc", PEER)
 SCORERS = {
     "rollouts": ScorerEntry(
         "return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")
@@ -271,6 +283,7 @@ SCORERS = {
         "They only rank the methods, and are low for a policy that goes where the file is thin.",
         learns=True,
         only_ranks=True,
+        cost=8,
         defaults={"seeds": 3},
     ),
     "reward-model": ScorerEntry(
@@ -279,6 +292,7 @@ SCORERS = {
         ("rewards", "decisions"),
         note="No decision was played. The methods' scores come from a model, and only rank them.",
         only_ranks=True,
+        cost=4,
         defaults={"seeds": 2, "selection_seeds": 2},
     ),
     "agreement": ScorerEntry(

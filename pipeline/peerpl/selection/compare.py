@@ -15,12 +15,14 @@ from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_html
 from peerpl.runtime.files import StrPath, write_bytes, write_json
+from peerpl.runtime.hardware import available_cores
 from peerpl.runtime.inputs import watch
 from peerpl.runtime.outputs import claim_folder, lies_in
 from peerpl.runtime.own_files import OutputKind
 from peerpl.runtime.results import Result
 from peerpl.runtime.settings import Runtime
-from peerpl.selection.forecast import announce, expected_seconds
+from peerpl.selection.budget import within_budget
+from peerpl.selection.forecast import Forecast, announce
 from peerpl.selection.gains import BEST, load_in_service
 from peerpl.selection.judge import judge
 from peerpl.selection.plan import plan_comparison
@@ -55,6 +57,10 @@ def write_comparison(
     with DemosReader(demos) as reader:
         config = config.on(of_workers, reader.env)
         plan = plan_comparison(reader, config, None if trunk is None else Path(trunk), runtime)
+        seconds = None
+        if config.minutes or not (ray_address or runtime.quiet):
+            forecast = Forecast(plan, runtime, workers or available_cores())
+            seconds = forecast(plan := within_budget(plan, config, forecast))
         # Before any training, so that a measure or a baseline that does not work costs no time.
         if config.measure and not plan.env:
             measures_of(read_store(reader, runtime, for_training=False), config.measure)
@@ -67,8 +73,8 @@ def write_comparison(
             claim_folder(out, FILES, inputs, force=runtime.force),
             Runner(of_workers, workers, ray_address, most=most, has_images=reader.env.has_images) as runner,
         ):
-            if reader.env.has_images and not (ray_address or runtime.quiet):
-                announce(expected_seconds(plan, runtime))
+            if seconds:
+                announce(seconds, config.minutes, quiet=runtime.quiet)
             trials = train(plan, out / "trials", runner, modules)
             selection = select(plan, trials)
             comparison, checkpoint = judge(plan, trials, selection, in_service, runtime)

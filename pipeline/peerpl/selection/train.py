@@ -31,7 +31,8 @@ _TRIAL = Code("peerpl.config.compare:TrialConfig", together="peerpl.selection.wo
 _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.fitted:fit")
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
 _ALONE = Code("peerpl.config.compare:AloneConfig", together="peerpl.selection.workers.alone:train_together")
-_SHORT, _MOST_SCORED = 3, 16  # a short run has a third of the steps
+SHORT = 3  # a short run has a third of the steps
+_MOST_SCORED = 16
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -106,9 +107,7 @@ class Trials:
         def trial(candidate: Candidate, number: int) -> TrialConfig:
             own = self._trial(candidate, entrants, MAX_SEEDS + number, episodes)
             is_cut = short and not (own.trained or own.train.may_play)
-            return (
-                own.replace(train=own.train.replace(steps=-(-own.train.steps // _SHORT))) if is_cut else own
-            )
+            return own.replace(train=own.train.replace(steps=-(-own.train.steps // SHORT))) if is_cut else own
 
         return self._run(entrants, numbers, trial, "selecting")
 
