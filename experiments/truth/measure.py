@@ -59,7 +59,8 @@ def with_truth(found, logger, act):
 def cases_of(seed, folder):
     logger, known = TURNS[seed % len(TURNS)]
     task, act = logger_of(logger)
-    peerpl.import_demos(log_of(task, act, seed), demos := folder / "log.h5", runtime=QUIET)
+    in_step = peerpl.ImportConfig(shift=False)  # or import may ask, as an action without noise leads the next
+    peerpl.import_demos(log_of(task, act, seed), demos := folder / "log.h5", in_step, runtime=QUIET)
     found = peerpl.compare(demos, folder / "out", workers=1, runtime=QUIET)
     handed_over = playing(peerpl.load_policy(folder / "out/best.safetensors"))
     yield with_truth(found, logger, handed_over) | {"policy": "compare", "method": found["selected"]["name"]}

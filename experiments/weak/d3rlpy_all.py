@@ -1,10 +1,13 @@
 """Run d3rlpy on the twelve classic files, in a virtual environment of its own. Finished runs are kept."""
 
+import json
 import subprocess
 import venv
 from pathlib import Path
+from statistics import fmean
 
 from peerpl.config.yaml_files import read_settings
+from summaries import finish
 
 params, out = read_settings(Path("params.yaml")), Path("out/d3rlpy")
 out.mkdir(parents=True, exist_ok=True)
@@ -14,10 +17,15 @@ if not (installed := python.with_name("installed")).exists():
     for requirement in params["d3rlpy"]["requirements"]:
         subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
     installed.touch()
+best = {}
 for task, algorithms in params["d3rlpy"]["algorithms"].items():
     for kind in params["demonstrators"]:
+        means = {}
         for name in algorithms:
             if not (result := out / f"{task}-{kind}-{name}.json").exists():
                 arguments = f"out/demos/{task}/{kind}.h5", params["tasks"][task]["ppo"]["env"], name
                 printed = subprocess.check_output([python, "d3rlpy_run.py", *arguments], text=True)
                 result.write_text(printed.splitlines()[-1])
+            means[name] = round(fmean(json.loads(result.read_text())["returns"]), 2)
+        best[f"{task}-{kind}"] = {"name": max(means, key=means.get), "mean": max(means.values())}
+finish(best, name="d3rlpy")

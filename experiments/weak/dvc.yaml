@@ -19,14 +19,13 @@ stages:
   compare:
     matrix:
       task: [cartpole, acrobot, pendulum]
-      kind: [undertrained, symmetric, biased, mixed, noisy_rewards]
+      kind: [undertrained, symmetric, biased, mixed]
     cmd: >-
-      ../run timed.py out/cpu-${item.task}-${item.kind}.txt -m peerpl_cli compare
+      ../run -m peerpl_cli compare
       out/demos/${item.task}/${item.kind}.h5 --config params.yaml --section compare
       --out out/compare/${item.task}-${item.kind}
     params: [compare]
     deps:
-      - timed.py
       - out/demos/${item.task}/${item.kind}.h5
       - ../code.txt
     outs:
@@ -35,10 +34,10 @@ stages:
     foreach: [undertrained, random]
     do:
       cmd: >-
-        ../run timed.py out/cpu-hopper-${item}.txt -m peerpl_cli compare out/demos/hopper/${item}.h5
+        ../run -m peerpl_cli compare out/demos/hopper/${item}.h5
         --config params.yaml --section compare --out out/compare/hopper-${item}
       params: [compare]
-      deps: [timed.py, out/demos/hopper, ../code.txt]
+      deps: [out/demos/hopper, ../code.txt]
       outs:
         - out/compare/hopper-${item}
   peer_reward:
@@ -48,22 +47,22 @@ stages:
     outs:
       - out/peer_reward:
           persist: true
+    metrics:
+      - peer_reward.json:
+          cache: false
   d3rlpy:
     cmd: ../run d3rlpy_all.py
     params: [d3rlpy, demonstrators]
     deps: [d3rlpy_all.py, d3rlpy_run.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum]
     outs:
       - out/d3rlpy
-  released:
-    cmd: ../run released.py
-    params: [released, compare]
-    deps: [released.py, out/demos/cartpole]
-    outs:
-      - out/released
+    metrics:
+      - d3rlpy.json:
+          cache: false
   summary:
     cmd: ../run summarise.py
     params: [tasks, demonstrators]
-    deps: [summarise.py, ../summaries.py, out/compare, out/peer_reward, out/d3rlpy, out/released]
+    deps: [summarise.py, ../summaries.py, out/compare, d3rlpy.json]
     metrics:
       - metrics.json:
           cache: false

@@ -46,11 +46,6 @@ compare:
 peer_reward:
   xis: [0.2]
 
-# Version 0.1.0, on the CartPole files where a loss against it is possible
-released:
-  commit: "67594d3"
-  demonstrators: [symmetric, biased]
-
 # The rival, with its defaults. torch goes first, so that both sides use the same build.
 d3rlpy:
   requirements: [torch==2.13.0, d3rlpy==2.8.1]

@@ -7,12 +7,22 @@ import numpy as np
 
 import peerpl
 from peerpl.config.yaml_files import read_settings
+from peerpl.evaluation.over_seeds import contrast
 from peerpl.objectives.rewards import peer_reward
+from summaries import finish
 
 params = read_settings(Path("params.yaml"))
 config = peerpl.CompareConfig(**params["compare"], methods=["advantage"])
+
+
+def scores(demos, out):
+    return peerpl.compare(demos, out, config)["finalists"]["advantage-bc"]["per_seed"]
+
+
+gains = {}
 for task, settings in params["tasks"].items():
-    with peerpl.open_demos(f"out/demos/{task}/noisy_rewards.h5") as demos:
+    control = scores(logged := f"out/demos/{task}/noisy_rewards.h5", f"out/peer_reward/{task}")
+    with peerpl.open_demos(logged) as demos:
         episodes = list(demos)
     pool, rng = np.concatenate([one.rewards for one in episodes]), np.random.default_rng(0)
     for xi in params["peer_reward"]["xis"]:
@@ -22,4 +32,6 @@ for task, settings in params["tasks"].items():
         ]
         (out := Path(f"out/peer_reward/{task}-{xi:g}")).parent.mkdir(parents=True, exist_ok=True)
         peerpl.import_demos(paid, file := f"{out}.h5", peerpl.ImportConfig(env=settings["ppo"]["env"]))
-        peerpl.compare(file, out, config)
+        found = contrast(scores(file, out), control)
+        gains[out.name] = found.model_dump(mode="json", include={"gain", "ci95", "reading"})
+finish(gains, name="peer_reward")

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from scipy import stats
 
 import peerpl
 from peerpl.compat import restore_numpy_float_alias
@@ -39,7 +38,6 @@ def setting(name: str) -> dict:
     return {
         "demonstrator": found["demonstrations"]["mean_return"],
         "steps": found["demonstrations"]["steps"],
-        "cpu_seconds": sum(map(float, Path(f"out/cpu-{name}.txt").read_text().split())),
         "greedy_bc": {key: found["greedy_bc"][key] for key in BRIEF},
         "selected": {key: found["selected"][key] for key in (*BRIEF, "per_seed")},
         "against_greedy_bc": gain(found["selected"]["against_greedy_bc"]),
@@ -65,33 +63,13 @@ def task_range(task: str) -> float:
     return good.greedy.mean - total / episodes
 
 
-def rival(task: str, kind: str) -> dict:
-    """The better of d3rlpy's algorithms. Welch's test compares our seeds with its episodes."""
-    runs = {name: read(f"d3rlpy/{task}-{kind}-{name}.json") for name in params["d3rlpy"]["algorithms"][task]}
-    name = max(runs, key=lambda name: np.mean(runs[name]["returns"]))
-    ours, theirs = settings[f"{task}-{kind}"]["selected"]["per_seed"], runs[name]["returns"]
-    lead = np.mean(ours) - np.mean(theirs)
-    is_clear = lead != 0 and stats.ttest_ind(ours, theirs, equal_var=False).pvalue < 0.05
-    return {
-        "name": name,
-        "mean": np.mean(theirs),
-        "cpu_seconds": sum(one["cpu_seconds"] for one in runs.values()),
-        "we_are": "level" if not is_clear else "ahead" if lead > 0 else "behind",
-    }
-
-
-def peer_reward(task: str, xi: float) -> dict:
-    folders = f"peer_reward/{task}-{xi:g}", f"compare/{task}-noisy_rewards"
-    return between(*(read(f"{one}/metrics.json")["finalists"]["advantage-bc"] for one in folders))
-
-
 restore_numpy_float_alias()
 twelve = [(task, kind) for task in tasks for kind in kinds]
-others = [*((task, "noisy_rewards") for task in tasks), ("hopper", "undertrained"), ("hopper", "random")]
+others = [("hopper", "undertrained"), ("hopper", "random")]
 settings = {f"{task}-{kind}": setting(f"{task}-{kind}") for task, kind in twelve + others}
 ranges = {task: task_range(task) for task in tasks}
 classic = [settings[f"{task}-{kind}"] | {"range": ranges[task]} for task, kind in twelve]
-rivals = {f"{task}-{kind}": rival(task, kind) for task, kind in twelve}
+rivals = json.loads(Path("d3rlpy.json").read_text())
 gains = {
     choice: sum((one[choice]["mean"] - one["greedy_bc"]["mean"]) / one["range"] for one in classic)
     for choice in ("offline", "selected")
@@ -102,8 +80,12 @@ totals = {
     "clearly_below_greedy_bc": sum(one["against_greedy_bc"]["reading"] == "loss" for one in classic),
     "offline_share": gains["offline"] / gains["selected"],
     "offline_clearly_below": sum(one["offline"]["against_greedy_bc"]["reading"] == "loss" for one in classic),
-    "level_with_or_ahead_of_d3rlpy": sum(one["we_are"] != "behind" for one in rivals.values()),
-    "less_cpu_than_d3rlpy": sum(settings[k]["cpu_seconds"] < one["cpu_seconds"] for k, one in rivals.items()),
+    "clearly_above_d3rlpy": sum(
+        settings[k]["selected"]["ci95"][0] > one["mean"] for k, one in rivals.items()
+    ),
+    "clearly_below_d3rlpy": sum(
+        settings[k]["selected"]["ci95"][1] < one["mean"] for k, one in rivals.items()
+    ),
 }
 
 figure, axes = panels(1, len(tasks), sharey=False)
@@ -127,9 +109,4 @@ for panel, task in zip(axes[0], tasks, strict=True):
     panel.set_xticks(places, [kind.replace("under", "under-\n") for kind in kinds])
     panel.set_title(params["tasks"][task]["ppo"]["env"])
 axes[0, 0].set_ylabel("Return")
-peers = {f"{task}-{xi:g}": peer_reward(task, xi) for task in tasks for xi in params["peer_reward"]["xis"]}
-found = {"totals": totals, "ranges": ranges, "settings": settings, "d3rlpy": rivals, "peer_reward": peers}
-for kind in params["released"]["demonstrators"]:
-    ours, theirs = settings[f"cartpole-{kind}"], read(f"released/{kind}/metrics.json")["selected"]
-    ours["released"] = {"mean": theirs["mean"], **between(ours["selected"], theirs)}
-finish(rounded(found), figure)
+finish(rounded({"totals": totals, "ranges": ranges, "settings": settings}), figure)

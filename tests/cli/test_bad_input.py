@@ -107,7 +107,7 @@ def contents(folder):
         (f"{RL} --algo reinforce --temperature 2", "temperature is not a setting of reinforce"),
         (f"{RL} --algo ppo --preset table-a2", "is for dqn"),
         (f"{RL} --algo dqn --init expert.safetensors", "starts a policy learner"),
-        (f"{RL} --init expert.safetensors --hidden 3", r"that of --init, \[64, 64\]"),
+        (f"{RL} --algo ppo --init expert.safetensors --hidden 3", r"that of --init, \[64, 64\]"),
         ("train-rl --out rl --env Pong --algo dqn", "needs vector observations"),
         ("train-rl --out rl --env Faulty-v0 --noise 0.1", "levels of Faulty-v0 are not known"),
         ("train-rl --out rl --env Acrobot-v1 --demos demos.h5", "does not fit Acrobot-v1"),

@@ -1,4 +1,4 @@
-"""A weigher, a loss, a head and a scorer each take one registration."""
+"""A learner, a weigher, a loss, a head and a scorer each take one registration."""
 
 import numpy as np
 import onnxruntime
@@ -6,7 +6,7 @@ import pytest
 
 import peerpl
 import toy_pieces
-from builders import QUIET, reach, scripted_demos
+from builders import QUIET, reach, scripted_demos, stopping_at
 
 SMALL = peerpl.CompareConfig(
     steps=150, hidden=(16,), seeds=2, selection_seeds=1, episodes=3, selection_episodes=3
@@ -51,6 +51,26 @@ def test_a_head_is_compared_and_exported(timid, tmp_path):
     session = onnxruntime.InferenceSession(peerpl.export(policy, tmp_path / "p.onnx", to="onnx"))
     (actions,) = session.run(["action"], {f"observation/{key}": value for key, value in SEEN.items()})
     assert actions.tolist() == peerpl.load_policy(policy).predict(SEEN)[0].tolist() == [[1, 1], [0, 3]]
+
+
+def test_a_learner_with_two_optimisers_is_compared_resumed_and_exported(tmp_path):
+    rng = np.random.default_rng(0)
+    demos = scripted_demos(tmp_path / "d", "Reach-v0", lambda _: np.float32(rng.uniform([-1, 0], [1, 4])), 60)
+    metrics = peerpl.compare(
+        demos, tmp_path / "out", SMALL.replace(methods=["climb"], head="point"), runtime=QUIET
+    )
+    assert metrics["selected"]["name"] == "Climbing"
+    assert metrics["selected"]["mean"] > metrics["greedy_bc"]["mean"] / 2
+    short = peerpl.BCConfig(method="climb", steps=9)
+    with stopping_at(5), pytest.raises(KeyboardInterrupt):
+        peerpl.train_bc(demos, tmp_path / "a", short, runtime=QUIET.replace(save_every=0))
+    assert (
+        len({peerpl.train_bc(demos, tmp_path / one, short, runtime=QUIET).read_bytes() for one in "ab"}) == 1
+    )
+    best = tmp_path / "out/best.safetensors"
+    session = onnxruntime.InferenceSession(peerpl.export(best, tmp_path / "p.onnx", to="onnx"))
+    (actions,) = session.run(["action"], {f"observation/{key}": value for key, value in SEEN.items()})
+    assert actions == pytest.approx(peerpl.load_policy(best).predict(SEEN)[0], abs=1e-5)
 
 
 def test_a_scorer_selects_and_names_the_figures(timid, tmp_path):

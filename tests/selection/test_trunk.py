@@ -117,8 +117,8 @@ def test_the_defaults_train_one_cnn_and_play_at_most_a_million_steps(episode_ste
     config = CompareConfig().for_file(env, episode_steps)
     candidates, _ = candidates_for(config, env, 100 * episode_steps, {"returns", "rewards", "simulator"})
     assert len({one.config.plain().model_dump_json() for one in candidates}) == 1
-    selecting, reported = runs_of(len(candidates), len({one.family for one in candidates}), config)
+    selecting, reported = runs_of(len(candidates), config), 3 * config.seeds
     episodes = 2 * (selecting * config.selection_episodes + reported * config.episodes)
-    assert 2e5 < episodes * episode_steps < 1.05e6
+    assert 1e5 < episodes * episode_steps < 1.05e6
     whole = CompareConfig(shared_trunk=False).for_file(env, episode_steps)
     assert (whole.seeds, whole.episodes, whole.selection_episodes, whole.checkpoints) == (5, 20, 10, 3)

@@ -4,8 +4,12 @@ import numpy as np
 import torch
 
 from peerpl.config import methods
+from peerpl.demos.sampler import Sampler
+from peerpl.offline.learners.learner import PolicyLearner
+from peerpl.offline.pairs import new_layers
 from peerpl.offline.predicting import outputs_at
 from peerpl.policies.heads import PointHead
+from peerpl.policies.stacked import StackedLayers
 from peerpl.selection.scorers import Score, Scorer
 
 
@@ -38,7 +42,39 @@ class Boldness(Scorer):
         ]
 
 
+class Climbing(PolicyLearner):
+    """Two optimisers: one fits the reward, and the other moves the policy up that fit."""
+
+    def __init__(self, lesson):
+        super().__init__(lesson)
+        store, features = self.store, self.population.encoder.features_dim
+        columns = {
+            "actions": self.population.head.targets(store.actions),
+            "rewards": np.float32(store.rewards),
+        }
+        self.sampler = Sampler(store, columns, self.device)
+        self._fit = StackedLayers(list(new_layers(1, [features + 2, 32, 1])), "silu")
+        self._train_fit = self.optimiser("fit", self._fit, self.rate)
+        self._train_policy = self.optimiser("policy", self.population, self.rate)
+
+    def update(self, batch, step):
+        seen = self.population.encoder(batch["observations"][0])[None]
+
+        def reward(actions):
+            return self._fit(torch.cat([seen, actions], dim=2).mT)[:, 0]
+
+        self._train_fit(loss := (reward(batch["actions"]) - batch["rewards"]).square().mean(dim=1), step)
+        actions = self.population(batch["observations"])
+        self._train_policy((0.05 * actions.square().sum(dim=2) - reward(actions)).mean(dim=1), step)
+        return [{"loss": loss}]
+
+
 def register(patch):
+    patch.setitem(
+        methods.METHODS,
+        "climb",
+        methods.Method("Climbing", {"xi": 0.0}, learner="toy_pieces:Climbing", stacks=False),
+    )
     patch.setitem(
         methods.WEIGHERS, "paid", methods.WeigherEntry("on paid steps", "toy_pieces:Paid", ("rewards",))
     )

@@ -4,20 +4,22 @@ from typing import Any
 import click
 
 from peerpl.config.rl import RLConfig
-from peerpl.reports.wording import number
+from peerpl.reports.wording import number, with_interval
 from peerpl_cli.options import PATH, build, config_options, runtime_options
 
 _FIGURES = {
     "r_avg": "return of the last five episodes",
     "n_epi": "episodes used",
     "value_gap": "greedy policy's worst loss of value",
+    "start": "return of --init",
+    "end": "return of the policy that was saved",
 }
 
 
 @click.command("train-rl")
 @click.option("--out", type=PATH, required=True, help="The folder for seed-N.safetensors and metrics.json.")
-@click.option("--demos", type=PATH, help="Pre-fill the replay memory or peer pool from this file.")
-@click.option("--init", type=PATH, help="Start reinforce or ppo from this expert or PeerBC checkpoint.")
+@click.option("--demos", type=PATH, help="Also learn from this file, which needs rewards.")
+@click.option("--init", type=PATH, help="Go on from this checkpoint.")
 @config_options(RLConfig)
 @runtime_options("save_every")
 def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> None:
@@ -31,3 +33,8 @@ def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> N
             click.echo(
                 f"{name:<10} {number(metrics[name]['mean'])} +/- {number(metrics[name]['std'])}  ({meaning})"
             )
+    if "gain" in metrics:
+        gains = (metrics[name]["per_seed"] for name in ("gain", "gain_low", "gain_high"))
+        for seed, gain, low, high in zip(metrics["seeds"], *gains, strict=True):
+            shown = with_interval(gain, None if low is None else (low, high), "+")
+            click.echo(f"seed {seed} gains {shown} over --init")

@@ -143,6 +143,10 @@ class BCConfig(CloneSettings, XiSchedule):
     def for_data(self, env: EnvSpec, file_steps: int) -> Self:
         """Also with the head and its loss, once there is a xi."""
         usual = METHODS[self.method].defaults(env)
+        if METHODS[self.method].has_own_head and self.head not in (None, usual["head"]):
+            raise PeerPLError(
+                f"{self.method} trains a {usual['head']} head for these actions, not {self.head}"
+            )
         config = self.replace(**{name: value for name, value in usual.items() if getattr(self, name) is None})
         config = config if self.selects_xi else config._with_head(env)
         config = super(BCConfig, config).for_data(env, file_steps)

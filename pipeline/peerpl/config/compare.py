@@ -162,9 +162,12 @@ class CompareConfig(CloneSettings):
             has=has,
         )
         names = [name for name, suits in USUAL.items() if suits(case)]
-        if self.preset == HUMAN or self.history or self.chunk or self.head or self.bins:
-            # These decide the network, which some methods would decide otherwise.
-            names = [name for name in names if name != "history" and "history" not in settings_of(name)]
+        if self.preset == HUMAN or self.history:
+            names = [name for name in names if name != "history"]
+        if self.preset == HUMAN or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1:
+            names = [
+                name for name in names if "history" not in settings_of(name)
+            ]  # they have their own network
         for name in () if self.whole_table else SPARING.keys() & names:
             if (beside := SPARING[name](case)) is not None:
                 return [one for one in names if one == name or one in beside]

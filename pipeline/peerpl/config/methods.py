@@ -93,6 +93,7 @@ class Method(NamedTuple):
         labels: for cloning, a function from a store and its training steps to other actions than the log's.
         trainer: takes and gives what `offline.learning.learn` does, which runs the learner.
         trains_once: whether it costs so much that a comparison's seeds all score one run of it.
+        has_own_head: whether it takes none but that of its `defaults`.
         stacks: whether its learner takes several members at once.
         defaults: for an environment, where they are not the usual ones.
     """
@@ -108,6 +109,7 @@ class Method(NamedTuple):
     trainer: str = "peerpl.offline.learning:learn"
     trains_once: bool = False
     stacks: bool = True
+    has_own_head: bool = False
     cost: float = 1
     defaults: Callable[[Any], Values] = lambda _: {}
 
@@ -151,7 +153,8 @@ def _betas(config: Any) -> list[Values]:
 
 def _actor_critic_sizes(env: Any) -> Values:
     steps, width = (4000, 64) if env.state_size <= 8 else (10_000, 128 if env.state_size <= 64 else 256)
-    return {"steps": steps, "hidden": (width, width), "lr": 2e-3}
+    head = "bins" if hasattr(env.action_space, "n") else "point"
+    return {"steps": steps, "hidden": (width, width), "lr": 2e-3, "head": head}
 
 
 def _sqil_sizes(env: Any) -> Values:
@@ -176,9 +179,10 @@ METHODS = {
         {"xi": 0.0, "alpha": 0.3, "history": 1, "chunk": 1},
         grid=lambda _: [{"alpha": alpha} for alpha in (0.3, 0.05, 0.01)],
         needs=("rewards", "episodes", "one action"),
-        learner="peerpl.offline.learners.actor_critic:ActorCritic",
+        learner="peerpl.offline.learners.actor_critic:OnLog",
         trains_once=True,
         cost=8,
+        has_own_head=True,
         defaults=_actor_critic_sizes,
     ),
     "model": Method(
@@ -269,8 +273,19 @@ SPARING: dict[str, Callable[[Case], tuple[str, ...] | None]] = {
 # What is handed over where nothing can tell the candidates apart, by the record of experiments/weak and
 # experiments/truth. The best blocks of a series are merely those of mild weather.
 BY_RECORD = {"episodes": (f"top-{BASELINE}", BASELINE), "series": ("model", BASELINE)}
-# The order in which `--minutes` gives families up.
-DROPPED_FIRST = ("gce", "top-peer", RATIO, "history", "actor-critic", "advantage-bc", "demonstrator-bc", PEER)
+# The order in which `--minutes` gives families up. Those that may be handed over by their record stay.
+DROPPED_FIRST = (
+    "gce",
+    "top-peer",
+    RATIO,
+    "history",
+    "takeovers",
+    "actor-critic",
+    "advantage-bc",
+    "demonstrator-bc",
+    PEER,
+)
+
 SCORERS = {
     "rollouts": ScorerEntry(
         "return", "peerpl.selection.scorers:Returns", ("simulator",), ("greedy", "sampled")
@@ -290,7 +305,8 @@ SCORERS = {
         "estimated reward",
         "peerpl.selection.scorers:ExpectedReward",
         ("rewards", "decisions"),
-        note="No decision was played. The methods' scores come from a model, and only rank them.",
+        note="The methods' own scores come from a model, and only rank them. They play no part in the gain "
+        "over the log.",
         only_ranks=True,
         cost=4,
         defaults={"seeds": 2, "selection_seeds": 2},

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator
 
 from peerpl.config.ppo import PPOSettings
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.reward_noise import RewardNoise
@@ -25,7 +26,8 @@ from peerpl.runtime.records import (
 )
 from peerpl.runtime.settings import Precision
 
-METRICS_NAME = "metrics.json"
+METRICS_NAME, ACTOR_CRITIC = "metrics.json", "actor-critic"
+Algorithm = Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo", "actor-critic"]
 
 _EXPLORING = {"temperature": 1.0, "epsilon": 0.05, "exploration_share": 0.5, "time_limit": "bootstrap"}
 _DQN = {
@@ -49,6 +51,7 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "dqn": _DQN,
     "dueling-dqn": _DQN,
     "ppo": {"steps": None, "gamma": 0.99, "lr": None, "hidden": None, "batch_size": None, "ppo": None},
+    ACTOR_CRITIC: {"steps": 30_000, "lr": 1e-3, "hidden": (128, 128), "batch_size": 256},
 }
 ALGORITHM_SETTINGS = {name for settings in ALGORITHMS.values() for name in settings}
 _SHARED_WITH_PPO = ("gamma", "lr", "hidden", "batch_size", "seed", "precision")
@@ -65,8 +68,8 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
 
     env: str | None = Field(None, description="The environment. By default that of --init or --demos.")
     env_kwargs: EnvKwargs = Field({}, description="Arguments for the environment, as YAML or JSON.")
-    algo: Resolved[Literal["q-learning", "phased-vi", "reinforce", "dqn", "dueling-dqn", "ppo"]] = unset(
-        "By default dqn, or ppo for images and with --init."
+    algo: Resolved[Algorithm] = unset(
+        "By default dqn, or ppo for images, or actor-critic with --init and for continuous actions."
     )
     reward: Literal["true", "noisy", "surrogate", "peer"] | None = Field(
         None,
@@ -90,7 +93,7 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
     gamma: Resolved[Fraction] = unset("Discount.")
     lr: Resolved[Positive] = unset("Learning rate. Without one, q-learning's decays.")
     hidden: Resolved[Layers] = unset("Hidden layers, as in 64,64.")
-    batch_size: Resolved[Annotated[Integer, Field(ge=1, le=4096)]] = unset("dqn, ppo: batch.")
+    batch_size: Resolved[Annotated[Integer, Field(ge=1, le=4096)]] = unset("dqn, ppo, actor-critic: batch.")
     peer_form: Literal["target", "one-step", "two-step", "control"] | None = Field(
         None, description="dqn: where the peer term enters. By default two-step."
     )
@@ -114,9 +117,14 @@ class RLConfig(RewardNoise, XiSchedule, Precision):
     def _yaml_reads_true_as_a_boolean(cls, value: object) -> object:
         return "true" if value is True else value
 
+    def algo_for(self, env: EnvSpec, *, has_init: bool) -> str:
+        if self.algo or env.has_images or (has_init and self.ppo):
+            return self.algo or "ppo"
+        return ACTOR_CRITIC if has_init or isinstance(env.action_space, BoxSpace) else "dqn"
+
     def for_task(self, env: EnvSpec, *, has_init: bool) -> Self:
         """A copy with the algorithm, the preset and the algorithm's defaults filled in."""
-        algo = self.algo or ("ppo" if env.has_images or has_init else "dqn")
+        algo = self.algo_for(env, has_init=has_init)
         defaults = dict(ALGORITHMS[algo])
         for name in sorted(ALGORITHM_SETTINGS - defaults.keys()):
             if getattr(self, name) is not None:

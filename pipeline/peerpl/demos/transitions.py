@@ -10,11 +10,12 @@ from peerpl.envs.spaces import Array
 
 
 class Transitions(NamedTuple):
-    """(n, ...) arrays. `labels`, and the `actions` that were executed, are numbered from 0.
+    """(n, ...) arrays. `labels` and the executed `actions` are numbered from 0 if they are choices.
 
     A mask that the file does not have allows every action.
     """
 
+    steps: Array
     observations: Array
     labels: Array
     actions: Array
@@ -32,7 +33,11 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
     Where a final observation was not recorded, the one before stands in, so that the last reward counts.
     """
     steps = np.sort(np.random.default_rng(0).choice(steps, min(most, len(steps)), replace=False))
-    first, last, episodes = store.env.require_discrete().start, store.is_last(steps), store.episodes_of(steps)
+    first, last, episodes = (
+        getattr(store.env.action_space, "start", 0),
+        store.is_last(steps),
+        store.episodes_of(steps),
+    )
     if store.blocks:
         last &= ~store.blocks.goes_on[episodes]
     before, after = (
@@ -45,6 +50,7 @@ def sample_transitions(store: Store, steps: Array, most: int, *, observed: bool 
         stands_in = last & ~store.has_next[episodes]
         masks[1, stands_in] = masks[0, stands_in]
     return Transitions(
+        steps=steps,
         observations=before,
         labels=store.actions[steps] - first,
         actions=store.executed[steps] - first,

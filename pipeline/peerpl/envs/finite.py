@@ -51,8 +51,8 @@ def finite_mdp(env: EnvSpec) -> FiniteMDP | None:
 
     One with masks must also tell those of any state, as Taxi's `action_mask(state)` does.
     """
-    states, actions = env.observation_space, env.require_discrete()
-    if not isinstance(states, DiscreteSpace):
+    states, actions = env.observation_space, env.action_space
+    if not (isinstance(states, DiscreteSpace) and isinstance(actions, DiscreteSpace)):
         return None
     with closing(GymSimulator(env)) as simulator:
         table, mask_of = simulator.unwrapped("P"), simulator.unwrapped("action_mask")

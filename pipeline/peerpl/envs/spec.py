@@ -156,7 +156,7 @@ class EnvSpec(Record):
         if not isinstance(self.action_space, DiscreteSpace):
             raise PeerPLError(
                 f"this stage needs Discrete actions, and {self.name} has {self.action_space}; "
-                "train-expert, record, evaluate and offline cloning take those"
+                "train-expert, record, evaluate, offline cloning and --algo actor-critic take those"
             )
         if self.action_space.levels:
             raise PeerPLError(f"this stage needs an environment's own actions, not {self.action_space}")

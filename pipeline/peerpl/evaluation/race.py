@@ -80,7 +80,7 @@ class Race(Generic[T]):
         return self.winner(clearly=True) != self.leader([self.baseline, *self.running])
 
     def leads_clearly(self, one: T, other: T) -> bool:
-        return self._lead(one, other) > self._margin(clearly=True)
+        return len(self.scores[one]) > 1 and self._lead(one, other) > self._margin(clearly=True)
 
     def winner(self, *, clearly: bool = False) -> T:
         """The best of many equals leads by luck alone.

@@ -1,5 +1,7 @@
 """A regularised model of the reward of a separate decision."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -8,7 +10,7 @@ from peerpl.models.boosting import LEAST_FOR_TREES, boosted
 from peerpl.models.habits import Habits
 from peerpl.models.tables import Encoding, Table
 
-_FOLDS, _PIECE = 5, 8192
+_FOLDS, _PIECE, _CLEAR = 5, 8192, 2
 _KINKS, _WAVES, _MOST_PRODUCTS = 64, 256, 1200
 _ROUNDS, _PENALTIES = 12, (1e-3, 1e8)
 
@@ -16,7 +18,9 @@ _ROUNDS, _PENALTIES = 12, (1e-3, 1e8)
 class _Terms:
     """What a linear model of the reward weighs. The terms of one of the `groups` share a penalty."""
 
-    def __init__(self, states: Table, actions: Table, habits: Habits, rng: np.random.Generator) -> None:
+    def __init__(
+        self, states: Table, actions: Table, targets: Array, habits: Habits, rng: np.random.Generator
+    ) -> None:
         self.encode, self.encode_action, self._habits = Encoding(states), Encoding(actions), habits
         self._numbers = numbers = int((~states.is_category).sum())
         width, moves = self.encode.width, self.encode_action.width
@@ -28,17 +32,31 @@ class _Terms:
         self._phases = rng.uniform(0, 2 * np.pi, waves)
         # The effect of a number is likely as large as another's. A category's depends on how many it has.
         fields = np.r_[np.zeros(numbers), np.ones(numbers), self.encode.owners[numbers:] + 2]
-        self._crossed = min(len(fields), _MOST_PRODUCTS // moves)
+        self._crossed = np.arange(len(fields))
+        if len(fields) * moves > _MOST_PRODUCTS:
+            self._crossed = self._likeliest(states.values, actions.values, targets)[: _MOST_PRODUCTS // moves]
         parts = [fields, np.zeros(_KINKS), np.zeros(moves), np.zeros(1)]
-        parts += [np.repeat(fields[: self._crossed], moves), np.arange(waves) % 2]
+        parts += [np.repeat(fields[self._crossed], moves), np.arange(waves) % 2]
         kinds = np.concatenate([np.c_[np.full(len(own), at), own] for at, own in enumerate(parts)])
         self.groups = np.unique(kinds, axis=0, return_inverse=True)[1].ravel()
 
+    def _bent(self, seen: Array) -> Array:
+        numbers, others = np.split(seen, [self._numbers], axis=1)
+        return np.hstack([numbers, np.abs(numbers) - 0.8, others], dtype=np.float32)
+
+    def _likeliest(self, states: Array, actions: Array, targets: Array) -> Array:
+        """The state's terms, in the order of how much the reward follows their products with the action."""
+        bent, done = (
+            one - one.mean(axis=0) for one in (self._bent(self.encode(states)), self.encode_action(actions))
+        )
+        done = done * targets[:, None]
+        evidence = np.square(bent.T @ done) / (np.square(bent).T @ np.square(done) + 1e-9)
+        return np.argsort(-evidence.sum(axis=1), kind="stable")
+
     def __call__(self, states: Array, actions: Array) -> Array:
         seen, done = self.encode(states), self.encode_action(actions)
-        numbers, others = np.split(seen, [self._numbers], axis=1)
-        bent = np.hstack([numbers, np.abs(numbers) - 0.8, others], dtype=np.float32)
-        products = bent[:, : self._crossed, None] * done[:, None].astype(np.float32)
+        bent = self._bent(seen)
+        products = bent[:, self._crossed, None] * done[:, None].astype(np.float32)
         parts = [bent, np.maximum(seen @ self._kinks + self._offsets, 0), done]
         parts += [self._habits.is_usual(states, actions)[:, None], products.reshape(len(seen), -1)]
         waves = (np.hstack([seen, done]) @ self._waves + self._phases).astype(np.float32)
@@ -66,7 +84,7 @@ def penalties_by_evidence(gram: Array, moments: Array, squares: float, rows: int
         )
         sizes = np.bincount(groups, np.square(weights[:-1])) + 1e-12
         penalties[:-1] = (noise * (np.bincount(groups, used[:-1]) + 1e-4) / sizes).clip(*_PENALTIES)[groups]
-    return penalties
+    return np.asarray(penalties)
 
 
 def _precisions(actions: Table, rewards: Array) -> Array:
@@ -88,12 +106,12 @@ class RewardModel:
     def __init__(self, states: Table, actions: Table, rewards: Array, rng: np.random.Generator) -> None:
         self.folds, self.habits = rng.permutation(len(rewards)) % _FOLDS, Habits(states, actions, rng)
         self._mean, self.spread = rewards.mean(), rewards.std()
-        self._terms = _Terms(states, actions, self.habits, rng)
         self._rows = states.values, actions.values
         self._targets = (rewards - self._mean) / (self.spread or 1)
+        self._terms = _Terms(states, actions, self._targets, self.habits, rng)
         self._ridges, self._trees = self._fit_ridges(_precisions(actions, self._targets)), []
         ridge_errors = np.square(self._predicted(*self._rows, self.folds) - self._targets)
-        lead, trees = 0.0, []
+        lead, trees = 0.0, list[Any]()
         # Trees cost most, so they get the next fold only while they lead.
         while len(rewards) >= LEAST_FOR_TREES and len(trees) < _FOLDS and lead >= 0:
             is_held = self.folds == len(trees)
@@ -102,6 +120,15 @@ class RewardModel:
             errors = np.square(trees[-1].predict(inputs[is_held]) - self._targets[is_held])
             lead += ridge_errors[is_held].sum() - errors.sum()
         self._trees = trees if lead > 0 else []
+
+    def sees_an_effect(self) -> bool:
+        """Whether it predicts unseen rows clearly better from their own actions than from other rows'."""
+        states, actions = self._rows
+        own, peers = (
+            np.square(self._predicted(states, one, self.folds) - self._targets)
+            for one in (actions, np.random.default_rng(0).permutation(actions))
+        )
+        return bool((peers - own).sum() > _CLEAR * np.sqrt(len(own)) * (peers - own).std())
 
     def _fit_ridges(self, precisions: Array) -> Array:
         """(terms, folds)."""

@@ -32,7 +32,7 @@ class UsualRange:
             )
 
     def _given(self, states: Array) -> Array:
-        return np.nan_to_num(states * self._is_given).astype(np.float32, order="C")
+        return np.ascontiguousarray(np.nan_to_num(states * self._is_given), np.float32)
 
     def _scaled(self, states: Array) -> Array:
         return np.asarray(np.nan_to_num(states) / np.where(self.spreads, self.spreads, np.inf))

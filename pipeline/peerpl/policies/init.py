@@ -23,18 +23,28 @@ class Init:
     header: Header
 
     @classmethod
-    def load(cls, path: Path, hidden: tuple[int, ...] | None, *, online: bool = True) -> "Init":
-        """`hidden` is what the user asked for, if anything. It is `online` if it will learn by playing."""
+    def read(cls, path: Path) -> "Init":
         with unchanged([path]):
             (header, network), digest = load_checkpoint(path), sha256(path)
-        architecture = header.architecture
-        if architecture.exploration is not None:
-            raise PeerPLError(f"{path} holds action values; --init takes an expert or a PeerBC policy")
-        if online and (architecture.has_memory or architecture.is_flow or architecture.has_cameras):
-            raise PeerPLError(f"only train-bc trains history, chunks, a flow head or cameras, as in {path}")
-        if hidden not in (None, architecture.hidden):
-            raise PeerPLError(f"hidden cannot differ from that of --init, {list(architecture.hidden)}")
-        return cls(header.env, architecture, network, path, digest, header)
+        return cls(header.env, header.architecture, network, path, digest, header)
+
+    @classmethod
+    def load(cls, path: Path, hidden: tuple[int, ...] | None, *, online: bool = True) -> "Init":
+        """For a run that trains this very network. It is `online` if it will learn by playing."""
+        (init := cls.read(path)).check_can_go_on(hidden, online=online)
+        return init
+
+    def check_can_go_on(self, hidden: tuple[int, ...] | None, *, online: bool = True) -> None:
+        """`hidden` is what the user asked for, if anything."""
+        own = self.architecture
+        if own.exploration is not None:
+            raise PeerPLError(f"{self.path} holds action values; --init takes an expert or a PeerBC policy")
+        if online and (own.has_memory or own.is_flow or own.has_cameras):
+            raise PeerPLError(
+                f"only train-bc trains history, chunks, a flow head or cameras, as in {self.path}"
+            )
+        if hidden not in (None, own.hidden):
+            raise PeerPLError(f"hidden cannot differ from that of --init, {list(own.hidden)}")
 
     def copy_to(self, network: Network) -> None:
         set_weights(network, weights_of(self.network))

@@ -29,10 +29,12 @@ def held_out_text(scores: HeldOut) -> str:
 
     policy, constant, repeat = cells(scores)
     left_out = f" The {scores.trained_on:,} that it learnt from are left out." if scores.trained_on else ""
+    are_decisions = scores.against_log.unit == "decision"  # which have no last action, and no worst episode
+    rivals = f"{_verdict(scores, 'constant')} ({constant})"
+    rivals += "" if are_decisions else f", and {_verdict(scores, 'repeat')} ({repeat})"
     verdicts = [
         *advised(scores.against_log, scores.against),
-        f"{_MEASURES[scores.measure]}: {policy}. That is {_verdict(scores, 'constant')} ({constant}), and "
-        f"{_verdict(scores, 'repeat')} ({repeat}).",
+        f"{_MEASURES[scores.measure]}: {policy}. That is {rivals}.",
         f"Held-out episodes: {scores.episodes:,}, with {scores.steps:,} steps.{left_out}",
     ]
     worst = sorted(scores.by_episode, key=lambda one: one.policy, reverse=scores.measure == "error")
@@ -53,7 +55,11 @@ def held_out_text(scores: HeldOut) -> str:
         Chapter(
             "By action dimension", table=[["Dimension", *_HEADINGS], *dimensions], in_text=len(dimensions) > 1
         ),
-        Chapter("By episode, worst first", table=[["Episode", "Steps", *_HEADINGS], *episodes]),
+        Chapter(
+            "By episode, worst first",
+            table=[["Episode", "Steps", *_HEADINGS], *episodes],
+            in_text=not are_decisions,
+        ),
     ]
     legend = (
         "These tables compare actions, and are no score on the task. Where actions are smooth, repeating the "

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from peerpl.config.play import PlaySettings
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.registry import full_id, resolve
+from peerpl.envs.spaces import BoxSpace
 from peerpl.envs.user_modules import Digests, import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import imported, names_controller
@@ -125,10 +126,10 @@ def _stages(
     plays = bool(place.env or (spec and spec.id))
     if not plays and further:
         raise PeerPLError("--with plays episodes; name the environment with --env")
-    if spec and further:
+    if spec and further and ("cotrain" in further or not isinstance(spec.action_space, BoxSpace)):
         spec.require_discrete()
-    add_cloning(stages, data, where, rival)
-    policies = add_further(stages, further, where)
+    add_cloning(stages, data, where, rival, further)
+    policies = add_further(stages, further, data, where)
     add_judging(stages, data, where if plays else None, rival, policies)
     add_promotion(stages, data, where if plays else None, rival, policies)
     return stages

@@ -97,25 +97,42 @@ def add_demonstrations(stages: Stages, folder: Path, env: dict[str, Any], demos:
     return out
 
 
-def add_cloning(stages: Stages, data: str, where: dict[str, Any], baseline: Baseline | None) -> None:
+def add_cloning(
+    stages: Stages, data: str, where: dict[str, Any], baseline: Baseline | None, further: Sequence[str]
+) -> None:
     page = "data/audit.html"
     stages.add("audit", ["inspect", data, "--audit", "--out", page], {"seed": 0}, [data], outs=[page])
+    # Co-training takes no policy with history.
     # Its trials are no output, so DVC leaves them for the next run to reuse.
     stages.add(
         "compare",
         ["compare", data, "--out", "data/compare", *(["--baseline", baseline.name] if baseline else [])],
-        {**where, "steps": None, "seeds": 5, "offline": False},
+        {
+            **where,
+            "steps": None,
+            "seeds": None,
+            "offline": False,
+            **({"history": 1} if "cotrain" in further else {}),
+        },
         [data, *(baseline.files if baseline else [])],
         outs=[_CLONE, "data/compare/report.html", {"data/compare/metrics.json": {"cache": False}}],
     )
 
 
-def add_further(stages: Stages, names: Sequence[str], where: dict[str, Any]) -> dict[str, tuple[str, str]]:
+def add_further(
+    stages: Stages, names: Sequence[str], data: str, where: dict[str, Any]
+) -> dict[str, tuple[str, str]]:
     """Training that goes on from the clone. Gives each new policy's file and the output that holds it."""
     policies = {}
     if "peerrl" in names:
         out, settings = "data/peerrl", {**where, "steps": None, "noise": None, "xi": None, "seed": 0}
-        stages.add("peerrl", ["train-rl", "--init", _CLONE, "--out", out], settings, [_CLONE], outs=[out])
+        stages.add(
+            "peerrl",
+            ["train-rl", "--init", _CLONE, "--demos", data, "--out", out],
+            settings,
+            [_CLONE, data],
+            outs=[out],
+        )
         policies["peerrl"] = f"{out}/seed-${{peerrl.seed}}.safetensors", out
     if "cotrain" in names:
         out, settings = "data/cotrain", {**where, "steps": None, "mask_a": None, "mask_b": None, "seed": 0}

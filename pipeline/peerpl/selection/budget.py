@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from peerpl.config.compare import CompareConfig
-from peerpl.config.methods import DROPPED_FIRST
+from peerpl.config.methods import CRITICS, DROPPED_FIRST
 from peerpl.selection.plan import Plan
 
 _FEWER = {"seeds": 3, "selection_seeds": 2}
@@ -18,10 +18,11 @@ def _with_fewer(plan: Plan, asked: CompareConfig, most: dict[str, int]) -> Plan:
 
 
 def _thinned(plan: Plan) -> Plan:
-    """The middle setting of each method with each head."""
+    """The middle setting of each method with each head, and with one critic."""
     grids = dict[tuple[str, str], list[str]]()
     for one in plan.candidates:
-        grids.setdefault((one.family, one.config.head), []).append(one.id)
+        if one.config.gamma in (None, CRITICS[0]["gamma"]):
+            grids.setdefault((one.family, one.config.head), []).append(one.id)
     kept = {own[(len(own) - 1) // 2] for own in grids.values()}
     return plan._replace(candidates=[one for one in plan.candidates if one.id in kept])
 
@@ -30,7 +31,7 @@ def _smaller(plan: Plan, asked: CompareConfig) -> Iterator[Plan]:
     """What the user asked for by name stays."""
     yield (plan := _with_fewer(plan, asked, _FEWER))
     yield (plan := plan if asked.xis or asked.betas else _thinned(plan))
-    yield (plan := _with_fewer(plan, asked, _FEWEST))
+    yield (plan := _with_fewer(plan, asked, _FEWEST) if plan.env else plan)  # a clear lead takes two seeds
     for family in DROPPED_FIRST if asked.methods is None else ():
         yield (plan := plan._replace(candidates=[one for one in plan.candidates if one.family != family]))
 

@@ -90,9 +90,8 @@ class Forecast:
         env, train = plan.reader.env, plan.candidates[0].config
         self._update = cache(_seconds_per_update)
         with computing(runtime, env) as compute:
-            self._encoding, self._learning = (
-                _seconds_per_image(env, train, compute.device) if env.has_images else (0, 0)
-            )
+            per_image = _seconds_per_image(env, train, compute.device) if env.has_images else (0.0, 0.0)
+        self._encoding, self._learning = per_image
         self._step = _seconds_per_step(plan.env) / (compute.threads if env.atari else 1) if plan.env else 0
         self._step += self._encoding + _AROUND_STEP
         self._workers = 1 if env.has_images else 1 + _PARALLEL * (min(workers, _MOST_BUSY) - 1)

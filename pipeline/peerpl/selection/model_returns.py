@@ -9,7 +9,7 @@ from peerpl.demos.store import Store
 from peerpl.demos.tasks import means_by_task
 from peerpl.envs.spaces import Array
 from peerpl.offline.dynamics import MEMBERS, Dynamics
-from peerpl.offline.outcomes import ranking_returns, tasks_of
+from peerpl.offline.outcomes import ranking_returns, ranking_rewards, tasks_of
 from peerpl.offline.pairs import Fitting
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode
@@ -29,6 +29,21 @@ def worst_rate(store: Store) -> float:
     """The reward for each step of the file's worst episode, or of having ended, if that can be worse."""
     rate = float((ranking_returns(store) / store.lengths).min())
     return min(rate, 0) if store.is_terminal.any() else rate
+
+
+def horizon_of(store: Store) -> int:
+    """Without a limit, an episode that can end runs until it does, and any other as long as the log's do."""
+    limit = store.blocks.size if store.blocks else store.env.step_limit
+    usual = _LONGEST_HORIZON if store.is_terminal.any() else round(store.lengths.mean())
+    return int(min(limit or usual, _LONGEST_HORIZON))
+
+
+def returns_within(store: Store, horizon: int) -> Array:
+    """The log's, over as many steps as a model plays. One that was cut short might have paid more costs."""
+    ages = np.arange(len(store.rewards)) - np.repeat(store.starts, store.lengths)
+    returns = np.add.reduceat(ranking_rewards(store) * (ages < horizon), store.starts)
+    stretched = returns * horizon / np.minimum(store.lengths, horizon)
+    return np.where(store.is_terminal, returns, np.minimum(returns, stretched))
 
 
 def _acting(actors: Sequence[Actor], seeds: Sequence[int]) -> Callable[[Array, Array | None], Array]:
@@ -58,15 +73,14 @@ class ModelReturns(Scorer):
 
     @staticmethod
     def fit(on: Fitting) -> dict[str, Array]:
-        returns = ranking_returns(on.store)
+        returns = returns_within(on.store, horizon_of(on.store))
         return {**Dynamics(on).learn(), LEAST: np.array([returns.mean() - _SHORTFALL * returns.std()])}
 
     def __init__(self, setting: Setting) -> None:
         self._store = store = setting.on.store
         self._dynamics = Dynamics(setting.on)
         self._dynamics.restore(setting.fitted)
-        limit = store.blocks.size if store.blocks else store.env.step_limit
-        self._horizon = min(limit or _LONGEST_HORIZON, _LONGEST_HORIZON)
+        self._horizon = horizon_of(store)
         self._worst = worst_rate(store)
         # In the order of their tasks, so that both halves have each one, even if the tasks took turns.
         self._starts = store.starts[np.argsort(tasks_of(store), kind="stable")]

@@ -99,7 +99,7 @@ class Trials:
     def least_score(self, scorer: str) -> float:
         """If no policy reaches it, the scorer is not to be trusted."""
         step = self.fitted.get(f"{scorer} scorer")
-        return float(read_fitted(step and step.out).get(LEAST, [-np.inf])[0])
+        return float(read_fitted(step.out if step else None).get(LEAST, [-np.inf])[0])
 
     def on_selection_seeds(
         self, entrants: Sequence[Entrant], numbers: Sequence[int], episodes: int, *, short: bool = False
@@ -252,7 +252,8 @@ def train(plan: Plan, folder: Path, runner: Runner, modules: Digests) -> Trials:
     fits = _fit(work, scorers, trunks.get(plan.candidates[0].id))
     costly = [one for one in plan.candidates if METHODS[one.config.method].trains_once]
     once = {one.id: work.alone(one.id, one.config) for one in costly}
-    work.perform(list({run.name: run for run in (once | fits).values()}.values()), "preparing")
+    if once or fits:
+        work.perform(list({run.name: run for run in (once | fits).values()}.values()), "preparing")
     failed = {name for name, run in (once | fits).items() if run.name in work.failures}
     failed |= {name for name, step in trunks.items() if step.out.name in work.failures}
     if f"{plan.scorer} scorer" in failed:

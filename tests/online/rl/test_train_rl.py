@@ -58,7 +58,7 @@ def test_the_contracted_command_and_keys(folder, cli):
     ):
         assert cli(line).status == 0
     assert "dqn noisy" in cli("report rl --out r.html").out
-    assert "holds action values" in cli("train-rl --init rl/seed-0.safetensors --out again").err
+    assert "holds action values" in cli("train-rl --algo ppo --init rl/seed-0.safetensors --out again").err
 
 
 @pytest.mark.parametrize("algo", BRIEF)

@@ -4,7 +4,7 @@ The actor minimises -Q(s, pi(s)) / mean|Q| + alpha * w * distance(pi(s), a), whe
 For a choice, Q is averaged over the actor's probabilities, and the distance is the cross-entropy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -15,17 +15,22 @@ from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.masks import flags_of
 from peerpl.envs.spaces import Array
+from peerpl.objectives.legal import ILLEGAL
 from peerpl.objectives.peer_loss import legal_logits
 from peerpl.offline.data_scales import clipped_actions
 from peerpl.offline.hiding import Hiding
 from peerpl.offline.learners.learner import Lesson, PolicyLearner
 from peerpl.offline.outcomes import ranking_rewards
 from peerpl.offline.pairs import new_layers
-from peerpl.offline.trainer import Parts
+from peerpl.offline.trainer import Learner, Parts, Rate
+from peerpl.policies.stacked import Population
+from peerpl.runtime.records import given
+from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 GAMMA, STEPS_AHEAD = 0.99, 3
 _TARGET_RATE, _ACTOR_EVERY, _BATCHES = 0.02, 2, 2
 _NOISE, _MOST_NOISE = 0.2, 0.5  # on the target's action, in standard deviations of the log's
+_DOUBT = 0.1
 _USUAL_VALUE = 3.0  # rewards are scaled so that Q is about this large
 
 
@@ -45,7 +50,7 @@ class Critics(nn.Module):
             if number:  # normalising bounds Q at actions that the log never took
                 values = functional.layer_norm(values, values.shape[-1:]).relu_()
             values = torch.baddbmm(bias[:count], values, weight[:count])
-        return values.unflatten(0, (twins, -1))
+        return values.view(twins, -1, *values.shape[1:])
 
 
 def returns_ahead(store: Store, rewards: Array) -> tuple[Array, Array, Array]:
@@ -56,46 +61,34 @@ def returns_ahead(store: Store, rewards: Array) -> tuple[Array, Array, Array]:
     returns = sum(
         GAMMA**one * rewards[np.minimum(steps + one, last)] * (steps + one <= last) for one in ahead
     )
-    return np.float32(returns), np.float32(GAMMA ** (1 + last - steps) * ~terminal[last]), last
+    discounts = GAMMA ** (1 + last - steps) * ~terminal[last]
+    return np.asarray(returns, np.float32), discounts.astype(np.float32), last
 
 
-class ActorCritic(PolicyLearner):
-    def __init__(self, lesson: Lesson) -> None:
-        super().__init__(lesson)
-        store, actor, head, count = self.store, self.population, self.population.head, len(self.members)
-        self._is_choice, rewards = head.coding is not None, ranking_rewards(store)
-        self.reward_scale = _USUAL_VALUE * (1 - GAMMA) / (np.abs(rewards).mean() or 1)
-        returns, discounts, last = returns_ahead(store, self.reward_scale * rewards)
-        columns = {"returns": returns, "discounts": discounts, "last": last, "weights": self._weights()}
-        columns["targets"] = head.targets(clipped_actions(store))
-        columns["taken"] = columns["targets"] if store.taken is store.actions else head.targets(store.taken)
-        if store.masks is not None:
-            masks = store.masks | flags_of(store.actions, store.env.action_space)
-            columns |= {"masks": masks, "next_masks": masks[last + ~store.is_last(last)]}
-        self.sampler = Sampler(store, columns, self.device)
+def reward_scale(rewards: Array) -> float:
+    return float(_USUAL_VALUE * (1 - GAMMA) / (np.abs(rewards).mean() or 1))
+
+
+class ActorCritic(Learner):
+    """Learns from (members, batch, ...) batches, be they of a log or of play.
+
+    Those have `observations`, the action `taken`, the `returns` of a few steps, the observation `after` them
+    with its `discounts`, and the `targets` of the pull with its `weights`, which are alpha * w.
+    """
+
+    def __init__(self, actor: Population, hidden: Sequence[int], rate: Rate, seed: int) -> None:
+        super().__init__()
+        head, first = actor.head, next(actor.actors.parameters())
+        self._actor, self._is_choice = actor, head.coding is not None
+        self._noise, self._seed = torch.Generator(), draw_seed(generator(seed, Stream.PEERS)) // 2
         inputs, outputs = (0, head.width) if self._is_choice else (head.width, 1)
-        widths = [actor.encoder.features_dim + inputs, *self.config.hidden, outputs]
-        self._critics, self._hiding = Critics(count, widths).to(self.device), Hiding(store, actor)
-        self._train_actor = self.optimiser("actor", actor, self.rate)
-        self._train_critics = self.optimiser("critics", self._critics, self.rate)
+        self._critics = Critics(len(first), [actor.encoder.features_dim + inputs, *hidden, outputs]).to(
+            first.device
+        )
+        self._train_actor = self.optimiser("actor", actor, rate)
+        self._train_critics = self.optimiser("critics", self._critics, rate)
         self._target_actor, self._follow_actor = self.follower("target actor", actor, _TARGET_RATE)
         self._targets, self._follow_critics = self.follower("target critics", self._critics, _TARGET_RATE)
-        self.alphas = torch.tensor([one.config.alpha for one in self.members], device=self.device)
-
-    def _weights(self) -> Array:
-        """(steps, members), with a mean of 1. The critics learn from every step alike."""
-        weights = np.zeros((len(self.store.rewards), len(self.members)), np.float32)
-        for own, member in zip(weights.T, self.members, strict=True):
-            own[member.draws.steps] = 1 if member.draws.weights is None else member.draws.weights
-            own /= own[member.steps_in(self.store)].mean()
-        return weights
-
-    def batches(self, first: int) -> Iterator[Batch]:
-        draws = [Draws(one.steps_in(self.store), one.config.seed) for one in self.members]
-        rows, size = torch.arange(len(draws)), _BATCHES * self.config.batch_size
-        for batch in self.sampler.batches(draws, size, first, self.config.steps):
-            after = torch.from_numpy(self.store.observations(batch["last"].cpu().numpy(), after=True))
-            yield batch | {"after": after.to(self.device), "weights": batch["weights"][rows, :, rows]}
 
     def _values(self, critics: Critics, seen: Tensor, actions: Tensor, twins: int = 2) -> Tensor:
         """(twins, members, batch). A choice comes as probabilities."""
@@ -108,7 +101,7 @@ class ActorCritic(PolicyLearner):
     def _actions(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         if self._is_choice:
             return legal_logits(outputs, masks).softmax(dim=-1)
-        return outputs.clamp(*self.population.head.get_buffer("scaled_limits"))
+        return outputs.clamp(*self._actor.head.get_buffer("scaled_limits"))
 
     def _critic_losses(self, batch: Batch, step: int) -> Tensor:
         taken = batch["taken"]
@@ -117,32 +110,73 @@ class ActorCritic(PolicyLearner):
             if self._is_choice:
                 taken = functional.one_hot(taken[..., 0].long(), outputs.shape[-1])
             else:
-                noise = _NOISE * torch.randn(outputs.shape[1:], generator=self.noise_at(step))
-                outputs += noise.clamp(-_MOST_NOISE, _MOST_NOISE).to(self.device)
+                noise = _NOISE * torch.randn(
+                    outputs.shape[1:], generator=self._noise.manual_seed(self._seed + step)
+                )
+                outputs += noise.clamp(-_MOST_NOISE, _MOST_NOISE).to(outputs.device)
             later = self._values(
                 self._targets, batch["after"], self._actions(outputs, batch.get("next_masks"))
             )
             backup = batch["returns"] + batch["discounts"] * later.amin(dim=0)
         return (self._values(self._critics, batch["observations"], taken) - backup).square().mean(dim=(0, 2))
 
-    def _actor_losses(self, batch: Batch, step: int) -> Tensor:
+    def _actor_losses(self, batch: Batch) -> Tensor:
         seen, masks, taken = batch["observations"], batch.get("masks"), batch["targets"]
-        with self._hiding.at(step, seen.shape[1]):
-            outputs = self.population(seen)
+        outputs = self._actor(seen)
         actions = self._actions(outputs, masks)
         (values,) = self._values(self._critics, seen, actions, twins=1)
         if self._is_choice:
             logits = legal_logits(outputs, masks).mT
             distances = functional.cross_entropy(logits, taken[..., 0].long(), reduction="none")
+            # A little weight on every legal action keeps its gradient alive.
+            distances = distances - _DOUBT * (logits.log_softmax(dim=1) * (logits > ILLEGAL / 2)).mean(dim=1)
         else:
             distances = (outputs - taken).square().mean(dim=-1)
-        pull = self.alphas * (batch["weights"] * distances).mean(dim=1)
-        return pull - values.mean(dim=1) / (values.detach().abs().mean(dim=1) + 1e-6)
+        pull = (batch["weights"] * distances).mean(dim=1)
+        losses: Tensor = pull - values.mean(dim=1) / (values.detach().abs().mean(dim=1) + 1e-6)
+        return losses
 
     def update(self, batch: Batch, step: int) -> Parts:
         self._train_critics(losses := self._critic_losses(batch, step), step)
         self._follow_critics()
         if step % _ACTOR_EVERY == 0:
-            self._train_actor(self._actor_losses(batch, step), step)
+            self._train_actor(self._actor_losses(batch), step)
             self._follow_actor()
         return [{"loss": losses}]
+
+
+class OnLog(PolicyLearner):
+    """The actor-critic, with all its batches from a file."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        super().__init__(lesson)
+        store, head, rewards = self.store, self.population.head, ranking_rewards(self.store)
+        returns, discounts, last = returns_ahead(store, reward_scale(rewards) * rewards)
+        columns = {"returns": returns, "discounts": discounts, "last": last, "weights": self._weights()}
+        columns["targets"] = head.targets(clipped_actions(store))
+        columns["taken"] = columns["targets"] if store.taken is store.actions else head.targets(store.taken)
+        if store.masks is not None:
+            masks = store.masks | flags_of(store.actions, store.env.action_space)
+            columns |= {"masks": masks, "next_masks": masks[last + ~store.is_last(last)]}
+        self.sampler = Sampler(store, columns, self.device)
+        self._core = ActorCritic(self.population, self.config.hidden, self.rate, self.config.seed)
+        self.state, self._hiding = self._core.state, Hiding(store, self.population)
+
+    def _weights(self) -> Array:
+        """(steps, members), with a mean of alpha. The critics learn from every step alike."""
+        weights = np.zeros((len(self.store.rewards), len(self.members)), np.float32)
+        for own, member in zip(weights.T, self.members, strict=True):
+            own[member.draws.steps] = 1 if member.draws.weights is None else member.draws.weights
+            own *= given(member.config.alpha) / own[member.steps_in(self.store)].mean()
+        return weights
+
+    def batches(self, first: int) -> Iterator[Batch]:
+        draws = [Draws(one.steps_in(self.store), one.config.seed) for one in self.members]
+        rows, size = torch.arange(len(draws)), _BATCHES * self.config.batch_size
+        for batch in self.sampler.batches(draws, size, first, self.config.steps):
+            after = torch.from_numpy(self.store.observations(batch["last"].cpu().numpy(), after=True))
+            yield batch | {"after": after.to(self.device), "weights": batch["weights"][rows, :, rows]}
+
+    def update(self, batch: Batch, step: int) -> Parts:
+        with self._hiding.at(step, batch["returns"].shape[1]):
+            return self._core.update(batch, step)

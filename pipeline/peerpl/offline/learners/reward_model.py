@@ -29,10 +29,12 @@ def reward_model(store: Store, steps: Array) -> RewardModel:
 def _best(store: Store, model: RewardModel, steps: Array) -> Array:
     states, logged = states_at(store, steps).values, actions_of(store, store.actions[steps]).values
     options = np.concatenate([logged[:, None], model.habits.options(states)], axis=1)
+    options = options if store.actions.dtype.kind == "f" else options.round()
     worth = np.stack([model(states, one) for one in options.swapaxes(0, 1)], axis=1)
     options = options.astype(store.actions.dtype).reshape(*worth.shape, *store.actions.shape[1:])
-    for number in range(1, worth.shape[1]) if store.masks is not None else ():
-        worth[~are_legal(options[:, number], store.masks[steps], store.env.action_space), number] = -np.inf
+    if (masks := store.masks_at(steps)) is not None:
+        for number in range(1, worth.shape[1]):
+            worth[~are_legal(options[:, number], masks, store.env.action_space), number] = -np.inf
     worth[:, 0] += _LEAST_GAIN * model.spread
     return np.asarray(options[np.arange(len(steps)), worth.argmax(axis=1)])
 
@@ -42,6 +44,6 @@ def best_actions(store: Store, steps: Array) -> Array:
     actions = store.actions.copy()
     with threadpool_limits(1):  # so that no label depends on the number of cores
         model = reward_model(store, steps)
-        for own in np.split(steps, range(_PIECE, len(steps), _PIECE)):
+        for own in np.split(steps, range(_PIECE, len(steps), _PIECE)) if model.sees_an_effect() else ():
             actions[own] = _best(store, model, own)
     return actions

@@ -65,11 +65,8 @@ class ThroughModels(Cloning):
     def _model(self) -> Model:
         rng, store = generator(self.config.seed, Stream.EVIDENCE, 2), self.store
         episodes = rng.permutation(np.unique(store.episodes_of(self.members[0].steps_in(store))))
-        return Model(
-            store,
-            np.sort(episodes[: 1 + np.cumsum(store.lengths[episodes]).searchsorted(_MOST_MODELLED)]),
-            rng,
-        )
+        count = 1 + np.cumsum(store.lengths[episodes]).searchsorted(_MOST_MODELLED)
+        return Model(store, np.sort(episodes[:count]), rng)
 
     @cached_property
     def _range(self) -> UsualRange:
@@ -94,11 +91,11 @@ class ThroughModels(Cloning):
             states, rewards, endings, means, _ = model.step(lanes, age, states, means, actions, rng)
             steps.append((seen, outputs, running * (rewards - cost * self._range.excess(states)), running))
             running = running * (1 - endings) * (age + 1 < lanes.horizons)
-        seen, outputs, rewards, running = (
+        every, meant, rewards, running = (
             np.stack(own).reshape(len(drift), 2, _STARTS, *own[0].shape[1:])
             for own in zip(*steps, strict=True)
         )
-        return _Practice(torch.from_numpy(seen), torch.from_numpy(outputs), rewards, running)
+        return _Practice(torch.from_numpy(every), torch.from_numpy(meant), rewards, running)
 
     def update(self, batch: Batch, step: int) -> Parts:
         if (number := step - self._first_round) < 0:
@@ -106,9 +103,8 @@ class ThroughModels(Cloning):
         if number == 0:
             self._copy_clone()
         rng = generator(self.config.seed, Stream.ACTING, step)
-        shocks = rng.normal(
-            0, _DRIFT, (min(_HORIZON, self.store.lengths.max()), _STARTS, self.population.head.width)
-        )
+        head, horizon = self.population.head, min(_HORIZON, self.store.lengths.max())
+        shocks = rng.normal(0, _DRIFT, (horizon, _STARTS, head.width))
         drift = lfilter([np.sqrt(1 - _DRIFT_MEMORY**2)], [1, -_DRIFT_MEMORY], shocks, axis=0)
         with threadpool_limits(1):  # so that no weight depends on the number of cores
             seen, outputs, rewards, running = self._practise(drift, rng)
@@ -116,9 +112,9 @@ class ThroughModels(Cloning):
         is_met = torch.from_numpy(running > 0.1)
         seen, outputs, targets = (one[is_met].to(self.device) for one in (seen, outputs, outputs + moves))
         targets -= given(self.config.alpha) * (outputs - self._clone(seen[None])[0])
-        targets = targets.clamp(
-            *self.population.head.get_buffer("scaled_limits")
-        )  # past them nothing is felt
+        targets = targets.clamp(*head.get_buffer("scaled_limits"))  # past them, no drift would be felt
         for rows in torch.from_numpy(rng.integers(len(seen), size=(_UPDATES, 1, _BATCH))):
-            self._improve(losses := squared_error(self.population(seen[rows]), targets[rows]), number)
+            with self._hiding.at(step, _BATCH):
+                losses = squared_error(self.population(seen[rows]), targets[rows])
+            self._improve(losses, number)
         return [{"loss": losses}]

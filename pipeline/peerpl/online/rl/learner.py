@@ -9,7 +9,7 @@ from peerpl.config.rl import RLConfig
 from peerpl.envs.spaces import Array
 from peerpl.offline.snapshot import State
 from peerpl.online.rl.problem import Problem
-from peerpl.policies.header import Architecture
+from peerpl.policies.header import Architecture, Mode
 from peerpl.policies.networks import Network
 from peerpl.rewards.channel import RewardChannel
 from peerpl.runtime.compute import Compute
@@ -24,11 +24,13 @@ class Learner:
 
     Attributes:
         is_population: whether it can take more than one member.
+        mode: how its policies act, unless they hold action values.
         config: the settings that the members share.
         episodes: the finished episodes of each member.
     """
 
     is_population: ClassVar[bool] = False
+    mode: Mode = "sampled"
 
     def __init__(self, problem: Problem, members: Sequence[RLConfig], compute: Compute) -> None:
         self.problem, self.members, self.config = problem, members, members[0]
@@ -92,6 +94,14 @@ class Learner:
 
     def policy(self, member: int) -> tuple[Architecture, Network]:
         raise NotImplementedError
+
+    def ranges(self) -> tuple[tuple[float, float], ...]:
+        """Of each number of the observations that it learnt from, if it knows them."""
+        return ()
+
+    def figures(self, member: int) -> dict[str, float | None]:
+        """Any that it has beside those of every algorithm."""
+        return {}
 
     def close(self) -> None:
         pass

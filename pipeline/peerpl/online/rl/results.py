@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from peerpl.config.rl import RLConfig
+from peerpl.config.rl import ACTOR_CRITIC, RLConfig
 from peerpl.envs.spaces import DiscreteSpace
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.running import Rules
+from peerpl.offline.learners.actor_critic import GAMMA
 from peerpl.online.rl.learner import Episodes
 from peerpl.online.rl.problem import Problem
 from peerpl.policies.actor import Actor, outputs_of
@@ -42,7 +43,7 @@ def curve_of(episodes: Episodes, steps: int) -> Curve:
 def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, actor: Actor) -> Figures:
     """One seed's figures. With a transition table, `value_gap` is the most that its greedy policy loses."""
     figures: Figures = {"r_avg": recent_return(episodes), "n_epi": len(episodes)}
-    env, gamma = problem.env, config.gamma
+    env, gamma = problem.env, GAMMA if config.algo == ACTOR_CRITIC else config.gamma
     if config.algo == "phased-vi":  # which plays no episodes of its own
         rules = Rules(stream=Stream.ACTING, greedy=True, max_steps=None, lanes=LAST_EPISODES)
         with closing(Simulators(env, threads=1)) as simulators:
@@ -51,7 +52,8 @@ def figures_of(problem: Problem, config: RLConfig, episodes: Episodes, actor: Ac
                 for rollout in simulators.play([actor], [config.seed], range(LAST_EPISODES), rules)
             )
     if problem.mdp and isinstance(states := env.observation_space, DiscreteSpace) and gamma < 1:
-        outputs = outputs_of(actor.network, np.arange(states.n) + states.start, actor.network.device)
+        seen = np.arange(states.n)[:, None].repeat(actor.history, axis=1) + states.start
+        outputs = outputs_of(actor.network, seen, actor.network.device)[:, : actor.head.width]
         policy = actor.head.restricted(outputs, problem.mdp.masks).argmax(dim=1).cpu().numpy()
         figures["value_gap"] = round(
             float((problem.mdp.values(gamma) - problem.mdp.values(gamma, policy)).max()), 6

@@ -15,6 +15,7 @@ from peerpl.online.rl.dqn import DQN
 from peerpl.online.rl.learner import Learner
 from peerpl.online.rl.peer_ppo import PeerPPO
 from peerpl.online.rl.phased_vi import PhasedValueIteration
+from peerpl.online.rl.practice import Practice
 from peerpl.online.rl.problem import Problem, load_problem
 from peerpl.online.rl.q_learning import QLearning
 from peerpl.online.rl.reinforce import Reinforce
@@ -39,6 +40,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "dqn": DQN,
     "dueling-dqn": DQN,
     "ppo": PeerPPO,
+    "actor-critic": Practice,
 }
 
 
@@ -58,7 +60,7 @@ def train_rl(
         out: the folder to write to.
         config: the algorithm, the noise and the reward.
         demos: a demonstration file, to pre-fill the replay memory or the peer pool.
-        init: an expert or PeerBC checkpoint, to start reinforce or ppo from.
+        init: a checkpoint, to go on from.
         runtime: how to run.
     """
     inputs = {name: Path(path) for name, path in (("demos", demos), ("init", init)) if path is not None}
@@ -141,6 +143,15 @@ def _train(
             progress.update(learner.steps, {"return": fmean(returns) if returns else None})
 
 
+def _descended(header: Header, start: Header) -> Header:
+    """What the start learnt from must not judge its descendant. A log of its own is then barred whole."""
+    kept: dict[str, Any] = {"log_schema": start.log_schema}
+    if header.training.demos is None:
+        kept |= {name: getattr(start, name) for name in ("learnt_from", "learnt_in_float32", "learnt_at")}
+        kept["training"] = header.training.model_copy(update={"demos": start.training.demos})
+    return header.model_copy(update=kept)
+
+
 def _save_member(learner: Learner, row: int, stem: Path) -> None:
     problem, member, episodes = learner.problem, learner.members[row], learner.episodes[row]
     architecture, network = learner.policy(row)
@@ -154,16 +165,16 @@ def _save_member(learner: Learner, row: int, stem: Path) -> None:
     header = Header(
         env=problem.env,
         architecture=architecture,
-        mode="greedy"
-        if architecture.exploration
-        else "sampled",  # exploring was only a means to learn values
+        mode="greedy" if architecture.exploration else learner.mode,  # exploring only served to learn values
         training=training,
         curve=curve_of(episodes, learner.steps),
+        ranges=learner.ranges(),
     )
+    header = _descended(header, problem.init.header) if problem.init else header
     save_checkpoint(stem.with_suffix(".safetensors"), header, network)
     write_json(
         stem.with_suffix(".json"),
-        figures_of(problem, member, episodes, Actor.of(Checkpoint(header, network))),
+        figures_of(problem, member, episodes, Actor.of(Checkpoint(header, network))) | learner.figures(row),
     )
 
 
