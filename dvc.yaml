@@ -52,7 +52,7 @@ stages:
       deps: ["data/demos/${key}.h5", data/modules.txt, cli, serving/peerpl_serve,
              "${src}/auditing", "${src}/compat.py", "${src}/config", "${src}/demos", "${src}/envs",
              "${src}/errors.py", "${src}/evaluation", "${src}/execution", "${src}/objectives",
-             "${src}/models", "${src}/offline", "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/selection",
+             "${src}/offline", "${src}/policies", "${src}/reports", "${src}/runtime", "${src}/selection",
              "${src}/studies"]
       outs:
         - data/clones/${key}: {persist: true}

@@ -45,7 +45,7 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
         for s, a, r, after, ending in STEPS
     ]
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader, torch_threads(1):
-        on = Fitting(store_of(reader), np.arange(4), None, QUIET, clone_steps=270)
+        on = Fitting(store_of(reader), np.arange(4), None, QUIET, clone_steps=100)
         found_q, found_v = critic.Critic(on, 0.99, 0.7, torch.device("cpu")).learn()
     assert q[1, 0] > 3  # it would be 1 if being cut off were an end
     assert found_q == pytest.approx(q.ravel(), abs=0.05)
@@ -147,7 +147,7 @@ def test_a_point_head_selects_its_xi_as_weights(stuck, tmp_path):
 
 def test_a_run_that_is_killed_in_its_critic_resumes_to_the_same_bytes(stuck, tmp_path):
     config = BCConfig(xi=0, weights=["advantage"], steps=5)
-    with stopping_at(7), pytest.raises(KeyboardInterrupt):
+    with stopping_at(12), pytest.raises(KeyboardInterrupt):
         peerpl.train_bc(stuck, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
     assert any(tmp_path.glob(".a.resume-*/weigher-0/*/snapshot*"))
     a, b = (peerpl.train_bc(stuck, tmp_path / name, config, runtime=QUIET).read_bytes() for name in "ab")

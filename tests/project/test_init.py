@@ -163,7 +163,7 @@ def test_nothing_of_the_users_is_overwritten_or_made_an_output(demos, tmp_path):
         ("--env Mach-v0 --import toy_envs", "did you mean Match-v0"),
         ("--env Match-v0 --import toy_env", "cannot import toy_env"),
         ("--with sqil", "takes peerrl and cotrain"),
-        ("--env Pendulum-v1 --with peerrl", "needs Discrete actions"),
+        ("--env Pendulum-v1 --with cotrain", "needs Discrete actions"),
         ("--baseline rules:mach", "did you mean match"),
         ("--demos expert.safetensors --with peerrl", "name the environment with --env"),
         ("--env Guarded-v0 --env-kwargs typo:", "failed to start"),

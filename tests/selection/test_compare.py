@@ -134,7 +134,7 @@ def test_clean_data_gives_no_clear_gain_and_bc_wins_the_tie(tmp_path, done):
     assert "No clear gain over greedy BC. Greedy BC itself was selected" in metrics["verdict"]
     assert (metrics["against_log"]["gain"], metrics["advice"]) == (0, "trial")
     assert "scores 20.0 on average over 3 seeds." in metrics["verdict"]
-    assert list(metrics["finalists"]) == ["bc", "peer"]
+    assert list(metrics["finalists"]) == ["bc", "peer", "gce"]
 
     def warns(ours, demonstrated):
         metrics["selected"]["mean"], metrics["demonstrations"]["mean_return"] = ours, demonstrated

@@ -72,7 +72,7 @@ def test_rewards_that_are_noise_put_no_rival_ahead(tmp_path, done):
     imported(
         [{"observations": o, "actions": a, "rewards": r} for o, a, r in zip(*columns, strict=True)], tmp_path
     )
-    config = SMALL.replace(methods=["top", "demonstrator"], steps=60, whole_table=True)
+    config = SMALL.replace(methods=["top", "demonstrator"], steps=60)
     metrics = peerpl.compare(tmp_path / "imported.h5", tmp_path, config, runtime=QUIET)
     assert metrics["selected"]["name"] == "BC"
     assert metrics["weights"]["top"]["gain"] == pytest.approx(0, abs=0.05)

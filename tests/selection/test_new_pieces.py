@@ -39,9 +39,7 @@ def test_a_weigher_or_a_loss_wins_under_its_own_name(timid, tmp_path, piece, lab
 
 
 def test_a_head_is_compared_and_exported(timid, tmp_path):
-    metrics = peerpl.compare(
-        timid, tmp_path, SMALL.replace(methods=["whole"], whole_table=True), runtime=QUIET
-    )
+    metrics = peerpl.compare(timid, tmp_path, SMALL.replace(methods=["whole"]), runtime=QUIET)
     assert {family: one["name"] for family, one in metrics["finalists"].items()}[
         "whole"
     ] == "BC in whole numbers"

@@ -112,7 +112,7 @@ def test_a_costly_method_is_trained_once_and_scored_on_every_seed(biased, tmp_pa
     config = CompareConfig(
         steps=30, hidden=(8,), lr=0.1, methods=["actor-critic"], selection_seeds=1, seeds=2
     )
-    found = peerpl.compare(biased, tmp_path, config.replace(episodes=2, whole_table=True), runtime=QUIET)
+    found = peerpl.compare(biased, tmp_path, config.replace(episodes=2), runtime=QUIET)
     assert [name for name in done if name.startswith("actor-critic")] == [
         f"actor-critic_alpha={alpha}" for alpha in (0.3, 0.05, 0.01)
     ]

@@ -40,6 +40,7 @@ def test_heads_on_one_trunk_undo_biased_noise(lamps, tmp_path, capsys):
     )
     assert capsys.readouterr().err.startswith("compare: this should take about a minute\n")
     scores = {family: one["greedy"]["mean"] for family, one in found["finalists"].items()}
+    assert not found["failed"]
     assert scores["bc"] < 5
     assert scores["peer"] == scores["advantage-bc"] == found["selected"]["mean"] == 10
     assert found["offline_choice"]["name"] in found["candidates"]

@@ -28,7 +28,7 @@ from peerpl.runtime.progress import Progress
 from peerpl.studies.grid import plan
 
 QUIET = Runtime(quiet=True, threads=1, device="cpu", imports=("toy_envs",))
-VECTORS, IMAGES = SimpleNamespace(has_images=False), SimpleNamespace(has_images=True)
+VECTORS, IMAGES = SimpleNamespace(has_images=False, action_space=None), SimpleNamespace(has_images=True)
 REPO = Path(__file__).parents[2]
 FORMATS = REPO / "tests" / "formats"
 

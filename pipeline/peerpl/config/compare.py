@@ -66,7 +66,7 @@ class CompareConfig(CloneSettings):
     whole_table: bool = Field(
         False,
         description="Report the best setting of every method. Otherwise only the selected one, greedy BC and "
-        "PeerBC are trained on the reported seeds.",
+        "PeerBC are trained on the reported seeds, or those that --methods names.",
     )
     seeds: Resolved[Seeds] = unset(
         "Training seeds behind each reported figure: 5, and fewer with the preset, a trunk or no simulator."
@@ -117,6 +117,10 @@ class CompareConfig(CloneSettings):
     max_steps: Count | None = Field(None, description="Cut episodes off here, as in evaluate.")
     sticky: bool = Field(False, description="Atari: repeat the previous action on a quarter of the frames.")
     seed: Seed = Field(0, description="The first reported seed. Selection seeds start 1,000 after it.")
+
+    @property
+    def reports_all(self) -> bool:
+        return self.whole_table or self.methods is not None
 
     def for_file(self, env: EnvSpec, episode_steps: float = 1, *, scorer: str = "rollouts") -> Self:
         """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""

@@ -135,7 +135,7 @@ class Forecast:
         ]
         families = len({one.family for one in plan.candidates})
         selecting = runs_of(len(plan.candidates), config)
-        reported = config.seeds * (families if config.whole_table else min(families, _REPORTED))
+        reported = config.seeds * (families if config.reports_all else min(families, _REPORTED))
         seconds = self._shared(plan) + fmean(each) * (selecting + reported)
         if plan.env is None:  # the folds, whose weighers or labels are learnt again
             return (seconds + self._shared(plan) + _FOLD_RUNS * each[0]) / self._workers

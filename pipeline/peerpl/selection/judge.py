@@ -88,7 +88,7 @@ def _retrain(plan: Plan, trials: Trials, selection: Selection) -> _Reported:
     """What the verdict speaks of, in every action mode. Models cannot credit the peer term."""
     winner, baseline, finalists = selection.winner, selection.baseline, selection.finalists
     families = [] if SCORERS[plan.scorer].only_ranks else [BASELINE, PEER if PEER in finalists else RATIO]
-    entrants = [one for family, one in finalists.items() if family in families or plan.config.whole_table]
+    entrants = [one for family, one in finalists.items() if family in families or plan.config.reports_all]
     entrants += [winner, baseline, *filter(None, [selection.offline])]
     modes = SCORERS[plan.scorer].modes
     entrants += [Entrant(one.candidate, plan.scorer, mode) for one in entrants for mode in modes]

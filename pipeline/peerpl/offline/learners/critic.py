@@ -18,7 +18,7 @@ from peerpl.runtime.records import given
 
 _LR, _TARGET_RATE = 8e-3, 0.07
 # A value travels back one step at a time, so episodes shorter than the discount's horizon need less training.
-_LENGTH, _LEAST_LENGTH, _HORIZON = 4, 1.5, 100
+_LENGTH, _LEAST_LENGTH, _HORIZON, _FEWEST_STEPS = 4, 1.5, 100, 2000
 
 
 class Critic(PairLearner):
@@ -45,8 +45,8 @@ class Critic(PairLearner):
         figures = np.stack([rewards, discounts], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
         self._networks = PairNetworks(on, 3).to(device)
-        length = float(np.clip(_LENGTH * store.lengths.max() / _HORIZON, _LEAST_LENGTH, _LENGTH))
-        super().__init__(on, self._networks, self._expectile_losses, lr=_LR, length=length)
+        length = max(_LENGTH * store.lengths.max() / _HORIZON, _LEAST_LENGTH, _FEWEST_STEPS / on.clone_steps)
+        super().__init__(on, self._networks, self._expectile_losses, lr=_LR, length=min(length, _LENGTH))
         self._targets, self._follow = self.follower("targets", self._networks, _TARGET_RATE)
         self._sees_action = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None]
         self._taus = torch.tensor([0.5, 0.5, expectile], device=device)[:, None]
