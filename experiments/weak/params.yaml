@@ -37,10 +37,9 @@ recording:
 
 demonstrators: [undertrained, symmetric, biased, mixed]
 
-# peerpl compare, with its defaults. The whole table changes what is reported, and not what is selected.
+# peerpl compare, with its defaults
 compare:
   seed: 100
-  whole_table: true
 
 # The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.
 peer_reward:

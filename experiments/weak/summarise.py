@@ -41,8 +41,8 @@ def setting(name: str) -> dict:
         "greedy_bc": {key: found["greedy_bc"][key] for key in BRIEF},
         "selected": {key: found["selected"][key] for key in (*BRIEF, "per_seed")},
         "against_greedy_bc": gain(found["selected"]["against_greedy_bc"]),
-        "earned": {part: gain(one) for part, one in (found["peer_term"] | found["weights"]).items()},
-        "finalists": {family: {key: one[key] for key in BRIEF} for family, one in found["finalists"].items()},
+        "peer_term": gain(found["peer_term"]["peer"]),
+        "peer": {key: found["finalists"]["peer"][key] for key in BRIEF},
         "offline": {
             **{key: found["offline_choice"][key] for key in BRIEF},
             "against_greedy_bc": between(found["offline_choice"], found["greedy_bc"]),
@@ -97,7 +97,7 @@ for panel, task in zip(axes[0], tasks, strict=True):
     )
     series = {
         "Greedy BC": [one["greedy_bc"] for one in row],
-        "PeerBC": [one["finalists"]["peer"] for one in row],
+        "PeerBC": [one["peer"] for one in row],
         "d3rlpy": [rivals[f"{task}-{kind}"] for kind in kinds],
         "compare, with no simulator": [one["offline"] for one in row],
         "compare": [one["selected"] for one in row],
