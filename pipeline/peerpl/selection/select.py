@@ -77,7 +77,16 @@ def _by_record(race: Race[Entrant], plan: Plan, trials: Trials) -> Entrant | Non
 
 
 def select(plan: Plan, trials: Trials) -> Selection:
-    race, *offline = races = [_race(trials.candidates, scorer) for scorer in trials.scorers]
+    # What would have been chosen without a simulator is among what would have been tried without one.
+    usual = {
+        *plan.config.usual_methods(plan.reader.env, plan.has - {"simulator"}),
+        *(plan.config.methods or ()),
+    }
+    only_played = {*plan.config.usual_methods(plan.reader.env, plan.has)} - usual
+    unplayed = [one for one in trials.candidates if one.config.method not in only_played]
+    race, *offline = races = [
+        _race(trials.candidates if one == plan.scorer else unplayed, one) for one in trials.scorers
+    ]
     seeds, episodes = plan.config.selection_seeds, plan.config.selection_episodes
     left = list(range(seeds))
     while len(left) > 1 and any(one.can_halve for one in races):
