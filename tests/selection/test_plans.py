@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import peerpl
-from builders import QUIET, imported, store_of, write_demos
+from builders import QUIET, imported, scripted_demos, store_of, write_demos
 from peerpl import CompareConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
@@ -106,6 +106,15 @@ def test_the_log_is_set_against_models_over_the_same_steps(tmp_path, lengths, ho
     with peerpl.open_demos(write_demos(tmp_path / "d", env, episodes)) as reader:
         store = store_of(reader)
         assert (horizon_of(store), returns_within(store, horizon).tolist()) == (horizon, expected)
+
+
+def test_the_choice_without_a_simulator_is_never_one_that_needs_it_to_be_tried(tmp_path, done):
+    rng = np.random.default_rng(0)
+    demos = scripted_demos(tmp_path / "d", "Reach-v0", lambda _: np.float32(rng.uniform([-1, 0], [1, 4])), 8)
+    counts = dict.fromkeys(("seeds", "selection_seeds", "episodes", "selection_episodes"), 1)
+    config = CompareConfig(steps=1, hidden=(2,), xis=[1], betas=[1], **counts)
+    scored = peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)["candidates"]
+    assert ("model" in scored["BC"], list(scored["Actor-critic alpha=0.3"])) == (True, ["greedy"])
 
 
 def test_a_costly_method_is_trained_once_and_scored_on_every_seed(biased, tmp_path, done):
