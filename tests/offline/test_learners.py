@@ -80,6 +80,16 @@ def test_each_segments_best_item_is_found_among_many_items_and_idle_columns(tmp_
     assert (labels_of(tmp_path / "imported.h5") == 3 * segments).mean() > 0.95
 
 
+def test_a_decision_that_was_certain_stays(tmp_path):
+    """The higher action is better. The logger explores only where the sine is positive."""
+    rng = np.random.default_rng(0)
+    seen = rng.uniform(-1, 1, 400)
+    explores = np.sin(200 * seen) > 0
+    actions = explores * rng.integers(2, size=400)
+    path = decisions(tmp_path, seen[:, None], actions, 1.0 * actions, propensity=1 - explores / 2)
+    assert labels_of(path).tolist() == explores.tolist()
+
+
 def test_an_illegal_action_is_never_the_label(tmp_path):
     rng = np.random.default_rng(0)
     masks = np.c_[np.ones((300, 2), bool), rng.random(300) < 0.5]

@@ -35,6 +35,8 @@ def _best(store: Store, model: RewardModel, steps: Array) -> Array:
     if (masks := store.masks_at(steps)) is not None:
         for number in range(1, worth.shape[1]):
             worth[~are_legal(options[:, number], masks, store.env.action_space), number] = -np.inf
+    if store.propensities is not None:  # where the logger was certain, nothing else was ever tried
+        worth[store.propensities[steps] >= 1, 1:] = -np.inf
     worth[:, 0] += _LEAST_GAIN * model.spread
     return np.asarray(options[np.arange(len(steps)), worth.argmax(axis=1)])
 
