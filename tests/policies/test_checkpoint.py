@@ -10,7 +10,7 @@ from builders import edited_checkpoint, write_policy
 from peerpl import PeerPLError
 from peerpl.envs.registry import resolve
 from peerpl.policies.header import architecture_for
-from peerpl.policies.sb3_policy import SB3Policy
+from peerpl.policies.sb3.policy import SB3Policy
 
 
 def test_the_cnn_computes_what_sb3s_does():

@@ -15,8 +15,8 @@ from peerpl.evaluation.controllers import Controller, PolicySource, names_contro
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import Mode
-from peerpl.policies.sb3_zip import SB3Model
-from peerpl.policies.vecnormalize import NONE, find_vecnormalize, read_vecnormalize
+from peerpl.policies.sb3.archive import SB3Model
+from peerpl.policies.sb3.vecnormalize import NONE, find_vecnormalize, read_vecnormalize
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import is_sb3_model
 from peerpl.runtime.inputs import sha256, unchanged

@@ -17,7 +17,7 @@ from torch.distributions import Bernoulli, Categorical
 from torch.nn.utils.rnn import pad_sequence
 
 from peerpl.exports.trial_run import TrialRun
-from peerpl.policies.sb3_zip import EXPORTED, Exported
+from peerpl.policies.sb3.archive import EXPORTED, Exported
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.own_files import MARK
 

@@ -34,10 +34,10 @@ from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.policies.header import MAX_PARAMETERS, Header
 from peerpl.policies.heads import BinsHead, Head, PointHead
 from peerpl.policies.networks import ACTIVATIONS
-from peerpl.policies.sb3_inputs import as_declared, channels_first, inputs_for, parts_of
-from peerpl.policies.sb3_network import ENDS
-from peerpl.policies.sb3_saved_spaces import SavedPart
-from peerpl.policies.sb3_zip import Exported
+from peerpl.policies.sb3.archive import Exported
+from peerpl.policies.sb3.inputs import as_declared, channels_first, inputs_for, parts_of
+from peerpl.policies.sb3.network import ENDS
+from peerpl.policies.sb3.saved_spaces import SavedPart
 from peerpl.runtime.compute import OwnRandomness
 from peerpl.runtime.files import write_bytes
 from peerpl.runtime.progress import warn

@@ -17,8 +17,8 @@ from peerpl.errors import PeerPLError
 from peerpl.objectives.exploration import Boltzmann
 from peerpl.policies.header import Header
 from peerpl.policies.networks import Network, new_network, weights_of
-from peerpl.policies.sb3_inputs import Inputs
-from peerpl.policies.sb3_network import ENDS
+from peerpl.policies.sb3.inputs import Inputs
+from peerpl.policies.sb3.network import ENDS
 from peerpl.policies.upgrade import renamed, sb3_names
 from peerpl.runtime.records import given
 

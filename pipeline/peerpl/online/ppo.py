@@ -24,7 +24,7 @@ from peerpl.objectives.peer_loss import legal_logits, log_policy
 from peerpl.objectives.rl_losses import clipped_surrogate_loss
 from peerpl.offline.adam import LeanAdam
 from peerpl.policies.header import Architecture
-from peerpl.policies.sb3_policy import SB3Policy
+from peerpl.policies.sb3.policy import SB3Policy
 from peerpl.runtime.compute import Compute, OwnRandomness
 from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from peerpl.errors import PeerPLError
 from peerpl.policies.header import NATURE_CONVOLUTIONS
-from peerpl.policies.sb3_inputs import Inputs
-from peerpl.policies.vecnormalize import Normalisation
+from peerpl.policies.sb3.inputs import Inputs
+from peerpl.policies.sb3.vecnormalize import Normalisation
 
 _ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "Mish", "SELU", "Sigmoid", "Softplus")
 _KNOWN = re.compile(

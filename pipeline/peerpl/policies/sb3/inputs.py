@@ -8,7 +8,7 @@ import numpy as np
 from peerpl.envs.spaces import Array, BoxSpace, DictSpace, DiscreteSpace, ObservationSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
-from peerpl.policies.sb3_saved_spaces import SavedPart
+from peerpl.policies.sb3.saved_spaces import SavedPart
 
 
 class Inputs(NamedTuple):

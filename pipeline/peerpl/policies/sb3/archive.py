@@ -20,10 +20,10 @@ from peerpl.objectives.exploration import EpsilonGreedy
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Architecture, Mode, Training
 from peerpl.policies.heads import BinsHead, GaussianHead, Head
-from peerpl.policies.sb3_inputs import inputs_for
-from peerpl.policies.sb3_network import Q_LAYERS, SB3Network
-from peerpl.policies.sb3_saved_spaces import check_actions, kind_of, observations_saved
-from peerpl.policies.vecnormalize import Normalisation
+from peerpl.policies.sb3.inputs import inputs_for
+from peerpl.policies.sb3.network import Q_LAYERS, SB3Network
+from peerpl.policies.sb3.saved_spaces import check_actions, kind_of, observations_saved
+from peerpl.policies.sb3.vecnormalize import Normalisation
 from peerpl.runtime.records import Record, parse
 
 EXPORTED = "peerpl.json"

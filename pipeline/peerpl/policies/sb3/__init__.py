@@ -1,0 +1,1 @@
+"""Reading stable-baselines3's models, and our networks as its policies."""
