@@ -14,7 +14,7 @@ from peerpl.envs.field_types import Action, Field
 from peerpl.offline.dynamics import Dynamics
 from peerpl.offline.learning import learn
 from peerpl.offline.members import Member
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.offline.ranking.judges import Judges
 from tables import cloned, table_env, write_table
 
@@ -84,7 +84,7 @@ def test_a_model_moves_among_a_categorys_values(tmp_path):
     rows = np.c_[day, np.where(day == 2, np.nan, 20 + day)]
     demos = write_table(tmp_path / "d.h5", table_env(fields, [OFFER]), rows, day * 0, day)
     with open_store(demos, QUIET) as store:
-        model = Dynamics(Fitting(store, np.arange(300), None, QUIET, 100))
+        model = Dynamics(TrainingData(store, np.arange(300), None, QUIET, 100))
         model.restore(model.learn())
         found = model.step(
             store.observations(np.arange(3)), day[:3] * 0, np.arange(3), np.full((3, model.draws), 0.5)

@@ -13,7 +13,7 @@ from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.objectives.advantages import advantage_weights
 from peerpl.offline.learners import critic
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.compute import torch_threads
 
@@ -45,8 +45,8 @@ def test_the_critic_finds_the_exact_values_of_a_small_mdp(tmp_path):
         for s, a, r, after, ending in STEPS
     ]
     with peerpl.open_demos(write_demos(tmp_path / "d", TABLE, episodes)) as reader, torch_threads(1):
-        on = Fitting(store_of(reader), np.arange(4), None, QUIET, clone_steps=100)
-        found_q, found_v = critic.Critic(on, 0.99, 0.7, torch.device("cpu")).learn()
+        data = TrainingData(store_of(reader), np.arange(4), None, QUIET, clone_steps=100)
+        found_q, found_v = critic.Critic(data, 0.99, 0.7, torch.device("cpu")).learn()
     assert q[1, 0] > 3  # it would be 1 if being cut off were an end
     assert found_q == pytest.approx(q.ravel(), abs=0.05)
     assert found_v[[0, 2]] == pytest.approx(v, abs=0.05)

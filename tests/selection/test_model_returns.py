@@ -8,7 +8,7 @@ import pytest
 import peerpl
 from builders import QUIET, imported, scripted_demos, store_of
 from peerpl.offline.dynamics import Dynamics
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.runtime.compute import torch_threads
 from peerpl.selection.model_returns import worst_rate
 
@@ -56,8 +56,8 @@ def test_a_model_predicts_where_there_is_data_and_is_lost_where_there_is_none(tm
     imported(episodes, tmp_path)
     with peerpl.open_demos(tmp_path / "imported.h5") as reader, torch_threads(1):
         store = store_of(reader)
-        on = Fitting(store, np.arange(reader.steps), None, QUIET, clone_steps=250)
-        (models := Dynamics(on)).restore(Dynamics(on).learn())
+        data = TrainingData(store, np.arange(reader.steps), None, QUIET, clone_steps=250)
+        (models := Dynamics(data)).restore(Dynamics(data).learn())
         seen, pushes = np.array([[0.3, 1], [0.97, 4], [0.9, 4]]), np.array([[0.15], [0.18], [-0.2]])
         found = models.step(seen, pushes, np.arange(3), np.full((3, 2), 0.5))
     assert found.lost.tolist() == [False, False, True]

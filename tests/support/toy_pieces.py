@@ -16,8 +16,8 @@ from peerpl.selection.scorers import Score, Scorer
 class Paid:
     """Only the steps that cost nothing."""
 
-    def __init__(self, on):
-        self._rewards = on.store.rewards[on.steps]
+    def __init__(self, data):
+        self._rewards = data.store.rewards[data.steps]
 
     def weights(self, config):
         return np.float32(self._rewards > -1e-3)
@@ -37,7 +37,7 @@ class Boldness(Scorer):
     def score(self, actors, trials, mode, *, reported):
         steps = np.arange(200) + 200 * reported
         return [
-            Score(one.head.mode(outputs_at(one.network, self.setting.on.store, steps)).mean().item())
+            Score(one.head.mode(outputs_at(one.network, self.setting.data.store, steps)).mean().item())
             for one in actors
         ]
 

@@ -11,7 +11,7 @@ import numpy as np
 from peerpl.demos.episode import ENDINGS, Ending
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.cameras.frames import Film
+from peerpl.importers.cameras.frames import EpisodeFrames
 from peerpl.importers.columns.arrays import BLOCK_VALUES, as_matrix, cells_of, ranges, side_by_side
 from peerpl_serve.cameras import is_image_sized
 
@@ -47,7 +47,7 @@ class RawEpisode:
     action_masks: Array | None = None
     others: Mapping[str, Array] = field(default_factory=dict)
     ending: Ending | None = None
-    cameras: dict[str, Film] = field(default_factory=dict)
+    cameras: dict[str, EpisodeFrames] = field(default_factory=dict)
     name: str | None = None
     demonstrator: str | None = None
     task: str | None = None
@@ -74,7 +74,7 @@ class Batch:
     has_final: Array
     endings: Array
     about: dict[str, Array]
-    cameras: dict[str, Film]
+    cameras: dict[str, EpisodeFrames]
     locate: Callable[[int, int], str]
 
     @cached_property
@@ -118,7 +118,9 @@ class Batch:
             has_final=has_final,
             endings=np.where(stops < self.lengths[episodes], TRUNCATED, self.endings[episodes]),
             about={name: values[episodes] for name, values in self.about.items()},
-            cameras={key: film[seen[0] : seen[-1] + 1] for key, film in self.cameras.items() if seen.size},
+            cameras={
+                key: frames[seen[0] : seen[-1] + 1] for key, frames in self.cameras.items() if seen.size
+            },
             locate=lambda episode, step: self.locate(episodes[episode], starts[episode] + step),
         )
 

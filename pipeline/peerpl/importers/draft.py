@@ -22,7 +22,7 @@ from peerpl.importers.columns.labels import Labels, folded
 from peerpl.importers.infer.names import ROLES, Roles, flag, listing, unused
 
 if TYPE_CHECKING:
-    from peerpl.importers.cameras.frames import Lens
+    from peerpl.importers.cameras.frames import FrameConverter
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ class Draft:
     env_fault: str | None = None
     step_limit: int | None = None
     found: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
-    lenses: dict[str, "Lens"] = field(default_factory=dict)
+    frame_converters: dict[str, "FrameConverter"] = field(default_factory=dict)
     people: Labels = field(default_factory=lambda: Labels(folded))
     left_out: Counter[str] = field(default_factory=Counter)
     decisions: list[str] = field(default_factory=list)

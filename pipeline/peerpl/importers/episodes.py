@@ -11,7 +11,7 @@ from peerpl.demos.layout import MAX_EPISODES
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import TERMINATED, TRUNCATED, Batch, about_of, has_images
-from peerpl.importers.cameras.frames import Film, rows_of
+from peerpl.importers.cameras.frames import EpisodeFrames, rows_of
 from peerpl.importers.checks.endings import ask_if_limit_is_terminal
 from peerpl.importers.checks.order import check_rising
 from peerpl.importers.columns.arrays import BLOCK_VALUES, NO_ROWS, Column, as_matrix, cells_of, ranges, width
@@ -257,7 +257,9 @@ class Episodes:
             endings=self._endings[own],
             about={name: values[own] for name, values in self._about.items()},
             cameras={
-                key: Film(self._draft.lenses[key].part, frames, partial(rows_of, table.columns[role]))
+                key: EpisodeFrames(
+                    self._draft.frame_converters[key].part, frames, partial(rows_of, table.columns[role])
+                )
                 for key, role in table.cameras.items()
             },
             locate=locate,

@@ -130,7 +130,7 @@ def _prepared(
             for own in convert(batch):
                 if isinstance(own, StreamedEpisode):
                     own = replace(
-                        own, frames={key: _within(in_source, film) for key, film in own.frames.items()}
+                        own, frames={key: _within(in_source, frames) for key, frames in own.frames.items()}
                     )
                 yield len(batch.lengths), own
         convert.legality.judge(found)

@@ -74,7 +74,7 @@ def surveyed(source: Source, draft: Draft) -> tuple[Source, Survey]:
 
 
 def _check(source: Source, survey: Survey, draft: Draft) -> None:
-    if draft.config.resize and not draft.lenses:
+    if draft.config.resize and not draft.frame_converters:
         raise PeerPLError("--resize is given, and no images are read; --cameras names them")
     if source.action_space is None and not source.teleoperated:  # a library's dataset has its steps in order
         refuse_lag(survey, draft)

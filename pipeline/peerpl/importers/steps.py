@@ -9,7 +9,7 @@ from peerpl.envs.masks import MASK_KEY
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import TERMINATED, Batch
-from peerpl.importers.cameras.episodes import with_films
+from peerpl.importers.cameras.episodes import with_cameras
 from peerpl.importers.columns.arrays import as_matrix
 from peerpl.importers.columns.kept import KEPT
 from peerpl.importers.draft import Draft, counted
@@ -73,7 +73,7 @@ def _paired(source: Source, draft: Draft) -> Iterator[Batch]:
             batch = batch.shifted(batch.steps).only(batch.lengths > 1)
         empty += len(whole.lengths) - len(batch.lengths)
         if batch.lengths.size:
-            yield with_films(batch, draft)
+            yield with_cameras(batch, draft)
     if draft.config.shift:
         draft.decide("shift: each observation goes with the next row's action")
     draft.left_out["first actions and their rewards, which have no observation"] = lost

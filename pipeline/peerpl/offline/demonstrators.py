@@ -9,7 +9,7 @@ from peerpl.config.bc import BCConfig
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.offline.outcomes import ranking_returns, tasks_of, within_tasks
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.offline.ranking.episodes import CHECKS, Checked, check_episodes
 from peerpl.offline.ranking.idling import Idle, idle_steps
 from peerpl.offline.ranking.judges import Judges
@@ -127,9 +127,9 @@ def better_demonstrators(store: Store, steps: Array, runtime: Runtime) -> list[s
 class BetterDemonstrators:
     """The steps of weak episodes, which `curate` would drop, are seldom drawn."""
 
-    def __init__(self, on: Fitting) -> None:
-        ranking = ranking_of(on.store, on.steps, on.runtime)
-        places = ranking.episodes.searchsorted(on.store.episodes_of(on.steps))
+    def __init__(self, data: TrainingData) -> None:
+        ranking = ranking_of(data.store, data.steps, data.runtime)
+        places = ranking.episodes.searchsorted(data.store.episodes_of(data.steps))
         self._weights = ranking.weights.astype(np.float32)[places]
 
     def weights(self, config: BCConfig) -> Array:

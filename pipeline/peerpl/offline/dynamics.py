@@ -15,7 +15,7 @@ from peerpl.envs.spaces import Array, DiscreteSpace
 from peerpl.objectives.robust_scale import observation_fences
 from peerpl.offline.field_moves import FieldMove
 from peerpl.offline.outcomes import ranking_rewards
-from peerpl.offline.pairs import Fitting, PairLearner, PairNetworks, at_every_step, columns_of
+from peerpl.offline.pairs import PairLearner, PairNetworks, TrainingData, at_every_step, columns_of
 from peerpl.runtime.compute import computing
 
 MEMBERS = 4
@@ -56,7 +56,7 @@ class Dynamics:
     each field that is a category or may be missing. A change from a missing number is one from its mean.
     """
 
-    def __init__(self, on: Fitting) -> None:
+    def __init__(self, on: TrainingData) -> None:
         store, self._on = on.store, on
         self._space = space = store.env.observation_space
         self._states = space.n if isinstance(space, DiscreteSpace) else 0

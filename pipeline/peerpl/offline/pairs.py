@@ -32,7 +32,7 @@ _ONE_ACTION = DiscreteSpace(n=1)
 _PIECE_STEPS, _PIECE_BYTES = 4096, 2**23
 
 
-class Fitting(NamedTuple):
+class TrainingData(NamedTuple):
     """What a weigher or a model may learn from, and how.
 
     Attributes:
@@ -51,7 +51,7 @@ class Fitting(NamedTuple):
     folder: Path | None = None
 
     @classmethod
-    def of(cls, store: Store, steps: Array, config: BCConfig, runtime: Runtime) -> "Fitting":
+    def of(cls, store: Store, steps: Array, config: BCConfig, runtime: Runtime) -> "TrainingData":
         usual = CloneSettings().for_data(store.env, store.reader.steps).steps  # a flow head takes far more
         in_bfloat16 = store.env.has_images and config.precision == "bf16"
         return cls(
@@ -119,16 +119,16 @@ def new_encoder(env: EnvSpec, **architecture: Any) -> Encoder:
 class PairNetworks(nn.Module):
     """`members` networks with `outputs` each, which share the encoders of observations and of actions."""
 
-    def __init__(self, on: Fitting, members: int, outputs: int = 1) -> None:
+    def __init__(self, data: TrainingData, members: int, outputs: int = 1) -> None:
         super().__init__()
-        env, scale = on.store.env, on.store.scale
+        env, scale = data.store.env, data.store.scale
         scaling = scale and Standardisation.of(
             scale.mean, scale.std, env.observation_space.dtype, fences=scale.fences
         )
-        known = on.store.features
+        known = data.store.features
         self.encoder = new_encoder(env, standardisation=scaling) if known is None else Encoded(known.shape[1])
-        self.encoder.in_bfloat16 = on.in_bfloat16
-        self.actions = ActionInputs(on.store)
+        self.encoder.in_bfloat16 = data.in_bfloat16
+        self.actions = ActionInputs(data.store)
         inputs = self.encoder.features_dim + self.actions.width
         self.width = 64 if inputs <= 12 else 128 if inputs <= 64 else 256
         self.layers = StackedLayers(
@@ -151,7 +151,7 @@ class PairLearner(Learner):
 
     def __init__(
         self,
-        on: Fitting,
+        data: TrainingData,
         networks: PairNetworks,
         losses: Callable[[Batch], Tensor],
         *,
@@ -159,11 +159,11 @@ class PairLearner(Learner):
         length: float,
     ) -> None:
         super().__init__()
-        images = on.store.env.has_images and on.store.features is None
-        self._on, self._losses, self._size = on, losses, _IMAGE_BATCH if images else _BATCH
-        self._steps = min(math.ceil(length * on.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
+        images = data.store.env.has_images and data.store.features is None
+        self._data, self._losses, self._size = data, losses, _IMAGE_BATCH if images else _BATCH
+        self._steps = min(math.ceil(length * data.clone_steps / (_IMAGE_COST if images else 1)), _MOST_STEPS)
         rate = cosine(_IMAGE_LR if images else lr * 64 / networks.width, self._steps)
-        self._minimise, self._hiding = self.optimiser("pairs", networks, rate), Hiding(on.store, networks)
+        self._minimise, self._hiding = self.optimiser("pairs", networks, rate), Hiding(data.store, networks)
 
     def update(self, batch: Batch, step: int) -> Parts:
         with self._hiding.at(step, self._size):
@@ -172,16 +172,16 @@ class PairLearner(Learner):
         return [{"loss": losses.sum()[None]}]
 
     def fit(self, sampler: Sampler, label: str) -> None:
-        on, steps = self._on, self._steps
-        trainer = Trainer(self, 1, steps, on.folder, on.runtime.save_every)
-        batches = sampler.batches([Draws(on.steps, 0, on.weights)], self._size, trainer.step, steps)
-        with Progress(label, steps, "steps", done=trainer.step, quiet=on.runtime.quiet) as progress:
+        data, steps = self._data, self._steps
+        trainer = Trainer(self, 1, steps, data.folder, data.runtime.save_every)
+        batches = sampler.batches([Draws(data.steps, 0, data.weights)], self._size, trainer.step, steps)
+        with Progress(label, steps, "steps", done=trainer.step, quiet=data.runtime.quiet) as progress:
             trainer.run(batches, progress)
 
 
 @torch.inference_mode()
-def at_every_step(on: Fitting, sampler: Sampler, figure: Callable[[Batch], Tensor]) -> Array:
+def at_every_step(data: TrainingData, sampler: Sampler, figure: Callable[[Batch], Tensor]) -> Array:
     """A figure for each of the training steps, in bounded memory."""
-    size = max(1, min(_PIECE_BYTES // on.store.env.observation_bytes, _PIECE_STEPS))
-    pieces = (sampler.batch(on.steps[start : start + size]) for start in range(0, len(on.steps), size))
+    size = max(1, min(_PIECE_BYTES // data.store.env.observation_bytes, _PIECE_STEPS))
+    pieces = (sampler.batch(data.steps[start : start + size]) for start in range(0, len(data.steps), size))
     return np.concatenate([figure(piece).cpu().numpy() for piece in pieces])

@@ -18,13 +18,13 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.offline.outcomes import ranking_returns
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.runtime.calls import load
 from peerpl.runtime.settings import Runtime
 
 
 class Weigher(Protocol):
-    def __init__(self, on: Fitting) -> None: ...
+    def __init__(self, data: TrainingData) -> None: ...
 
     def weights(self, config: BCConfig) -> Array:
         """One for each of the steps, none below 0."""
@@ -33,8 +33,8 @@ class Weigher(Protocol):
 class TopEpisodes:
     """The share `top` of the episodes with the highest returns, rounded up. Equals share the last places."""
 
-    def __init__(self, on: Fitting) -> None:
-        store, steps = on.store, on.steps
+    def __init__(self, data: TrainingData) -> None:
+        store, steps = data.store, data.steps
         if store.returns is None:
             raise PeerPLError(
                 f"top needs rewards to rank the episodes by, and {store.reader.path} lacks them"
@@ -66,9 +66,9 @@ def draws_for(
         for name in weighers_of(dict(config)):
             if (name, so_far) not in fitted:
                 own = folder and folder / f"weigher-{len(fitted)}"
-                on = Fitting.of(store, so_far.steps, config, runtime)
+                data = TrainingData.of(store, so_far.steps, config, runtime)
                 fitted[name, so_far] = load(WEIGHERS[name].code)(
-                    on._replace(weights=so_far.weights, folder=own)
+                    data._replace(weights=so_far.weights, folder=own)
                 )
             weights = fitted[name, so_far].weights(config)
             if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):

@@ -10,7 +10,7 @@ from peerpl.demos.tasks import means_by_task
 from peerpl.envs.spaces import Array
 from peerpl.offline.dynamics import MEMBERS, Dynamics
 from peerpl.offline.outcomes import ranking_returns, ranking_rewards, tasks_of
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.policies.actor import Actor, outputs_of
 from peerpl.policies.header import Mode
 from peerpl.policies.memory import act, blank_memory
@@ -72,13 +72,13 @@ class ModelReturns(Scorer):
     """
 
     @staticmethod
-    def fit(on: Fitting) -> dict[str, Array]:
+    def fit(on: TrainingData) -> dict[str, Array]:
         returns = returns_within(on.store, horizon_of(on.store))
         return {**Dynamics(on).learn(), LEAST: np.array([returns.mean() - _SHORTFALL * returns.std()])}
 
     def __init__(self, setting: Setting) -> None:
-        self._store = store = setting.on.store
-        self._dynamics = Dynamics(setting.on)
+        self._store = store = setting.data.store
+        self._dynamics = Dynamics(setting.data)
         self._dynamics.restore(setting.fitted)
         self._horizon = horizon_of(store)
         self._worst = worst_rate(store)

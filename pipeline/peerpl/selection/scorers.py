@@ -20,7 +20,7 @@ from peerpl.models.tables import actions_of, states_at
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.demonstrators import better_demonstrators
 from peerpl.offline.learners.reward_model import reward_model
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.offline.predicting import actions_at, sample_of
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
@@ -34,7 +34,7 @@ _BINS = 21  # in which continuous actions agree, whatever the head
 class Setting(NamedTuple):
     """What a scorer has to go by. `env` is where episodes are played, and `fitted` what its `fit` gave."""
 
-    on: Fitting
+    data: TrainingData
     split: Split
     env: EnvSpec | None
     threads: int
@@ -54,7 +54,7 @@ class Scorer:
     """Scores the members of a population, whose trials differ only in their seeds and their methods."""
 
     @staticmethod
-    def fit(on: Fitting) -> dict[str, Array]:
+    def fit(data: TrainingData) -> dict[str, Array]:
         """What it learns from the training steps, if its entry says that it does."""
         return {}
 
@@ -103,11 +103,11 @@ class ExpectedReward(Scorer):
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
     ) -> list[Score]:
-        store, every = self.setting.on.store, np.arange(self.setting.on.store.reader.steps)
+        store, every = self.setting.data.store, np.arange(self.setting.data.store.reader.steps)
         steps, found = spread(every[int(reported) :: 2], _MOST_DECISIONS), []
         states, tasks = states_at(store, steps).values, [store.tasks[step] for step in steps.tolist()]
         with threadpool_limits(1):
-            model = reward_model(store, self.setting.on.steps)
+            model = reward_model(store, self.setting.data.steps)
             for actor in actors:
                 rng = generator(0, Stream.ACTING) if actor.mode == "sampled" else None
                 rewards = model(states, actions_of(store, actions_at(actor, store, steps, rng)).values)
@@ -124,12 +124,12 @@ class Agreement(Scorer):
     """
 
     @staticmethod
-    def fit(on: Fitting) -> dict[str, Array]:
-        better = better_demonstrators(on.store, on.steps, on.runtime)
-        return {"counts": np.array([name in better for name in on.store.demonstrators])}
+    def fit(data: TrainingData) -> dict[str, Array]:
+        better = better_demonstrators(data.store, data.steps, data.runtime)
+        return {"counts": np.array([name in better for name in data.store.demonstrators])}
 
     def __init__(self, setting: Setting) -> None:
-        self._store = store = setting.on.store
+        self._store = store = setting.data.store
         self._coding = ActionCoding(store.env.action_space, bins_for(store, _BINS))
         counts = setting.fitted["counts"]
         self._selection, self._reporting = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from peerpl.envs.spaces import Array
 from peerpl.importers.batches import Batch
-from peerpl.importers.cameras.frames import Film, film, rows_of
+from peerpl.importers.cameras.frames import EpisodeFrames, episode_frames, rows_of
 from peerpl.importers.draft import Draft
 from peerpl_serve.cameras import is_image_sized
 
@@ -20,12 +20,12 @@ def as_plain_image(batch: Batch) -> Batch:
     return replace(batch, observations={"": np.array(list(only))}, cameras={})
 
 
-def with_films(batch: Batch, draft: Draft) -> Batch:
-    """With each image as a film, and at least an empty vector. A lone image may stay a plain one."""
+def with_cameras(batch: Batch, draft: Draft) -> Batch:
+    """With each image as `EpisodeFrames`, and at least an empty vector. A lone image may stay a plain one."""
 
-    def filmed(key: str, frames: Array) -> Film:
+    def frames_of(key: str, frames: Array) -> EpisodeFrames:
         where = f"the episode from {batch.locate(0, 0)}"
-        return film(key, range(len(frames)), partial(rows_of, frames), where, draft)
+        return episode_frames(key, range(len(frames)), partial(rows_of, frames), where, draft)
 
     parts, env = batch.observations, draft.env
     images = {key: values for key, values in parts.items() if is_image_sized(values.shape[1:])}
@@ -33,9 +33,9 @@ def with_films(batch: Batch, draft: Draft) -> Batch:
         return batch
     if len(parts) == len(images) == 1 and not batch.cameras and not (env and env.cameras):
         (frames,) = images.values()
-        frames = np.array(list(filmed("observations", frames))) if draft.config.resize else frames
+        frames = np.array(list(frames_of("observations", frames))) if draft.config.resize else frames
         return replace(batch, observations={"": frames})
-    cameras = batch.cameras | {key: filmed(key, frames) for key, frames in images.items()}
+    cameras = batch.cameras | {key: frames_of(key, frames) for key, frames in images.items()}
     keyed = draft.keyed_vectors
     state = keyed.parts[0].key if keyed and not keyed.parts[1:] else STATE
     vectors = {key or state: values for key, values in parts.items() if key not in images}

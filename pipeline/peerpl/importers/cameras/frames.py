@@ -19,7 +19,7 @@ _MOST_CHANNELS = 16
 
 
 @dataclass(frozen=True)
-class Film:
+class EpisodeFrames:
     """One camera's frames in an episode. `read` gives those at `rows`, in the shape of `part`."""
 
     part: Part
@@ -32,7 +32,7 @@ class Film:
     def __iter__(self) -> Iterator[Array]:
         return self.read(self.rows)
 
-    def __getitem__(self, steps: slice) -> "Film":
+    def __getitem__(self, steps: slice) -> "EpisodeFrames":
         return replace(self, rows=self.rows[steps])
 
 
@@ -77,7 +77,7 @@ def _size(key: str, height: int, width: int, draft: "Draft") -> tuple[int, int]:
     return height, width
 
 
-class Lens:
+class FrameConverter:
     """Makes one camera's frames what the file stores. The first frame shows what they all are."""
 
     def __init__(self, key: str, first: Array, draft: "Draft") -> None:
@@ -89,11 +89,11 @@ class Lens:
             draft.decide(f"'{key}': resized from {height}x{width} to {size[0]}x{size[1]}, as --resize sets")
 
     @classmethod
-    def of(cls, key: str, first: Callable[[], Array], draft: "Draft") -> "Lens":
+    def of(cls, key: str, first: Callable[[], Array], draft: "Draft") -> "FrameConverter":
         """The one that all episodes of an import share."""
-        if key not in draft.lenses:
-            draft.lenses[key] = cls(key, first(), draft)
-        return draft.lenses[key]
+        if key not in draft.frame_converters:
+            draft.frame_converters[key] = cls(key, first(), draft)
+        return draft.frame_converters[key]
 
     def __call__(self, frame: Array) -> Array:
         pixels = _pixels(frame, self.part.key)
@@ -104,16 +104,18 @@ class Lens:
         return resized(pixels, *self.part.shape[:2]) if self.part.resized_from else pixels
 
 
-def film(key: str, rows: range, read: Callable[[range], Iterator[Array]], where: str, draft: "Draft") -> Film:
+def episode_frames(
+    key: str, rows: range, read: Callable[[range], Iterator[Array]], where: str, draft: "Draft"
+) -> EpisodeFrames:
     """`read` gives the frames as the source has them, and `where` names their episode."""
     if not rows:
         raise PeerPLError(f"{where} has no frames of '{key}'")
 
     def frames(wanted: range) -> Iterator[Array]:
         try:
-            yield from map(lens, read(wanted))
+            yield from map(converter, read(wanted))
         except PeerPLError as error:
             raise PeerPLError(f"in {where}, {error}") from None
 
-    lens = Lens.of(key, lambda: next(read(rows[:1])), draft)
-    return Film(lens.part, rows, frames)
+    converter = FrameConverter.of(key, lambda: next(read(rows[:1])), draft)
+    return EpisodeFrames(converter.part, rows, frames)

@@ -91,8 +91,8 @@ class GroupReader:
         vectors = [key for key in offered if key not in images]
         usual = [key for key in vectors if offered[key].ndim <= 2 and self._layout.vectors(key)]
         colours = [key for key in images if is_colour(key, shapes[key])]
-        filmed = (colours if self._layout.cameras else []) if usual else colours or images
-        return Offer(vectors, usual), Offer(images, filmed)
+        camera_names = (colours if self._layout.cameras else []) if usual else colours or images
+        return Offer(vectors, usual), Offer(images, camera_names)
 
     def read(self, group: h5py.Group, where: str) -> RawEpisode:
         draft, chosen, after = self._draft, self.chosen, self._layout.after

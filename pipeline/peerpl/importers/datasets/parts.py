@@ -8,7 +8,7 @@ import numpy as np
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import Observations
-from peerpl.importers.cameras.frames import film
+from peerpl.importers.cameras.frames import episode_frames
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import listing
 from peerpl.importers.infer.parts import Chosen
@@ -30,5 +30,5 @@ def observed(
 ) -> dict[str, Any]:
     """A RawEpisode's `observations` and `cameras`, from a reader for each kind of name."""
     seen: Observations = {key: vector(name) for key, name in chosen.vectors.items()}
-    cameras = {key: film(key, *frames(name), where, draft) for key, name in chosen.cameras.items()}
+    cameras = {key: episode_frames(key, *frames(name), where, draft) for key, name in chosen.cameras.items()}
     return {"observations": seen, "cameras": cameras}

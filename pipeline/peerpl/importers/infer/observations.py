@@ -62,7 +62,7 @@ def _names(role: str, count: int, draft: Draft) -> list[str]:
 
 
 def _shown(source: Source, survey: Survey, draft: Draft) -> list[Observed]:
-    vectors, filmed = list(survey.vectors.values()), draft.found["cameras"]
+    vectors, camera_names = list(survey.vectors.values()), draft.found["cameras"]
     if source.observed and not any(is_image_sized(entry.shape) for entry in source.observed):
         missing = np.bincount(source.owners, np.concatenate([own.missing.ravel() for own in vectors])) > 0  # type: ignore[arg-type]
         is_agreed = any(_names("observations", len(draft.found["observations"][0]), draft))
@@ -84,7 +84,7 @@ def _shown(source: Source, survey: Survey, draft: Draft) -> list[Observed]:
             for entry, lacks in zip(source.observed, missing, strict=True)
         ]
     else:  # a lone camera may have become a plain image
-        role = "cameras" if filmed and filmed[0] and not survey.cameras else "observations"
+        role = "cameras" if camera_names and camera_names[0] and not survey.cameras else "observations"
         entries = [
             Observed(
                 name=name,

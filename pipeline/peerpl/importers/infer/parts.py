@@ -106,13 +106,13 @@ def choose(vectors: Offer, cameras: Offer, draft: Draft) -> Chosen:
     else:
         found = _matched(vectors.names, keys, any_name=False)
         seen = [name for name in vectors.names if name in found] or list(vectors.usual)
-    filmed = chosen_cameras(
+    camera_names = chosen_cameras(
         cameras, ([name for name in named if name not in seen] if wanted else None) or None, draft
     )
-    if not seen and not filmed:
+    if not seen and not camera_names:
         raise PeerPLError(
             "no key is read as observations; name them with --observations or --cameras. "
             f"There are: {listing([*vectors.names, *cameras.names]) or 'none'}"
         )
     found = _matched(seen, keys, any_name=False)
-    return Chosen({found.get(name, name): name for name in seen}, camera_keys(filmed, draft))
+    return Chosen({found.get(name, name): name for name in seen}, camera_keys(camera_names, draft))

@@ -11,7 +11,7 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.objectives.advantages import advantage_weights, expectile_loss
 from peerpl.offline.outcomes import ranking_rewards
-from peerpl.offline.pairs import Fitting, PairLearner, PairNetworks, at_every_step, columns_of
+from peerpl.offline.pairs import PairLearner, PairNetworks, TrainingData, at_every_step, columns_of
 from peerpl.offline.trainer import Parts
 from peerpl.runtime.compute import computing
 from peerpl.runtime.records import given
@@ -29,8 +29,8 @@ class Critic(PairLearner):
     for s', so that its last reward still counts.
     """
 
-    def __init__(self, on: Fitting, gamma: float, expectile: float, device: torch.device) -> None:
-        store = on.store
+    def __init__(self, data: TrainingData, gamma: float, expectile: float, device: torch.device) -> None:
+        store = data.store
         if store.returns is None:
             raise PeerPLError(f"the advantage needs rewards, and {store.reader.path} lacks them")
         terminal, _ = store.endings()
@@ -38,15 +38,17 @@ class Critic(PairLearner):
             raise PeerPLError(
                 f"the advantage needs rewards that differ, and all in {store.reader.path} are equal"
             )
-        self._mean, self._scale = _scale_of_returns(on, gamma)
+        self._mean, self._scale = _scale_of_returns(data, gamma)
         # Values are learned less their mean, so the reward of a step pays for that shift.
         discounts = gamma * ~terminal
         rewards = (ranking_rewards(store) + (discounts - 1) * self._mean) / self._scale
         figures = np.stack([rewards, discounts], axis=1).astype(np.float32)
         self._sampler = Sampler(store, {**columns_of(store), "figures": figures}, device, with_next=True)
-        self._networks = PairNetworks(on, 3).to(device)
-        length = max(_LENGTH * store.lengths.max() / _HORIZON, _LEAST_LENGTH, _FEWEST_STEPS / on.clone_steps)
-        super().__init__(on, self._networks, self._expectile_losses, lr=_LR, length=min(length, _LENGTH))
+        self._networks = PairNetworks(data, 3).to(device)
+        length = max(
+            _LENGTH * store.lengths.max() / _HORIZON, _LEAST_LENGTH, _FEWEST_STEPS / data.clone_steps
+        )
+        super().__init__(data, self._networks, self._expectile_losses, lr=_LR, length=min(length, _LENGTH))
         self._targets, self._follow = self.follower("targets", self._networks, _TARGET_RATE)
         self._sees_action = torch.tensor([1.0, 1.0, 0.0], device=device)[:, None, None]
         self._taus = torch.tensor([0.5, 0.5, expectile], device=device)[:, None]
@@ -78,31 +80,31 @@ class Critic(PairLearner):
         """Q of the label, and V, at each of the training steps, in the rewards' own units."""
         self.fit(self._sampler, "critic")
         values = at_every_step(
-            self._on, self._sampler, lambda b: self._values(b, self._actions(b, "labels")).T
+            self._data, self._sampler, lambda b: self._values(b, self._actions(b, "labels")).T
         )
         values = values.astype(np.float64) * self._scale + self._mean
         return values[:, :2].mean(axis=1), values[:, 2]
 
 
-def _scale_of_returns(on: Fitting, gamma: float) -> tuple[float, float]:
+def _scale_of_returns(data: TrainingData, gamma: float) -> tuple[float, float]:
     """The mean and spread of the discounted return from each training step to the end of its episode."""
-    store = on.store
+    store = data.store
     running = np.append(lfilter([1], [1, -gamma], ranking_rewards(store)[::-1])[::-1], 0)
-    ends = (store.starts + store.lengths)[store.episodes_of(on.steps)]
-    returns = running[on.steps] - gamma ** (ends - on.steps) * running[ends]
+    ends = (store.starts + store.lengths)[store.episodes_of(data.steps)]
+    returns = running[data.steps] - gamma ** (ends - data.steps) * running[ends]
     return float(returns.mean()), float(returns.std()) or 1.0
 
 
 class Advantages:
     """Q - V over its standard deviation, so that a beta suits any task. Members share their critics."""
 
-    def __init__(self, on: Fitting) -> None:
-        self._on, self._learnt = on, dict[tuple[float, float], Array]()
+    def __init__(self, data: TrainingData) -> None:
+        self._data, self._learnt = data, dict[tuple[float, float], Array]()
 
     def _learn(self, gamma: float, expectile: float) -> Array:
-        on = self._on._replace(folder=self._on.folder and self._on.folder / f"{gamma}-{expectile}")
-        with computing(on.runtime, on.store.env) as compute:
-            advantages = np.subtract(*Critic(on, gamma, expectile, compute.device).learn())
+        data = self._data._replace(folder=self._data.folder and self._data.folder / f"{gamma}-{expectile}")
+        with computing(data.runtime, data.store.env) as compute:
+            advantages = np.subtract(*Critic(data, gamma, expectile, compute.device).learn())
         return np.asarray(advantages / (advantages.std() or 1), np.float32)
 
     def weights(self, config: BCConfig) -> Array:

@@ -93,10 +93,10 @@ def check_episodes(store: Store, judges: Judges, episodes: Array, trusted: Array
     is_excused = np.zeros((len(CHECKS), len(episodes)), bool)
     is_excused[_UNFINISHED] = successes_of(store)[episodes] == 1
     for _ in range(2):
-        taught = judges.by_fold(sound)
-        if not all(one.any() for one in taught):
+        train_masks = judges.by_fold(sound)
+        if not all(one.any() for one in train_masks):
             break
-        regrets = judges.errors(taught * 2, [False] * FOLDS + [True] * FOLDS).regrets
+        regrets = judges.errors(train_masks * 2, [False] * FOLDS + [True] * FOLDS).regrets
         errors[2:] = judges.held_out(regrets)
         if checked is None:
             # One that clones can learn along with the rest only goes where few others do, and is worth most.
@@ -106,7 +106,7 @@ def check_episodes(store: Store, judges: Judges, episodes: Array, trusted: Array
             is_excused[_JERKY] = is_excused[_UNUSUAL]  # the observations called for those jerks
         # People mostly finish the job. Elsewhere most episodes may fail, and a success would stand out.
         if store.env.teleoperated:
-            (guessed,) = judges.held_out(judges.progress_errors(taught, progress))
+            (guessed,) = judges.held_out(judges.progress_errors(train_masks, progress))
             errors[_UNFINISHED] = np.where(progress > _ENDING, guessed, np.nan)
         found = [
             _check(judges, errors[check], trusted, floors[check], of_actions=check != _UNFINISHED)

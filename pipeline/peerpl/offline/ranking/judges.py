@@ -97,7 +97,7 @@ class Judges:
         return [episodes[self.rows] & (self.folds != fold) for fold in range(FOLDS)]
 
     def held_out(self, errors: Array) -> Array:
-        """Of judges that were taught `by_fold`, the errors of the one that has not seen each row."""
+        """Of judges that were trained `by_fold`, the errors of the one that has not seen each row."""
         return errors.reshape(-1, FOLDS, len(self.rows))[:, self.folds, np.arange(len(self.rows))]
 
     def means(self, values: Array) -> Array:
@@ -125,28 +125,28 @@ class Judges:
         second = self._targets - 2 * self._actions(self._earlier(1)) + self._actions(self._earlier(2))
         return second.abs().mean(1).numpy()
 
-    def errors(self, taught: Sequence[Array], sees_motion: Sequence[bool]) -> Errors:
+    def errors(self, train_masks: Sequence[Array], sees_motion: Sequence[bool]) -> Errors:
         """At every row, of a judge for each mask of the rows to learn from.
 
         One that `sees_motion` is also shown how the observation changed since the step before.
         """
-        return Errors(*self._fit(taught, sees_motion, self._targets, self._sizes))
+        return Errors(*self._fit(train_masks, sees_motion, self._targets, self._sizes))
 
-    def progress_errors(self, taught: Sequence[Array], progress: Array) -> Array:
+    def progress_errors(self, train_masks: Sequence[Array], progress: Array) -> Array:
         """(judges, rows): of judges that tell from an observation how far through its episode it comes."""
         targets = torch.from_numpy(progress.astype(np.float32))[:, None]
-        return np.asarray(self._fit(taught, [False] * len(taught), targets, ())[0])
+        return np.asarray(self._fit(train_masks, [False] * len(train_masks), targets, ())[0])
 
     def _fit(
-        self, taught: Sequence[Array], sees_motion: Sequence[bool], targets: Tensor, sizes: Sequence[int]
+        self, train_masks: Sequence[Array], sees_motion: Sequence[bool], targets: Tensor, sizes: Sequence[int]
     ) -> Array:
         inputs, outputs = self._inputs.shape[1], sum(sizes) or targets.shape[1]
-        shown = torch.ones(len(taught), inputs, 1)
+        shown = torch.ones(len(train_masks), inputs, 1)
         shown[~torch.tensor(sees_motion), self.states.shape[1] :] = 0
         inputs += EMBEDDING * len(self._store.env.categories)
-        layers = StackedLayers(list(new_layers(len(taught), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
+        layers = StackedLayers(list(new_layers(len(train_masks), [inputs, _WIDTH, _WIDTH, outputs])), "silu")
         fields = (
-            [FieldInputs.stacked([FieldInputs(self._store.env.fields)] * len(taught))]
+            [FieldInputs.stacked([FieldInputs(self._store.env.fields)] * len(train_masks))]
             if self._store.env.categories
             else []
         )
@@ -161,7 +161,7 @@ class Judges:
             seen = self._inputs[rows].mT * shown
             return layers.forward(torch.cat([seen, *vectors], dim=1) if vectors else seen)
 
-        draws = [Draws(np.flatnonzero(mask), 0) for mask in taught]
+        draws = [Draws(np.flatnonzero(mask), 0) for mask in train_masks]
         steps = int(
             np.clip(max(len(one.steps) for one in draws) // _ROWS_PER_STEP, _LEAST_STEPS, _MOST_STEPS)
         )
@@ -174,10 +174,10 @@ class Judges:
         trainer = Trainer(Descent(model, loss, cosine(_LR, steps)), 1, steps)
         with Progress("ranking", steps, "steps", quiet=self._quiet, minor=True) as progress:
             trainer.run(_batches(draws, steps), progress)
-        size = max(1, _PIECE_VALUES // (len(taught) * max(_WIDTH, inputs, outputs)))
+        size = max(1, _PIECE_VALUES // (len(train_masks) * max(_WIDTH, inputs, outputs)))
         with torch.inference_mode():
             pieces = [
-                _errors(outputs_at(rows.expand(len(taught), -1)), targets[rows].T, sizes)
+                _errors(outputs_at(rows.expand(len(train_masks), -1)), targets[rows].T, sizes)
                 for rows in torch.arange(len(targets)).split(size)
             ]
         return torch.cat(pieces, dim=-1).numpy()

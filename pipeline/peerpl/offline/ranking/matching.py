@@ -70,10 +70,10 @@ def departures(judges: Judges, reference: Array) -> Array:
 
     It is a clone's error, so it depends on no reward. NaN where that cannot be told.
     """
-    taught = [*judges.by_fold(reference), *judges.by_fold(np.ones_like(reference))]
-    if not all(one.any() for one in taught):
+    train_masks = [*judges.by_fold(reference), *judges.by_fold(np.ones_like(reference))]
+    if not all(one.any() for one in train_masks):
         return np.full(len(reference), np.nan)
-    alone, together = judges.held_out(judges.errors(taught, [False] * len(taught)).misses)
+    alone, together = judges.held_out(judges.errors(train_masks, [False] * len(train_masks)).misses)
     matches = Matches(judges, reference)
     # If one clone can follow both sides, the reference's clone had merely not met these conditions.
     excess = np.minimum(alone, together + matches.of(together)) - matches.of(alone)

@@ -12,7 +12,7 @@ from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.matching import departures, plays_differently
 
 LEAST_EPISODES, MOST_RANKED = 4, 64
-_TAUGHT_EPISODES = 16
+_TRAIN_EPISODES = 16
 # A gap must matter as well as be sure. The intervals also leave out the luck of the clones' training.
 _RETURN_MARGIN = 0.1  # of the range of the returns
 _DISAGREEMENT_MARGIN, _LEAST_DISAGREEMENT = 0.1, 0.05
@@ -47,10 +47,12 @@ def _by_agreement(judges: Judges, episodes: Array, groups: Array) -> Standings:
     for group in range(count):
         places[groups == group] = np.random.default_rng(0).permutation(np.count_nonzero(groups == group))
     # More episodes would make a better clone, but no better demonstrator.
-    is_taught = places < max(_TAUGHT_EPISODES, np.bincount(groups).min())
+    is_train = places < max(_TRAIN_EPISODES, np.bincount(groups).min())
     halves, is_ranked = places % 2, episodes >= 0
-    taught = [is_taught & (groups == group) & (halves != half) for group in range(count) for half in (0, 1)]
-    errors = judges.errors([one[episodes] & is_ranked for one in taught], [False] * len(taught))
+    train_masks = [
+        is_train & (groups == group) & (halves != half) for group in range(count) for half in (0, 1)
+    ]
+    errors = judges.errors([one[episodes] & is_ranked for one in train_masks], [False] * len(train_masks))
     rows = episodes[is_ranked]
     regrets, misses = (
         np.reshape([np.bincount(rows, one[is_ranked]) / np.bincount(rows) for one in kind], (count, 2, -1))

@@ -68,10 +68,10 @@ def _played_like(judges: Judges, chosen: Array, sound: Array) -> Array:
     """The episodes that a clone of the `chosen` ones predicts far better than a clone of the `sound` ones."""
     # Halves of the steps, because there may be just one such episode.
     halves, every = np.random.default_rng(0).integers(2, size=len(judges.rows)), np.arange(len(judges.rows))
-    taught = [one[judges.rows] & (halves != half) for one in (chosen, sound) for half in (0, 1)]
-    if not all(one.any() for one in taught):
+    train_masks = [one[judges.rows] & (halves != half) for one in (chosen, sound) for half in (0, 1)]
+    if not all(one.any() for one in train_masks):
         return np.zeros_like(chosen)
-    misses = judges.errors(taught, [False] * len(taught)).misses.reshape(2, 2, -1)[:, halves, every]
+    misses = judges.errors(train_masks, [False] * len(train_masks)).misses.reshape(2, 2, -1)[:, halves, every]
     return np.asarray(judges.means(misses[0]) < _ALIKE * judges.means(misses[1]))
 
 

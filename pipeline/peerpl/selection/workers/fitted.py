@@ -12,7 +12,7 @@ from peerpl.demos.splits import Split, split_episodes, split_file
 from peerpl.demos.store import Store, open_store
 from peerpl.envs.spaces import Array
 from peerpl.offline.members import Member
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.offline.weighers import draws_for
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.files import write_bytes
@@ -53,8 +53,8 @@ def fit(demos: Path, out: Path, config: FitConfig, runtime: Runtime, features: P
     ):
         steps = store.steps_of(split_for(store, config.scorer, trains[0].validation, config.split_seed).train)
         if config.for_scorer:
-            on = Fitting.of(store, steps, trains[0], runtime)._replace(folder=folder)
-            arrays = load(SCORERS[config.for_scorer].code).fit(on)
+            data = TrainingData.of(store, steps, trains[0], runtime)._replace(folder=folder)
+            arrays = load(SCORERS[config.for_scorer].code).fit(data)
         else:
             arrays = {name: np.zeros(len(steps), np.float32) for name in config.trains}
             for weights, draws in zip(

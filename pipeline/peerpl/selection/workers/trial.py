@@ -13,7 +13,7 @@ from peerpl.envs.registry import environment_for
 from peerpl.errors import DivergedError, PeerPLError
 from peerpl.evaluation.scoring import Lengths
 from peerpl.offline.members import members_for
-from peerpl.offline.pairs import Fitting
+from peerpl.offline.pairs import TrainingData
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from peerpl.policies.header import Mode
@@ -119,7 +119,7 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
         plays = "simulator" in SCORERS[first.scorer].needs
         env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if plays else None
         split = split_for(store, first.scorer, first.train.validation, first.split_seed)
-        on = Fitting.of(store, store.steps_of(split.train), first.train, runtime)
+        data = TrainingData.of(store, store.steps_of(split.train), first.train, runtime)
         key = work_key([trial.with_secrets() for trial in trials], store.reader.sha256)
         folder = stack.enter_context(resume_folder(calls[0].out, key))
         plain = members_for(
@@ -142,7 +142,7 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
         fitted = {name: path for call in calls for name, path in call.inputs.items()}
         for name in dict.fromkeys(name for call, _ in sound for name, _ in call.config.picks):
             if split.held_out.size or "held-out episodes" not in SCORERS[name].needs:
-                setting = Setting(on, split, env, threads, read_fitted(fitted.get(name)))
+                setting = Setting(data, split, env, threads, read_fitted(fitted.get(name)))
                 scorers[name] = stack.enter_context(closing(load(SCORERS[name].code)(setting)))
         scoring = _Scoring([call.config for call, _ in sound], [run for _, run in sound], scorers)
         found: list[dict[str, dict[Mode, EntrantRun]]] = [defaultdict(dict) for _ in sound]

@@ -184,7 +184,7 @@ class _Dataset:
             rows = self.rows.rows_of(index)
             yield from (self._episode(index, rows, stretch) for stretch in self.rows.stretches(rows))
             for key, name in self.chosen.cameras.items():
-                part = self._draft.lenses[key].part
+                part = self._draft.frame_converters[key].part
                 self.meta.check_shape(name, part.resized_from or part.shape)
 
     def names(self, keys: list[str]) -> tuple[str, ...]:
