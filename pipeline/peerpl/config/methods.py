@@ -26,7 +26,7 @@ class LossEntry(NamedTuple):
     """A function of (members, batch, ...) outputs and targets.
 
     It gives a loss for each member, alone or as the field `loss` of a named tuple. It may also take `sizes`,
-    `frequencies`, and any numeric setting, by name.
+    and more, if it is of labels: `offline.learners.losses` passes those.
     """
 
     label: str

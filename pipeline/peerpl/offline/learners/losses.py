@@ -1,9 +1,8 @@
 """The losses of a population whose members differ in their loss, and in its settings."""
 
-import functools
-import inspect
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,11 @@ def _frequencies(head: Head, targets: Array, draws: Draws) -> Array:
 
 
 class _Loss:
-    """One loss function, with the arguments that it asks for, for the members that use it."""
+    """One loss function, for the members that use it.
+
+    A loss of values takes only outputs and targets. One of labels also takes their `sizes`, and either its
+    `q` or what the peer term needs.
+    """
 
     def __init__(
         self,
@@ -44,21 +47,19 @@ class _Loss:
         device: torch.device,
     ) -> None:
         self._configs, self._head, self._device = configs, head, device
-        self._function: Callable[..., Any] = load(LOSSES[configs[0].loss].code)
-        self._arguments: dict[str, Any] = {}
-        for name in list(inspect.signature(self._function).parameters)[2:]:
-            if name == "sizes":
-                self._arguments[name] = head.coding and head.coding.sizes
-            elif name == "masks":  # which each batch brings
-                self._arguments[name] = None
-            elif name == "xi":
-                self._arguments[name] = self._tensor([config.xi_at_step(0) for config in configs])
-            elif name == "frequencies":
-                known = {one: _frequencies(head, targets, one) for one in set(draws)}
-                self._arguments[name] = self._tensor([known[one] for one in draws])
+        entry, self._q, self._frequencies = LOSSES[configs[0].loss], None, None
+        self._function: Callable[..., Any] = load(entry.code)
+        if entry.targets == "labels":
+            self._function = partial(self._function, sizes=given(head.coding).sizes)
+            if configs[0].q:
+                self._q = self._tensor([config.q for config in configs])
             else:
-                self._arguments[name] = self._tensor([getattr(config, name) for config in configs])
-        self._is_scheduled = "xi" in self._arguments and any(one.xi_schedule != "constant" for one in configs)
+                known = {one: _frequencies(head, targets, one) for one in set(draws)}
+                self._frequencies = self._tensor([known[one] for one in draws])
+        self._constant_xi = self._xi_at(0) if all(one.xi_schedule == "constant" for one in configs) else None
+
+    def _xi_at(self, step: int) -> Tensor:
+        return self._tensor([config.xi_at_step(step) for config in self._configs])
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.from_numpy(np.array(values, np.float32)).to(self._device, non_blocking=True)
@@ -66,19 +67,12 @@ class _Loss:
     def __call__(
         self, outputs: Tensor, targets: Tensor, masks: Tensor | None, step: int, member: slice = slice(None)
     ) -> dict[str, Tensor]:
-        arguments = self._arguments
-        if self._is_scheduled:
-            arguments = {
-                **arguments,
-                "xi": self._tensor([config.xi_at_step(step) for config in self._configs]),
-            }
-        if member != slice(None):
-            arguments = {
-                name: one[member] if isinstance(one, Tensor) else one for name, one in arguments.items()
-            }
-        if masks is not None and "masks" in arguments:
-            arguments = {**arguments, "masks": masks}
-        function = functools.partial(self._function, **arguments)
+        function = self._function
+        if self._q is not None:
+            function = partial(function, q=self._q[member])
+        if self._frequencies is not None:
+            xi = self._xi_at(step) if self._constant_xi is None else self._constant_xi
+            function = partial(function, frequencies=self._frequencies[member], xi=xi[member], masks=masks)
         found = self._head.loss(function, legal_logits(outputs, masks), targets)
         parts = {"loss": found} if isinstance(found, Tensor) else dict(found._asdict())
         if masks is not None:
