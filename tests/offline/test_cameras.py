@@ -61,7 +61,12 @@ def backbone(tmp_path_factory):
 def test_two_cameras_and_a_state_are_learnt_and_exported(filmed, tmp_path):
     policy = train(filmed, tmp_path / "p", steps=200, lr=3e-3, batch_size=8)
     assert error_of(policy) < 0.15  # a constant's is 0.5
-    assert peerpl.inspect(policy)["training"]["config"]["shift"] == 0.04
+
+    def as_before_version_4(header, _):
+        header["training"]["config"]["shift"] = header["training"]["config"].pop("image_shift")
+
+    for one in (policy, edited_checkpoint(policy, tmp_path / "old", as_before_version_4)):
+        assert peerpl.inspect(one)["training"]["config"]["image_shift"] == 0.04
     session, seen = (
         onnxruntime.InferenceSession(peerpl.export(policy, tmp_path / "o", to="onnx")),
         scenes(3, 1)[0],

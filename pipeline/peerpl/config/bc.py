@@ -196,7 +196,7 @@ class BCConfig(CloneSettings, XiSchedule):
     def on_trunk(self) -> Self:
         """The short run that takes the layers after the encoder from `plain` BC to this method."""
         return self.replace(
-            steps=min(self.steps, _REFIT_STEPS), lr=_REFIT_LR, lr_schedule="cosine", shift=0.0
+            steps=min(self.steps, _REFIT_STEPS), lr=_REFIT_LR, lr_schedule="cosine", image_shift=0.0
         )
 
     def population(self, env: EnvSpec, *, on_trunk: bool = False) -> tuple[dict[str, Any], int] | None:

@@ -37,7 +37,7 @@ class PolicySettings(Precision):
     freeze: bool | None = unset(
         "Keep a pretrained encoder's weights, and compute its features once (the default)."
     )
-    shift: Annotated[Number, Field(ge=0, le=0.25)] | None = unset(
+    image_shift: Annotated[Number, Field(ge=0, le=0.25)] | None = unset(
         "Shift training images at random by up to this share of a side: 0.04; if frozen or nature-cnn, 0."
     )
 
@@ -48,7 +48,7 @@ class PolicySettings(Precision):
     def with_encoder(self, env: EnvSpec) -> Self:
         """A copy with the settings for images filled in."""
         if not env.has_images:
-            if self.encoder or self.shift or self.freeze:
+            if self.encoder or self.image_shift or self.freeze:
                 raise PeerPLError(f"an encoder and shifts are for images, not for {env.observation_space}")
             return self
         is_video = env.observation_space.dtype == "uint8" and not env.atari
@@ -57,10 +57,12 @@ class PolicySettings(Precision):
         freeze = bool(config.pretrained) if self.freeze is None else self.freeze
         if freeze and not config.pretrained:
             raise PeerPLError("--freeze is for a pretrained --encoder")
-        if freeze and self.shift:
-            raise PeerPLError("a frozen encoder sees each image once, so --shift needs --no-freeze")
+        if freeze and self.image_shift:
+            raise PeerPLError("a frozen encoder sees each image once, so --image-shift needs --no-freeze")
         shift = _SHIFT if is_video and not freeze and config.encoder != "nature-cnn" else 0.0
-        return config.replace(freeze=freeze, shift=shift if self.shift is None else self.shift)
+        return config.replace(
+            freeze=freeze, image_shift=shift if self.image_shift is None else self.image_shift
+        )
 
     @model_validator(mode="after")
     def _plays_within_a_chunk(self) -> Self:
@@ -71,7 +73,7 @@ class PolicySettings(Precision):
 
 def thorough_defaults(config: PolicySettings, steps_per_epoch: int, *, is_flow: bool) -> dict[str, Any]:
     """A flow head sees other noise each time that it meets a step, so it needs more epochs. So do shifts."""
-    epochs = (_FLOW_EPOCHS if is_flow else _EPOCHS) * (2 if config.shift else 1)
+    epochs = (_FLOW_EPOCHS if is_flow else _EPOCHS) * (2 if config.image_shift else 1)
     return {
         "hidden": (256,) * (4 if is_flow else 2),
         "steps": min(max(epochs * steps_per_epoch, _LEAST_STEPS), _MOST_STEPS),

@@ -19,8 +19,14 @@ def renamed(name: str, starts: dict[str, str]) -> str:
 
 
 def upgrade(header: dict[str, Any], weights: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Before version 3, every network was an SB3 policy with a critic. What else they lack has a default."""
-    architecture = header.get("architecture")
+    """Before version 3, every network was an SB3 policy with a critic, and until 4 `image_shift` was `shift`.
+
+    What else they lack has a default.
+    """
+    training, architecture = header.get("training"), header.get("architecture")
+    if isinstance(training, dict) and isinstance(config := training.get("config"), dict):
+        config = {"image_shift" if name == "shift" else name: value for name, value in config.items()}
+        header = {**header, "training": {**training, "config": config}}
     if header["format_version"] >= 3 or not isinstance(architecture, dict):
         return header, weights
     hidden = architecture.get("hidden")

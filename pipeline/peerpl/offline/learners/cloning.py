@@ -61,9 +61,9 @@ class Cloning(PolicyLearner):
         noise, targets = self.noise_at(step), batch["targets"]
         if set(self._labels) != {"targets"}:
             targets = torch.stack([batch[name][row] for row, name in enumerate(self._labels)])
-        if self.config.shift:
+        if self.config.image_shift:
             for frames in frames_of(self.store.env, batch["observations"][0]):
-                shift_(frames, self.config.shift, noise)
+                shift_(frames, self.config.image_shift, noise)
         with self._hiding.at(step, targets.shape[1]):
             outputs = self.population(batch["observations"])
         parts = self._losses(*self.population.head.pairs(outputs, targets, noise), step, batch.get("masks"))
