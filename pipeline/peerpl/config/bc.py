@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from peerpl.config.clone import CloneSettings, one_of
-from peerpl.config.methods import BASELINE, CRITICS, HEADS, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.config.methods import BASELINE, CRITICS, HEADS, HUMAN, LOSSES, METHODS, PEER, WEIGHERS
 from peerpl.config.presets import PolicySettings
 from peerpl.envs.field_types import field_weights
 from peerpl.envs.spaces import BoxSpace, is_mixed
@@ -33,7 +33,7 @@ def usual_xi(env: EnvSpec, weights: tuple[str, ...] = ()) -> float:
 
 def _is_one_clone(values: Mapping[str, Any]) -> bool:
     """Whether a run without a xi selects none, as its clones cost too much to try several unasked."""
-    is_costly = values.get("preset") == "human" or values.get("head") == "flow"
+    is_costly = values.get("preset") == HUMAN or values.get("head") == "flow"
     return is_costly and not values.get("xi_final")
 
 
@@ -118,13 +118,17 @@ class BCConfig(CloneSettings, XiSchedule):
         return self.xi in (None, "auto")
 
     @property
+    def uses_simulator(self) -> bool:
+        return "simulator" in METHODS[self.method].needs
+
+    @property
     def may_play(self) -> bool:
-        return self.selects_xi or "simulator" in METHODS[self.method].needs
+        return self.selects_xi or self.uses_simulator
 
     def for_file(self, env: EnvSpec) -> Self:
         """With the preset, where the file is in a format for teleoperation and nothing says otherwise."""
-        is_due = env.teleoperated and self.preset is None and "simulator" not in METHODS[self.method].needs
-        return self.replace(preset="human") if is_due else self
+        is_due = env.teleoperated and self.preset is None and not self.uses_simulator
+        return self.replace(preset=HUMAN) if is_due else self
 
     def at_xi(self, xi: float) -> Self:
         """With the schedule, unless that would give plain BC a peer term."""
@@ -151,7 +155,7 @@ class BCConfig(CloneSettings, XiSchedule):
         config = config if self.selects_xi else config._with_head(env)
         config = super(BCConfig, config).for_data(env, file_steps)
         is_plain = config.history == config.chunk == 1 and config.encoder in (None, "nature-cnn")
-        if "simulator" in METHODS[self.method].needs and not is_plain:
+        if self.uses_simulator and not is_plain:
             raise PeerPLError(f"{self.method} takes no history, chunks, cameras or pretrained encoder")
         return config
 
@@ -159,12 +163,12 @@ class BCConfig(CloneSettings, XiSchedule):
         is_continuous = isinstance(env.action_space, BoxSpace)
         has_peer = bool(self.xi or self.xi_final) and PEER not in self.weights
         names_a_head = self.head or self.bins or self.loss
-        is_joint = is_mixed(env.action_space) or (is_continuous and self.preset == "human")
+        is_joint = is_mixed(env.action_space) or (is_continuous and self.is_human)
         if has_peer and is_joint and not names_a_head:
             # In the loss it would need bins, which choose each dimension without regard to the others.
             return self.replace(weights=(*self.weights, PEER))._with_head(env)
         needs_labels = has_peer or self.bins or not is_continuous
-        usual = "labels" if needs_labels else "velocities" if self.preset == "human" else "values"
+        usual = "labels" if needs_labels else "velocities" if self.is_human else "values"
         wanted = LOSSES[self.loss].targets if self.loss else usual
         head = self.head or next(name for name, one in HEADS.items() if one.targets == wanted)
         loss, targets = self.loss or HEADS[head].loss, HEADS[head].targets

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from peerpl.config.methods import HEADS, HUMAN, LOSSES, Values
+from peerpl.config.methods import HEADS, LOSSES, Values
 from peerpl.config.presets import PolicySettings, thorough_defaults
 from peerpl.envs.spaces import BoxSpace, is_mixed
 from peerpl.envs.spec import EnvSpec
@@ -80,7 +80,7 @@ class CloneSettings(PolicySettings):
 
     def plain_heads(self, env: EnvSpec) -> list[Values]:
         """BC's own grid. The peer term needs bins, and must not be credited with what they earn alone."""
-        is_fixed = self.head or self.loss or self.bins or self.preset == HUMAN or is_mixed(env.action_space)
+        is_fixed = self.head or self.loss or self.bins or self.is_human or is_mixed(env.action_space)
         return [{}, {"head": "bins"}] if isinstance(env.action_space, BoxSpace) and not is_fixed else [{}]
 
     def resolved(self, env: Observed) -> Self:
@@ -92,10 +92,10 @@ class CloneSettings(PolicySettings):
         """A copy with the network and its training filled in, for a file of this many steps."""
         is_continuous = isinstance(env.action_space, BoxSpace)
         usual: dict[str, Any] = {"activation": "silu" if is_continuous else "tanh"}
-        is_human, config = self.preset == "human", self.with_encoder(env)
-        usual["history"] = 2 if is_human and not env.has_images else 1
-        usual["chunk"] = None if is_human and is_continuous else 1
-        if is_human or self.is_flow or config.encoder not in (None, "nature-cnn"):
+        config = self.with_encoder(env)
+        usual["history"] = 2 if self.is_human and not env.has_images else 1
+        usual["chunk"] = None if self.is_human and is_continuous else 1
+        if self.is_human or self.is_flow or config.encoder not in (None, "nature-cnn"):
             usual |= thorough_defaults(config, file_steps // self.batch_size, is_flow=self.is_flow)
         elif not env.has_images:
             numbers = math.prod(env.observation_space.shape) + math.prod(env.action_space.shape)

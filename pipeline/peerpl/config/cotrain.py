@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator
 
 from peerpl.config.bc import BCConfig, usual_xi
-from peerpl.config.methods import METHODS
 from peerpl.config.ppo import PPOSettings
 from peerpl.envs.spec import EnvSpec
 from peerpl.envs.views import ViewMask, coordinates_of, default_masks, hidden_entries
@@ -151,7 +150,7 @@ class CotrainConfig(XiSchedule, PPOSettings):
         if twice := [name for name in ("hidden", "seed") if name in extra]:
             raise PeerPLError(f"give {twice[0]} as a setting of its own, not under pretrain")
         lesson = BCConfig(**{"precision": self.precision, **extra}, hidden=self.hidden, seed=seed)
-        if "simulator" in METHODS[lesson.method].needs:
+        if lesson.uses_simulator:
             raise PeerPLError(f"pretrain clones offline, so its method cannot be {lesson.method}")
         if lesson.xi == "auto":
             raise PeerPLError("pretrain selects nothing, so give its xi as a number")

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from peerpl.config.methods import HUMAN
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import Integer, Number, Resolved, unset
@@ -42,6 +43,10 @@ class PolicySettings(Precision):
     )
 
     @property
+    def is_human(self) -> bool:
+        return self.preset == HUMAN
+
+    @property
     def pretrained(self) -> str | None:
         return None if self.encoder in (None, "keypoints", "nature-cnn") else self.encoder
 
@@ -52,7 +57,7 @@ class PolicySettings(Precision):
                 raise PeerPLError(f"an encoder and shifts are for images, not for {env.observation_space}")
             return self
         is_video = env.observation_space.dtype == "uint8" and not env.atari
-        usual = "keypoints" if env.cameras or (is_video and self.preset == "human") else "nature-cnn"
+        usual = "keypoints" if env.cameras or (is_video and self.is_human) else "nature-cnn"
         config = self.replace(encoder=self.encoder or usual)
         freeze = bool(config.pretrained) if self.freeze is None else self.freeze
         if freeze and not config.pretrained:
@@ -66,7 +71,7 @@ class PolicySettings(Precision):
 
     @model_validator(mode="after")
     def _plays_within_a_chunk(self) -> Self:
-        if self.replan and self.replan > (self.chunk or (self.replan if self.preset == "human" else 1)):
+        if self.replan and self.replan > (self.chunk or (self.replan if self.is_human else 1)):
             raise ValueError(f"replan is {self.replan}, so it needs a chunk of at least as many actions")
         return self
 

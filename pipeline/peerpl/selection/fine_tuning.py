@@ -3,7 +3,7 @@
 import numpy as np
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.methods import HEADS, METHODS, PEER
+from peerpl.config.methods import HEADS, PEER
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.names import Names
 from peerpl.envs.spaces import BoxSpace, bound_of, same_choices
@@ -41,7 +41,7 @@ def env_for(init: Init, reader: DemosReader) -> EnvSpec:
 
 
 def settings_for(init: Init, config: BCConfig, reader: DemosReader) -> BCConfig:
-    if config.xi == "auto" or "simulator" in METHODS[config.method].needs:
+    if config.xi == "auto" or config.uses_simulator:
         raise PeerPLError("--init trains one clone offline, so it takes neither --xi auto nor sqil")
     kept = {name: getattr(init.architecture, name) for name in _KEPT}
     if init.architecture.encoder != "flat":

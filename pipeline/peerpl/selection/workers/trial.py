@@ -126,7 +126,7 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
             store, [BCConfig(xi=0, seed=trial.train.seed) for trial in trials], split, runtime
         )
         members = [weighted(member, call) for member, call in zip(plain, calls, strict=True)]
-        where: dict[str, object] = {"env": env} if "simulator" in method.needs else {}
+        where: dict[str, object] = {"env": env} if first.train.uses_simulator else {}
         if first.trunk:
             where["init"] = Init.load(inputs["trunk"], None, online=False)
         if first.trained:
