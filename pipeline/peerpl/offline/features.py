@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from peerpl.demos.splits import spread
 from peerpl.demos.store import Store, read_features
 from peerpl.envs.spaces import Array
 from peerpl.policies.backbones import load_weights
+from peerpl.policies.encoders import Encoded, Encoder
 from peerpl.policies.pretrained import PretrainedEncoder
 from peerpl.runtime.files import writing
 from peerpl.runtime.outputs import require_space
@@ -54,16 +56,30 @@ def write_features(
                 progress.update(start + len(own))
 
 
+class Frozen(NamedTuple):
+    """`rows` stand in for the observations, and `encoder` for the network's own, as the part that learns."""
+
+    rows: Array
+    encoder: Encoder
+
+
 def prepare(
-    encoder: PretrainedEncoder,
+    encoder: Encoder,
     store: Store,
     config: BCConfig,
-    folder: Path,
+    folder: Callable[[], Path],
     runtime: Runtime,
     *,
     is_new: bool,
-) -> Array | None:
-    """Give a new pretrained encoder its weights and its statistics. Returns a frozen one's rows."""
+) -> Frozen | None:
+    """Give a new pretrained encoder its weights and its statistics.
+
+    Returns what need not be computed in training: all of a trunk's encoder, or a frozen backbone.
+    """
+    if store.features is not None:
+        return Frozen(store.features, Encoded(store.features.shape[1]))
+    if not isinstance(encoder, PretrainedEncoder):
+        return None
 
     @torch.no_grad()
     def encode(observations: Tensor) -> Tensor:
@@ -73,8 +89,10 @@ def prepare(
         load_weights(encoder.backbone, encoder.described.family, given(config.pretrained))
     encoder.in_bfloat16, frozen = config.precision == "bf16", None
     if config.freeze:
-        write_features(folder / "features", encode, encoder.readout.inputs, store, quiet=runtime.quiet)
-        frozen = read_features(folder / "features", store.reader)
+        write_features(
+            path := folder() / "features", encode, encoder.readout.inputs, store, quiet=runtime.quiet
+        )
+        frozen = read_features(path, store.reader)
     if is_new:
         steps = spread(np.arange(len(store.actions)), _STANDARDISING_STEPS)
         pieces = np.array_split(steps, -(-len(steps) // _PIECE_STEPS))
@@ -85,4 +103,4 @@ def prepare(
         )
         encoder.readout.standardise(rows.to(encoder.colours.device))
     encoder.in_bfloat16 = False
-    return frozen
+    return None if frozen is None else Frozen(frozen, encoder.readout)

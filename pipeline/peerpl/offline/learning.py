@@ -30,7 +30,6 @@ from peerpl.policies.header import (
 )
 from peerpl.policies.init import Init
 from peerpl.policies.networks import Network, new_network
-from peerpl.policies.pretrained import PretrainedEncoder
 from peerpl.runtime.calls import load
 from peerpl.runtime.compute import computing
 from peerpl.runtime.progress import Progress
@@ -137,11 +136,12 @@ def learn(
             if init:
                 init.copy_to(network)
             network.set_view(view_mask)
-        features = None
-        if store.features is None and isinstance(encoder := networks[0].encoder, PretrainedEncoder):
-            scratch = folder or Path(stack.enter_context(TemporaryDirectory()))
-            features = prepare(encoder, store, config, scratch, runtime, is_new=init is None)
-        learner = load(METHODS[config.method].learner)(Lesson(store, members, networks, features))
+
+        def scratch() -> Path:
+            return folder or Path(stack.enter_context(TemporaryDirectory()))
+
+        frozen = prepare(networks[0].encoder, store, config, scratch, runtime, is_new=init is None)
+        learner = load(METHODS[config.method].learner)(Lesson(store, members, networks, frozen))
         run = _Run(learner, config.marks(checkpoints))
         trainer = Trainer(learner, len(members), config.steps, folder, runtime.save_every)
         with Progress(label, config.steps, "steps", done=trainer.step, quiet=runtime.quiet) as progress:

@@ -1,7 +1,6 @@
 """Cloning: a loss between a head's outputs and labels, which are the log's actions or a method's own."""
 
 from hashlib import sha256
-from typing import cast
 
 import torch
 
@@ -17,8 +16,6 @@ from peerpl.offline.learners.validation import Validation
 from peerpl.offline.members import Member
 from peerpl.offline.trainer import CurvePoint, Parts
 from peerpl.policies.cameras import frames_of, shift_
-from peerpl.policies.encoders import Encoded
-from peerpl.policies.pretrained import PretrainedEncoder
 from peerpl.runtime.calls import load
 
 
@@ -26,10 +23,7 @@ class Cloning(PolicyLearner):
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
         store, population, head = self.store, self.population, self.population.head
-        if store.features is not None:
-            population.encoder = Encoded(store.features.shape[1])
-        elif lesson.features is not None:  # the backbone is left out of training
-            population.encoder = cast(PretrainedEncoder, population.encoder).readout
+        features, population.encoder = lesson.frozen or (None, population.encoder)
         population.encoder.in_bfloat16 = head.in_bfloat16 = self.config.precision == "bf16"
         columns = {"targets": head.targets(clipped_actions(store))}
         self._labels = [self._labels_of(one, columns) for one in self.members]
@@ -39,7 +33,7 @@ class Cloning(PolicyLearner):
             columns["masks"] = fitted_to(masks, store.env.action_space, head.space)
         history = lesson.networks[0].architecture.history
         self.sampler = Sampler(
-            store, columns, self.device, history=history, chunk=head.chunk, features=lesson.features
+            store, columns, self.device, history=history, chunk=head.chunk, features=features
         )
         configs, draws, held_out, _ = zip(*self.members, strict=True)
         self._losses = Losses(configs, draws, head, columns["targets"], self.device)

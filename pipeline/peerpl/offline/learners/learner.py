@@ -7,7 +7,7 @@ import torch
 
 from peerpl.demos.sampler import Batch, Sampler
 from peerpl.demos.store import Store
-from peerpl.envs.spaces import Array
+from peerpl.offline.features import Frozen
 from peerpl.offline.members import Member
 from peerpl.offline.trainer import CurvePoint, Learner, Rate, cosine
 from peerpl.policies.networks import Network
@@ -16,12 +16,12 @@ from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 
 class Lesson(NamedTuple):
-    """Each member has one of the `networks`. `features` stand in for the observations, if there are any."""
+    """Each member has one of the `networks`."""
 
     store: Store
     members: Sequence[Member]
     networks: list[Network]
-    features: Array | None
+    frozen: Frozen | None
 
 
 class PolicyLearner(Learner):
