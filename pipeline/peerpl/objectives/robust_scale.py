@@ -1,6 +1,5 @@
 """Telling wild values, such as a glitch or a sentinel like -999, from the ordinary values of a column."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,12 @@ Values = NDArray[Any]
 
 _FEW = 3
 _OBSERVATION_FENCE, _ACTION_FENCE = 5, 3  # times as far from the median as the ordinary values reach
-_TYPE_LIMITS = {2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}
+_NINES = [10**digits - gap for digits in range(2, 10) for gap in (1, 0.1, 0.01) if gap == 1 or digits < 6]
+_TYPE_LIMITS = [-32768, 32767, 65535, -(2**31), 2**31, 2**32]
+_SENTINELS = np.array(
+    [*np.negative(_NINES), *(10**digits - 1 for digits in range(3, 10)), *_TYPE_LIMITS, -999.25], np.float32
+)
+_VAST = 1e9
 
 
 class Fences(NamedTuple):
@@ -54,10 +58,10 @@ def observation_fences(rows: Values) -> Fences:
     return Fences(centre, np.where(reach > 0, _OBSERVATION_FENCE * reach, np.inf))
 
 
-def _is_sentinel(value: float) -> bool:
-    """Whether a logger could have written it for "no value": all nines, the limit of a type, or vast."""
-    size = abs(value)
-    return size >= 1e9 or size in _TYPE_LIMITS or bool(re.fullmatch(r"9{2,}(\.9+)?", f"{size:.7g}"))
+def is_sentinel(values: Values) -> Values:
+    """Which a logger could have written for "no value": all nines, or the limit of a type."""
+    with np.errstate(over="ignore"):
+        return np.isin(values.astype(np.float32), _SENTINELS)
 
 
 def ordinary_actions(values: Values) -> Values:
@@ -67,7 +71,8 @@ def ordinary_actions(values: Values) -> Values:
     a sentinel may be both wild and frequent.
     """
     far = observation_fences(values[:, None]).wild(values)
-    ordinary = ~np.isin(values, [value for value in np.unique(values[far]).tolist() if _is_sentinel(value)])
+    # Being far is evidence too, so here either sign will do.
+    ordinary = ~(far & (is_sentinel(values) | is_sentinel(-values) | (np.abs(values) >= _VAST)))
     centre, distances = _distances(values[ordinary])
     strays = min(_FEW + len(distances) // 2000, len(distances) // 10)
     if not (reach := distances[-1 - strays]):

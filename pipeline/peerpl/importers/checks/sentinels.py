@@ -8,19 +8,11 @@ import numpy as np
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.draft import counted
+from peerpl.objectives.robust_scale import is_sentinel
 
-_NINES = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (-1, 1) if (sign, digits) != (1, 2)]
-_SENTINELS = np.array(
-    [*_NINES, -32768, 32767, 65535, -(2**31), 2**31, 2**32, -999.9, -9999.9, -99.9, -999.25], np.float32
-)
 _ROUND = [-(10.0**digits) for digits in range(6, 31)]
 GAP = 2  # times the range of the other values, by which a sentinel lies apart from them
 LEAST_ROWS = 20  # fewer show no range
-
-
-def is_sentinel(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.isin(values.astype(np.float32), _SENTINELS)
 
 
 @dataclass
