@@ -31,12 +31,12 @@ def listing_of(out: StrPath, listing: StrPath | None) -> Path:
     return Path(listing) if listing else Path(out).parent / f"{Path(out).stem}.curation.json"
 
 
-def _dropped(ranked: list[RankedEpisode], keep: float | None) -> list[RankedEpisode]:
-    """Worst first."""
+def _dropped(ranked: list[RankedEpisode], keep: float | None, corrected: int) -> list[RankedEpisode]:
+    """Worst first. The `corrected` ones lead the ranking, and stay whatever the share."""
     count = math.ceil(round(keep * len(ranked), 9)) if keep else sum(one.reason is None for one in ranked)
     return [
         one.model_copy(update={"reason": one.reason or "outside the share to keep"})
-        for one in reversed(ranked[count:])
+        for one in reversed(ranked[max(count, corrected) :])
     ]
 
 
@@ -48,7 +48,7 @@ def _curation(store: Store, config: CurateConfig, runtime: Runtime) -> Curation:
             f"--keep has nothing to rank {store.reader.path} by: it takes {LEAST_EPISODES} episodes, or "
             "returns that differ"
         )
-    dropped = _dropped(found.episodes, config.keep)
+    dropped = _dropped(found.episodes, config.keep, corrected := int(ranking.is_corrected.sum()))
     gone, notes = {one.episode for one in dropped}, [store.blocks.note] if store.blocks else []
     cut = [
         TrimmedEpisode(
@@ -61,6 +61,8 @@ def _curation(store: Store, config: CurateConfig, runtime: Runtime) -> Curation:
         for episode, own in ranking.idle.items()
         if config.trim and not store.blocks and episode not in gone and (own.start or own.end)
     ]
+    if corrected:
+        notes.append(f"Every episode with a supervisor's corrections is kept: {corrected:,} of {count:,}.")
     if all(one.deviation is None for one in found.episodes):
         notes.append(f"Episodes were not compared with one another: that takes {LEAST_EPISODES} sound ones.")
     is_one_dataset = len(set(store.episode_indices) - {None}) == count

@@ -118,9 +118,7 @@ class Batch:
             has_final=has_final,
             endings=np.where(stops < self.lengths[episodes], TRUNCATED, self.endings[episodes]),
             about={name: values[episodes] for name, values in self.about.items()},
-            cameras={
-                key: frames[seen[0] : seen[-1] + 1] for key, frames in self.cameras.items() if seen.size
-            },
+            cameras={key: own[seen[0] : seen[-1] + 1] for key, own in self.cameras.items() if seen.size},
             locate=lambda episode, step: self.locate(episodes[episode], starts[episode] + step),
         )
 

@@ -16,6 +16,7 @@ from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.matching import LEAST_DEPARTURE, departures
 from peerpl.offline.ranking.people import People, rank_people
 from peerpl.offline.ranking.returns import badly_played, beyond_the_start, vindicated
+from peerpl.offline.takeovers import corrections_in
 from peerpl.runtime.compute import computing
 from peerpl.runtime.settings import Runtime
 
@@ -32,6 +33,7 @@ class Ranking(NamedTuple):
         checked: how far their actions stand out, if there are enough episodes to tell.
         people: the demonstrators, if the file names enough.
         idle: by their numbers, the episodes with idle steps, which count in no judgement.
+        is_corrected: whether each has a supervisor's corrections. It is then never weak, nor are they cut.
     """
 
     episodes: Array
@@ -40,6 +42,7 @@ class Ranking(NamedTuple):
     checked: Checked | None
     people: People | None
     idle: dict[int, Idle]
+    is_corrected: Array
 
     @property
     def is_weak(self) -> Array:
@@ -63,9 +66,9 @@ class Ranking(NamedTuple):
 
     @property
     def order(self) -> Array:
-        """Best first: the sound before the weak, then by return, then by how little they stand out."""
+        """Best first: the corrected, the sound, the weak; then by return and by how little they stand out."""
         returns = np.zeros(len(self.episodes)) if self.returns is None else self.returns
-        return np.lexsort([self.deviations, -returns, self.faults[0], self.is_weak])
+        return np.lexsort([self.deviations, -returns, self.faults[0], self.is_weak, ~self.is_corrected])
 
 
 def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
@@ -77,12 +80,13 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
     )
     names = [store.demonstrators[episode] for episode in episodes]
     faults = np.zeros((len(REASONS), len(episodes)), bool)
+    is_correction, is_cause = corrections_in(store, steps)
     # One thread, so that every machine and command finds the same. The networks are tiny.
     with computing(runtime.replace(device="cpu", threads=1), store.env):
         idle = idle_steps(store, steps)
         still = [store.starts[episode] + own.steps(store.lengths[episode]) for episode, own in idle.items()]
-        moving = steps[~np.isin(steps, np.concatenate([steps[:0], *still]))]
-        judges = Judges(store, episodes, moving, quiet=runtime.quiet)
+        is_ignored = np.isin(steps, np.concatenate([steps[:0], *still])) | is_cause[steps]
+        judges = Judges(store, episodes, steps[~is_ignored | is_correction[steps]], quiet=runtime.quiet)
         views = (
             [] if returns is None or not any(names) else [returns, beyond_the_start(store, episodes, returns)]
         )
@@ -101,7 +105,12 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
         if returns is not None:
             suspects = faults[1:].any(0) & ~faults[0]
             faults[:, vindicated(judges, returns, suspects, np.asarray(~faults.any(0)))] = False
-    return Ranking(episodes, returns, faults, checked, people, idle)
+    # A rescue is unusual and scores badly, and is just what the policy has yet to learn.
+    is_corrected = np.logical_or.reduceat(is_correction, store.starts)[episodes]
+    for episode in idle.keys() & episodes[is_corrected].tolist():
+        if is_correction[store.starts[episode] + idle[episode].cut(store.lengths[episode])].any():
+            del idle[episode]
+    return Ranking(episodes, returns, faults & ~is_corrected, checked, people, idle, is_corrected)
 
 
 _KNOWN: WeakKeyDictionary[Store, tuple[Array, Ranking]] = WeakKeyDictionary()

@@ -3,6 +3,8 @@
 Only labels are weighted. Critics and models learn from every step, as takeovers show what other actions do.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from peerpl.config.clone import TakeoverUse
@@ -55,6 +57,20 @@ def usual_use(store: Store, steps: Array) -> TakeoverUse:
     if not _is_process(store) or store.interventions[steps].all():
         return "favour"
     return "favour" if reading_of(paired_interval(_gains(store, steps))) == "gain" else "leave-out"
+
+
+class Corrections(NamedTuple):
+    """For each step of the file, whether it is a supervisor's correction, and whether it led to one."""
+
+    is_correction: Array
+    is_cause: Array
+
+
+def corrections_in(store: Store, steps: Array) -> Corrections:
+    """Judging by the training `steps`. Overrides that clones leave out are no corrections."""
+    if (marks := store.interventions) is None or usual_use(store, steps) != "favour":
+        return Corrections(*np.zeros((2, store.reader.steps), bool))
+    return Corrections(marks, ~marks & (steps_until(store, np.flatnonzero(marks)) <= LEAD_UP))
 
 
 def _credit(store: Store) -> Array:

@@ -112,6 +112,7 @@ def add_cloning(
             "steps": None,
             "seeds": None,
             "offline": False,
+            "measure": [],
             **({"history": 1} if "cotrain" in further else {}),
         },
         [data, *(baseline.files if baseline else [])],
@@ -156,7 +157,7 @@ def add_judging(
         rival = baseline or (None if name == "clone" else Baseline(_CLONE, [_CLONE]))
         flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
         if where is None:
-            flags, inputs, settings = ["--demos", data, *flags], [data, *inputs], {}
+            flags, inputs, settings = ["--demos", data, *flags], [data, *inputs], {"measure": []}
         else:
             # Against a rival the default is larger, and all these stages share their settings.
             settings = {

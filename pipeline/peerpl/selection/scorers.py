@@ -22,6 +22,7 @@ from peerpl.offline.demonstrators import better_demonstrators
 from peerpl.offline.learners.reward_model import reward_model
 from peerpl.offline.pairs import TrainingData
 from peerpl.offline.predicting import actions_at, sample_of
+from peerpl.offline.takeovers import takeover_weights, usual_use
 from peerpl.policies.actor import Actor
 from peerpl.policies.header import Mode
 from peerpl.runtime.seeds import Stream, generator
@@ -120,7 +121,8 @@ class Agreement(Scorer):
 
     Each reported seed has its own part of the reporting steps, as it has its own starts in a simulator, so
     that intervals over seeds cover the luck of the episodes too. Where some demonstrators are clearly better,
-    only their episodes count.
+    only their episodes count. Where the file marks takeovers, only the steps that clones take as full labels
+    by default count, so it earns nothing to repeat what a supervisor had to correct.
     """
 
     @staticmethod
@@ -132,10 +134,13 @@ class Agreement(Scorer):
         self._store = store = setting.data.store
         self._coding = ActionCoding(store.env.action_space, bins_for(store, _BINS))
         counts = setting.fitted["counts"]
-        self._selection, self._reporting = (
-            store.steps_of(part[counts[part]] if counts[part].any() else part)
-            for part in (setting.split.held_out, setting.split.reporting)
-        )
+        is_label = takeover_weights(store, usual_use(store, setting.data.steps)) >= 1
+
+        def judged(part: Array) -> Array:
+            steps = store.steps_of(part[counts[part]] if counts[part].any() else part)
+            return steps[is_label[steps]] if is_label[steps].any() else steps
+
+        self._selection, self._reporting = judged(setting.split.held_out), judged(setting.split.reporting)
 
     def score(
         self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
@@ -154,7 +159,8 @@ class Agreement(Scorer):
         ours, theirs = (
             self._coding.labels(one).reshape(len(steps), -1) for one in (chosen, self._store.actions[steps])
         )
-        part = slice(number * len(steps) // parts, (number + 1) * len(steps) // parts)
+        first = number * len(steps) // parts
+        part = slice(first, max(first + 1, (number + 1) * len(steps) // parts))
         tasks = by_task(map(self._store.tasks.__getitem__, self._store.episodes_of(steps).tolist()))
         return Score(
             agreement_above_chance(ours, theirs, part),

@@ -190,10 +190,7 @@ class Survey:
             self._opening_steps += max(steps, 16)
 
     def _add(self, batch: Batch) -> None:
-        cameras, actions = (
-            {key: frames.part for key, frames in batch.cameras.items()},
-            batch.matrices["actions"],
-        )
+        cameras, actions = {key: own.part for key, own in batch.cameras.items()}, batch.matrices["actions"]
         if not self.episodes:
             if (size := actions.shape[1]) > MAX_ACTION_DIMENSIONS:
                 raise PeerPLError(
