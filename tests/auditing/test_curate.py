@@ -63,6 +63,30 @@ def test_a_share_can_be_kept_and_a_recordings_true_actions_stay(tmp_path):
         peerpl.curate(tmp_path / "d", tmp_path / "e", peerpl.CurateConfig(keep=0.5), runtime=QUIET)
 
 
+def test_corrections_are_neither_dropped_nor_cut(tmp_path):
+    """Episode 3 jitters, and 5 idles at both ends. Here a supervisor did that."""
+    with peerpl.open_demos(spoiled(tmp_path / "d", idle=10)) as demos:
+        played, env = list(demos), demos.env
+    for number in (3, 5):
+        played[number] = replace(played[number], interventions=np.ones(len(played[number]), bool))
+    write_demos(tmp_path / "marked", played, env, {})
+    done = peerpl.curate(tmp_path / "marked", tmp_path / "e", runtime=QUIET)
+    assert (sorted(one["episode"] for one in done["dropped"]), done["trimmed"]) == ([7, 11], [])
+    assert sum(one.interventions.sum() for one in episodes_of(tmp_path / "e")[3:6:2]) == 30 + 50
+
+
+@pytest.mark.parametrize(("keep", "kept"), [(0.25, [0, 2]), (0.75, [0, 2, 3])])
+def test_corrections_come_first_in_a_share_and_may_exceed_it(tmp_path, keep, kept):
+    steps = np.float32(np.arange(6)[:, None])
+    played = [
+        Episode(stored=steps, actions=steps, rewards=np.full(6, pay), interventions=steps[:, 0] == at)
+        for pay, at in ((0.0, 3), (1.0, -1), (2.0, 3), (3.0, -1))
+    ]
+    write_demos(tmp_path / "d", played, EnvSpec(id=None, observation_space=LINE, action_space=LINE), {})
+    peerpl.curate(tmp_path / "d", tmp_path / "e", peerpl.CurateConfig(keep=keep), runtime=QUIET)
+    assert [one.rewards[0] for one in episodes_of(tmp_path / "e")] == kept
+
+
 @pytest.mark.parametrize(("ending", "end"), [(None, 5), ("terminated", 0), ("truncated", 0)])
 def test_holding_nearly_still_is_idle_unless_it_may_be_the_task(tmp_path, ending, end):
     path = np.float32(np.r_[np.arange(10), 10 + 0.01 * np.arange(9)][:, None])

@@ -16,7 +16,7 @@ from peerpl.envs.spaces import DiscreteSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.offline.learning import learn
 from peerpl.offline.members import members_for, with_takeovers
-from peerpl.offline.takeovers import takeover_weights, usual_use
+from peerpl.offline.takeovers import corrections_in, takeover_weights, usual_use
 from peerpl.policies.checkpoint import save_checkpoint
 
 TABLE = EnvSpec(id=None, observation_space=DiscreteSpace(n=2), action_space=DiscreteSpace(n=2))
@@ -53,6 +53,25 @@ def test_corrections_get_half_of_the_weight_and_what_led_to_them_none(stored):
     np.testing.assert_allclose(takeover_weights(store, "favour"), expected, rtol=1e-6)
     assert (takeover_weights(store, "leave-out") == ~store.interventions).all()
     assert (takeover_weights(store, "ignore") == 1).all()
+
+
+def test_the_fifteen_steps_before_a_correction_are_its_cause(stored):
+    is_correction, is_cause = corrections_in(stored(episode(20, 2, 3), episode(1, 1)))
+    assert np.flatnonzero(is_correction).tolist() == [20, 21, 26]
+    assert np.flatnonzero(is_cause).tolist() == [*range(5, 20), 25]
+
+
+def test_agreement_is_with_the_corrections_and_not_with_what_led_to_them(stored, tmp_path, done):
+    """The policy takes the action that is not its state, and the supervisor the one that is."""
+    rng, played = np.random.default_rng(0), []
+    for _ in range(30):
+        own, states = episode(15, 6), np.r_[rng.integers(2, size=15), [0, 1] * 3]
+        played.append(replace(own, stored=states, actions=np.where(own.interventions, states, 1 - states)))
+    demos = stored(*played).reader.path
+    config = peerpl.CompareConfig(steps=30, lr=0.05, hidden=(), methods=[], seeds=1, selection_seeds=1)
+    for use, agreement in ((None, 0.5), ("ignore", pytest.approx(15 / 21 - 0.5, abs=0.02))):
+        found = peerpl.compare(demos, tmp_path / "out", config.replace(takeovers=use), runtime=QUIET)
+        assert (found["selection"], found["selected"]["mean"]) == ("agreement", agreement)
 
 
 def test_no_chunk_reaches_what_is_left_out(stored):

@@ -8,8 +8,10 @@ import pytest
 from ruamel.yaml import YAML
 
 import peerpl
+from builders import reach, scripted_demos
 from peerpl import PeerPLError
 from peerpl.config.yaml_files import read_settings
+from peerpl.scaffold import promotion
 from processes import run
 
 HOSTILE = "my $(touch x) 'logs'.npz"
@@ -111,6 +113,46 @@ def test_without_an_environment_the_clone_is_scored_on_held_out_episodes(tmp_pat
     shorten(peerpl.init_project(tmp_path, demos=write_log(tmp_path / "log.npz", 0)))
     run_here(cli, "import", "compare", "evaluate", "report")
     assert json.loads(Path("data/metrics/clone.json").read_text())["measure"] == "agreement"
+
+
+def test_without_an_environment_a_measure_is_a_parameter(tmp_path, monkeypatch, cli, done):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    log = {"obs": rng.normal(size=(300, 1)), "actions": rng.integers(2, size=300), "done": np.ones(300)}
+    np.savez("log.npz", **log, rewards=np.full(300, 3.0))
+    params = read_settings(peerpl.init_project(tmp_path, demos="log.npz") / "params.yaml")
+    assert params["compare"]["measure"] == params["evaluate"]["measure"] == []
+    shorten(tmp_path, evaluate={"measure": ["2 * rewards"]})
+    run_here(cli, "import")
+    peerpl.train_bc("data/demos.h5", "data/compare/best.safetensors", peerpl.BCConfig(xi=0, steps=1))
+    run_here(cli, "evaluate")
+    found = json.loads(Path("data/scores/clone.json").read_text())["against_log"]["measures"]
+    assert found["2 * rewards"]["log"] == 6
+
+
+def test_a_round_of_corrections_replaces_the_policy_in_service(tmp_path, monkeypatch, cli, done):
+    """On continuous actions, and with practice. The first log only ever takes the lowest action."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(promotion, "export", lambda file, out, **_: shutil.copy(file, out))
+    first = scripted_demos(tmp_path / "first.h5", "Reach-v0", lambda _: np.float32([-1, 0]), 5)
+    peerpl.init_project(tmp_path, demos=first, with_stages=["peerrl"])
+    clone = {"steps": 60, "hidden": [16], "lr": 0.05, "scorer": "agreement", "takeovers": "favour"}
+    shorten(tmp_path, compare=clone, peerrl={"steps": 8, "batch_size": 8}, promote={"episodes": 10})
+    Path("data/peerrl").unlink()  # as DVC does with a stage's outputs
+    run_here(cli, "import", "compare", "peerrl", "promote")
+    earlier = (served := Path("data/service/policy.safetensors")).read_bytes()
+
+    def supervisor(observation, proposed):
+        return reach(observation)
+
+    peerpl.record(served, "rounds/1.h5", peerpl.RecordConfig(episodes=20), supervisor=supervisor)
+    run_here(cli, "import", "compare", "peerrl", "promote")
+    (gate,) = json.loads(Path("data/service/decision.json").read_text())["gates"]
+    assert (gate["rival"], gate["passed"], gate["gain"] > 15) == ("the policy in service", True, True)
+    assert Path("data/service/previous.safetensors").read_bytes() == earlier
+    assert (
+        Path("data/service/policy.onnx").read_bytes() == Path("data/peerrl/seed-0.safetensors").read_bytes()
+    )
 
 
 def test_a_project_for_an_environment_depends_on_its_module(tmp_path, monkeypatch, cli):

@@ -80,7 +80,7 @@ def _rank(store: Store, steps: Array, runtime: Runtime) -> Ranking:
     )
     names = [store.demonstrators[episode] for episode in episodes]
     faults = np.zeros((len(REASONS), len(episodes)), bool)
-    is_correction, is_cause = corrections_in(store, steps)
+    is_correction, is_cause = corrections_in(store)
     # One thread, so that every machine and command finds the same. The networks are tiny.
     with computing(runtime.replace(device="cpu", threads=1), store.env):
         idle = idle_steps(store, steps)

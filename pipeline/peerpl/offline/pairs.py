@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from peerpl.config.bc import BCConfig
-from peerpl.config.clone import CloneSettings
+from peerpl.config.clone import CloneSettings, TakeoverUse
 from peerpl.demos.action_scales import ordinary_actions
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
@@ -40,6 +40,7 @@ class TrainingData(NamedTuple):
         weights: theirs so far, or None if they are equal.
         clone_steps: how long the clones train, which its own training is in proportion to.
         folder: where it resumes from, if it is to.
+        takeovers: what the clones make of those, if it is not the file's default.
     """
 
     store: Store
@@ -49,19 +50,14 @@ class TrainingData(NamedTuple):
     clone_steps: int
     in_bfloat16: bool = False
     folder: Path | None = None
+    takeovers: TakeoverUse | None = None
 
     @classmethod
     def of(cls, store: Store, steps: Array, config: BCConfig, runtime: Runtime) -> "TrainingData":
         usual = CloneSettings().for_data(store.env, store.reader.steps).steps  # a flow head takes far more
         in_bfloat16 = store.env.has_images and config.precision == "bf16"
-        return cls(
-            store,
-            steps,
-            None,
-            runtime,
-            min(config.steps, usual) if config.is_flow else config.steps,
-            in_bfloat16,
-        )
+        clone_steps = min(config.steps, usual) if config.is_flow else config.steps
+        return cls(store, steps, None, runtime, clone_steps, in_bfloat16, takeovers=config.takeovers)
 
 
 class ActionInputs(nn.Module):

@@ -66,10 +66,9 @@ class Corrections(NamedTuple):
     is_cause: Array
 
 
-def corrections_in(store: Store, steps: Array) -> Corrections:
-    """Judging by the training `steps`. Overrides that clones leave out are no corrections."""
-    if (marks := store.interventions) is None or usual_use(store, steps) != "favour":
-        return Corrections(*np.zeros((2, store.reader.steps), bool))
+def corrections_in(store: Store) -> Corrections:
+    """Whatever the `usual_use`, since a user or `compare` may yet favour them."""
+    marks = np.zeros(store.reader.steps, bool) if store.interventions is None else store.interventions
     return Corrections(marks, ~marks & (steps_until(store, np.flatnonzero(marks)) <= LEAD_UP))
 
 

@@ -156,17 +156,13 @@ def add_judging(
         scores, metrics, records = (f"data/{kind}/{name}.json" for kind in ("scores", "metrics", "plots"))
         rival = baseline or (None if name == "clone" else Baseline(_CLONE, [_CLONE]))
         flags, inputs = (["--against", rival.name], rival.files) if rival else ([], [])
+        settings: dict[str, Any] = {"measure": []}
         if where is None:
-            flags, inputs, settings = ["--demos", data, *flags], [data, *inputs], {"measure": []}
+            flags, inputs = ["--demos", data, *flags], [data, *inputs]
         else:
             # Against a rival the default is larger, and all these stages share their settings.
-            settings = {
-                **where,
-                "episodes": None if baseline or further else 100,
-                "mode": "own",
-                "measure": [],
-                "seed": 0,
-            }
+            episodes = None if baseline or further else 100
+            settings = {**where, "episodes": episodes, "mode": "own", **settings, "seed": 0}
         stages.add(
             "evaluate" if name == "clone" else f"evaluate-{name}",
             ["evaluate", policy, *flags, "--out", scores, "--metrics", metrics, "--records", records],

@@ -121,20 +121,22 @@ class Agreement(Scorer):
 
     Each reported seed has its own part of the reporting steps, as it has its own starts in a simulator, so
     that intervals over seeds cover the luck of the episodes too. Where some demonstrators are clearly better,
-    only their episodes count. Where the file marks takeovers, only the steps that clones take as full labels
-    by default count, so it earns nothing to repeat what a supervisor had to correct.
+    only their episodes count. Where the file marks takeovers, only the steps that plain BC takes as full labels
+    count, so it earns nothing to repeat what a supervisor had to correct.
     """
 
     @staticmethod
     def fit(data: TrainingData) -> dict[str, Array]:
-        better = better_demonstrators(data.store, data.steps, data.runtime)
-        return {"counts": np.array([name in better for name in data.store.demonstrators])}
+        store, better = data.store, better_demonstrators(data.store, data.steps, data.runtime)
+        return {
+            "counts": np.array([name in better for name in store.demonstrators]),
+            "is_label": takeover_weights(store, data.takeovers or usual_use(store, data.steps)) >= 1,
+        }
 
     def __init__(self, setting: Setting) -> None:
         self._store = store = setting.data.store
         self._coding = ActionCoding(store.env.action_space, bins_for(store, _BINS))
-        counts = setting.fitted["counts"]
-        is_label = takeover_weights(store, usual_use(store, setting.data.steps)) >= 1
+        counts, is_label = setting.fitted["counts"], setting.fitted["is_label"]
 
         def judged(part: Array) -> Array:
             steps = store.steps_of(part[counts[part]] if counts[part].any() else part)
