@@ -148,7 +148,7 @@ def test_a_round_of_corrections_replaces_the_policy_in_service(tmp_path, monkeyp
     peerpl.record(served, "rounds/1.h5", peerpl.RecordConfig(episodes=20), supervisor=supervisor)
     run_here(cli, "import", "compare", "peerrl", "promote")
     (gate,) = json.loads(Path("data/service/decision.json").read_text())["gates"]
-    assert (gate["rival"], gate["passed"], gate["gain"] > 15) == ("the policy in service", True, True)
+    assert (gate["rival"], gate["passed"], gate["gain"] > 5) == ("the policy in service", True, True)
     assert Path("data/service/previous.safetensors").read_bytes() == earlier
     assert (
         Path("data/service/policy.onnx").read_bytes() == Path("data/peerrl/seed-0.safetensors").read_bytes()

@@ -121,8 +121,8 @@ class Agreement(Scorer):
 
     Each reported seed has its own part of the reporting steps, as it has its own starts in a simulator, so
     that intervals over seeds cover the luck of the episodes too. Where some demonstrators are clearly better,
-    only their episodes count. Where the file marks takeovers, only the steps that plain BC takes as full labels
-    count, so it earns nothing to repeat what a supervisor had to correct.
+    only their episodes count. Where the file marks takeovers, only the steps that plain BC takes as full
+    labels count, so it earns nothing to repeat what a supervisor had to correct.
     """
 
     @staticmethod
