@@ -111,10 +111,10 @@ def test_each_measure_of_decisions_has_its_own_change(calls, tmp_path, monkeypat
     assert "Your measures against the baseline" in text
 
 
-def test_compare_reports_them(calls, tmp_path):
+def test_compare_reports_them(calls, tmp_path, done):
     config = peerpl.CompareConfig(steps=1, methods=(), seeds=1, selection_seeds=1, measure="<b>")
     demos = sales(tmp_path / "d", {**calls, "<b>": np.full(ROWS, 5.0)}, keep_columns="<b>")
-    own = peerpl.compare(demos, tmp_path, config, workers=1, runtime=QUIET)["against_log"]["measures"]["<b>"]
+    own = peerpl.compare(demos, tmp_path, config, runtime=QUIET)["against_log"]["measures"]["<b>"]
     assert [own[key] for key in ("log", "policy", "change")] == pytest.approx([5, 5, 0], abs=1e-6)
     assert "&lt;b&gt;" in (tmp_path / "report.html").read_text()
 

@@ -58,6 +58,7 @@ def write_the_readmes_csv():
     Path("logs.csv").write_text("".join(lines))
 
 
+@pytest.mark.usefixtures("done")
 @pytest.mark.parametrize(("has_simulator", "selection"), [(True, "rollouts"), (False, "model")])
 def test_the_readme_leads_from_a_csv_file_to_a_policy(tmp_path, monkeypatch, cli, has_simulator, selection):
     monkeypatch.chdir(tmp_path)

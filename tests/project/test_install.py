@@ -28,14 +28,20 @@ print(peerpl.__file__, peerpl_cli.__file__)
 """
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_job_runs_from_an_installed_package(tmp_path, source):
+def installed(requirement, target):
+    """The files of the three packages."""
+    run(*PIP, "install", *OFFLINE, "--no-compile", "--target", target, requirement)
+    files = (
+        path for package in ("", "_cli", "_serve") for path in (target / f"peerpl{package}").rglob("*.*")
+    )
+    return {path.relative_to(target): path.read_bytes() for path in files}
+
+
+def test_a_wheel_and_git_install_the_same_package_and_the_job_runs_from_it(tmp_path):
     checkout, target, work = fresh_checkout(tmp_path / "checkout"), tmp_path / "site", tmp_path / "work"
-    requirement = f"git+{checkout.as_uri()}"
-    if source == "wheel":
-        run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, checkout)
-        (requirement,) = tmp_path.glob("*.whl")
-    run(*PIP, "install", *OFFLINE, "--target", target, requirement)
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, checkout)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert installed(wheel, target) == installed(f"git+{checkout.as_uri()}", tmp_path / "from-git")
     assert {path.name for path in target.glob("*") if path.suffix != ".dist-info"} == {
         "bin",
         "peerpl",

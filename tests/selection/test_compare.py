@@ -198,8 +198,9 @@ def test_an_offline_choice_that_is_reported_behind_bc_is_not_shipped(biased, tmp
     assert peerpl.inspect(tmp_path / "best.safetensors")["training"]["config"]["xi"] == 0
 
 
-def test_agreement_is_with_the_better_demonstrator(tmp_path, done):
+def test_agreement_is_with_the_better_demonstrator(tmp_path, done, monkeypatch):
     """Ann is right. Three others are wrong for most of the time, and together they outvote her."""
+    monkeypatch.setattr("peerpl.offline.ranking.judges._MOST_STEPS", 30)  # there are only three states
     rng, episodes = np.random.default_rng(0), []
     for name in ["ann", "bob", "cy", "di"] * 10:
         seen = rng.integers(3, size=30)
@@ -249,14 +250,14 @@ def test_a_comparison_without_its_baseline_fails_and_writes_no_policy(biased, tm
     assert not (tmp_path / "best.safetensors").exists()
 
 
-def test_an_interrupted_population_resumes_to_the_same_bytes(demos, tmp_path, done):
+def test_an_interrupted_population_resumes_to_the_same_bytes(biased, tmp_path, done):
     config = SMALL.replace(steps=10, seeds=1, episodes=2, selection_episodes=2)
     with stopping_at(7), pytest.raises(KeyboardInterrupt):
-        peerpl.compare(demos, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
+        peerpl.compare(biased, tmp_path / "a", config, runtime=QUIET.replace(save_every=0))
     assert any(tmp_path.glob("a/trials/.*.resume-*/snapshot*"))
     kept = []
     for out in (tmp_path / "a", tmp_path / "b"):
-        peerpl.compare(demos, out, config, runtime=QUIET)
+        peerpl.compare(biased, out, config, runtime=QUIET)
         kept.append(
             [path.read_bytes() for path in (out / "best.safetensors", *sorted(out.glob("trials/*/*.json")))]
         )

@@ -206,8 +206,7 @@ def test_ppo_on_pong_scores_the_true_return(tmp_path):
     assert (metrics["algo"], metrics["n_epi"]["mean"], metrics["r_avg"]["mean"]) == ("ppo", 4, 0)
 
 
-@pytest.mark.slow
-def test_a_study_trains_populations_that_equal_single_runs(folder):
+def test_a_study_trains_populations_that_equal_single_runs(folder, done):
     grid = {"reward": [True, "noisy", "peer"], "noise": [0.2, 0.6]}
     settings = {"steps": 120, "seeds": 2}
     config = peerpl.StudyConfig(
