@@ -3,11 +3,12 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 PYTEST := $(BIN)/pytest -n 2 --dist loadscope
-# The tests of what gymnasium and stable-baselines3 touch, and with test_docs.py those of the main job.
+# The tests of what gymnasium and stable-baselines3 touch, and with the manual's those of the main job.
 COMPATIBILITY := envs evaluation/test_record.py exports formats importers/test_minari.py offline/test_train_bc.py \
-	online/test_expert.py online/test_sqil.py policies project/test_docs.py rewards/test_wrappers.py
+	online/test_expert.py online/test_sqil.py policies project/test_docs.py project/test_guides.py \
+	rewards/test_wrappers.py
 
-.PHONY: demo test test-current lint bench setup
+.PHONY: demo test test-current lint bench docs tables setup
 
 demo: setup
 	$(BIN)/dvc repro
@@ -33,6 +34,12 @@ bench: setup
 	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/importing.py
 	$(BIN)/python benchmarks/serving.py
+
+docs: setup
+	$(BIN)/python docs/make_reference.py
+
+tables:
+	$(PYTHON) experiments/tables.py
 
 setup: .venv/.installed
 

@@ -1,4 +1,4 @@
-"""Time whole commands beside those of an earlier commit, and print the table of docs/benchmarks.md.
+"""Time whole commands beside those of an earlier commit, and print a table.
 
 Both run in this environment, each on the files that it wrote itself. Needs git and an idle machine.
 """

@@ -159,7 +159,7 @@ def test_the_manuals_onnx_loop_plays_as_predict_does_and_sb3_refuses(flow, tmp_p
     greedy = edited_checkpoint(flow, tmp_path / "p", lambda header, _: header.update(mode="greedy"))
     peerpl.export(greedy, "policy.onnx", to="onnx")
     names = {"env": gymnasium.make("Pendulum-v1", max_episode_steps=9)}
-    exec(re.findall(r"```python\n(.*?)```", (REPO / "docs/running.md").read_text(), re.DOTALL)[0], names)
+    exec(re.findall(r"```python\n(.*?)```", (REPO / "docs/serving.md").read_text(), re.DOTALL)[0], names)
     policy, seen, state = peerpl.load_policy(greedy), names["env"].reset(seed=0)[0], None
     for step in range(9):
         action, state = policy.predict(seen, state, step == 0)

@@ -69,7 +69,7 @@ def test_a_project_lists_the_extras_that_it_needs(tmp_path):
 def test_the_command_for_gymnasium_1_installs_the_stack_that_is_tested():
     _, *tested = (REPO / "requirements/current.txt").read_text().splitlines()
     assert TO_GYMNASIUM_1.split()[3:] == tested
-    assert TO_GYMNASIUM_1 in (REPO / "docs/pipeline.md").read_text()
+    assert TO_GYMNASIUM_1 in (REPO / "docs/setup.md").read_text()
 
 
 def test_the_version_is_known_to_a_build_with_nothing_installed():

@@ -23,7 +23,7 @@ _FIGURES = {
 @config_options(RLConfig)
 @runtime_options("save_every")
 def command(out: Path, demos: Path | None, init: Path | None, **flags: Any) -> None:
-    """Learn from noisy rewards with PeerRL or a baseline. docs/peerrl.md has each algorithm's defaults."""
+    """Learn from noisy rewards with PeerRL or a baseline. docs/reference.md has each algorithm's defaults."""
     config, runtime = build(RLConfig, flags, [out, out / "metrics.json"])
     from peerpl.online.rl.train_rl import train_rl
 

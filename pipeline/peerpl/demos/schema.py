@@ -30,8 +30,13 @@ def _as_entries(value: object) -> object:
 class Observed(Record):
     """A column or a key of the observation. It has no name in a format that has only one.
 
-    A `state` is a lone whole number below `count`, which names one of that many states. The `task` is the
-    category that the role of that name gives.
+    Attributes:
+        type: a category is a word or a code. An array is a vector in one column, or a plain image, and a
+            camera has frames beside other observations. A state is a lone whole number that names one of
+            `count` states. The task is the category that the role of that name gives.
+        missing: whether it may be blank.
+        shape: of an array or a camera.
+        values: of a category or the task.
     """
 
     name: str = ""
@@ -60,6 +65,9 @@ class Acted(Action):
     """One dimension of the action. A column of vectors has an entry for each.
 
     Attributes:
+        choices: it is one of these words, and `predict` gives the word's position.
+        levels: it is one of these numbers, in rising order, and `predict` gives the level itself.
+        low, high: it is a number within these bounds.
         start: the number that the first of `choices` has in the log.
         ordered: false where `choices` were only sorted, so that their positions fit no environment.
     """
@@ -82,7 +90,9 @@ class Schema(Meaning):
     """The flags of `import`, and what they leave to be said.
 
     Attributes:
+        observations, actions: an entry for each column. A bare name leaves its type to be proposed.
         one_hot: whether the action is a flag for each of its choices.
+        action_dtype: the type in which actions with numbers are stored.
         header_row: counting from 1. It is 0 in a text table without a header.
         cut_at_flags, cut_at_limit: whether end flags and the environment's limit cut, besides the rule.
         last_reward_only: whether rewards are blank but for each episode's last row.

@@ -8,6 +8,7 @@ from peerpl.demos.episode import ENDINGS
 from peerpl.demos.reader import DemosReader
 from peerpl.envs.spaces import Array
 
+# A series is split into blocks of time, which stand in for episodes wherever those are held out or ranked.
 _LEAST_BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK = 20, 16, 512
 
 

@@ -23,7 +23,13 @@ EMBEDDING = 8  # the length of the vector that a network learns for each value o
 
 
 class Field(Record, PlainField):
-    """One coordinate of an observation, as files state it."""
+    """One coordinate of an observation, as files state it.
+
+    Attributes:
+        values: of a category. Files hold a value's position, and for an unlisted one the count of values.
+        missing: whether it may be missing, which files hold as NaN.
+        marks: what else than a blank stands for a missing value.
+    """
 
     name: Name
     type: Literal["number", "flag", "category"] = "number"

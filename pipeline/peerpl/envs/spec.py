@@ -79,6 +79,7 @@ class EnvSpec(Record):
 
     Attributes:
         id: None for imported data whose environment was not named.
+        kwargs: its arguments, with `<not stored>` for any that may be a secret.
         wrappers: applied in order, innermost first.
         unplayable: why the environment that the data came from cannot be built again, if it cannot.
         registration: kept for an export, if the spaces are still those that the source declared.

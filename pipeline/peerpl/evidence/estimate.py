@@ -18,6 +18,7 @@ from peerpl.evidence.verdict import RANGE, Check, Estimate, Estimator, Measured,
 from peerpl.models.tables import Encoding, actions_of, states_at
 from peerpl.runtime.seeds import Stream, generator
 
+# With fewer episodes or steps, or longer episodes, the gain is unknown. At most so many steps are used.
 _LEAST_EPISODES, _LEAST_STEPS, _MOST_STEPS, _LONGEST_EPISODE = 8, 100, 40_000, 2000
 _MOST_INPUTS = {"doubly-robust": 1000, "model": 150}
 _NO_FIGURE = {"gain": None, "ci95": None, "reading": "unknown", "trial": None}

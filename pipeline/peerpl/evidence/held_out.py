@@ -60,7 +60,17 @@ class DimensionFigures(Figures):
 
 
 class HeldOut(Figures):
-    """docs/curating.md describes each key."""
+    """A policy against episodes that it did not learn from.
+
+    Attributes:
+        policy, constant, repeat: the `measure` of the policy, of the best constant action, and of repeating
+            the demonstrator's last action, as means over the steps and dimensions.
+        against_log, against: the gain over whatever made the log, and over `--against`.
+        measure: the mean absolute error in the actions' own units, or for choices the share that agree.
+        episodes, steps: those that were used.
+        trained_on: how many episodes were left out because the policy learnt from them.
+        gain_ci95: of its lead on `constant` and on `repeat`, over episodes. Null with too little evidence.
+    """
 
     kind: Literal["held-out scores"] = "held-out scores"
     advice: Advice

@@ -54,7 +54,17 @@ class Measured(Record):
 
 
 class Estimate(Record):
-    """docs/verdict.md describes each key."""
+    """A gain over the log or a baseline, and how it is known.
+
+    Attributes:
+        gain, ci95: in the log's own units, for one `unit`. Null unless every check passed.
+        is_measured: false for an estimate, which holds only if the log has all that the decider saw.
+        is_of_method: whether the figure is of runs of the same method that learnt from parts of the log.
+        baseline: the name of the policy that the gain is over, if that is not the log's.
+        episodes: how many judged it.
+        log_mean: the log's mean return.
+        measures: for each `--measure`.
+    """
 
     gain: float | None = None
     ci95: Interval | None = None

@@ -170,7 +170,7 @@ def write_sb3(checkpoint: Path, out: Path, *, soft: bool) -> None:
     if ours := [one.__name__ for one in (policy_class, extractor) if one.__module__ == "peerpl.sb3"]:
         warn(f"this zip uses peerpl.sb3.{ours[0]}, so PeerPL must be installed where it is loaded")
     if env.masked:
-        warn("PPO takes no action masks; load this zip as a MaskablePPO, as docs/sb3.md shows")
+        warn("PPO takes no action masks; load this zip as a MaskablePPO, as docs/serving.md shows")
     exported = Exported(env=env, mode="greedy" if greedy else "sampled")
     archive = archive_of(policy, {**own_spaces, "policy_kwargs": options}, exported)
     check_archive(archive, trial, greedy=greedy)

@@ -8,7 +8,14 @@ from peerpl.runtime.results import Result
 
 
 class ImportFacts(Record):
-    """`demonstrators`, `tasks` and `endings` count episodes. Only logs are searched for `illegal_actions`."""
+    """What `import` read and decided.
+
+    Attributes:
+        endings, final_observations, demonstrators, tasks: counts of episodes.
+        illegal_actions: how many logged actions their masks forbid. Only logs are searched for them.
+        left_out: a count for each cause.
+        decisions, warnings: sentences.
+    """
 
     format: str
     env: str | None

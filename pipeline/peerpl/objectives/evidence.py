@@ -12,6 +12,8 @@ Values = NDArray[Any]
 Doubt = Literal["chance", "memorised", "unsettled", "pattern"]
 
 _NEGLIGIBLE = 0.03  # of the labels
+# Clones whose probabilities foresee less than that share of their mistakes have memorised the data. Those
+# that are that much more accurate than they expect are still learning.
 _OVERCONFIDENT, _UNDERCONFIDENT = 2 / 3, 0.1
 
 

@@ -14,6 +14,9 @@ from peerpl.objectives.schedules import XIS
 
 Values = NDArray[Any]
 
+# Without a simulator, xi stays 0 unless the labels are clearly biased: a large xi can remove an action that
+# is rightly frequent. A label's floor is how often it is logged where the clones find it least likely. Fewer
+# labels than this show no floors.
 LEAST_LABELS = 300
 LEAST_INFLATION = 0.1  # of a biased label's share, over the share of its action
 

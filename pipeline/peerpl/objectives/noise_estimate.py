@@ -11,6 +11,7 @@ from peerpl.objectives.label_floors import label_floors, peer_choice
 
 Values = NDArray[Any]
 
+# An action's anchors are the steps that are taken to intend it. Its row of the matrix needs this many.
 LEAST_ANCHORS = 20
 _BY_CHANCE = 1e-3
 _LEAST_COVERED = 0.8  # of the steps, by actions that have a row

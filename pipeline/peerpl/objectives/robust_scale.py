@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Values = NDArray[Any]
 
+# A glitch or a placeholder such as -999 must not set a column's scale. Wild values are left out of its mean
+# and deviation, and a policy clips its input at the fence.
 _FEW = 3
 _OBSERVATION_FENCE, _ACTION_FENCE = 5, 3  # times as far from the median as the ordinary values reach
 _TYPE_LIMITS = {2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}

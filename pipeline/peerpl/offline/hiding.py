@@ -14,7 +14,10 @@ from peerpl.envs.spaces import Array
 from peerpl.policies.field_inputs import FieldInputs
 
 _FEW_STEPS, _SMALL_SHARE = 3, 0.01  # a rare value has less than both
+# The least shares of a field that training shows as unseen and as missing, so that those inputs mean
+# something when they come in service.
 _UNSEEN_SHARE, _MISSING_SHARE = 0.02, 0.01
+# Draws the vectors of values with few steps towards zero, or a field with many would serve to memorise noise.
 _SHRINKAGE = 0.4
 _PIECE_VALUES = 2**20
 

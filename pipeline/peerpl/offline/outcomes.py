@@ -6,6 +6,8 @@ from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.objectives.robust_scale import observation_fences
 
+# A reward far from all others is a glitch, and is clipped, only in so few steps or so small a share of them.
+# More are part of the task.
 _FEW, _RARE = 2, 2e-4
 
 

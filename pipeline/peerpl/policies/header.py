@@ -207,13 +207,20 @@ class Training(Record):
 
 
 class Header(Record):
-    """All of a checkpoint but its weights. `mode` is how it acts unless it is told otherwise.
+    """All of a checkpoint but its weights.
 
-    `learnt_from` has the digests of the episodes that a clone was trained on, packed, if they are known.
-    `learnt_in_float32` has those that episodes of float64 would have as float32.
-    `learnt_at` has a bit for each episode of its own file. Digests cannot tell equal decisions apart.
-    `ranges` has the least and the greatest value of each field of the observations in its demonstrations.
-    `schema` is the JSON of the schema that those were imported by.
+    Attributes:
+        view_mask: the inputs that an agent of `cotrain` cannot see.
+        mode: how it acts unless it is told otherwise.
+        curve: the learning curves, with a record for each point.
+        weights_sha256: of the weights' bytes, in the order of their names.
+        learnt_from: the CRC-32 of each episode that a clone was trained on, as little-endian hex. Null past
+            20,000 episodes.
+        learnt_in_float32: those that episodes of float64 would have as float32.
+        learnt_at: a bit for each episode or block of its own file, set if it was trained on, as hex with the
+            first in the highest bit. Digests cannot tell equal decisions apart.
+        ranges: the least and the greatest value of each field of the observations in its demonstrations.
+        schema: the JSON of the schema that those were imported by.
     """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)

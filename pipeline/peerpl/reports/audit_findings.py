@@ -1,4 +1,4 @@
-"""What an audit found, as `inspect --audit --json` gives it. docs/formats.md describes each key."""
+"""What an audit found, as `inspect --audit --json` gives it."""
 
 from typing import Literal
 
@@ -24,7 +24,19 @@ class Spread(Record):
 
 
 class Dimension(Record):
-    """Of the actions. The lists have an entry for each label."""
+    """One dimension of the action. The lists have an entry for each label.
+
+    Attributes:
+        doubt: why there is no rate. chance: too few steps show what was intended, which more data or fewer
+            `--bins` may mend. memorised: the clones are overconfident (more data, or fewer `--steps`).
+            unsettled: more training would change the result. pattern: the mistakes cluster, so the clones
+            have missed something. The last two call for more `--steps`.
+        shares, intended_shares: how often each label is logged, and how often its action is intended.
+        skew: why one label dominates, if one does. The peer term corrects biased noise.
+        rates: how often each intended action is mislabelled.
+        anchors: how many steps are taken to intend it.
+        confusion: row i says how often each label is logged when action i is intended.
+    """
 
     name: str | None
     actions: list[int | float]
@@ -90,6 +102,16 @@ class TakeoverFindings(Record):
 
 
 class AuditFindings(Rankings):
+    """The ranking, best first, and the estimate of the noise.
+
+    Attributes:
+        predicted_steps, accuracy: how many steps the clones predicted, and how well.
+        noise_rate, confusion: the share of wrong labels, and for up to 64 discrete actions their matrix. Null
+            without evidence.
+        suspect_episodes, suspect_steps: the worst first, counted from 0.
+        disagreement: the share of the labels that differ from the likely action.
+    """
+
     returns: Spread | None
     lengths: Spread
     predicted_steps: int

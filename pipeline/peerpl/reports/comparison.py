@@ -15,7 +15,12 @@ from peerpl.runtime.records import Record
 
 
 class EntrantSummary(Summary):
-    """A candidate's scores on the reported seeds, in its own `mode` and then in each."""
+    """A candidate's scores on the reported seeds, in its own `mode` and then in each.
+
+    Attributes:
+        by_task: averaged over the seeds that met that task.
+        control: the family that is the same but for the peer term.
+    """
 
     name: str
     family: str
@@ -25,10 +30,12 @@ class EntrantSummary(Summary):
     sampled: Summary | None = None
     greedy: Summary | None = None
     against_greedy_bc: Contrast
-    control: str | None = None  # the family that is the same but for the peer term
+    control: str | None = None
 
 
 class OfflineChoice(EntrantSummary):
+    """`regret` is the return that is lost by playing this in place of the selected candidate."""
+
     regret: float
     regret_ci95: Interval | None
 
@@ -38,7 +45,7 @@ class OfflineChoice(EntrantSummary):
 
 
 class Best(Record):
-    """The run that is handed over."""
+    """The run that is handed over, with its reported return and those of the episodes behind that."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -46,7 +53,7 @@ class Best(Record):
     step: int
     mode: Mode
     reported_return: float | None = Field(validation_alias="return", serialization_alias="return")
-    returns: list[float] = []  # of the episodes behind that
+    returns: list[float] = []
 
 
 class Demonstrated(Record):
@@ -59,7 +66,29 @@ class Demonstrated(Record):
 
 
 class Comparison(Record):
-    """`selection` names the scorer, whose figures these are. docs/formats.md describes the rest."""
+    """What `compare` found.
+
+    Attributes:
+        verdict: in words.
+        advice: whether to switch to the policy that is handed over.
+        against_log: its gain over whatever made the log.
+        against: its gain over `--baseline`.
+        conduct: what it does. Null with images, or with more than 200 numbers in an observation.
+        differences, measures: without a baseline, how it differs from the log, and its measures as it played.
+        selection: the scorer whose figures these are: rollouts, model, reward-model or agreement.
+        selected, greedy_bc: the winner, and the control.
+        overruled: without rollouts, a winner that the reported seeds put behind BC.
+        by_record: whether the learned models were not trusted to choose.
+        peer_term, weights: what each earned: the gain of its best setting over the best without it.
+        finalists: the best setting of each method that is reported.
+        shortlist: without rollouts, the candidates that are worth a trial.
+        offline_choice: what would have been chosen without rollouts.
+        candidates, seeds_tried: each candidate's selection scores, and on how many seeds it was tried.
+        ranked: whether the episodes' returns differ.
+        block_steps: for a series, the steps in a block, over which a return is estimated.
+        few_starts: whether the game is Atari without sticky actions, where greedy episodes repeat.
+        left_out, failed: why any usual method was not tried, and the errors of failed trials.
+    """
 
     verdict: str = ""
     env: str | None

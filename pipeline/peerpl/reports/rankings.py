@@ -8,7 +8,17 @@ from peerpl.runtime.records import Record
 
 
 class RankedEpisode(Record):
-    """docs/audit.md describes each key, as it does those of a demonstrator."""
+    """An episode's place in the ranking.
+
+    Attributes:
+        episode: its number, from 0.
+        episode_index: its number in a LeRobot dataset.
+        deviation: how far it stands out in its worst check, in standard deviations.
+        checks: its error in each, as a multiple of the usual episodes' error.
+        reason: why it is weak: worse demonstrator, low return, never moves, jerky actions, unfinished,
+            unusual actions, or actions out of step with the motion. Null if it is sound.
+        weight: what `--weights demonstrator` gives its steps.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -25,6 +35,15 @@ class RankedEpisode(Record):
 
 
 class RankedDemonstrator(Record):
+    """A demonstrator's place in the ranking.
+
+    Attributes:
+        disagreement: the errors of the demonstrators' clones on one another's episodes. Lower is better.
+        confidence: that the best demonstrator is better than this one.
+        standing: unranked with fewer than 4 episodes, or past the first 64 demonstrators.
+        weight: the mean over their episodes.
+    """
+
     name: str
     episodes: int
     steps: int
@@ -57,7 +76,12 @@ class TrimmedEpisode(Record):
 
 
 class Curation(Record):
-    """What `curate` did. Episodes have their numbers in the source."""
+    """What `curate` did. Episodes have their numbers in the source.
+
+    Attributes:
+        dropped: worst first.
+        episode_indices: for a file from one LeRobot dataset, the `episode_index` of each dropped episode.
+    """
 
     kind: Literal["curation"] = "curation"
     source_sha256: str

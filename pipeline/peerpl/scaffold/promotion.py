@@ -54,6 +54,8 @@ class Gate(Record):
 
 
 class Promotion(Record):
+    """Whether the new policy went into service, with a gate for each policy that it had to beat."""
+
     promoted: bool
     gates: list[Gate]
     policy_sha256: str

@@ -8,6 +8,7 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.infer.survey import Opening, Survey
 
 _SETTLE = "If each row holds the observation after its action, add --shift; if it does not, --no-shift"
+# The test is a regression, so it can miss a shift in a short log, a chaotic task or images.
 _BY_CHANCE = 0.01
 _EXPLAINED = 0.5  # the share of the variance that is left where an action explains a coordinate
 _ROWS_PER_FEATURE = 3

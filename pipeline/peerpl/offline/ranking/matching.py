@@ -14,6 +14,7 @@ from peerpl.offline.ranking.judges import Judges
 
 LEAST_DEPARTURE = 0.05  # of the steps, or of a continuous action's standard deviation
 _NO_DEPARTURE = 0.01
+# A step is set against its nearest steps in better episodes, so that hard conditions make no episode weak.
 _MOST_KNOWN, _NEAREST, _AT_ONCE = 4096, 4, 1024
 _USUAL_GAP = 0.95  # a quantile of the gaps among the reference's own steps
 _REACH, _START_REACH = 1.5, 2.0  # multiples of that

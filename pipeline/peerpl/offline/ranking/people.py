@@ -12,6 +12,7 @@ from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.matching import departures, plays_differently
 
 LEAST_EPISODES, MOST_RANKED = 4, 64
+# That each demonstrator's clones learn from, unless all have more, so that more data is no advantage.
 _TAUGHT_EPISODES = 16
 # A gap must matter as well as be sure. The intervals also leave out the luck of the clones' training.
 _RETURN_MARGIN = 0.1  # of the range of the returns

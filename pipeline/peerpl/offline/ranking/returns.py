@@ -17,6 +17,8 @@ from peerpl.offline.ranking.judges import Judges
 from peerpl.offline.ranking.matching import LEAST_DEPARTURE, departures, plays_differently
 from peerpl.offline.ranking.sketches import sketches_at
 
+# A way of playing is weak only if it earns less by a gap that matters: these shares of the range of the
+# returns, and of the better mean. A low return alone may be luck.
 _RANGE_MARGIN, _RETURN_MARGIN = 0.25, 0.05
 _NEIGHBOURS, _MOST_STARTS, _LEAST_EXPLAINED = (2, 5, 20), 2000, 0.15
 _STRAYING = 0.5  # of the way from the good episodes' departures to those of the low ones
