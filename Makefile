@@ -5,8 +5,8 @@ export DVC_NO_ANALYTICS := 1
 PYTEST := $(BIN)/pytest -n 2 --dist loadscope
 # The tests of what gymnasium and stable-baselines3 touch, and with the manual's those of the main job.
 COMPATIBILITY := envs evaluation/test_record.py exports formats importers/test_minari.py offline/test_train_bc.py \
-	online/test_expert.py online/test_sqil.py policies project/test_docs.py project/test_guides.py \
-	rewards/test_wrappers.py
+	online/test_expert.py online/test_sqil.py policies project/test_docs.py rewards/test_wrappers.py \
+	project/test_guides.py::test_a_log_with_a_simulator_and_the_readme
 
 .PHONY: demo test test-current lint bench docs tables setup
 

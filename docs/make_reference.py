@@ -69,7 +69,8 @@ def help_text(command):
 def commands():
     found = {name: group.get_command(click.Context(group), name) for name in COMMANDS}
     uses = Counter(flag for command in found.values() for flag in flags_of(command))
-    shared = [flag for flag, count in uses.items() if count >= SHARED_BY]
+    usual = {flag[0]: flag for flag in sorted(uses, key=uses.get)}  # of those with one name, the most used
+    shared = sorted(flag for flag in usual.values() if uses[flag] >= SHARED_BY)
     yield "## Commands"
     yield table(["Command", "Does"], [[f"[`{name}`](#{name})", text] for name, text in COMMANDS.items()])
     yield "A flag of the type YAML takes a list or a mapping, as in `--hidden 64,64`."

@@ -1,4 +1,4 @@
-"""Each guide runs from top to bottom and prints what it shows. PEERPL_FULL_GUIDES=1 keeps all its training."""
+"""Each guide runs from top to bottom and prints what it shows. PEERPL_FULL_GUIDES=1 trains in full."""
 
 import json
 import os
@@ -90,6 +90,7 @@ def test_a_log_with_a_simulator_and_the_readme(follow):
     exec(blocks("README.md", "python")[0], names)
     assert names["policy"].named(names["action"]) == {"action": "order"}
 
+    del gymnasium.registry["Shop-v0"]
     runpy.run_path("shop.py", run_name="__main__")
     assert Path("shop.csv").read_text() == (REPO / "examples/shop.csv").read_text()
 

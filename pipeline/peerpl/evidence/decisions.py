@@ -16,7 +16,7 @@ from peerpl.models.rewards import RewardModel
 from peerpl.models.tables import actions_of, states_at
 
 LEAST_DECISIONS, MOST_DECISIONS = 20, 500_000
-# The decisions that agree with the policy must weigh as much as the second number of equal ones.
+# A few rows with large weights show nothing, so those that agree with the policy need an effective number.
 _MOST_FITTED, _LEAST_EFFECTIVE = 40_000, 10
 _FINEST = 0.005  # standard deviations of the reward
 

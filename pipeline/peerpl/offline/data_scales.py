@@ -12,8 +12,8 @@ from peerpl.policies.encoders import FlatEncoder
 from peerpl.policies.header import Architecture, ChunkScale
 
 _SAMPLE_STEPS, _SAMPLE_VALUES = 8192, 2**22
-# A chunk lasts until the actions' autocorrelation falls below the second, and an episode holds at least the
-# third number of chunks.
+# A chunk is played without looking, so it lasts only while the actions stay correlated, and an episode must
+# hold several.
 _LONGEST_CHUNK, _LEAST_CORRELATION, _CHUNKS_PER_EPISODE = 64, 0.6, 6
 _LEAST_EXPLAINED = 0.8  # of an action's variance, by the coordinate that it is measured from
 

@@ -18,9 +18,8 @@ CHECKS = ("jerky actions", "unfinished", "unusual actions", "actions out of step
 _JERKY, _UNFINISHED, _UNUSUAL, _LATE = range(len(CHECKS))
 # Added to an error, so that twice next to nothing is no fault.
 _CONTINUOUS_FLOOR, _DISCRETE_FLOOR, _PROGRESS_FLOOR = 0.02, 0.05, 0.05
-# An episode fails a check only with the first multiple of the usual error, and the second of the error at
-# like states of sound episodes, or under clones that learnt from it too. Otherwise it merely goes where few
-# others do.
+# A failed check needs a multiple of the usual error. It also needs a fair multiple: of the error at like
+# states of sound episodes, and under clones that learnt from it too. Or it merely goes where few others do.
 _LEAST_RATIO, _LEAST_FAIR_RATIO, _LEAST_SPREAD = 1.5, 1.25, 0.05
 _STANDARD_ERRORS = 1.5
 _ENDING = 0.9  # of the way through an episode
