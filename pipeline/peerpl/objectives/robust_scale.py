@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Values = NDArray[Any]
 
+# A glitch or a placeholder such as -999 must not set a column's scale. Wild values are left out of its mean
+# and deviation, and a policy clips its input at the fence.
 _FEW = 3
 _OBSERVATION_FENCE, _ACTION_FENCE = 5, 3  # times as far from the median as the ordinary values reach
 _NINES = [10**digits - gap for digits in range(2, 10) for gap in (1, 0.1, 0.01) if gap == 1 or digits < 6]
