@@ -8,7 +8,7 @@ from builders import QUIET, imported, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, PeerPLError
 from peerpl.envs.registry import resolve
 from peerpl.models.habits import Habits
-from peerpl.models.memory import past_tells_more
+from peerpl.models.traits import past_tells_more
 from peerpl.models.rewards import RewardModel, penalties_by_evidence
 from peerpl.models.tables import Table
 from peerpl.offline.learners.actor_critic import returns_ahead

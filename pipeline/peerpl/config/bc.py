@@ -72,6 +72,11 @@ class BCConfig(CloneSettings, XiSchedule):
     alpha: Annotated[Number, Field(ge=0, le=100)] | None = Field(
         None, description="The pull towards the log's actions, for actor-critic (0.3) and model (0.03)."
     )
+    pull_beta: Annotated[Number, Field(ge=0, le=100)] | None = Field(
+        None,
+        description="How much harder actor-critic is pulled towards the logged actions that its critic rates "
+        "above its own; 0 by default.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -95,8 +100,9 @@ class BCConfig(CloneSettings, XiSchedule):
             raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
-        if self.alpha is not None and "alpha" not in fixed:
-            raise ValueError(f"the method {self.method} takes no alpha")
+        for name in ("alpha", "pull_beta"):
+            if getattr(self, name) is not None and name not in fixed:
+                raise ValueError(f"the method {self.method} takes no {name}")
         own = ("head", "loss", "history", "chunk")
         if other := [name for name in own if fixed.get(name) not in (None, getattr(self, name))]:
             raise ValueError(f"{self.method} has its own {other[0]}, so it takes no --{other[0]}")

@@ -157,7 +157,7 @@ class CompareConfig(CloneSettings):
         """For a file that `has` those needs and traits."""
         is_continuous = isinstance(env.action_space, BoxSpace)
         # Bins would undo the preset's flow head, need a second trunk, or part a number from its choice.
-        shuns_bins = self.preset == HUMAN or self.shared_trunk or is_mixed(env.action_space)
+        shuns_bins = self.is_human or self.shared_trunk or is_mixed(env.action_space)
         case = Case(
             is_continuous=is_continuous,
             has_labels=not (is_continuous and shuns_bins),
@@ -166,9 +166,9 @@ class CompareConfig(CloneSettings):
             has=has,
         )
         names = [name for name, suits in USUAL.items() if suits(case)]
-        if self.preset == HUMAN or self.history:
+        if self.is_human or self.history:
             names = [name for name in names if name != "history"]
-        if self.preset == HUMAN or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1:
+        if self.is_human or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1:
             names = [
                 name for name in names if "history" not in settings_of(name)
             ]  # they have their own network

@@ -81,6 +81,10 @@ class ScorerEntry(NamedTuple):
     cost: float = 0
     defaults: Mapping[str, int] = {}
 
+    @property
+    def plays(self) -> bool:
+        return "simulator" in self.needs
+
 
 class Method(NamedTuple):
     """
@@ -143,7 +147,7 @@ CRITICS = ({"gamma": 0.99, "expectile": 0.7}, {"gamma": 0.97, "expectile": 0.8})
 
 
 def _betas(config: Any) -> list[Values]:
-    critics = CRITICS[:1] if config.preset == HUMAN or config.shared_trunk else CRITICS
+    critics = CRITICS[:1] if config.is_human or config.shared_trunk else CRITICS
     return [
         {"weights": ("advantage",), **one, "beta": beta}
         for one in critics
@@ -176,8 +180,8 @@ METHODS = {
     ),
     "actor-critic": Method(
         "Actor-critic alpha={alpha:g}",
-        {"xi": 0.0, "alpha": 0.3, "history": 1, "chunk": 1},
-        grid=lambda _: [{"alpha": alpha} for alpha in (0.3, 0.05, 0.01)],
+        {"xi": 0.0, "alpha": 0.3, "pull_beta": 0.0, "history": 1, "chunk": 1},
+        grid=lambda _: [{"alpha": 0.05}, {"alpha": 0.03, "pull_beta": 1.0}, {"alpha": 0.01}],
         needs=("rewards", "episodes", "one action"),
         learner="peerpl.offline.learners.actor_critic:OnLog",
         trains_once=True,
@@ -260,7 +264,7 @@ USUAL: dict[str, Callable[[Case], bool]] = {
     "reward-model": lambda case: {"rewards", "decisions"} <= {*case.has},
     # It is better than a clone at fooling a model, so only real episodes may choose it.
     "actor-critic": lambda case: {"rewards", "episodes", "numbers", "simulator"} <= {*case.has},
-    "model": lambda case: {"rewards", "series", "numbers", "few inputs"} <= {*case.has},
+    "model": lambda case: {"rewards", "series", "numbers", "few inputs", "exploration"} <= {*case.has},
     "history": lambda case: "memory" in case.has,
     "takeovers": lambda case: {"rewards", "takeovers"} <= {*case.has},
 }
@@ -270,9 +274,14 @@ SPARING: dict[str, Callable[[Case], tuple[str, ...] | None]] = {
     "reward-model": lambda _: (),
     "model": lambda case: None if "simulator" in case.has else ("history", "takeovers"),
 }
-# What is handed over where nothing can tell the candidates apart, by the record of experiments/weak and
-# experiments/truth. The best blocks of a series are merely those of mild weather.
-BY_RECORD = {"episodes": (f"top-{BASELINE}", BASELINE), "series": ("model", BASELINE)}
+# For the first of these traits that a file has, the families with the best record in experiments/weak and
+# experiments/truth. The best blocks of a series are merely those of mild weather, and a critic learns little
+# from rewards that only tell how an episode ended.
+BY_RECORD = {
+    "series": ("model", BASELINE),
+    "outcomes": (f"top-{BASELINE}", BASELINE),
+    "episodes": (f"advantage-{BASELINE}", f"top-{BASELINE}", BASELINE),
+}
 # The order in which `--minutes` gives families up. Those that may be handed over by their record stay.
 DROPPED_FIRST = (
     "gce",
@@ -362,6 +371,7 @@ def label_of(settings: Values) -> str:
     history = settings.get("history")
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
+        f"pull_beta={settings['pull_beta']:g}" if settings.get("pull_beta") else "",
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
         "(preset human)" if settings.get("preset") == HUMAN else "",
         f"with history {history}" if history not in (None, 1) and settings.get("preset") != HUMAN else "",

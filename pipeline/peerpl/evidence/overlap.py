@@ -4,25 +4,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.isotonic import IsotonicRegression
-from sklearn.model_selection import GroupKFold
 
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.fields import action_names, value_text
 from peerpl.envs.spaces import Array
 from peerpl.evidence.verdict import Check
+from peerpl.models.chances import RAREST, fitted_chances, untried, untried_by_fit
 from peerpl.models.regression import Features, Ridge
 from peerpl.models.tables import Encoding, Table, actions_of, states_at
 
 # Two numbers are one action within the log's own scatter in a state, kept to these shares of its spread.
 _NEAREST, NEAR = 0.05, 0.5
-_RAREST = 0.01  # a smaller fitted chance cannot be told from none
-_MISSED = 5  # times that an action should have occurred, for its absence to be no chance
 # Of all steps, and of those at which the policy does something else than the log, which make all its gain.
 _NEGLIGIBLE, _MOST_UNTRIED = 0.02, 0.25
-_FOLDS, _LEAST_OF_A_KIND, _MOST_FITTED = 3, 10, 20_000
+_MOST_FITTED = 20_000
 _EXPLORE = "For a while, log a random action on about 1 step in 10, with the chance of each action taken."
 
 
@@ -53,31 +49,6 @@ def _reach(seen: Array, logged: Table) -> Array:
         features(seen[rows], seen[rows, :0]), targets - targets.mean(axis=0), groups, features.linear
     )
     return np.asarray(np.sqrt(ridge.errors.clip(0) / len(rows)).clip(_NEAREST * whole, NEAR * whole))
-
-
-def _untried(chances: Array, rarest: float, usual: float) -> Array:
-    """The steps with no chance of the policy's action, if at the `usual` least one some would have had it."""
-    is_untried = chances < rarest
-    return np.asarray(is_untried & ((is_untried.sum() * usual >= _MISSED) | is_untried.all()))
-
-
-def _fitted_chances(inputs: Array, matches: Array, episodes: Array) -> Array:
-    """Each by trees that have not seen its episode, and then set to the share that such rows really have."""
-    chances = np.full(len(matches), matches.mean())
-    if len(np.unique(episodes)) >= _FOLDS:
-        for training, held in GroupKFold(_FOLDS).split(inputs, groups=episodes):
-            if np.bincount(matches[training], minlength=2).min() >= _LEAST_OF_A_KIND:
-                trees = HistGradientBoostingClassifier(
-                    learning_rate=0.3,
-                    max_leaf_nodes=8,
-                    l2_regularization=1,
-                    early_stopping=True,
-                    random_state=0,
-                )
-                chances[held] = trees.fit(inputs[training], matches[training]).predict_proba(inputs[held])[
-                    :, 1
-                ]
-    return np.asarray(IsotonicRegression().fit_transform(chances, matches.astype(float)))
 
 
 def _least_covered(store: Store, ours: Table, covered: Array) -> str:
@@ -122,18 +93,16 @@ def overlap_of(store: Store, steps: Array, chosen: Array) -> Overlap:
     states = states_at(store, steps)
     seen = Encoding(states)(states.values)
     matches = agree(ours, logged.values, _reach(seen, logged))
-    chances = _fitted_chances(
+    chances = fitted_chances(
         np.hstack([seen, Encoding(ours)(ours.values)]), matches, store.episodes_of(steps)
     )
     known = None if store.propensities is None or not ours.is_category.all() else store.propensities[steps]
     if known is not None and not np.isnan(known).any():
-        weights, is_untried = matches / known, _untried(chances, min(_RAREST, known.min() / 4), known.min())
+        weights, is_untried = matches / known, untried(chances, min(RAREST, known.min() / 4), known.min())
         if is_untried.any():
             return Overlap(weights, is_untried, True, _coverage(store, ours, ~is_untried, passed=False))
         return Overlap(weights, is_untried, True, _by_logged_chances(store, ours, weights))
-    # In a short log, a few rows at the edge of a fixed rule look like exploration.
-    rarest = float(np.clip(2 * _MISSED / len(steps), _RAREST, 5 * _RAREST))
-    is_untried = _untried(chances, rarest, chances[chances >= rarest].min(initial=1))
+    is_untried = untried_by_fit(chances)
     passed = is_untried.mean() <= max(_NEGLIGIBLE, _MOST_UNTRIED * (1 - matches.mean()))
-    weights = matches * ~is_untried / np.maximum(chances, _RAREST)
+    weights = matches * ~is_untried / np.maximum(chances, RAREST)
     return Overlap(weights, is_untried, False, _coverage(store, ours, ~is_untried, passed=passed))

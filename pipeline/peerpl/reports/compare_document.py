@@ -41,7 +41,7 @@ def _reading(contrast: Contrast) -> str:
 
 
 def _is_played(found: Comparison) -> bool:
-    return "simulator" in SCORERS[found.selection].needs
+    return SCORERS[found.selection].plays
 
 
 def _only_ranks(found: Comparison) -> bool:

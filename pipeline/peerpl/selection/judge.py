@@ -31,7 +31,7 @@ from peerpl.selection.train import Runs, Trials
 _SHORTLIST = 3
 _NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
 _SETTINGS = {"method", "xi", "q", "top", "weights", "beta", "gamma", "expectile", "preset", "head", "loss"}
-_SETTINGS |= {"alpha", "history", "takeovers"}
+_SETTINGS |= {"alpha", "pull_beta", "history", "takeovers"}
 
 
 class _Reported(NamedTuple):

@@ -30,12 +30,14 @@ def traits_of(reader: DemosReader) -> set[str]:
     returns, is_plain = parts.returns(), not reader.env.has_images
     env, choices = reader.env, are_choices(reader.env.action_space)
     ranked = len(set(returns or ())) > 1
+    rewards = given(reader.column("rewards")) if returns else np.zeros(0)
     found = {
         "returns": ranked,
         # Episodes that all earn the same may still have better and worse steps.
-        "rewards": ranked or bool(returns and np.ptp(given(reader.column("rewards")))),
+        "rewards": ranked or bool(returns and np.ptp(rewards)),
         "decisions": is_plain and reader.steps == len(reader),
         "episodes": is_plain and reader.steps > len(reader),
+        "outcomes": np.count_nonzero(rewards) <= len(reader) < reader.steps,
         "series": isinstance(parts, Blocks),
         "demonstrators": any(reader.labels("demonstrator")) or env.teleoperated,
         "takeovers": bool(np.any(reader.column("interventions"))),

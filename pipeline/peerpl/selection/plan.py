@@ -11,7 +11,7 @@ from peerpl.demos.store import read_store
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, UnplayableError
-from peerpl.models.memory import past_tells_more
+from peerpl.models.traits import explores, past_tells_more
 from peerpl.runtime.inputs import check_input
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Candidate, candidates_for
@@ -65,7 +65,7 @@ def _scorer_and_environment(
             "the scorer model needs returns that differ between the episodes, and observations of at most "
             f"{_MOST_MODELLED_NUMBERS:,} numbers or states, with no images"
         )
-    if "simulator" not in SCORERS[scorer].needs:
+    if not SCORERS[scorer].plays:
         if is_placed:
             cause = "--offline" if config.offline else f"the scorer {scorer}"
             raise PeerPLError(
@@ -93,8 +93,10 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
         if not config.shared_trunk:
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
         check_input(trunk)
-    if config.methods is None and "episodes" in has and past_tells_more(read_store(reader, runtime)):
-        has.add("memory")
+    if config.methods is None and "episodes" in has:
+        store = read_store(reader, runtime)
+        has |= {"memory"} if past_tells_more(store) else set()
+        has |= {"exploration"} if "series" in has and explores(store) else set()
     candidates, left_out = candidates_for(config, reader.env, reader.steps, has)
     if "held-out episodes" in SCORERS[scorer].needs:
         store = read_store(reader, runtime, for_training=False)

@@ -1,6 +1,6 @@
 """Step 3 of a comparison: every candidate gets a short run, and only the promising get more."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -69,11 +69,34 @@ def _winner(race: Race[Entrant], *, clearly: bool) -> Entrant:
     return winner if winner in plain or race.leads_clearly(winner, race.leader(plain)) else plainest
 
 
-def _by_record(race: Race[Entrant], plan: Plan, trials: Trials) -> Entrant | None:
-    if fmean(race.scores[race.leader(race.running)]) >= trials.least_score(race.baseline.scorer):
-        return None
-    families = BY_RECORD["series" if "series" in plan.has else "episodes"]
-    return next(one for family in families for one in race.scores if one.candidate.family == family)
+def _favourites(entrants: Collection[Entrant], has: Collection[str]) -> list[Entrant]:
+    """Those of the family with the best record on such a file, the gentlest first."""
+    families = next((own for trait, own in BY_RECORD.items() if trait in has), ())
+    by_family = ([one for one in entrants if one.candidate.family == family] for family in families)
+    return next(filter(None, by_family), [])
+
+
+def _estimated_winner(race: Race[Entrant], has: Collection[str]) -> Entrant:
+    """A score that is only an estimate must put a rival clearly ahead: of BC, and of the favourite too.
+
+    Models score alike all the policies that go where the file is thin, so among those the record decides.
+    """
+    winner, favourites = _winner(race, clearly=True), _favourites(race.running, has)
+    if winner == race.baseline or not favourites:
+        return winner
+    favourite = race.leader(favourites)
+    is_level = race.leads_clearly(favourite, race.baseline) and not race.leads_clearly(winner, favourite)
+    return favourite if is_level else winner
+
+
+def _choose(race: Race[Entrant], plan: Plan, trials: Trials) -> tuple[Entrant, bool]:
+    """The winner, and whether it is by record alone."""
+    scorer = race.baseline.scorer
+    if SCORERS[scorer].plays:
+        return _winner(race, clearly=False), False
+    if fmean(race.scores[race.leader(race.running)]) < trials.least_score(scorer):
+        return next(iter(_favourites(race.scores, plan.has)), race.baseline), True
+    return _estimated_winner(race, plan.has if SCORERS[scorer].only_ranks else ()), False
 
 
 def select(plan: Plan, trials: Trials) -> Selection:
@@ -99,17 +122,15 @@ def select(plan: Plan, trials: Trials) -> Selection:
     for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
         if plan.env and race.is_close:
             _run([race], trials, range(extra * seeds, (extra + 1) * seeds), min(2 * episodes, MAX_EPISODES))
-    by_record = _by_record(race, plan, trials)
-    offline = [one for one in offline if one.has_baseline]
+    winner, is_by_record = _choose(race, plan, trials)
     return Selection(
-        # A score that is only an estimate must put a rival clearly ahead.
-        winner=by_record or _winner(race, clearly=plan.env is None),
-        is_by_record=by_record is not None,
+        winner=winner,
+        is_by_record=is_by_record,
         baseline=race.baseline,
         finalists={
             family: race.leader(one for one in race.scores if one.candidate.family == family)
             for family in dict.fromkeys(one.candidate.family for one in race.scores)
         },
-        offline=next((_by_record(one, plan, trials) or _winner(one, clearly=True) for one in offline), None),
+        offline=next((_choose(one, plan, trials)[0] for one in offline if one.has_baseline), None),
         scores={entrant: scores for one in races for entrant, scores in one.scores.items()},
     )

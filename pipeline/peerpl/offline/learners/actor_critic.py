@@ -1,6 +1,7 @@
 """`actor-critic`: TD3+BC (Fujimoto and Gu, 2021), with ReBRAC's normalised critics (Tarasov et al., 2023).
 
 The actor minimises -Q(s, pi(s)) / mean|Q| + alpha * w * distance(pi(s), a), where w is the step's weight.
+With `pull_beta`, w is also larger where the critic rates the log's action a above the actor's own.
 For a choice, Q is averaged over the actor's probabilities, and the distance is the cross-entropy.
 """
 
@@ -15,6 +16,7 @@ from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.masks import flags_of
 from peerpl.envs.spaces import Array
+from peerpl.objectives.advantages import WEIGHT_CAP
 from peerpl.objectives.legal import ILLEGAL
 from peerpl.objectives.peer_loss import legal_logits
 from peerpl.offline.data_scales import clipped_actions
@@ -76,10 +78,18 @@ class ActorCritic(Learner):
     with its `discounts`, and the `targets` of the pull with its `weights`, which are alpha * w.
     """
 
-    def __init__(self, actor: Population, hidden: Sequence[int], rate: Rate, seed: int) -> None:
+    def __init__(
+        self,
+        actor: Population,
+        hidden: Sequence[int],
+        rate: Rate,
+        seed: int,
+        pull_betas: Sequence[float] = (),
+    ) -> None:
         super().__init__()
         head, first = actor.head, next(actor.actors.parameters())
         self._actor, self._is_choice = actor, head.coding is not None
+        self._betas = first.new_tensor(pull_betas)[:, None] if any(pull_betas) else None
         self._noise, self._seed = torch.Generator(), draw_seed(generator(seed, Stream.PEERS)) // 2
         inputs, outputs = (0, head.width) if self._is_choice else (head.width, 1)
         self._critics = Critics(len(first), [actor.encoder.features_dim + inputs, *hidden, outputs]).to(
@@ -103,7 +113,8 @@ class ActorCritic(Learner):
             return legal_logits(outputs, masks).softmax(dim=-1)
         return outputs.clamp(*self._actor.head.get_buffer("scaled_limits"))
 
-    def _critic_losses(self, batch: Batch, step: int) -> Tensor:
+    def _critic_errors(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
+        """Of the twins, and the first one's value of the action that was taken."""
         taken = batch["taken"]
         with torch.no_grad():
             outputs = self._target_actor(batch["after"])
@@ -118,9 +129,17 @@ class ActorCritic(Learner):
                 self._targets, batch["after"], self._actions(outputs, batch.get("next_masks"))
             )
             backup = batch["returns"] + batch["discounts"] * later.amin(dim=0)
-        return (self._values(self._critics, batch["observations"], taken) - backup).square().mean(dim=(0, 2))
+        values = self._values(self._critics, batch["observations"], taken)
+        return values - backup, values[0].detach()
 
-    def _actor_losses(self, batch: Batch) -> Tensor:
+    def _weights(self, batch: Batch, advantages: Tensor) -> Tensor:
+        if self._betas is None:
+            return batch["weights"]
+        scores = functional.layer_norm(advantages, advantages.shape[1:], eps=1e-12)
+        favour = (self._betas * scores).exp().clamp(max=WEIGHT_CAP)
+        return batch["weights"] * favour / favour.mean(dim=1, keepdim=True)
+
+    def _actor_losses(self, batch: Batch, of_taken: Tensor) -> Tensor:
         seen, masks, taken = batch["observations"], batch.get("masks"), batch["targets"]
         outputs = self._actor(seen)
         actions = self._actions(outputs, masks)
@@ -131,16 +150,18 @@ class ActorCritic(Learner):
             # A little weight on every legal action keeps its gradient alive.
             distances = distances - _DOUBT * (logits.log_softmax(dim=1) * (logits > ILLEGAL / 2)).mean(dim=1)
         else:
-            distances = (outputs - taken).square().mean(dim=-1)
-        pull = (batch["weights"] * distances).mean(dim=1)
+            # Where the log is always at a bound, the outputs pass it, and no error of the critic moves them.
+            distances = self._actor.head.loss(torch.sub, outputs, taken).square().mean(dim=-1)
+        pull = (self._weights(batch, of_taken - values.detach()) * distances).mean(dim=1)
         losses: Tensor = pull - values.mean(dim=1) / (values.detach().abs().mean(dim=1) + 1e-6)
         return losses
 
     def update(self, batch: Batch, step: int) -> Parts:
-        self._train_critics(losses := self._critic_losses(batch, step), step)
+        errors, of_taken = self._critic_errors(batch, step)
+        self._train_critics(losses := errors.square().mean(dim=(0, 2)), step)
         self._follow_critics()
         if step % _ACTOR_EVERY == 0:
-            self._train_actor(self._actor_losses(batch), step)
+            self._train_actor(self._actor_losses(batch, of_taken), step)
             self._follow_actor()
         return [{"loss": losses}]
 
@@ -159,7 +180,8 @@ class OnLog(PolicyLearner):
             masks = store.masks | flags_of(store.actions, store.env.action_space)
             columns |= {"masks": masks, "next_masks": masks[last + ~store.is_last(last)]}
         self.sampler = Sampler(store, columns, self.device)
-        self._core = ActorCritic(self.population, self.config.hidden, self.rate, self.config.seed)
+        betas = [given(one.config.pull_beta) for one in self.members]
+        self._core = ActorCritic(self.population, self.config.hidden, self.rate, self.config.seed, betas)
         self.state, self._hiding = self._core.state, Hiding(store, self.population)
 
     def _weights(self) -> Array:

@@ -9,8 +9,9 @@ from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.masks import are_legal
 from peerpl.envs.spaces import Array
+from peerpl.models.chances import fitted_chances, untried_by_fit
 from peerpl.models.rewards import RewardModel
-from peerpl.models.tables import actions_of, states_at
+from peerpl.models.tables import Encoding, actions_of, states_at
 
 _MOST_FITTED, _PIECE = 100_000, 8192
 _LEAST_GAIN = 0.01  # standard deviations of the reward, for which it is worth leaving the log's action
@@ -41,11 +42,26 @@ def _best(store: Store, model: RewardModel, steps: Array) -> Array:
     return np.asarray(options[np.arange(len(steps)), worth.argmax(axis=1)])
 
 
+def _is_untried(store: Store, steps: Array, actions: Array) -> Array:
+    """Near the edge of a fixed rule, the choices of both sides look as if they had been tried."""
+    states, ours = states_at(store, steps), actions_of(store, actions)
+    if store.propensities is not None or not ours.is_category.any():
+        return np.zeros(len(steps), bool)
+    matches = (ours.values == actions_of(store, store.actions[steps]).values)[:, ours.is_category].all(axis=1)
+    inputs = np.hstack([Encoding(one)(one.values) for one in (states, ours)])
+    return untried_by_fit(fitted_chances(inputs, matches, steps))
+
+
 def best_actions(store: Store, steps: Array) -> Array:
     """The file's actions, with those of `steps` replaced wherever a model of them knows a better one."""
     actions = store.actions.copy()
     with threadpool_limits(1):  # so that no label depends on the number of cores
         model = reward_model(store, steps)
-        for own in np.split(steps, range(_PIECE, len(steps), _PIECE)) if model.sees_an_effect() else ():
+        if not model.sees_an_effect():
+            return actions
+        for own in np.split(steps, range(_PIECE, len(steps), _PIECE)):
             actions[own] = _best(store, model, own)
+        for own in np.array_split(steps, -(-len(steps) // _MOST_FITTED)):
+            untried = own[_is_untried(store, own, actions[own])]
+            actions[untried] = store.actions[untried]
     return actions

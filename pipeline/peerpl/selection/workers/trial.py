@@ -116,7 +116,7 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
     inputs, play, method = calls[0].inputs, first.selection, METHODS[first.train.method]
     with ExitStack() as stack:
         store = stack.enter_context(open_store(inputs["demos"], runtime, features=inputs.get("features")))
-        plays = "simulator" in SCORERS[first.scorer].needs
+        plays = SCORERS[first.scorer].plays
         env = environment_for(store.env, play.env, play.env_kwargs, play.sticky) if plays else None
         split = split_for(store, first.scorer, first.train.validation, first.split_seed)
         data = TrainingData.of(store, store.steps_of(split.train), first.train, runtime)

@@ -1,0 +1,71 @@
+"""What regressions of a log's steps say about it: whether its past matters, and whether it explores."""
+
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from peerpl.demos.sampler import window
+from peerpl.demos.splits import spread
+from peerpl.demos.store import Store
+from peerpl.envs.spaces import Array
+from peerpl.models.regression import Features, Ridge
+from peerpl.models.tables import Encoding, actions_of, states_at
+
+_FEWEST_STEPS, _MOST_STEPS, _MOST_INPUTS, _GROUPS = 200, 6000, 150, 4
+_LEAST_GAIN = 0.05  # of the variance of the actions, or of one column's change
+# Of the actions' variance. A regression misses up to half as much of a rule that has no chance in it.
+_LEAST_UNEXPLAINED = 0.01
+
+
+class _Steps(NamedTuple):
+    """Inputs for a sample of steps: each one's state and action, and their neighbours'."""
+
+    before: Array
+    now: Array
+    after: Array
+    done_before: Array
+    done: Array
+
+
+def _sample(store: Store) -> _Steps | None:
+    every = np.arange(len(store.rewards))
+    steps = spread(every[(window(store, every, -1, 0)[:, 0] < every) & ~store.is_last(every)], _MOST_STEPS)
+    if len(steps) < _FEWEST_STEPS or store.env.state_size > _MOST_INPUTS:
+        return None
+    see, do = Encoding(states_at(store, steps)), Encoding(actions_of(store, store.taken[steps]))
+    return _Steps(
+        *(see(states_at(store, steps + ahead).values) for ahead in (-1, 0, 1)),
+        *(do(actions_of(store, store.taken[steps + ahead]).values) for ahead in (-1, 0)),
+    )
+
+
+def _unexplained(targets: Array, states: Array, actions: Array, others: Array) -> Array:
+    """The share of each target's variance that a regression misses, on steps that it has not seen."""
+    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-9)
+    features = Features(states.shape[1], actions.shape[1], others.shape[1], np.random.default_rng(0))
+    groups = np.arange(len(targets)) * _GROUPS // len(targets)
+    with threadpool_limits(1):
+        return Ridge(features(states, actions, others), targets, groups, features.linear).errors / len(
+            targets
+        )
+
+
+def past_tells_more(store: Store) -> bool:
+    """Than the present, of the action or of the next state. A policy may then gain from history."""
+    if (steps := _sample(store)) is None:
+        return False
+    now, past = steps.now, steps.now - steps.before
+    of_actions, of_states = (
+        _unexplained(targets, now, known, 0 * past) - _unexplained(targets, now, known, past)
+        for known, targets in ((steps.done[:, :0], steps.done), (steps.done, steps.after - now))
+    )
+    return bool(max(of_actions.mean(), of_states.max()) > _LEAST_GAIN)
+
+
+def explores(store: Store) -> bool:
+    """Whether any action is more than a rule of the state and the step before. Only that shows its effect."""
+    if (steps := _sample(store)) is None:
+        return False
+    past = np.hstack([steps.now - steps.before, steps.done_before])
+    return bool(_unexplained(steps.done, steps.now, steps.done[:, :0], past).max() > _LEAST_UNEXPLAINED)
