@@ -27,10 +27,10 @@ def train_until(target: float, name: str) -> None:
     print(f"{name}: {model.num_timesteps:,} steps")
 
 
-def episodes(randomness: float) -> Iterator[dict]:
+def episodes(randomness: float, seed: int) -> Iterator[dict]:
     """The model samples its actions, or plays greedily but for steps at which the whole action is random."""
-    env, rng, steps = gymnasium.make(task["env"]), np.random.default_rng(recording["seed"]), 0
-    env.action_space.seed(recording["seed"])
+    env, rng, steps = gymnasium.make(task["env"]), np.random.default_rng(seed), 0
+    env.action_space.seed(seed)
     while steps < task["steps"]:
         observations, actions, rewards, ends = [env.reset(seed=int(rng.integers(2**31)))[0]], [], [], ()
         while not any(ends):
@@ -44,8 +44,16 @@ def episodes(randomness: float) -> Iterator[dict]:
         yield {"observations": observations, "actions": actions, "rewards": rewards, "ending": ending}
 
 
-for name, expert, randomness in (("undertrained", "weak", 0), ("random", "good", task["random"])):
-    train_until(task[expert], expert)
+def record(name: str, randomness: float, seed: int) -> None:
     with torch.random.fork_rng():  # so that the recording's seed leaves the experts as they are
-        torch.manual_seed(recording["seed"])
-        peerpl.import_demos(episodes(randomness), out / f"{name}.h5", peerpl.ImportConfig(env=task["env"]))
+        torch.manual_seed(seed)
+        config = peerpl.ImportConfig(env=task["env"])
+        peerpl.import_demos(episodes(randomness, seed), out / f"{name}.h5", config)
+
+
+train_until(task["weak"], "weak")
+record("undertrained", 0, recording["seed"])
+train_until(task["good"], "good")
+record("random", task["random"], recording["seed"])
+for seed in task["more_seeds"]:
+    record(f"random-{seed}", task["random"], seed)

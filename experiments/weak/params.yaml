@@ -27,6 +27,7 @@ hopper:
   good: 2500
   random: 0.3
   steps: 60000
+  more_seeds: [1, 2, 3]  # of further files with random actions, for ../beyond
 
 recording:
   seed: 100
@@ -37,9 +38,10 @@ recording:
 
 demonstrators: [undertrained, symmetric, biased, mixed]
 
-# peerpl compare, with its defaults
+# peerpl compare, with its defaults. The whole table adds the choice without a simulator.
 compare:
   seed: 100
+  whole_table: true
 
 # The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.
 peer_reward:

@@ -48,7 +48,9 @@ _GRID = Field(min_length=1, max_length=50)
 _USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
 _WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
 _ON_A_TRUNK = {"seeds": 3, "selection_seeds": 2, "xis": (0.5, 1), "betas": (1, 3)}  # and so does playing
-_EPISODES, _PLAYED_STEPS = 20, 20_000  # by one reported run in one mode
+# Of one reported run in one mode: its episodes, or fewer if they take more steps, but at least so many.
+_EPISODES = 20
+_STEPS_AND_FEWEST, _STEPS_AND_FEWEST_ON_A_TRUNK = (10_000, 10), (20_000, 2)
 
 
 class CompareConfig(CloneSettings):
@@ -65,8 +67,8 @@ class CompareConfig(CloneSettings):
     )
     whole_table: bool = Field(
         False,
-        description="Report the best setting of every method. Otherwise only the selected one, greedy BC and "
-        "PeerBC are trained on the reported seeds, or those that --methods names.",
+        description="Report the best setting of every method, and the choice without a simulator. Otherwise "
+        "only the selected one, greedy BC and PeerBC are trained on the reported seeds. --methods implies it.",
     )
     seeds: Resolved[Seeds] = unset(
         "Training seeds behind each reported figure: 5, and fewer with the preset, a trunk or no simulator."
@@ -103,7 +105,7 @@ class CompareConfig(CloneSettings):
     score: Score = Field("sum", description=SCORE_HELP)
     measure: InfoKeys = Field((), description=MEASURE_HELP)
     episodes: Resolved[Episodes] = unset(
-        "Reported episodes, for each seed and action mode: 20, and on a trunk fewer if they are long."
+        "Reported episodes, for each seed and action mode: 20, or fewer if they are long."
     )
     selection_episodes: Resolved[Episodes] = unset(
         "Episodes that score a checkpoint for selection: half of the usual number of reported ones."
@@ -126,7 +128,8 @@ class CompareConfig(CloneSettings):
         """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""
         preset = self.preset or (HUMAN if env.teleoperated else None)
         on_trunk = self.shared_trunk and env.has_images
-        episodes = min(_EPISODES, max(2, round(_PLAYED_STEPS / episode_steps))) if on_trunk else _EPISODES
+        steps, fewest = _STEPS_AND_FEWEST_ON_A_TRUNK if on_trunk else _STEPS_AND_FEWEST
+        episodes = min(_EPISODES, max(fewest, round(steps / episode_steps)))
         usual = {
             **(_WITH_PRESET if preset == HUMAN else _ON_A_TRUNK if on_trunk else _USUAL),
             **SCORERS[scorer].defaults,

@@ -26,7 +26,8 @@ class Plan(NamedTuple):
     Attributes:
         env: where episodes are played, if they are.
         scorer: selects, and gives the reported figures.
-        offline_scorer: also selects where episodes are played, to show what doing without them would lose.
+        offline_scorer: for the whole table, also selects where episodes are played, to show what doing
+            without them would lose.
         candidates: plain BC, and then its rivals.
         left_out: why any of the usual methods is not among them.
         trunk: the user's own.
@@ -103,5 +104,5 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
         split = split_for(store, scorer, config.validation, config.seed)
         if store.lengths[split.reporting].sum() < config.seeds:
             raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
-    offline_scorer = offline if env and config.score == "sum" else None
+    offline_scorer = offline if env and config.score == "sum" and config.reports_all else None
     return Plan(reader, config, env, scorer, offline_scorer, candidates, left_out, trunk, has)
