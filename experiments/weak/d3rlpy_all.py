@@ -2,21 +2,16 @@
 
 import json
 import subprocess
-import venv
 from pathlib import Path
 from statistics import fmean
 
 from peerpl.config.yaml_files import read_settings
+from rivals import python_with
 from summaries import finish
 
 params, out = read_settings(Path("params.yaml")), Path("out/d3rlpy")
 out.mkdir(parents=True, exist_ok=True)
-python = Path("out/d3rlpy-venv/bin/python")
-if not (installed := python.with_name("installed")).exists():
-    venv.create(python.parents[1], with_pip=True)
-    for requirement in params["d3rlpy"]["requirements"]:
-        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
-    installed.touch()
+python = python_with(params["d3rlpy"]["requirements"])
 best = {}
 for task, algorithms in params["d3rlpy"]["algorithms"].items():
     for kind in params["demonstrators"]:

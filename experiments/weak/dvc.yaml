@@ -53,7 +53,7 @@ stages:
   d3rlpy:
     cmd: ../run d3rlpy_all.py
     params: [d3rlpy, demonstrators]
-    deps: [d3rlpy_all.py, d3rlpy_run.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum]
+    deps: [d3rlpy_all.py, d3rlpy_run.py, ../d3rlpy_files.py, out/demos/cartpole, out/demos/acrobot, out/demos/pendulum]
     outs:
       - out/d3rlpy
     metrics:

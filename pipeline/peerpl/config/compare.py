@@ -68,7 +68,7 @@ class CompareConfig(CloneSettings):
     whole_table: bool = Field(
         False,
         description="Report the best setting of every method, and the choice without a simulator. Otherwise "
-        "only the selected one, greedy BC and PeerBC are trained on the reported seeds. --methods implies it.",
+        "only the selected one, greedy BC and PeerBC get the reported seeds. --methods implies it.",
     )
     seeds: Resolved[Seeds] = unset(
         "Training seeds behind each reported figure: 5, and fewer with the preset, a trunk or no simulator."

@@ -1,0 +1,23 @@
+"""Gather each log's figures, with those of the rivals that ran on it."""
+
+import json
+from pathlib import Path
+
+from peerpl.config.yaml_files import read_settings
+from summaries import finish
+
+params = read_settings(Path("params.yaml"))
+
+
+def read(path):
+    return json.loads(path.read_text(), parse_float=lambda text: round(float(text), 4))
+
+
+def figures(name):
+    others = sorted(Path("out/others").glob(f"{name}-*.json"))
+    rivals = {path.stem.removeprefix(f"{name}-"): read(path) for path in others}
+    return read(Path("out", name, "figures.json")) | {"rivals": rivals}
+
+
+logs = [*params["locomotion"], *params["decisions"]]
+finish({log: [figures(f"{log}-{seed}") for seed in params["seeds"]] for log in logs})
