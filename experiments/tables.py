@@ -56,6 +56,11 @@ KINDS = {
     "press": "Episodes that end in a breakdown",
     "pond": "Short episodes with a number for an action (new)",
 }
+LOGS = {
+    "halfcheetah": "HalfCheetah, by the zoo's A2C",
+    "hopper": "Hopper, by the zoo's A2C",
+    "hopper-random": "Hopper, by our PPO with 30% random actions",
+}
 CURATED = {
     "clean": "Unspoiled",
     "spoiled": "Spoiled",
@@ -191,6 +196,73 @@ def true_gains():
     gains = [read("truth")[key] for key in ("gain of compare", "gain of the best known")]
     rows = [[label, *(f"{one[kind]:.2f}" for one in gains)] for kind, label in KINDS.items()]
     return table(["Kind of task", "`compare`'s policy", "The best one known"], rows)
+
+
+def with_each(runs, key, spec=",.0f"):
+    return f"{mean(one[key] for one in runs):{spec}} ({'; '.join(f'{one[key]:{spec}}' for one in runs)})"
+
+
+def means(runs, keys, spec=",.0f"):
+    return [f"{mean(one[key] for one in runs):{spec}}" for key in keys]
+
+
+@shown
+def locomotion():
+    rows = [
+        [label, *means(runs, ("log", "greedy_bc")), with_each(runs, "method"), with_each(runs, "policy")]
+        for name, label in LOGS.items()
+        for runs in [read("beyond")[name]]
+    ]
+    return table(["Log", "Its return", "Greedy BC", "The selected method", "The policy handed over"], rows)
+
+
+@shown
+def locomotion_rivals():
+    rows = [
+        [label, *means([one], ("cpu_seconds", "policy"))]
+        + [
+            "{policy:,.0f} ({steps:,} steps)".format(**one["rivals"][rival])
+            for rival in ("TD3PlusBC", "ReBRAC")
+        ]
+        for name, label in LOGS.items()
+        for one in read("beyond")[name]
+        if one["rivals"]
+    ]
+    return table(["Log", "CPU seconds", "`compare`", "TD3+BC", "ReBRAC"], rows)
+
+
+@shown
+def decisions():
+    rows = []
+    for name, runs in read("beyond").items():
+        if name in KINDS:
+            theirs = [one["rivals"]["VowpalWabbit"] for one in runs]
+            values = [with_each(own, "policy", ".3f") for own in (runs, theirs)]
+            known = means(runs, ("log", "best_known"), ".3f")
+            rows.append([KINDS[name].removesuffix(" (new)"), *means(runs, ["cpu_seconds"]), *known, *values])
+    return table(["Log", "CPU seconds", "The log", "The best known", "`compare`", "Vowpal Wabbit"], rows)
+
+
+@shown
+def practice():
+    found, rows = read("practice"), []
+    for name, ours in found["practise"].items():
+        theirs = found["sac"][name]
+        rates = [f"{found['steps'] / mean(one['cpu_seconds'] for one in own):.0f}" for own in (ours, theirs)]
+        sac = with_each(theirs, "return") if len(theirs) > 1 else means(theirs, ["return"])[0]
+        rows.append(
+            [LOGS[name], *means(ours, ["start"]), with_each(ours, "return"), sac, " and ".join(rates)]
+        )
+    return table(["Log", "The start", "After practice", "SAC", "Steps a CPU second, ours and SAC's"], rows)
+
+
+@shown
+def noisy_practice():
+    found = read("practice")["noisy"]
+    rewards = [name for name in REWARDS if name in found]
+    return table(
+        list(map(str.capitalize, rewards)), [[with_each(found[one], "return") for one in rewards]], 0
+    )
 
 
 @shown

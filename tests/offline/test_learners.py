@@ -8,9 +8,9 @@ from builders import QUIET, imported, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, PeerPLError
 from peerpl.envs.registry import resolve
 from peerpl.models.habits import Habits
-from peerpl.models.traits import past_tells_more
 from peerpl.models.rewards import RewardModel, penalties_by_evidence
 from peerpl.models.tables import Table
+from peerpl.models.traits import past_tells_more
 from peerpl.offline.learners.actor_critic import returns_ahead
 from peerpl.offline.learners.reward_model import best_actions
 from peerpl.offline.learners.through_models import slopes_of
@@ -90,6 +90,15 @@ def test_a_decision_that_was_certain_stays(tmp_path):
     assert labels_of(path).tolist() == explores.tolist()
 
 
+def test_a_fixed_rule_without_propensities_keeps_its_choices(tmp_path):
+    """The action changes nothing, but marks where the reward has a step, and so seems to have an effect."""
+    rng = np.random.default_rng(0)
+    seen = rng.normal(size=(1500, 2))
+    actions = 1 * (seen[:, 0] ** 2 > seen[:, 1] + 1)
+    labels = labels_of(decisions(tmp_path, seen, actions, 2 * actions + rng.normal(0, 0.5, 1500)))
+    assert (labels == actions).mean() > 0.9  # only those near the edge may change
+
+
 def test_an_illegal_action_is_never_the_label(tmp_path):
     rng = np.random.default_rng(0)
     masks = np.c_[np.ones((300, 2), bool), rng.random(300) < 0.5]
@@ -158,6 +167,23 @@ def test_the_actor_critics_pull_takes_the_weights_and_it_resumes(tmp_path):
     a, b = (peerpl.train_bc(demos, tmp_path / name, config, runtime=QUIET) for name in "ab")
     assert a.read_bytes() == b.read_bytes()
     assert peerpl.load_policy(a).predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
+
+
+def test_pull_beta_pulls_towards_the_logs_better_actions(tmp_path):
+    """The pull is so strong that the critic alone moves nothing. Either action is taken half of the time."""
+    rng = np.random.default_rng(0)
+    pushes = rng.choice([-0.5, 0.5], (100, 2, 1)) + rng.normal(0, 0.01, (100, 2, 1))
+    seen = rng.normal(size=(100, 3, 1))
+    episodes = [
+        {"observations": one, "actions": done, "rewards": done[:, 0], "ending": "terminated"}
+        for one, done in zip(seen, pushes, strict=True)
+    ]
+    imported(episodes, tmp_path)
+    config, found = BCConfig(method="actor-critic", alpha=100, steps=150, hidden=(8,), lr=0.03), []
+    for beta in (0, 2):
+        path = peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config.replace(pull_beta=beta))
+        found.append(peerpl.load_policy(path).predict(seen[:, 0])[0].mean())
+    assert found == pytest.approx([0, 0.48], abs=0.12)
 
 
 def test_a_drift_that_pays_pulls_its_way():

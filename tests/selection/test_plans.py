@@ -14,7 +14,7 @@ from peerpl.selection.candidates import Entrant, candidates_for
 from peerpl.selection.model_returns import ModelReturns, horizon_of, returns_within
 from peerpl.selection.plan import plan_comparison
 from peerpl.selection.scorers import Score
-from peerpl.selection.select import _winner
+from peerpl.selection.select import _estimated_winner, _winner
 
 PAID = {"returns", "rewards"}
 NUMBERS = {*PAID, "episodes", "numbers", "one action", "few inputs"}
@@ -32,7 +32,8 @@ def families(has, **settings):
 def test_the_plan_follows_the_kind_of_file():
     assert families({*PAID, "decisions"}) == {"bc", "reward-model"}
     assert families({*PAID, "decisions"}, whole_table=True) > {"bc", "reward-model", "peer", "top-bc"}
-    assert families({*NUMBERS, "series", "takeovers"}) == {"bc", "model", "takeovers"}
+    assert families({*NUMBERS, "series", "exploration", "takeovers"}) == {"bc", "model", "takeovers"}
+    assert families({*NUMBERS, "series"}) == {"bc"}
     assert families({*NUMBERS, "simulator", "memory"}) - families(NUMBERS) == {"actor-critic", "history"}
     assert not families({*NUMBERS, "simulator", "memory"}, preset="human") & {"actor-critic", "history"}
 
@@ -45,6 +46,40 @@ def test_history_must_lead_every_other_candidate_clearly(lead, label):
     bc, _, peer, history = entrants
     race = Race({bc: [0, 2, 0], peer: [50, 50, 54], history: [54 + lead, 50 + lead, 50 + lead]}, [bc])
     assert _winner(race, clearly=False).candidate.label == label
+
+
+@pytest.mark.parametrize(
+    ("has", "peers", "label"),
+    [
+        ({"episodes"}, 52, "BC by advantage beta=1"),
+        ({"episodes"}, 70, "PeerBC xi=1"),
+        ({"episodes", "outcomes"}, 52, "PeerBC xi=1"),
+    ],
+)
+def test_the_record_decides_between_leaders_that_models_cannot_tell_apart(has, peers, label):
+    tried = candidates(PAID, methods=["peer", "advantage"], xis=[1], betas=[1])
+    bc, _, peer, advantage, *_ = (Entrant(one, "model", "greedy") for one in tried)
+    race = Race({bc: [0, 4, 0], peer: [peers, peers, peers + 4], advantage: [54, 50, 50]}, [bc])
+    assert _estimated_winner(race, has).candidate.label == label
+
+
+@pytest.mark.parametrize(("noise", "is_tried"), [(0, False), (0.3, True)])
+def test_models_train_no_policy_on_a_controller_that_never_explores(tmp_path, noise, is_tried):
+    rng, levels, pushes = np.random.default_rng(0), [0.0], []
+    for _ in range(600):
+        pushes.append(np.clip(-levels[-1], -1, 1) + rng.normal(0, noise))
+        levels.append(0.9 * levels[-1] + 0.3 * pushes[-1] + rng.normal(0, 0.4))
+    log = {"obs_level": levels[:-1], "action": pushes, "reward": -np.abs(levels[1:]), "timestamp": range(600)}
+    imported({name: np.array(own) for name, own in log.items()}, tmp_path, shift=False)
+    with peerpl.open_demos(tmp_path / "imported.h5") as reader:
+        plan = plan_comparison(reader, CompareConfig(), None, QUIET)
+    assert any(one.family == "model" for one in plan.candidates) == is_tried
+    assert any("follow a fixed rule" in note for note in plan.left_out) != is_tried
+
+
+@pytest.mark.parametrize(("steps", "episodes"), [(200, 20), (800, 12), (5000, 10)])
+def test_long_episodes_are_played_less_often(steps, episodes):
+    assert CompareConfig().for_file(resolve("Pendulum-v1", {}), steps).episodes == episodes
 
 
 def test_minutes_shrink_the_plan_in_order_and_spare_what_was_asked_for(demos):
@@ -77,20 +112,22 @@ def test_the_cheapest_action_is_found_and_its_gain_is_measured(tmp_path, done, c
     assert sum(name.startswith("without fold") for name in done) == 5
 
 
-def test_models_that_put_every_method_below_the_log_do_not_choose(tmp_path, done, monkeypatch):
+@pytest.mark.parametrize(
+    ("paid", "name"), [([1] * 5, "BC by advantage beta=1"), ([0, 0, 0, 0, 1], "BC on the top 25%")]
+)
+def test_models_that_put_every_method_below_the_log_do_not_choose(tmp_path, done, monkeypatch, paid, name):
     def scores(_, actors, trials, mode, *, reported):
         return [Score(-9.0 + (trial.candidate == "bc")) for trial in trials]
 
     monkeypatch.setattr(ModelReturns, "score", scores)
     rng = np.random.default_rng(0)
-    columns = rng.normal(size=(8, 5, 2)), rng.integers(2, size=(8, 5)), rng.random((8, 5))
+    columns = rng.normal(size=(8, 5, 2)), rng.integers(2, size=(8, 5)), rng.random((8, 5)) * paid
     imported(
         [{"observations": o, "actions": a, "rewards": r} for o, a, r in zip(*columns, strict=True)], tmp_path
     )
-    found = peerpl.compare(
-        tmp_path / "imported.h5", tmp_path, CompareConfig(steps=2, methods=["top"]), runtime=QUIET
-    )
-    assert (found["selected"]["name"], found["by_record"]) == ("BC on the top 25%", True)
+    config = CompareConfig(steps=2, methods=["top", "advantage"], betas=[1], seeds=1, selection_seeds=1)
+    found = peerpl.compare(tmp_path / "imported.h5", tmp_path, config, runtime=QUIET)
+    assert (found["selected"]["name"], found["by_record"]) == (name, True)
     assert "were not trusted to choose" in found["verdict"]
 
 
@@ -112,9 +149,9 @@ def test_the_choice_without_a_simulator_is_never_one_that_needs_it_to_be_tried(t
     rng = np.random.default_rng(0)
     demos = scripted_demos(tmp_path / "d", "Reach-v0", lambda _: np.float32(rng.uniform([-1, 0], [1, 4])), 8)
     counts = dict.fromkeys(("seeds", "selection_seeds", "episodes", "selection_episodes"), 1)
-    config = CompareConfig(steps=1, hidden=(2,), xis=[1], betas=[1], **counts)
+    config = CompareConfig(steps=1, hidden=(2,), xis=[1], betas=[1], whole_table=True, **counts)
     scored = peerpl.compare(demos, tmp_path / "out", config, runtime=QUIET)["candidates"]
-    assert ("model" in scored["BC"], list(scored["Actor-critic alpha=0.3"])) == (True, ["greedy"])
+    assert ("model" in scored["BC"], list(scored["Actor-critic alpha=0.05"])) == (True, ["greedy"])
 
 
 def test_a_costly_method_is_trained_once_and_scored_on_every_seed(biased, tmp_path, done):
@@ -123,6 +160,6 @@ def test_a_costly_method_is_trained_once_and_scored_on_every_seed(biased, tmp_pa
     )
     found = peerpl.compare(biased, tmp_path, config.replace(episodes=2), runtime=QUIET)
     assert [name for name in done if name.startswith("actor-critic")] == [
-        f"actor-critic_alpha={alpha}" for alpha in (0.3, 0.05, 0.01)
+        f"actor-critic_alpha={alpha}" for alpha in (0.05, "0.03_pull_beta=1.0", 0.01)
     ]
     assert len(found["finalists"]["actor-critic"]["per_seed"]) == 2

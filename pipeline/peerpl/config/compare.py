@@ -25,12 +25,12 @@ from peerpl.config.methods import (
     METHODS,
     PRESETS,
     SCORERS,
-    SPARING,
     USUAL,
     WEIGHERS,
     Case,
     Values,
     settings_of,
+    worth_trying,
 )
 from peerpl.config.play import MAX_EPISODES, Episodes
 from peerpl.envs.spaces import BoxSpace, is_mixed
@@ -172,13 +172,11 @@ class CompareConfig(CloneSettings):
         if self.is_human or self.history:
             names = [name for name in names if name != "history"]
         if self.is_human or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1:
-            names = [
-                name for name in names if "history" not in settings_of(name)
-            ]  # they have their own network
-        for name in () if self.whole_table else SPARING.keys() & names:
-            if (beside := SPARING[name](case)) is not None:
-                return [one for one in names if one == name or one in beside]
-        return names
+            # The learners that have their own network cannot take these, and so spare no clone.
+            names = [name for name in names if "history" not in settings_of(name)]
+            if "reward-model" not in names:
+                return names
+        return names if self.whole_table else [name for name in names if name in worth_trying(case)]
 
 
 class FitConfig(Settings):

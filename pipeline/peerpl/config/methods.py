@@ -253,6 +253,7 @@ BLENDS = {
     "history": Method("", grid=lambda _: [{"method": BASELINE, "history": 3}]),
     "takeovers": Method("", grid=lambda _: [{"method": BASELINE, "takeovers": one} for one in _TAKEOVERS]),
 }
+PLANT = {"rewards", "series", "numbers", "few inputs"}  # the traits of a file that suits `model`
 # What `compare` tries unless it is told, if the file has what they need.
 USUAL: dict[str, Callable[[Case], bool]] = {
     PEER: lambda case: case.has_labels,
@@ -264,16 +265,25 @@ USUAL: dict[str, Callable[[Case], bool]] = {
     "reward-model": lambda case: {"rewards", "decisions"} <= {*case.has},
     # It is better than a clone at fooling a model, so only real episodes may choose it.
     "actor-critic": lambda case: {"rewards", "episodes", "numbers", "simulator"} <= {*case.has},
-    "model": lambda case: {"rewards", "series", "numbers", "few inputs", "exploration"} <= {*case.has},
+    "model": lambda case: {*PLANT, "exploration"} <= {*case.has},
     "history": lambda case: "memory" in case.has,
     "takeovers": lambda case: {"rewards", "takeovers"} <= {*case.has},
 }
-# Where one of these suits, it spares all the methods but those beside it. On decisions every other clone ties
-# with BC. In a series none can change what the controller does, and models cannot rank them.
-SPARING: dict[str, Callable[[Case], tuple[str, ...] | None]] = {
-    "reward-model": lambda _: (),
-    "model": lambda case: None if "simulator" in case.has else ("history", "takeovers"),
-}
+
+
+def worth_trying(case: Case) -> Collection[str]:
+    """Of the usual ones, unless the whole table is asked for.
+
+    On decisions every other clone ties with BC. In a series none can change what the controller does, and
+    models cannot rank them.
+    """
+    if USUAL["reward-model"](case):
+        return ("reward-model",)
+    return (
+        ("model", "history", "takeovers") if {*case.has} >= PLANT and "simulator" not in case.has else USUAL
+    )
+
+
 # For the first of these traits that a file has, the families with the best record in experiments/weak and
 # experiments/truth. The best blocks of a series are merely those of mild weather, and a critic learns little
 # from rewards that only tell how an episode ended.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peerpl.config.compare import CompareConfig
-from peerpl.config.methods import SCORERS
+from peerpl.config.methods import PLANT, SCORERS
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.store import read_store
 from peerpl.envs.registry import environment_for
@@ -19,6 +19,10 @@ from peerpl.selection.needs import check_needs, traits_of
 from peerpl.selection.workers.fitted import split_for
 
 _MOST_MODELLED_NUMBERS = 4096
+_NO_EXPLORATION = (
+    "The method model was not tried: the log's actions follow a fixed rule, or are too few, so nothing shows "
+    "what other actions would do."
+)
 
 
 class Plan(NamedTuple):
@@ -97,8 +101,10 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
     if config.methods is None and "episodes" in has:
         store = read_store(reader, runtime)
         has |= {"memory"} if past_tells_more(store) else set()
-        has |= {"exploration"} if "series" in has and explores(store) else set()
+        has |= {"exploration"} if has >= PLANT and explores(store) else set()
     candidates, left_out = candidates_for(config, reader.env, reader.steps, has)
+    if config.methods is None and has >= PLANT and "exploration" not in has:
+        left_out.append(_NO_EXPLORATION)
     if "held-out episodes" in SCORERS[scorer].needs:
         store = read_store(reader, runtime, for_training=False)
         split = split_for(store, scorer, config.validation, config.seed)
