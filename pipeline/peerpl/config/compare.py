@@ -206,6 +206,7 @@ class AloneConfig(Settings):
     Attributes:
         fold: the part of the file that it leaves out, to be judged by. None for the comparison's own split.
         step, mode: those of the checkpoint, if they are not its last and its usual one.
+        selection: the episodes that choose the checkpoint, of the last two thirds.
     """
 
     train: BCConfig
@@ -215,6 +216,7 @@ class AloneConfig(Settings):
     checkpoints: int = 1
     step: int | None = None
     mode: Literal["greedy", "sampled"] | None = None
+    selection: EvaluateConfig | None = None
 
 
 class TrialConfig(Settings):

@@ -46,9 +46,8 @@ def _unexplained(targets: Array, states: Array, actions: Array, others: Array) -
     features = Features(states.shape[1], actions.shape[1], others.shape[1], np.random.default_rng(0))
     groups = np.arange(len(targets)) * _GROUPS // len(targets)
     with threadpool_limits(1):
-        return Ridge(features(states, actions, others), targets, groups, features.linear).errors / len(
-            targets
-        )
+        errors = Ridge(features(states, actions, others), targets, groups, features.linear).errors
+    return np.asarray(errors / len(targets))
 
 
 def past_tells_more(store: Store) -> bool:

@@ -32,7 +32,7 @@ _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.f
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
 _ALONE = Code("peerpl.config.compare:AloneConfig", together="peerpl.selection.workers.alone:train_together")
 SHORT = 3  # a short run has a third of the steps
-_MOST_SCORED = 16
+_MOST_SCORED, _STOPS = 16, 12
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -70,6 +70,16 @@ class Work:
         out = self.folder / f"{_plain(name)}.safetensors"
         step = plan_step(_ALONE, self.source({}), settings, out, {out: "checkpoint"}, self.modules)
         return Run(name=name, steps=[step])
+
+    def once(self, candidate: Candidate) -> Run:
+        """A costly method's return swings as it trains, so episodes of its own choose where it stops."""
+        config, train = self.plan.config, candidate.config
+        if self.plan.env is None:
+            return self.alone(candidate.id, train)
+        play = config.play(config.selection_episodes, (config.seed - 1) % 2**32, for_selection=True)
+        return self.alone(
+            candidate.id, train, checkpoints=_STOPS, selection=play.resolved(self.plan.reader.env)
+        )
 
     def failure(self) -> PeerPLError:
         name, error = next(iter(self.failures.items()))
@@ -251,7 +261,7 @@ def train(plan: Plan, folder: Path, runner: Runner, modules: Digests) -> Trials:
     trunks = _train_trunks(work) if plan.config.shared_trunk else {}
     fits = _fit(work, scorers, trunks.get(plan.candidates[0].id))
     costly = [one for one in plan.candidates if METHODS[one.config.method].trains_once]
-    once = {one.id: work.alone(one.id, one.config) for one in costly}
+    once = {one.id: work.once(one) for one in costly}
     if once or fits:
         work.perform(list({run.name: run for run in (once | fits).values()}.values()), "preparing")
     failed = {name for name, run in (once | fits).items() if run.name in work.failures}

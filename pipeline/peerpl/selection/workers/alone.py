@@ -1,6 +1,7 @@
 """Runs that leave a checkpoint: a costly method's only one, or the selected one's without a fold."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 
@@ -8,11 +9,16 @@ from peerpl.config.compare import AloneConfig
 from peerpl.config.methods import METHODS
 from peerpl.demos.splits import Split, split_episodes
 from peerpl.demos.store import Store, open_store
+from peerpl.envs.registry import environment_for
 from peerpl.envs.spaces import Array
 from peerpl.errors import DivergedError
+from peerpl.evaluation.rollouts import Simulators
+from peerpl.evaluation.scoring import returns_of
 from peerpl.offline.members import members_for
-from peerpl.policies.checkpoint import save_checkpoint
+from peerpl.policies.actor import Actor
+from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.runtime.calls import Call, load
+from peerpl.runtime.compute import computing
 from peerpl.runtime.fingerprint import work_key
 from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream, generator
@@ -40,6 +46,16 @@ def _split(store: Store, config: AloneConfig) -> Split:
     return Split(own, own[:0])  # nothing is chosen, so nothing need be held out
 
 
+def _kept(run: Sequence[Checkpoint], config: AloneConfig, threads: int) -> Checkpoint:
+    if (play := config.selection) is None:
+        return {one.header.training.steps: one for one in run}.get(config.step or 0, run[-1])
+    later, env = run[len(run) // 3 :][::-1], run[0].header.env  # of equals, the last wins
+    env = environment_for(env, play.env, play.env_kwargs, play.sticky)
+    with closing(Simulators(env, threads, for_selection=True)) as simulators:
+        returns = returns_of(simulators, list(map(Actor.of, later)), [play.seed] * len(later), play, "greedy")
+    return later[np.mean(returns, axis=1).argmax()]
+
+
 def train_together(calls: Sequence[Call[AloneConfig]], runtime: Runtime) -> list[DivergedError | None]:
     """Each one's weights and labels, too, are learnt from its own episodes alone."""
     first, configs = calls[0].config, [call.config for call in calls]
@@ -51,7 +67,8 @@ def train_together(calls: Sequence[Call[AloneConfig]], runtime: Runtime) -> list
             runs = trainer(store, members, runtime, folder, checkpoints=first.checkpoints)
             for call, run in zip(calls, runs, strict=True):
                 if not isinstance(run, DivergedError):
-                    header, network = {one.header.training.steps: one for one in run}.get(first.step, run[-1])
+                    with computing(runtime, store.env) as compute:
+                        header, network = _kept(run, first, compute.threads)
                     header = header.model_copy(update={"mode": first.mode or header.mode})
                     save_checkpoint(call.out, header, network)
     return [run if isinstance(run, DivergedError) else None for run in runs]
