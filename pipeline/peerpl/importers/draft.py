@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import gymnasium
 
@@ -17,12 +17,10 @@ from peerpl.envs.registry import resolve
 from peerpl.envs.spaces import DictSpace
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
+from peerpl.importers.cameras.converter import FrameConverter
 from peerpl.importers.columns.arrays import Spool
 from peerpl.importers.columns.labels import Labels, folded
 from peerpl.importers.infer.names import ROLES, Roles, flag, listing, unused
-
-if TYPE_CHECKING:
-    from peerpl.importers.cameras.frames import FrameConverter
 
 T = TypeVar("T")
 
@@ -95,7 +93,7 @@ class Draft:
     env_fault: str | None = None
     step_limit: int | None = None
     found: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
-    frame_converters: dict[str, "FrameConverter"] = field(default_factory=dict)
+    frame_converters: dict[str, FrameConverter] = field(default_factory=dict)
     people: Labels = field(default_factory=lambda: Labels(folded))
     left_out: Counter[str] = field(default_factory=Counter)
     decisions: list[str] = field(default_factory=list)

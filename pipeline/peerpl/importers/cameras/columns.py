@@ -8,7 +8,7 @@ import numpy as np
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.cameras.frames import FrameConverter, rows_of
+from peerpl.importers.cameras.frames import converter_of, rows_of
 from peerpl.importers.cameras.images import is_picture, picture
 from peerpl.importers.columns.arrays import Column
 from peerpl.importers.draft import Draft
@@ -64,6 +64,6 @@ def decoded(
                 if has_files
                 else cell
             )
-            yield FrameConverter.of(key, partial(np.asarray, frame), draft)(frame)
+            yield converter_of(key, partial(np.asarray, frame), draft)(frame)
         except PeerPLError as error:
             raise PeerPLError(f"at {place(row)}, {error}") from None

@@ -15,10 +15,6 @@ from peerpl.importers.readers.arrow import to_array
 from peerpl.importers.source import Source
 
 
-def is_imitation(folder: Path) -> bool:
-    return (folder / "state.json").is_file()
-
-
 def _masks(row: pyarrow.RecordBatch, draft: Draft) -> Array | None:
     if not (key := draft.mask_key) or "infos" not in row.schema.names:
         return None

@@ -19,6 +19,7 @@ from peerpl.importers.batches import RawEpisode, ending_of, steps_of
 from peerpl.importers.cameras.images import JPEG, decode_all
 from peerpl.importers.columns.arrays import side_by_side
 from peerpl.importers.datasets.blanks import is_blank, without_blank_final
+from peerpl.importers.datasets.folders import MINARI_HDF5, minari_data, minari_episodes
 from peerpl.importers.datasets.minari_metadata import (
     action_space,
     environment,
@@ -35,7 +36,6 @@ from peerpl.importers.readers.hdf5 import leaves, numbered, open_hdf5, read
 from peerpl.importers.source import Source
 
 MAX_METADATA_BYTES = 64 * 2**20
-_HDF5_NAME = "main_data.hdf5"
 _NESTED_ACTIONS = "its actions are a Dict or a Tuple; PeerPL needs an array"
 _PER_STEP = ("actions", "rewards", "terminations", "truncations")
 
@@ -49,23 +49,10 @@ class Stored(NamedTuple):
     columns: dict[str, Array]
 
 
-def _arrow_episodes(folder: Path) -> list[Path]:
-    found = {path.parent for path in folder.glob("*/part-*") if path.parent.name.isdecimal()}
-    return sorted(found, key=lambda path: int(path.name))
-
-
-def data_folder(folder: Path) -> Path | None:
-    """Where the dataset's files lie, given the dataset's folder or that one."""
-    for data in (folder / "data", folder):
-        if (data / _HDF5_NAME).is_file() or ((data / "metadata.json").is_file() and _arrow_episodes(data)):
-            return data
-    return None
-
-
 def is_minari_hdf5(file: h5py.File) -> bool:
     """People also give each episode a group, with keys of their own."""
     first = next((name for name in file if re.fullmatch(r"episode_\d+", name)), None)
-    if first is None or Path(file.filename).name == _HDF5_NAME:
+    if first is None or Path(file.filename).name == MINARI_HDF5:
         return first is not None
     group = member(file, first, h5py.HLObject)
     return isinstance(group, h5py.Group) and {"observations", *_PER_STEP} <= set(group)
@@ -133,7 +120,7 @@ def _arrow_leaves(values: Any, path: str = "") -> dict[str, Callable[[], Array]]
 
 
 def _stored_in_arrow(folder: Path, mask_key: str | None) -> Iterator[Stored]:
-    for episode in _arrow_episodes(folder):
+    for episode in minari_episodes(folder):
         files = sorted(episode.glob("part-*"), key=lambda path: (len(path.name), path.name))
         with files[0].open("rb") as first:
             kind = "parquet" if first.read(4) == b"PAR1" else "arrow"
@@ -217,7 +204,7 @@ def _source(
 def read_minari_hdf5(file: h5py.File, draft: Draft) -> Source:
     folder = Path(file.filename).parent
     # Old datasets keep their metadata in the root's attributes.
-    metadata = {**file.attrs, **(_metadata(folder) if Path(file.filename).name == _HDF5_NAME else {})}
+    metadata = {**file.attrs, **(_metadata(folder) if Path(file.filename).name == MINARI_HDF5 else {})}
     _check_whole(len(numbered(file, "episode_")), metadata, draft)
     source = _source("Minari HDF5", lambda: _stored_in_hdf5(file, draft.mask_key), metadata, draft)
     source.files.append(folder / "metadata.json")
@@ -225,9 +212,9 @@ def read_minari_hdf5(file: h5py.File, draft: Draft) -> Source:
 
 
 def read_minari(folder: Path, draft: Draft) -> Source:
-    data = data_folder(folder) or folder
-    if (data / _HDF5_NAME).is_file():
-        return read_minari_hdf5(open_hdf5(data / _HDF5_NAME, draft), draft)
+    data = minari_data(folder) or folder
+    if (data / MINARI_HDF5).is_file():
+        return read_minari_hdf5(open_hdf5(data / MINARI_HDF5, draft), draft)
     metadata = _metadata(data)
-    _check_whole(len(_arrow_episodes(data)), metadata, draft)
+    _check_whole(len(minari_episodes(data)), metadata, draft)
     return _source("Minari Arrow", lambda: _stored_in_arrow(data, draft.mask_key), metadata, draft)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from peerpl.demos.layout import MAX_EPISODES
 from peerpl.errors import PeerPLError, printable
+from peerpl.importers.datasets.folders import is_dataset
 from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import in_order, listing
 from peerpl.runtime.inputs import check_input
@@ -18,7 +19,6 @@ _LOGS = {
 }  # fmt: skip
 _MAYBE_LOGS = {".json", ".txt", ".dat", ".log"}  # more often notes and settings, beside any of those
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
-_DATASET_MARKS = ("state.json", "metadata.json", "main_data.hdf5", "data")
 _POINTER = b"version https://git-lfs"
 
 
@@ -43,26 +43,6 @@ def refuse_pointer(file: Path, folder: Path) -> None:
         raise PeerPLError(
             f"{file.relative_to(folder).as_posix()} is a Git LFS pointer; fetch the files with 'git lfs pull'"
         )
-
-
-def is_zarr(folder: Path) -> bool:
-    return folder.suffix == ".zarr" or (folder / "meta" / "episode_ends").is_dir()
-
-
-def is_lerobot(folder: Path) -> bool:
-    return (folder / "meta" / "info.json").is_file() or (folder / "meta_data" / "info.json").is_file()
-
-
-def is_dataset(folder: Path) -> bool:
-    """Whether the folder is one library's dataset, and not a collection of logs."""
-    if is_zarr(folder) or is_lerobot(folder):
-        return True
-    if not any((folder / name).exists() for name in _DATASET_MARKS):
-        return False
-    from peerpl.importers.datasets.imitation import is_imitation
-    from peerpl.importers.datasets.minari import data_folder
-
-    return bool(data_folder(folder) or is_imitation(folder))
 
 
 def _below(folder: Path) -> Iterator[Path]:

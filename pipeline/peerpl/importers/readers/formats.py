@@ -16,6 +16,7 @@ from peerpl.errors import PeerPLError
 from peerpl.importers.columns.text import Text
 from peerpl.importers.datasets.aloha import is_aloha, read_aloha
 from peerpl.importers.datasets.d3rlpy import is_d3rlpy, read_d3rlpy
+from peerpl.importers.datasets.folders import is_lerobot, is_zarr, minari_data
 from peerpl.importers.datasets.maniskill import is_maniskill, read_maniskill
 from peerpl.importers.datasets.robomimic import is_robomimic, read_robomimic
 from peerpl.importers.datasets.zarr import read_zarr, zarr_root
@@ -23,7 +24,7 @@ from peerpl.importers.draft import Draft
 from peerpl.importers.readers.arrow import read_arrow_file, read_arrow_stream, read_parquet
 from peerpl.importers.readers.blocks import Block
 from peerpl.importers.readers.csv import CsvReader
-from peerpl.importers.readers.files import is_lerobot, is_zarr, short_names
+from peerpl.importers.readers.files import short_names
 from peerpl.importers.readers.hdf5 import open_file, open_hdf5
 from peerpl.importers.readers.hdf5_tables import read_hdf5_table
 from peerpl.importers.readers.json import read_json
@@ -58,9 +59,9 @@ def _read_dataset(folder: Path, draft: Draft) -> Source:
 
         return read_lerobot(folder, draft)
     from peerpl.importers.datasets.imitation import read_imitation
-    from peerpl.importers.datasets.minari import data_folder, read_minari
+    from peerpl.importers.datasets.minari import read_minari
 
-    return read_minari(folder, draft) if data_folder(folder) else read_imitation(folder, draft)
+    return read_minari(folder, draft) if minari_data(folder) else read_imitation(folder, draft)
 
 
 def _read_hdf5(path: Path, draft: Draft, held: ExitStack, lasting: bool) -> Found:
