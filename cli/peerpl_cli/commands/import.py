@@ -61,7 +61,9 @@ def command(
         click.echo(to_json(facts), nl=False)
         return
     env, mean = facts.env_spec, facts.mean_return
-    endings = ", ".join(f"{count:,} {ending}" for ending, count in facts.endings.items() if count)
+    counts = {ending: count for ending, count in facts.endings.items() if ending != "unknown"}
+    counts |= {f"taken as {ending}": count for ending, count in facts.assumed_endings.items()}
+    endings = ", ".join(f"{count:,} {ending}" for ending, count in counts.items() if count)
     lines = [
         f"Read as {facts.format}",
         *(f"  {printable(decision)}" for decision in facts.decisions),

@@ -7,6 +7,7 @@ import numpy as np
 
 from peerpl.demos.episode import ENDINGS, Ending
 from peerpl.envs.spaces import Array
+from peerpl.envs.spec import EnvSpec
 
 _CHANCE = 0.01  # of taking a tie for a limit
 _NEIGHBOURS = 10  # shorter episodes, which show how densely lengths lie near the greatest
@@ -18,6 +19,12 @@ class ProposedEndings(NamedTuple):
 
     step_limit: int | None
     unflagged: Ending
+
+
+def are_terminal(lengths: Array, endings: Array, env: EnvSpec) -> Array:
+    """Whether no more reward could follow each episode: by its own ending, or else as `env` declares."""
+    unflagged = (env.unflagged == "terminated") & (lengths != env.step_limit)
+    return np.asarray(np.where(endings == 0, unflagged, endings == ENDINGS.index("terminated")))
 
 
 def _chance_of_tie(lengths: Array) -> float:
@@ -46,7 +53,8 @@ def propose_endings(lengths: Array, endings: Array, last_rewards_only: bool) -> 
     """
     lengths, endings = np.asarray(lengths), np.asarray(endings)
     longest, terminated = int(lengths.max()), endings == ENDINGS.index("terminated")
-    if not endings.any() and lengths.min() == longest and (last_rewards_only or longest == 1):
+    is_settled = not endings.any() and lengths.min() == longest and (last_rewards_only or longest == 1)
+    if is_settled or (longest == 1 and terminated.all()):
         return ProposedEndings(None, "terminated")  # each was settled, as a separate decision is
     is_limit = not terminated[lengths == longest].all() and _chance_of_tie(lengths) < _CHANCE
     # A log that flags terminations would have flagged these too, and one series merely stops.

@@ -24,7 +24,7 @@ from peerpl.demos.columns import (
     step_columns,
 )
 from peerpl.demos.datasets import Datasets, text_of
-from peerpl.demos.endings import propose_endings
+from peerpl.demos.endings import are_terminal, propose_endings
 from peerpl.demos.episode import ENDINGS, Episode
 from peerpl.demos.layout import FORMAT_VERSION, MAX_EPISODES, MAX_STEPS, LayoutError, check_form
 from peerpl.demos.old_layout import Groups
@@ -268,9 +268,7 @@ class DemosReader:
 
     @property
     def is_terminal(self) -> Array:
-        """Whether no more reward could follow each episode: by its own ending, or else as `env` declares."""
-        unflagged = (self.env.unflagged == "terminated") & (self.lengths != self.env.step_limit)
-        return np.asarray(np.where(self.endings == 0, unflagged, self.endings == ENDINGS.index("terminated")))
+        return are_terminal(self.lengths, self.endings, self.env)
 
     def name_of(self, index: int) -> str | None:
         """What an episode's source called it."""

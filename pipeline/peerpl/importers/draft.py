@@ -187,6 +187,8 @@ class Draft:
             for name, value in (agreed | entries).items()
             if self.stated(name) is None and value not in (None, "auto")
         }
+        if tables := self.found.get("unread"):  # it only informs, so it is of these logs, whatever was stated
+            new["unread"] = list(dict.fromkeys(name for names in tables for name in names))
         proposed = {*self.given.proposed, *new} - {*self.flags, "unread", "questions"}
         return self.given.replace(**{**new, **entries, "proposed": sorted(proposed)})
 

@@ -12,6 +12,7 @@ class ImportFacts(Record):
 
     Attributes:
         endings, final_observations, demonstrators, tasks: counts of episodes.
+        assumed_endings: what the endings that are unknown are taken for, by the schema.
         illegal_actions: how many logged actions their masks forbid. Only logs are searched for them.
         left_out: a count for each cause.
         decisions, warnings: sentences.
@@ -24,6 +25,7 @@ class ImportFacts(Record):
     steps: int
     mean_return: float | None
     endings: dict[str, int]
+    assumed_endings: dict[str, int]
     final_observations: int
     demonstrators: dict[str, int]
     tasks: dict[str, int]

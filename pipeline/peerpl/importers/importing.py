@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from peerpl.config.importing import ImportConfig, Meaning
+from peerpl.demos.endings import are_terminal
 from peerpl.demos.episode import ENDINGS, Episode, Episodes, StreamedEpisode
 from peerpl.demos.reader import DemosReader
 from peerpl.demos.schema import Schema
@@ -85,6 +86,8 @@ def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, dr
     surveys, readers = [logs.survey] if logs else [], [one.reader for one in copied]
     parts: list[Survey | DemosReader] = [*surveys, *readers]
     endings = np.concatenate([one.endings for one in parts])
+    is_terminal = [are_terminal(one.lengths, one.endings, env) for one in surveys]
+    assumed = np.concatenate([*is_terminal, *(one.is_terminal for one in readers)])[endings == 0]
     returns = [one.rewards.total if one.rewards.episodes == one.episodes else np.nan for one in surveys]
     returns += [sum(one.returns() or [np.nan]) for one in readers]
     people = sum((one.demonstrators for one in surveys), Counter[str | None]())
@@ -102,6 +105,7 @@ def _facts(kind: str, logs: _Logs | None, copied: list[Joined], env: EnvSpec, dr
         endings={
             name or "unknown": int((endings == ENDINGS.index(name)).sum()) for name in (*ENDINGS[1:], None)
         },
+        assumed_endings={"terminated": int(assumed.sum()), "truncated": int((~assumed).sum())},
         final_observations=sum(one.finals for one in surveys)
         + sum(int(one.has_final.sum()) for one in readers),
         demonstrators={name: count for name, count in people.items() if name},

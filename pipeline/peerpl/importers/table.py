@@ -46,6 +46,7 @@ class Table:
         cameras: the column of each, whose rows are those of the observations.
         cut_only_at: for a format with exact episodes, the role of the end flag to trust, or `any`.
         is_d4rl: whether its only end flag is `terminals`, which may or may not be set at time limits.
+        is_dated: whether its time is known to be in seconds.
         is_gathered: whether the rows of each episode id have been put together.
         has_words: whether any observation or action is a word, as none is in an unfilled buffer.
     """
@@ -61,6 +62,7 @@ class Table:
     cameras: dict[str, str]
     cut_only_at: str | None = None
     is_d4rl: bool = False
+    is_dated: bool = False
     is_gathered: bool = False
     has_words: bool = False
 

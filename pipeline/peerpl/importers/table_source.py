@@ -172,6 +172,7 @@ class Tables:
         is_kept = [not is_id(seen, at, table) for at in range(len(seen))]
         if ids := [name for (name, _), kept in zip(pairs, is_kept, strict=True) if not kept]:
             draft.decide(f"not read, as their values never repeat: {listing(ids)}")
+            draft.propose("unread", ids)
         observed = [entry_of(*pair, draft) for pair, kept in zip(pairs, is_kept, strict=True) if kept]
         for role in columns.keys() & {"observations", "next_observations"}:
             columns[role] = coded(columns[role], seen, is_kept, draft)

@@ -56,6 +56,7 @@ class Cells:
         shape: that of a row, once there has been one.
         is_empty: whether all cells so far were blank.
         is_flag: whether the first that were not are true or false.
+        is_dated: whether it has had dates or durations, which are read as seconds.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class Cells:
         self._role, self._kind, self._numbers = role, ROLES[role].kind, numbers
         self.words, self.labels = words, labels
         self.shape: tuple[int, ...] | None = None if self._kind == "vector" and not labels else ()
-        self.is_empty, self.is_flag = True, False
+        self.is_empty, self.is_flag, self.is_dated = True, False, False
 
     def _unmarked(self, cells: Text | Array) -> Text | Array:
         """With a blank for each of the user's marks of a missing value."""
@@ -100,6 +101,7 @@ class Cells:
         if self.labels:
             return self.labels.codes(cells)
         if self._role in ("time", "step") and self._has_dates(cells):
+            self.is_dated = True
             return self._times(cells)
         if self.words and self.words.are_in(cells):
             return self.words.codes(cells)

@@ -216,4 +216,5 @@ class Gathering:
             cameras=self._cameras,
             cut_only_at=cut_only_at,
             is_d4rl=self.roles.get("done") == ["terminals"],
+            is_dated=any(one.is_dated for one in self.cells.get("time", ())),
         )

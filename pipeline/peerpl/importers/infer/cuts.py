@@ -220,8 +220,9 @@ class Splitter:
                 f"--gap {self.gap:g} would cut after every row. It is in seconds for dates, and otherwise "
                 "in the time's own unit. If each row is a decision of its own, add --episode-length 1"
             )
+        unit = "seconds" if table.is_dated else "in the time column's own unit"
         self.draft.decide(
-            f"episodes: cut at {counted(len(gaps), 'gap')} of more than {self.gap:g} in the time"
+            f"episodes: cut at {counted(len(gaps), 'gap')} of more than {self.gap:,.12g} {unit}"
         )
         return gaps
 

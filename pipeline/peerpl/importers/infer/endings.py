@@ -28,10 +28,10 @@ def ending_entries(survey: Survey, known_limit: int | None, draft: Draft) -> dic
         "progress": draft.settle("progress", lambda: _pays_progress(survey, draft)),
     }
     if not survey.endings.all():
-        at_limit = (
-            "" if entries["step_limit"] == "none" else f"cut off at {entries['step_limit']:,} steps, else "
-        )
-        draft.decide(f"episodes without a known ending: {at_limit}{entries['unflagged']}")
+        taken = entries["unflagged"]
+        if taken == "terminated" and entries["step_limit"] != "none":
+            taken = f"truncated if they have {entries['step_limit']:,} steps, else as terminated"
+        draft.decide(f"episodes without an end flag: taken as {taken}")
     if entries["progress"]:
         draft.decide("rewards: progress to a goal, so that sooner is better; --no-progress takes their sum")
     return entries

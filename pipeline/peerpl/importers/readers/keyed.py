@@ -73,7 +73,7 @@ def _episode_groups(keys: Sequence[str], open_key: Callable[[str], Column], draf
         if usual("actions", [key for key in rest if "/" not in key], config):
             break
         if rest:
-            draft.decide(f"not read: {listing(rest)}")
+            draft.decide(f"not read: {listing(draft.propose('unread', rest))}")
         return whole
     return {}
 
