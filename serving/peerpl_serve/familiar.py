@@ -10,6 +10,17 @@ from peerpl_serve.fields import Array
 from peerpl_serve.spec import Spec
 
 _MOST_NAMED = 3
+_MARGIN = 0.05  # of a range's width. New values pass the extremes of any sample by a little.
+_FEWEST_DIGITS, _MOST_DIGITS = 4, 17
+
+
+def _spelt(*numbers: float) -> list[str]:
+    """With few digits, but enough to tell them apart and to keep their whole parts."""
+    whole = max((len(f"{abs(one):.0f}") for one in numbers if abs(one) < 1e12), default=0)
+    for digits in range(max(_FEWEST_DIGITS, whole), _MOST_DIGITS + 1):
+        if len(set(texts := [f"{one:.{digits}g}" for one in numbers])) == len(set(numbers)):
+            break
+    return texts
 
 
 class Familiar:
@@ -19,24 +30,27 @@ class Familiar:
         self._spec, size = spec, len(spec.fields) or len(ranges)
         self._names = [field.name for field in spec.fields] or list(ranges)
         self._low, self._high = np.full(size, -np.inf), np.full(size, np.inf)
+        margin = np.zeros(size)
         if ranges:
             numbers = np.delete(np.arange(size), spec.categories)
             self._low[numbers], self._high[numbers] = np.transpose(list(ranges.values()))
+            margin[numbers] = _MARGIN * (self._high - self._low)[numbers]
         self._high[spec.categories] = [len(spec.fields[at].values) - 1 for at in spec.categories]
+        self._least, self._most = self._low - margin, self._high + margin
         self._had_gaps = np.array([field.missing for field in spec.fields] or [False] * size, bool)
         self._is_told = np.zeros(size, bool)
 
     def _outside(self, batch: Array) -> tuple[Array, Array]:
         state = self._spec.state(batch)[:, : len(self._names)]
-        return state, (state < self._low) | (state > self._high) | (np.isnan(state) & ~self._had_gaps)
+        return state, (state < self._least) | (state > self._most) | (np.isnan(state) & ~self._had_gaps)
 
     def _reason(self, column: int, value: np.generic) -> str:
         if np.isnan(value):
             return "missing, which it never was in training"
         if column in self._spec.categories:
             return "a value that training never saw"
-        low, high = (type(value)(end[column]) for end in (self._low, self._high))  # spelt as briefly
-        return f"{value!s}, where training saw {low!s} to {high!s}"
+        seen, low, high = _spelt(value.item(), self._low[column], self._high[column])
+        return f"{seen}, where training saw {low} to {high}"
 
     def findings(self, batch: Array) -> list[dict[str, str]]:
         """For each observation, what is unfamiliar about each field that is."""
