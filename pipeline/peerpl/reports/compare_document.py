@@ -22,9 +22,9 @@ from peerpl.runtime.records import given
 _COLUMNS = {"model": "Estimate", "reward-model": "Estimate"}
 _TOO_LITTLE = "So few seeds are too little evidence of a difference."
 _ONLY_RANKS = "The methods were ranked in learned models, whose figures are no evidence of a gain."
-_BY_RECORD = (
-    "The learned models put every method below the log, so they were not trusted to choose. The method with "
-    "the best record on such files was taken."
+_NOT_TRUSTED = (
+    "The rough models that rank the methods were not trusted to choose on this file. The gain over the log "
+    "is judged without them."
 )
 _FAR_BELOW = (
     "The policy scores far below its demonstrations. It may need more --steps or more data. If the file was "
@@ -95,9 +95,12 @@ def _parts(found: Comparison) -> list[_Part]:
 def _of_methods(found: Comparison) -> list[str]:
     """First whether anything beat greedy BC, then what each part earned."""
     selected, measure = found.selected, _label(found)
+    if found.by_record:
+        why = "as the default" if _is_greedy_bc(selected, found) else "for its record on such files"
+        return [f"{selected.name}, with {selected.mode} actions, was selected {why}. {_NOT_TRUSTED}"]
     against = selected.against_greedy_bc
     first = opening(against.reading, _bc(found)) + ("." if measure == "return" else f" in {measure}.")
-    first = _BY_RECORD if found.by_record else _ONLY_RANKS if _only_ranks(found) else first
+    first = _ONLY_RANKS if _only_ranks(found) else first
     over_seeds = f" on average over {found.config.seeds} seeds" if found.config.seeds > 1 else ""
     if _is_greedy_bc(selected, found):
         itself = f"{selected.mode.capitalize()} BC itself"
@@ -218,7 +221,7 @@ def _finalists(found: Comparison) -> list[list[str]]:
 
 
 def _notes(found: Comparison) -> list[str]:
-    notes, demonstrated = [SCORERS[found.selection].note], _demonstrated(found)
+    notes, demonstrated = ["" if found.by_record else SCORERS[found.selection].note], _demonstrated(found)
     if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
     if found.block_steps and not _is_played(found):
@@ -285,10 +288,12 @@ def compare_document(found: Comparison) -> Document:
             [
                 f"Figures are over {config.seeds} training "
                 f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
-                f"and Student's for gains. P(better) is the chance that a run beats a run of {_bc(found)}."
+                f"and Student's for gains. P(better) is the chance that a run beats a run of {_bc(found)}.",
+                *([_NOT_TRUSTED] if found.by_record else []),
             ],
             _finalists(found),
             lambda: _plot(found),
+            in_text=not found.by_record,
         ),
         *_earnings(found),
         Chapter(
