@@ -1,8 +1,5 @@
 """What a policy does at the log's steps, in forms that an operator can check: curves, and a few rules."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
@@ -14,16 +11,12 @@ from peerpl.evaluation.shadowing import draws_for, shown_mode
 from peerpl.evidence.acting import Policy, chosen_at
 from peerpl.evidence.conduct_records import Conduct, Curve, Line, Rule
 from peerpl.evidence.overlap import NEAR, agree
+from peerpl.evidence.rules import category_word, condition, paths
 from peerpl.models.tables import Encoding, Table, actions_of, commonest, states_at
 
 _MOST_STEPS, _MOST_COLUMNS = 20_000, 200
 _RULES, _FIELDS, _BINS, _LINES, _FEWEST = 6, 3, 12, 4, 3
 _MATTERS = 0.02  # of what the rules explain
-
-
-def _word(env: EnvSpec, at: int, code: float) -> str:
-    words = env.fields[at].values if env.fields else ()
-    return "missing" if code < 0 else words[int(code)] if code < len(words) else f"{code:g}"
 
 
 def _typical(actions: Table) -> list[float]:
@@ -36,24 +29,6 @@ def _said(env: EnvSpec, typical: list[float]) -> str:
     if len(typical) == 1:
         return words[0]
     return ", ".join(map("{} = {}".format, action_names(env), words)) + ", ..." * (len(typical) > _LINES)
-
-
-def _leaves(tree: Any, node: int = 0, path: tuple[tuple[int, bool, float], ...] = ()) -> Iterator[Any]:
-    """Each with the tests on the way to it: an input, whether it is above, and the threshold."""
-    if tree.children_left[node] < 0:
-        yield node, path
-        return
-    for is_above, child in enumerate((tree.children_left[node], tree.children_right[node])):
-        yield from _leaves(tree, child, (*path, (tree.feature[node], bool(is_above), tree.threshold[node])))
-
-
-def _condition(env: EnvSpec, tested: tuple[int, float | None], is_above: bool, threshold: float) -> str:
-    at, code = tested
-    if np.isinf(threshold):  # which parts the missing numbers from all others
-        return f"{column_names(env)[at]} is {'not ' * (not is_above)}missing"
-    if code is None:
-        return f"{column_names(env)[at]} {'>' if is_above else '<='} {threshold:.4g}"
-    return f"{column_names(env)[at]} is {'not ' * (not is_above)}{_word(env, at, code)}"
 
 
 def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> Curve:
@@ -86,7 +61,7 @@ def _curve(env: EnvSpec, at: int, states: Table, ours: Table, theirs: Array) -> 
     return Curve(
         field=column_names(env)[at],
         action=action_names(env)[dimension],
-        at=[_word(env, at, code) for code in codes]
+        at=[category_word(env, at, code) for code in codes]
         if is_category
         else [float(column[own].mean()) for own in bins],
         lines=lines,
@@ -110,13 +85,15 @@ def conduct_of(policy: Policy, store: Store) -> Conduct | None:
     )
     fitted = DecisionTreeRegressor(max_leaf_nodes=_RULES, min_samples_leaf=_FEWEST, random_state=0)
     reached = fitted.fit(table, Encoding(ours)(ours.values)).apply(table)
-    rules, ruled = [], np.zeros_like(ours.values)
-    for leaf, path in _leaves(fitted.tree_):
-        own = Table(ours.values[reached == leaf], ours.is_category)
-        ruled[reached == leaf] = typical = _typical(own)
-        tightest = {(feature, is_above): threshold for feature, is_above, threshold in path}
-        when = [_condition(env, inputs[used], is_above, edge) for (used, is_above), edge in tightest.items()]
-        rules.append(Rule(when=when, action=_said(env, typical), share=len(own.values) / len(steps)))
+    rules, actions, ruled = [], {}, np.zeros_like(ours.values)
+    for leaf in np.unique(reached).tolist():
+        ruled[reached == leaf] = typical = _typical(Table(ours.values[reached == leaf], ours.is_category))
+        actions[leaf] = _said(env, typical)
+    for action, path in paths(fitted.tree_, table, actions):
+        tested = {at: [one for one in path if inputs[one.feature][0] == at] for at, _ in inputs}
+        when = [condition(env, at, states, branches) for at, branches in tested.items() if branches]
+        share = np.mean(np.all([one.passes for one in path], axis=0))
+        rules.append(Rule(when=when, action=action, share=float(share)))
     matters = np.bincount([at for at, _ in inputs], fitted.feature_importances_)
     fields = [int(at) for at in np.argsort(-matters)[:_FIELDS] if matters[at] >= _MATTERS]
     return Conduct(
