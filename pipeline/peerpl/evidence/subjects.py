@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from peerpl.demos.copies import copies_of
 from peerpl.demos.fingerprints import fingerprints_for, is_coarser
 from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store
@@ -23,6 +24,8 @@ from peerpl.runtime.settings import Runtime
 
 _REMEDY = "give another file, or train with --validation above 0"
 _UNTOLD = "The policy does not say which episodes it learnt from, so those may count."
+_ALIKE = "Equal rows recur in this log, so any that the policy learnt from cannot be told, and may count."
+_BEYOND_CHANCE = 2  # times the matches that chance would give
 
 
 class Subject(NamedTuple):
@@ -77,6 +80,38 @@ def _is_of_log(source: DemosSummary, store: Store) -> bool:
     return source.sha256 == store.reader.sha256 or bool(log and log == source.provenance.get("source_sha256"))
 
 
+def _has_same_rows(source: DemosSummary, store: Store) -> bool:
+    """Whether both were read from the same rows of one log, or one was curated from the other."""
+    ours, theirs = source.provenance, store.reader.provenance
+    if source.sha256 == theirs.get("source_sha256") or store.reader.sha256 == ours.get("source_sha256"):
+        return True
+    first, second = (one.get("config", {}).get("where", "none") for one in (ours, theirs))
+    return _is_of_log(source, store) and first == second
+
+
+def _in_copies(header: Header, count: int, known_by: Array) -> tuple[Array, Array]:
+    """Whether each episode is in a whole copy of the policy's file of `count`, and was learnt from there."""
+    is_copied, is_seen = np.zeros((2, len(known_by)), bool)
+    if header.learnt_order and header.learnt_at:
+        for digests in known_by.T:
+            for start in copies_of(header.learnt_order, count, digests):
+                is_copied[start : start + count] = True
+                is_seen[start : start + count] = unpacked_flags(header.learnt_at, count)
+    return is_copied, is_seen
+
+
+def _by_chance(header: Header, count: int, digests: Array, matches: Array) -> Array:
+    """Which of these short episodes' matches say nothing. To leave those out would select by the action.
+
+    A new episode equals an old one about as often as an episode has a twin in its own file.
+    """
+    _, kinds, copies = np.unique(digests, return_inverse=True, return_counts=True)
+    has_twin, distinct = copies[kinds] > 1, len(unpacked_digests(header.learnt_from))
+    learnt = unpacked_flags(header.learnt_at, count).sum() if header.learnt_at else distinct
+    chance = max(has_twin.mean(), 2 * (1 - distinct / max(learnt, 1)))  # a repeat makes at most two twins
+    return np.asarray(matches & (has_twin | (matches.mean() <= _BEYOND_CHANCE * chance)))
+
+
 def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, list[str]]:
     """The held-out episodes, how many are training episodes or trimmed forms of them, and any notes."""
     every, learnt, source = np.arange(len(store.lengths)), header.learnt_digests(), header.training.demos
@@ -87,34 +122,40 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
         if is_seen.all():
             raise PeerPLError(f"{policy} learnt from every episode of {store.reader.path}; {_REMEDY}")
         return every[~is_seen], int(is_seen.sum()), []
-    is_of_log = _is_of_log(source, store)
+    is_of_log, known_by, notes = _is_of_log(source, store), fingerprints_for(store, header.env), []
+    is_copied, is_seen_in_copy = _in_copies(header, source.episodes, known_by)
     unknown = f"{policy} learnt from the data in {store.reader.path}, and does not say from which episodes"
-    if learnt is None:
+    if learnt is None and not is_copied.any():
         if is_of_log:
             raise PeerPLError(unknown)
         return every, 0, [_UNTOLD]
-    untrimmed = np.fromiter(untrimmed_digests(source.provenance).values(), learnt.dtype)
-    learnt = np.concatenate([learnt, unpacked_digests(header.learnt_in_float32), untrimmed])
-    known_by = fingerprints_for(store, header.env)
+    untrimmed = np.fromiter(untrimmed_digests(source.provenance).values(), np.uint32)
+    learnt = np.concatenate([unpacked_digests(header.learnt_from, header.learnt_in_float32), untrimmed])
     is_seen = np.asarray(np.isin(known_by, learnt).any(axis=1))
-    if not is_of_log:  # a short episode that recurs within this file recurs in others by chance too
-        _, kinds, copies = np.unique(store.digests, return_inverse=True, return_counts=True)
-        is_seen &= (store.lengths >= SHORTEST_COPY) | (copies[kinds] == 1)
+    # Beside a few validation episodes, the rejected ones would give a better policy the worse figure.
+    is_rejected = np.isin(known_by, dropped_digests(source.provenance)).any(axis=1) & ~is_copied
+    is_short = store.lengths < SHORTEST_COPY
+    is_seen = is_seen_in_copy | (is_seen & ~(is_copied & is_short))
+    if (rest := every[is_short & ~is_copied]).size and not _has_same_rows(source, store):
+        alike = rest[_by_chance(header, source.episodes, store.digests[rest], (is_seen | is_rejected)[rest])]
+        is_seen[alike] = is_rejected[alike] = False
+        if alike.size and not is_copied.any() and (is_of_log or not header.learnt_order):
+            notes.append(_ALIKE)
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)
     if is_of_log and store.blocks and not is_seen.any():  # it knew the series only as a whole
         raise PeerPLError(f"{unknown}; give another file, or train it again")
     if is_of_log and is_coarser(store, header.env) and not is_seen.any():
         raise PeerPLError(f"{unknown} in float32; give the file that it was trained on, or train it again")
-    # Beside a few validation episodes, the rejected ones would give a better policy the worse figure.
-    is_rejected = np.isin(known_by, dropped_digests(source.provenance)).any(axis=1) & ~is_seen
+    is_rejected &= ~is_seen
     if (is_seen | is_rejected).all():
         raise PeerPLError(
             f"{policy} learnt from every episode of {store.reader.path}"
             f"{' that curate kept' if is_rejected.any() else ''}; {_REMEDY}"
         )
-    note = f"Episodes that curate dropped from the policy's data are left out too: {is_rejected.sum():,}."
-    return every[~(is_seen | is_rejected)], int(is_seen.sum()), [note] if is_rejected.any() else []
+    if dropped := is_rejected.sum():
+        notes.append(f"Episodes that curate dropped from the policy's data are left out too: {dropped:,}.")
+    return every[~(is_seen | is_rejected)], int(is_seen.sum()), notes
 
 
 def load_subject(

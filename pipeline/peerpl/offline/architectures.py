@@ -56,6 +56,7 @@ def header_of(
     learnt_from: str | None = None,
     learnt_in_float32: str | None = None,
     learnt_at: str | None = None,
+    learnt_order: str | None = None,
 ) -> Header:
     """A clone has its head's usual mode until something selects another."""
     architecture, mode = network.architecture, network.head.usual_mode
@@ -71,6 +72,7 @@ def header_of(
         learnt_from=learnt_from,
         learnt_in_float32=learnt_in_float32,
         learnt_at=learnt_at,
+        learnt_order=learnt_order,
         ranges=store.ranges if store.env.state_size <= MAX_RANGES else (),
         log_schema=store.reader.schema,
     )

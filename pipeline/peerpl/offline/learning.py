@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from peerpl.config.methods import METHODS
+from peerpl.demos.copies import sequence_hash
 from peerpl.demos.fingerprints import digests_in_float32
+from peerpl.demos.splits import SHORTEST_COPY
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
@@ -79,7 +81,7 @@ class _Run:
         in_float32 = None if self._in_float32 is None else packed_digests(self._in_float32[learnt])
         source = packed_digests(store.digests[learnt]), in_float32, packed_flags(learnt, len(store.lengths))
         return [
-            Checkpoint(header_of(store, network, config, step, curve, *source), network)
+            Checkpoint(header_of(store, network, config, step, curve, *source, self._order), network)
             for step, network in zip(self._marks, networks, strict=True)
         ]
 
@@ -87,6 +89,12 @@ class _Run:
     def _in_float32(self) -> Array | None:
         store = self._learner.store
         return digests_in_float32(store) if len(store.digests) <= 2 * MAX_DIGESTS else None  # or it is slow
+
+    @cached_property
+    def _order(self) -> str | None:
+        if (store := self._learner.store).blocks or store.lengths.min() >= SHORTEST_COPY:
+            return None
+        return sequence_hash(store.digests if self._in_float32 is None else self._in_float32)
 
     def results(self, curves: list[list[CurvePoint]]) -> list[list[Checkpoint] | DivergedError]:
         population, by_mark = self._population, list[list[Network]]()

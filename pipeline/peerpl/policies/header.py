@@ -27,6 +27,7 @@ from peerpl.version import __version__
 FORMAT_VERSION = 4
 METADATA_KEY = "peerpl"  # the only one, as safetensors writes several in no fixed order
 MAX_PARAMETERS = 250_000_000
+LEARNT = ("learnt_from", "learnt_in_float32", "learnt_at", "learnt_order")  # which episodes it was trained on
 MAX_DIGESTS = MAX_RANGES = 20_000
 MAX_STANDARDISED = 1_000_000  # coordinates, whose statistics must fit a safetensors header
 
@@ -219,6 +220,8 @@ class Header(Record):
         learnt_in_float32: those that episodes of float64 would have as float32.
         learnt_at: a bit for each episode or block of its own file, set if it was trained on, as hex with the
             first in the highest bit. Digests cannot tell equal decisions apart.
+        learnt_order: a hash of the digests of all that file's episodes in their order, if some are short, by
+            which the file is found within a longer one.
         ranges: the least and the greatest value of each field of the observations in its demonstrations.
         schema: the JSON of the schema that those were imported by.
     """
@@ -236,6 +239,7 @@ class Header(Record):
     learnt_from: _Packed | None = None
     learnt_in_float32: _Packed | None = None
     learnt_at: Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$")] | None = None
+    learnt_order: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")] | None = None
     ranges: tuple[tuple[float, float], ...] = Field((), max_length=MAX_RANGES)
     log_schema: str | None = Field(None, alias="schema")  # pydantic's models have a method of that name
 

@@ -10,6 +10,7 @@ from peerpl.envs.actions import ActionCoding, Bins
 from peerpl.envs.masks import are_legal, mask_part
 from peerpl.envs.spaces import BoxSpace
 from peerpl.policies.files import read_checkpoint
+from peerpl.policies.header import LEARNT
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import require_kind
 from peerpl.runtime.inputs import sha256, unchanged
@@ -61,7 +62,7 @@ def describe_demos(store: Store) -> dict[str, Any]:
 
 def _describe_checkpoint(path: Path) -> dict[str, Any]:
     header, weights = read_checkpoint(path)
-    described = header.model_dump(mode="json", exclude={"learnt_from", "learnt_in_float32", "learnt_at"})
+    described = header.model_dump(mode="json", exclude=set(LEARNT))
     return {
         "kind": "checkpoint",
         **described,

@@ -22,7 +22,7 @@ from peerpl.online.rl.reinforce import Reinforce
 from peerpl.online.rl.results import curve_of, figures_of, recent_return, summarise
 from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
-from peerpl.policies.header import Header, Training
+from peerpl.policies.header import LEARNT, Header, Training
 from peerpl.runtime.calls import Call
 from peerpl.runtime.compute import computing
 from peerpl.runtime.files import StrPath, write_bytes, write_json, writing
@@ -147,7 +147,7 @@ def _descended(header: Header, start: Header) -> Header:
     """What the start learnt from must not judge its descendant. A log of its own is then barred whole."""
     kept: dict[str, Any] = {"log_schema": start.log_schema}
     if header.training.demos is None:
-        kept |= {name: getattr(start, name) for name in ("learnt_from", "learnt_in_float32", "learnt_at")}
+        kept |= {name: getattr(start, name) for name in LEARNT}
         kept["training"] = header.training.model_copy(update={"demos": start.training.demos})
     return header.model_copy(update=kept)
 
