@@ -1,5 +1,6 @@
 """Gains that are read from a log alone, against closed forms."""
 
+import itertools
 import json
 
 import numpy as np
@@ -250,3 +251,30 @@ def test_a_policy_is_shown_as_rules_and_against_the_fields_that_matter(tmp_path)
     (line, _), at = next((one.lines, one.at) for one in found.curves if one.field == "obs_region")
     assert (line.name, line.policy[at.index("south")]) == ("call", 0)
     assert b"obs_wealth" in conduct_chapters(found)[0].plots()[0].svg
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        (lambda row: 30 <= row["obs_age"] <= 34, ["obs_age is 30 to 34"]),
+        (lambda row: row["obs_age"] == 39 and row["obs_weekend"] == 0, ["obs_age is 39", "obs_weekend is 0"]),
+        (lambda row: row["obs_age"] > 34 and row["obs_town"] == "a", ["obs_age >= 35", "obs_town is a"]),
+        (lambda row: row["obs_town"] not in "ab", ["obs_town is not a or b"]),
+        (lambda row: not row["obs_debt"] or not row["obs_debt"] <= 2, ["obs_debt >= 3 (or missing)"]),
+    ],
+)
+def test_a_rule_has_one_plain_condition_for_each_field(tmp_path, calls, expected):
+    grid = itertools.product(range(28, 42), (0, 1), "abcde", (1, 2, 3, 4, np.nan))
+    table = dict(
+        zip(
+            ("obs_age", "obs_weekend", "obs_town", "obs_debt"),
+            map(np.array, zip(*grid, strict=True)),
+            strict=True,
+        )
+    )
+    demos = logged(tmp_path / "d", table | {"action": np.resize(["call", "mail"], 700)}, episode_length=1)
+    with open_store(demos, QUIET) as store:
+        rules = conduct_of(Controller(lambda row: "call" if calls(row) else "mail", store.env), store).rules
+    assert sum(one.share for one in rules) == pytest.approx(1)
+    assert all(len({text.split()[0] for text in one.when}) == len(one.when) for one in rules)
+    assert [one.when for one in rules if one.action == "call"] == [expected]

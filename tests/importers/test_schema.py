@@ -212,3 +212,12 @@ def test_a_refusal_writes_its_question_and_an_edited_schema_is_never_replaced(tm
             "pull" in text
         )
         assert schema.read_text() == edited
+
+
+def test_a_schema_says_how_decisions_end_and_what_was_not_read(tmp_path):
+    table = pd.DataFrame({"customer_id": list("abc"), "obs": [1.5, 2, 3], "action": [0, 1, 0]})
+    read(table, tmp_path / "a.h5", write_schema=tmp_path / "a.yaml", episode_length=1)
+    written = read_settings(tmp_path / "a.yaml")
+    assert (written["unflagged"], written["unread"]) == ("terminated", ["customer_id"])
+    read(table.assign(note=1), tmp_path / "b.h5", schema=tmp_path / "a.h5", write_schema=tmp_path / "b.yaml")
+    assert read_settings(tmp_path / "b.yaml")["unread"] == ["customer_id", "note"]

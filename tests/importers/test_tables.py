@@ -379,3 +379,26 @@ def test_keys_that_keep_changing_are_not_carried_along(tmp_path, monkeypatch):
     monkeypatch.setattr("peerpl.importers.readers.blocks.MAX_COLUMNS", 20)
     (tmp_path / "d").write_text("".join(f'{{"obs_0": {row}.5, "action": 1, "k{row}": 0}}\n' for row in ROWS))
     assert imported(tmp_path / "d", tmp_path)[0]["steps"] == 60
+
+
+@pytest.mark.parametrize(
+    ("time", "gap"),
+    [
+        ("timestamp", "1,350 seconds"),
+        ("strptime(day, '%d/%m/%Y %H:%M')", "1,350 seconds"),
+        ("tick", "3 in the time column's own unit"),
+    ],
+)
+def test_a_gap_is_told_with_its_unit(tmp_path, time, gap):
+    table = SERIES.assign(
+        day=SERIES.timestamp.dt.strftime("%d/%m/%Y %H:%M"), tick=2 * ROWS + 9 * (ROWS >= 25)
+    )
+    facts, _ = imported(table, tmp_path, time=time, observations="obs")
+    assert f"episodes: cut at 1 gap of more than {gap}" in facts["decisions"]
+
+
+def test_endings_that_the_log_lacks_are_counted_as_they_are_taken(tmp_path, cli):
+    LOG.assign(episode=ROWS // 14, step=ROWS % 14).to_csv(tmp_path / "log.csv", index=False)
+    printed = cli("import", tmp_path / "log.csv", "--out", tmp_path / "d.h5").out
+    assert "end flag: taken as truncated if they have 14 steps, else as terminated" in printed
+    assert "endings: 1 taken as terminated, 4 taken as truncated;" in printed

@@ -9,6 +9,9 @@ from peerpl import CompareConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
 from peerpl.evaluation.race import Race
+from peerpl.reports.compare_document import compare_document
+from peerpl.reports.comparison import Comparison
+from peerpl.reports.document import as_text
 from peerpl.selection.budget import within_budget
 from peerpl.selection.candidates import Entrant, candidates_for
 from peerpl.selection.model_returns import ModelReturns, horizon_of, returns_within
@@ -91,7 +94,9 @@ def test_models_that_put_every_method_below_the_log_do_not_choose(tmp_path, done
         tmp_path / "imported.h5", tmp_path, CompareConfig(steps=2, methods=["top"]), runtime=QUIET
     )
     assert (found["selected"]["name"], found["by_record"]) == ("BC on the top 25%", True)
-    assert "were not trusted to choose" in found["verdict"]
+    assert "was selected for its record on such files. The rough models" in found["verdict"]
+    text = as_text(compare_document(Comparison(**found)))
+    assert [words for words in ("below the log", "score", "over greedy BC") if words in text] == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,6 +15,7 @@ import peerpl_serve
 from peerpl import PeerPLError
 from peerpl.envs.field_types import Action, Field
 from peerpl_serve import UnfamiliarInputWarning
+from peerpl_serve.familiar import Familiar
 from served import assert_served_alike
 from tables import cloned, table_env, write_table
 
@@ -80,17 +82,36 @@ def test_an_action_by_name_and_an_empty_batch(policy):
 
 def test_what_training_never_saw_is_told(policy):
     low, high = np.float32(policy.ranges["x"])
-    records = [RECORD | {"x": float(high), "age": None}, RECORD | {"x": 40, "shop": 8}, RECORD | {"shop": ""}]
+    records = [
+        RECORD | {"x": float(high + (high - low) / 25), "age": None},
+        RECORD | {"x": 40, "shop": 8},
+        RECORD | {"shop": ""},
+    ]
     assert policy.unfamiliar(records) == [
         {},
-        {"shop": "a value that training never saw", "x": f"40.0, where training saw {low!s} to {high!s}"},
+        {"shop": "a value that training never saw", "x": f"40, where training saw {low:.4g} to {high:.4g}"},
         {"shop": "missing, which it never was in training"},
     ]
     with warnings.catch_warnings(record=True, action="always") as told:
         for record in (*records, *records, RECORD | {"age": 99}):
             policy.predict(record)
     assert [(one.category, one.filename) for one in told] == [(UnfamiliarInputWarning, __file__)] * 2
-    assert ("'x' is 40.0" in str(told[0].message), "'age' is 99.0" in str(told[1].message)) == (True, True)
+    assert ("'x' is 40," in str(told[0].message), "'age' is 99," in str(told[1].message)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("ends", "value", "reason"),
+    [
+        ((0.0123456789, 1.001), 1.004, None),
+        ((0.0123456789, 1.001), 1.0612345678, "1.061, where training saw 0.01235 to 1.001"),
+        ((0, 1), -0.06, "-0.06, where training saw 0 to 1"),
+        ((1000.01, 1000.02), 1000.03, "1000.03, where training saw 1000.01 to 1000.02"),
+        ((5, 5), 123456.7, "123457, where training saw 5 to 5"),
+    ],
+)
+def test_a_number_may_pass_its_range_by_a_little_and_is_spelt_briefly(ends, value, reason):
+    spec = SimpleNamespace(fields=(), categories=[], state=lambda batch: batch)
+    assert Familiar(spec, {"x": ends}).findings(np.array([[value]]))[0].get("x") == reason
 
 
 def test_a_warning_that_is_made_an_error_refuses_every_time(policy):

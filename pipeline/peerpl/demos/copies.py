@@ -18,7 +18,7 @@ def sequence_hash(digests: Array) -> str:
 
 
 def copies_of(hashed: str, count: int, digests: Array) -> Array:
-    """Where `count` of the digests in a row have that `sequence_hash`. Overlaps are a pattern, and no copy."""
+    """Where `count` digests in a row have that `sequence_hash`. Overlapping ones are a mere pattern."""
     if not 0 < count <= len(digests):
         return np.zeros(0, np.int64)
     sums, powers = _sums(digests)

@@ -80,13 +80,16 @@ def _is_of_log(source: DemosSummary, store: Store) -> bool:
     return source.sha256 == store.reader.sha256 or bool(log and log == source.provenance.get("source_sha256"))
 
 
+def _where(provenance: dict[str, Any]) -> object:
+    return provenance.get("config", {}).get("where", "none")
+
+
 def _has_same_rows(source: DemosSummary, store: Store) -> bool:
     """Whether both were read from the same rows of one log, or one was curated from the other."""
     ours, theirs = source.provenance, store.reader.provenance
     if source.sha256 == theirs.get("source_sha256") or store.reader.sha256 == ours.get("source_sha256"):
         return True
-    first, second = (one.get("config", {}).get("where", "none") for one in (ours, theirs))
-    return _is_of_log(source, store) and first == second
+    return _is_of_log(source, store) and _where(ours) == _where(theirs)
 
 
 def _in_copies(header: Header, count: int, known_by: Array) -> tuple[Array, Array]:
