@@ -9,6 +9,9 @@ from peerpl import CompareConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
 from peerpl.evaluation.race import Race
+from peerpl.reports.compare_document import compare_document
+from peerpl.reports.comparison import Comparison
+from peerpl.reports.document import as_text
 from peerpl.selection.budget import within_budget
 from peerpl.selection.candidates import Entrant, candidates_for
 from peerpl.selection.model_returns import ModelReturns, horizon_of, returns_within
@@ -128,7 +131,8 @@ def test_models_that_put_every_method_below_the_log_do_not_choose(tmp_path, done
     config = CompareConfig(steps=2, methods=["top", "advantage"], betas=[1], seeds=1, selection_seeds=1)
     found = peerpl.compare(tmp_path / "imported.h5", tmp_path, config, runtime=QUIET)
     assert (found["selected"]["name"], found["by_record"]) == (name, True)
-    assert "were not trusted to choose" in found["verdict"]
+    assert "was selected for its record on such files. The rough models" in found["verdict"]
+    assert [words for words in ("below the log", "score", "over greedy BC") if words in text] == []
 
 
 @pytest.mark.parametrize(
