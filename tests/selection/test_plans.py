@@ -132,6 +132,7 @@ def test_models_that_put_every_method_below_the_log_do_not_choose(tmp_path, done
     found = peerpl.compare(tmp_path / "imported.h5", tmp_path, config, runtime=QUIET)
     assert (found["selected"]["name"], found["by_record"]) == (name, True)
     assert "was selected for its record on such files. The rough models" in found["verdict"]
+    text = as_text(compare_document(Comparison(**found)))
     assert [words for words in ("below the log", "score", "over greedy BC") if words in text] == []
 
 
