@@ -9,6 +9,7 @@ from peerpl import CompareConfig
 from peerpl.demos.episode import Episode
 from peerpl.envs.registry import resolve
 from peerpl.evaluation.race import Race
+from peerpl.policies.files import read_header
 from peerpl.reports.compare_document import compare_document
 from peerpl.reports.comparison import Comparison
 from peerpl.reports.document import as_text
@@ -159,11 +160,16 @@ def test_the_choice_without_a_simulator_is_never_one_that_needs_it_to_be_tried(t
     assert ("model" in scored["BC"], list(scored["Actor-critic alpha=0.05"])) == (True, ["greedy"])
 
 
-def test_a_costly_method_is_trained_once_and_scored_on_every_seed(biased, tmp_path, done):
+def test_a_costly_method_is_trained_once_and_stops_where_it_played_best(biased, tmp_path, done, monkeypatch):
+    def peak_at_18(simulators, actors, *_):
+        return [[-abs(one.training.steps - 18)] for one in actors]
+
+    monkeypatch.setattr("peerpl.selection.workers.alone.returns_of", peak_at_18)
     config = CompareConfig(
-        steps=30, hidden=(8,), lr=0.1, methods=["actor-critic"], selection_seeds=1, seeds=2
+        steps=24, hidden=(8,), lr=0.1, methods=["actor-critic"], selection_seeds=1, seeds=2, episodes=2
     )
-    found = peerpl.compare(biased, tmp_path, config.replace(episodes=2), runtime=QUIET)
+    found = peerpl.compare(biased, tmp_path, config, runtime=QUIET)
+    assert read_header(tmp_path / "trials/actor-critic_alpha=0.05.safetensors").training.steps == 18
     assert [name for name in done if name.startswith("actor-critic")] == [
         f"actor-critic_alpha={alpha}" for alpha in (0.05, "0.03_pull_beta=1.0", 0.01)
     ]
