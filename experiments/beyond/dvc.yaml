@@ -41,7 +41,7 @@ stages:
       - out/others/${item.log}-${item.seed}-VowpalWabbit.json
   summary:
     cmd: ../run summarise.py
-    deps: [summarise.py, ../summaries.py, out/others]
+    deps: [summarise.py, ../summaries.py, out]
     metrics:
       - metrics.json:
           cache: false

@@ -43,7 +43,7 @@ def noisy():
 
 
 def sac():
-    """With its defaults, which like ours make one update of 256 samples for each step of play."""
+    """With its defaults: as ours, an update of 256 samples for each step, but layers twice as wide."""
     torch.set_num_threads(1)
     start = time.process_time()
     model = SAC("MlpPolicy", params["logs"][name], seed=seed, device="cpu").learn(params["steps"])

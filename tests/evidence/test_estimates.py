@@ -15,6 +15,7 @@ from peerpl.evaluation.scoring import Lengths
 from peerpl.evidence.conduct import conduct_of
 from peerpl.evidence.decisions import row_gains
 from peerpl.evidence.rollouts import gain_by_rollouts
+from peerpl.evidence.rules import Branch, _within
 from peerpl.evidence.verdict import trial_for
 from peerpl.models.regression import Ridge
 from peerpl.models.series import unmoved_columns
@@ -251,6 +252,12 @@ def test_a_policy_is_shown_as_rules_and_against_the_fields_that_matter(tmp_path)
     (line, _), at = next((one.lines, one.at) for one in found.curves if one.field == "obs_region")
     assert (line.name, line.policy[at.index("south")]) == ("call", 0)
     assert b"obs_wealth" in conduct_chapters(found)[0].plots()[0].svg
+
+
+def test_a_rule_keeps_the_digits_in_which_a_field_varies():
+    prices = np.array([1000.0, 1000.2, 1000.3, 1000.5])
+    branches = [Branch(0, True, 1000.1, prices > 1000.1), Branch(0, False, 1000.4, prices <= 1000.4)]
+    assert _within(prices, np.array([False, True, True, False]), branches) == "is 1000.1 to 1000.4"
 
 
 @pytest.mark.parametrize(

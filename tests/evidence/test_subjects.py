@@ -36,7 +36,8 @@ def test_a_new_week_is_kept_whole_and_the_old_one_is_found_within_it(tmp_path, k
     policy = trained(week(1, kinds), tmp_path)
     learnt, _ = left_out(policy)
     assert 200 < len(learnt) < 300
-    assert left_out(policy, week(2, kinds)) == ([], ())
+    found, (note,) = left_out(policy, week(2, kinds))
+    assert (found, "may count" in note) == ([], True)
     joined = pd.concat([week(2, kinds, 70), week(1, kinds), week(3, kinds)], ignore_index=True)
     assert left_out(policy, joined) == ([70 + row for row in learnt], ())
 
@@ -46,6 +47,12 @@ def test_distinct_decisions_are_known_in_any_order_and_in_part(tmp_path):
     learnt, _ = left_out(policy)
     found, _ = left_out(policy, pd.concat([old[99::-1], week(2, 10**6)], ignore_index=True))
     assert found == sorted(99 - row for row in learnt if row < 100)
+
+
+def test_one_common_state_hides_none_of_the_distinct_decisions(tmp_path):
+    (old := week(1, 10**6)).loc[:99, "obs_x"] = 0.5
+    learnt, _ = left_out(policy := trained(old, tmp_path))
+    assert left_out(policy, old[::-1])[0] == sorted(299 - row for row in learnt if row >= 100)
 
 
 def test_other_rows_of_the_same_log_are_kept_with_a_note(tmp_path):

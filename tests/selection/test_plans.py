@@ -67,18 +67,18 @@ def test_the_record_decides_between_leaders_that_models_cannot_tell_apart(has, p
     assert _estimated_winner(race, has).candidate.label == label
 
 
-@pytest.mark.parametrize(("noise", "is_tried"), [(0, False), (0.3, True)])
-def test_models_train_no_policy_on_a_controller_that_never_explores(tmp_path, noise, is_tried):
+@pytest.mark.parametrize(("jump", "noise", "is_tried"), [(0, 0, False), (2, 0, False), (0, 0.3, True)])
+def test_models_train_no_policy_on_a_controller_that_never_explores(tmp_path, jump, noise, is_tried):
     rng, levels, pushes = np.random.default_rng(0), [0.0], []
     for _ in range(600):
-        pushes.append(np.clip(-levels[-1], -1, 1) + rng.normal(0, noise))
+        pushes.append(np.clip(-levels[-1], -1, 1) - jump * (levels[-1] > 0.5) + rng.normal(0, noise))
         levels.append(0.9 * levels[-1] + 0.3 * pushes[-1] + rng.normal(0, 0.4))
     log = {"obs_level": levels[:-1], "action": pushes, "reward": -np.abs(levels[1:]), "timestamp": range(600)}
     imported({name: np.array(own) for name, own in log.items()}, tmp_path, shift=False)
     with peerpl.open_demos(tmp_path / "imported.h5") as reader:
         plan = plan_comparison(reader, CompareConfig(), None, QUIET)
     assert any(one.family == "model" for one in plan.candidates) == is_tried
-    assert any("follow a fixed rule" in note for note in plan.left_out) != is_tried
+    assert any("near to a fixed rule" in note for note in plan.left_out) != is_tried
 
 
 @pytest.mark.parametrize(("steps", "episodes"), [(200, 20), (800, 12), (5000, 10)])
@@ -151,7 +151,7 @@ def test_the_log_is_set_against_models_over_the_same_steps(tmp_path, lengths, ho
         assert (horizon_of(store), returns_within(store, horizon).tolist()) == (horizon, expected)
 
 
-def test_the_choice_without_a_simulator_is_never_one_that_needs_it_to_be_tried(tmp_path, done):
+def test_the_choice_without_a_simulator_is_never_one_that_episodes_helped_to_train(tmp_path, done):
     rng = np.random.default_rng(0)
     demos = scripted_demos(tmp_path / "d", "Reach-v0", lambda _: np.float32(rng.uniform([-1, 0], [1, 4])), 8)
     counts = dict.fromkeys(("seeds", "selection_seeds", "episodes", "selection_episodes"), 1)

@@ -292,7 +292,7 @@ BY_RECORD = {
     "outcomes": (f"top-{BASELINE}", BASELINE),
     "episodes": (f"advantage-{BASELINE}", f"top-{BASELINE}", BASELINE),
 }
-# The order in which `--minutes` gives families up. Those that may be handed over by their record stay.
+# The order in which `--minutes` gives families up. One with a good record always stays.
 DROPPED_FIRST = (
     "gce",
     "top-peer",

@@ -64,7 +64,8 @@ def _within(numbers: Array, passes: Array, branches: Sequence[Branch]) -> str:
     if is_whole := bool((numbers % 1 == 0).all()):
         first, last = f"{np.floor(low) + 1:.0f}", f"{np.floor(high):.0f}"
     else:
-        first, last = f"{low:.4g}", f"{high:.4g}"
+        digits = 4 + max(0, int(np.log10(np.abs(numbers).max() / np.ptp(numbers))))  # 1000.1 is not 1000.4
+        first, last = f"{low:.{digits}g}", f"{high:.{digits}g}"
     if math.isinf(low):
         return f"<= {last}"
     return f"{'>=' if is_whole else '>'} {first}" if math.isinf(high) else f"is {first} to {last}"

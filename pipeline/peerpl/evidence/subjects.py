@@ -106,13 +106,14 @@ def _in_copies(header: Header, count: int, known_by: Array) -> tuple[Array, Arra
 def _by_chance(header: Header, count: int, digests: Array, matches: Array) -> Array:
     """Which of these short episodes' matches say nothing. To leave those out would select by the action.
 
-    A new episode equals an old one about as often as an episode has a twin in its own file.
+    One with a twin in its own file is of a kind that recurs. The others recur about as often as the kinds
+    that are seen twice outnumber those seen once (Good, 1953), so more matches than that are a real overlap.
     """
     _, kinds, copies = np.unique(digests, return_inverse=True, return_counts=True)
     has_twin, distinct = copies[kinds] > 1, len(unpacked_digests(header.learnt_from))
     learnt = unpacked_flags(header.learnt_at, count).sum() if header.learnt_at else distinct
-    chance = max(has_twin.mean(), 2 * (1 - distinct / max(learnt, 1)))  # a repeat makes at most two twins
-    return np.asarray(matches & (has_twin | (matches.mean() <= _BEYOND_CHANCE * chance)))
+    expected = 2 * (copies == 2).sum() * learnt / len(digests)
+    return np.asarray(matches & (has_twin | (matches[~has_twin].sum() <= _BEYOND_CHANCE * expected)))
 
 
 def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, list[str]]:
@@ -142,7 +143,7 @@ def _unseen(header: Header, store: Store, policy: Path) -> tuple[Array, int, lis
     if (rest := every[is_short & ~is_copied]).size and not _has_same_rows(source, store):
         alike = rest[_by_chance(header, source.episodes, store.digests[rest], (is_seen | is_rejected)[rest])]
         is_seen[alike] = is_rejected[alike] = False
-        if alike.size and not is_copied.any() and (is_of_log or not header.learnt_order):
+        if alike.size and not is_copied.any():
             notes.append(_ALIKE)
     before = untrimmed_digests(store.reader.provenance)
     is_seen[list(before)] |= np.isin(list(before.values()), learnt)

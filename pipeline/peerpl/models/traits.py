@@ -9,6 +9,7 @@ from peerpl.demos.sampler import window
 from peerpl.demos.splits import spread
 from peerpl.demos.store import Store
 from peerpl.envs.spaces import Array
+from peerpl.models.boosting import boosted
 from peerpl.models.regression import Features, Ridge
 from peerpl.models.tables import Encoding, actions_of, states_at
 
@@ -67,4 +68,13 @@ def explores(store: Store) -> bool:
     if (steps := _sample(store)) is None:
         return False
     past = np.hstack([steps.now - steps.before, steps.done_before])
-    return bool(_unexplained(steps.done, steps.now, steps.done[:, :0], past).max() > _LEAST_UNEXPLAINED)
+    inputs, is_held = np.hstack([steps.now, past]), np.arange(len(past)) * _GROUPS // len(past) == 1
+    for action, missed in zip(
+        steps.done.T, _unexplained(steps.done, steps.now, past[:, :0], past), strict=True
+    ):
+        if missed > _LEAST_UNEXPLAINED:  # but a rule may have a jump, which only trees can fit
+            with threadpool_limits(1):
+                guesses = boosted(inputs[~is_held], action[~is_held]).predict(inputs[is_held])
+            if np.square(guesses - action[is_held]).mean() > _LEAST_UNEXPLAINED * action.var():
+                return True
+    return False

@@ -82,7 +82,7 @@ class Comparison(Record):
         peer_term, weights: what each earned: the gain of its best setting over the best without it.
         finalists: the best setting of each method that is reported.
         shortlist: without rollouts, the candidates that are worth a trial.
-        offline_choice: with `--whole-table` or `--methods`, what would have been chosen without rollouts.
+        offline_choice: with `--whole-table` or `--methods`, the clone that would be chosen without rollouts.
         candidates, seeds_tried: each candidate's selection scores, and on how many seeds it was tried.
         ranked: whether the episodes' returns differ.
         block_steps: for a series, the steps in a block, over which a return is estimated.

@@ -20,7 +20,7 @@ from peerpl.selection.workers.fitted import split_for
 
 _MOST_MODELLED_NUMBERS = 4096
 _NO_EXPLORATION = (
-    "The method model was not tried: the log's actions follow a fixed rule, or are too few, so nothing shows "
+    "The method model was not tried: the log's actions are too few, or too near to a fixed rule, to show "
     "what other actions would do."
 )
 

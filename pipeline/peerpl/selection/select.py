@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from peerpl.config.methods import BASELINE, BY_RECORD, SCORERS
+from peerpl.config.methods import BASELINE, BY_RECORD, METHODS, SCORERS
 from peerpl.config.play import MAX_EPISODES
 from peerpl.evaluation.race import Race
 from peerpl.selection.candidates import Candidate, Entrant
@@ -100,13 +100,8 @@ def _choose(race: Race[Entrant], plan: Plan, trials: Trials) -> tuple[Entrant, b
 
 
 def select(plan: Plan, trials: Trials) -> Selection:
-    # What would have been chosen without a simulator is among what would have been tried without one.
-    usual = {
-        *plan.config.usual_methods(plan.reader.env, plan.has - {"simulator"}),
-        *(plan.config.methods or ()),
-    }
-    only_played = {*plan.config.usual_methods(plan.reader.env, plan.has)} - usual
-    unplayed = [one for one in trials.candidates if one.config.method not in only_played]
+    # Episodes chose where a costly method stopped, so it can be no choice without a simulator.
+    unplayed = [one for one in trials.candidates if not METHODS[one.config.method].trains_once]
     race, *offline = races = [
         _race(trials.candidates if one == plan.scorer else unplayed, one) for one in trials.scorers
     ]
