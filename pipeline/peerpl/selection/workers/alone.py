@@ -53,7 +53,7 @@ def _kept(run: Sequence[Checkpoint], config: AloneConfig, threads: int) -> Check
     env = environment_for(env, play.env, play.env_kwargs, play.sticky)
     with closing(Simulators(env, threads, for_selection=True)) as simulators:
         returns = returns_of(simulators, list(map(Actor.of, later)), [play.seed] * len(later), play, "greedy")
-    return later[np.mean(returns, axis=1).argmax()]
+    return later[int(np.mean(returns, axis=1).argmax())]
 
 
 def train_together(calls: Sequence[Call[AloneConfig]], runtime: Runtime) -> list[DivergedError | None]:
