@@ -15,7 +15,7 @@ stages:
       seed: ${sac_seeds}
     cmd: ../run measure.py sac ${item.log} ${item.seed}
     params: [logs, steps, episodes]
-    deps: [measure.py]
+    deps: [measure.py, ../code.txt]
     outs:
       - out/figures/sac-${item.log}-${item.seed}.json
   noisy:

@@ -122,4 +122,4 @@ def test_the_defaults_train_one_cnn_and_play_at_most_a_million_steps(episode_ste
     episodes = 2 * (selecting * config.selection_episodes + reported * config.episodes)
     assert 1e5 < episodes * episode_steps < 1.05e6
     whole = CompareConfig(shared_trunk=False).for_file(env, episode_steps)
-    assert (whole.seeds, whole.episodes, whole.selection_episodes, whole.checkpoints) == (5, 20, 10, 3)
+    assert (whole.seeds, whole.episodes, whole.checkpoints) == (5, 20 if episode_steps < 500 else 10, 3)

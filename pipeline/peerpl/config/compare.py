@@ -215,7 +215,7 @@ class AloneConfig(Settings):
     fold: int | None = None
     checkpoints: int = 1
     step: int | None = None
-    mode: Literal["greedy", "sampled"] | None = None
+    mode: Literal["sampled", "greedy"] | None = None
     selection: EvaluateConfig | None = None
 
 
@@ -241,7 +241,7 @@ class TrialConfig(Settings):
     checkpoints: int
     candidate: str
     scorer: str
-    picks: tuple[tuple[str, Literal["greedy", "sampled"]], ...]
+    picks: tuple[tuple[str, Literal["sampled", "greedy"]], ...]
     selection: EvaluateConfig
     reported: EvaluateConfig | None = None
     part: tuple[int, int] = (0, 1)

@@ -74,7 +74,7 @@ class ScorerEntry(NamedTuple):
     label: str
     code: str
     needs: tuple[Need, ...] = ()
-    modes: tuple[Literal["greedy", "sampled"], ...] = ("greedy",)
+    modes: tuple[Literal["sampled", "greedy"], ...] = ("greedy",)
     note: str = ""
     learns: bool = False
     only_ranks: bool = False
