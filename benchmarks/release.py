@@ -31,10 +31,8 @@ CONTROLLERS = {
 SHORT, DECISIONS, CHOICES = "10,000 episodes of 8 steps", 64_000, 30_000
 # By name: the work, and its command line. Those of one name need the ones before them.
 WORK = {
-    "compare": {
-        f"`compare` on 50k steps of {name}": f"compare {name}.h5 --out {name}"
-        for name in ("CartPole-v1", "Acrobot-v1")
-    },
+    "cartpole": {"`compare` on 50k steps of CartPole-v1": "compare CartPole-v1.h5 --out cartpole"},
+    "acrobot": {"`compare` on 50k steps of Acrobot-v1": "compare Acrobot-v1.h5 --out acrobot"},
     "locomotion": {"`compare` on 150k steps of HalfCheetah-v4": "compare HalfCheetah-v4.h5 --out cheetah"},
     "choices": {"`compare` on 30,000 separate decisions": "compare choices.h5 --out choices"},
     "short": {
@@ -132,7 +130,7 @@ def cell(
     if name == "tables":
         source, out = (checkout / line.split()[at] for at in (1, -1))
         more = f", {memory:,.0f} MB; a file of {out.stat().st_size / source.stat().st_size:.2f} times the CSV"
-    if name in ("compare", "locomotion"):
+    if name in ("cartpole", "acrobot", "locomotion"):
         metrics = json.loads((checkout / line.split()[-1] / "metrics.json").read_text())
         more = f" (selected {metrics['selected']['mean']:.0f}, BC {metrics['greedy_bc']['mean']:.0f})"
     return seconds, f"{seconds:.1f} s{more}"

@@ -199,7 +199,8 @@ def true_gains():
 
 
 def with_each(runs, key, spec=",.0f"):
-    return f"{mean(one[key] for one in runs):{spec}} ({'; '.join(f'{one[key]:{spec}}' for one in runs)})"
+    each = f" ({'; '.join(f'{one[key]:{spec}}' for one in runs)})" if len(runs) > 1 else ""
+    return f"{mean(one[key] for one in runs):{spec}}{each}"
 
 
 def means(runs, keys, spec=",.0f"):
@@ -249,7 +250,7 @@ def practice():
     for name, ours in found["practise"].items():
         theirs = found["sac"][name]
         rates = [f"{found['steps'] / mean(one['cpu_seconds'] for one in own):.0f}" for own in (ours, theirs)]
-        sac = with_each(theirs, "return") if len(theirs) > 1 else means(theirs, ["return"])[0]
+        sac = with_each(theirs, "return")
         rows.append(
             [LOGS[name], *means(ours, ["start"]), with_each(ours, "return"), sac, " and ".join(rates)]
         )

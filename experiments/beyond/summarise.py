@@ -1,4 +1,4 @@
-"""Gather each log's figures, with those of the rivals that ran on it."""
+"""Gather each finished log's figures, with those of the rivals that ran on it."""
 
 import json
 from pathlib import Path
@@ -20,4 +20,9 @@ def figures(name):
 
 
 logs = [*params["locomotion"], *params["decisions"]]
-finish({log: [figures(f"{log}-{seed}") for seed in params["seeds"]] for log in logs})
+finish(
+    {
+        log: [figures(one.parent.name) for one in sorted(Path("out").glob(f"{log}-[0-9]*/figures.json"))]
+        for log in logs
+    }
+)
