@@ -162,7 +162,8 @@ def main() -> None:
         for name, work, line in ((key, *pair) for key in names for pair in WORK[key].items()):
             now, ours = cell(sides[0], name, line)
             then, theirs = cell(sides[1], name, line, arguments.patience * now)
-            print(f"| {work} | {ours} | {theirs} | {then / now:.2f}x |", flush=True)
+            over = "over " if then == arguments.patience * now else ""
+            print(f"| {work} | {ours} | {theirs} | {over}{then / now:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":
