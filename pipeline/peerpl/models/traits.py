@@ -15,7 +15,7 @@ from peerpl.models.tables import Encoding, actions_of, states_at
 
 _FEWEST_STEPS, _MOST_STEPS, _MOST_INPUTS, _GROUPS = 200, 6000, 150, 4
 _LEAST_GAIN = 0.05  # of the variance of the actions, or of one column's change
-# Of the actions' variance. A regression misses up to half as much of a rule that has no chance in it.
+# Of an action's variance. Even of a rule with no chance in it, the better of two fits misses a little.
 _LEAST_UNEXPLAINED = 0.01
 
 

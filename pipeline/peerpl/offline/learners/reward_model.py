@@ -44,11 +44,11 @@ def _best(store: Store, model: RewardModel, steps: Array) -> Array:
 
 def _is_untried(store: Store, steps: Array, actions: Array) -> Array:
     """Near the edge of a fixed rule, the choices of both sides look as if they had been tried."""
-    states, ours = states_at(store, steps), actions_of(store, actions)
+    ours = actions_of(store, actions)
     if store.propensities is not None or not ours.is_category.any():
         return np.zeros(len(steps), bool)
     matches = (ours.values == actions_of(store, store.actions[steps]).values)[:, ours.is_category].all(axis=1)
-    inputs = np.hstack([Encoding(one)(one.values) for one in (states, ours)])
+    inputs = np.hstack([Encoding(one)(one.values) for one in (states_at(store, steps), ours)])
     return untried_by_fit(fitted_chances(inputs, matches, steps))
 
 
