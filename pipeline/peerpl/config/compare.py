@@ -206,7 +206,7 @@ class AloneConfig(Settings):
     Attributes:
         fold: the part of the file that it leaves out, to be judged by. None for the comparison's own split.
         step, mode: those of the checkpoint, if they are not its last and its usual one.
-        selection: the episodes that choose the checkpoint, of the last two thirds.
+        selection: the episodes that choose the checkpoint.
     """
 
     train: BCConfig
@@ -232,6 +232,7 @@ class TrialConfig(Settings):
         reported: likewise for the reported figures; None on a selection seed.
         part: which of how many reported seeds this is.
         is_kept: whether its policy may be handed over, and so must be written.
+        is_stopped: whether episodes first choose one of its checkpoints, which alone is then scored.
         trunk: a key for the one that it starts from.
         trained: a key for the run that it only scores.
     """
@@ -246,6 +247,7 @@ class TrialConfig(Settings):
     reported: EvaluateConfig | None = None
     part: tuple[int, int] = (0, 1)
     is_kept: bool = False
+    is_stopped: bool = False
     trunk: str | None = None
     trained: str | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import fdtri, stdtrit
 
 Interval = tuple[float, float]
 Reading = Literal["gain", "loss", "unclear"]
@@ -57,6 +57,16 @@ def paired_interval(gains: Sequence[float], replays: Sequence[int] = ()) -> Inte
 def means_interval(gains: Sequence[float]) -> Interval | None:
     """The same for gains that are means themselves: of a training seed's episodes, or an episode's steps."""
     return interval(gains) if len(gains) >= (FEWEST_PAIRS if are_alike(gains) else FEWEST_MEANS) else None
+
+
+def means_differ(groups: Sequence[Sequence[float]]) -> bool:
+    """Whether groups of one size differ by more than their own spread explains, by an F test at 5%."""
+    rows, columns = (table := np.array(groups)).shape
+    if min(rows, columns) < 2:
+        return False
+    between, within = columns * table.mean(axis=1).var(ddof=1), table.var(axis=1, ddof=1).mean()
+    usual = fdtri(rows - 1, rows * (columns - 1), 0.95) * within
+    return bool(between > usual + (_ROUNDING * table.mean()) ** 2)
 
 
 def standard_error(scores: Sequence[Sequence[float]]) -> float:

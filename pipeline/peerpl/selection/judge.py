@@ -13,6 +13,7 @@ from peerpl.evaluation.against import Entry
 from peerpl.evaluation.over_seeds import Contrast, contrast, summarise
 from peerpl.evaluation.scores import Against
 from peerpl.evaluation.shadowing import differences_from_log
+from peerpl.evaluation.statistics import means_differ
 from peerpl.evidence.conduct import conduct_of
 from peerpl.evidence.conduct_records import Conduct
 from peerpl.evidence.subjects import Subject
@@ -21,12 +22,14 @@ from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.reports.compare_document import verdicts
 from peerpl.reports.comparison import Best, Comparison, Demonstrated, EntrantSummary, OfflineChoice
 from peerpl.runtime.compute import computing
+from peerpl.runtime.records import given
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Entrant
 from peerpl.selection.gains import InService, estimated_gains, played_gains
 from peerpl.selection.plan import Plan
 from peerpl.selection.select import Selection
 from peerpl.selection.train import Runs, Trials
+from peerpl.selection.workers.trial import EntrantRun
 
 _SHORTLIST = 3
 _NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
@@ -98,6 +101,19 @@ def _retrain(plan: Plan, trials: Trials, selection: Selection) -> _Reported:
     return _Reported(runs, plan.scorer, baseline)
 
 
+def _handed_over(
+    plan: Plan, trials: Trials, selected: Entrant, runs: list[EntrantRun]
+) -> tuple[EntrantRun, Path]:
+    """The best seed's. Where seeds differ, so do the checkpoints of one, and the best of those may be better."""
+    best, train = max(runs, key=lambda run: run.selection or 0.0), selected.candidate.config
+    is_cheap = not (plan.reader.env.has_images or train.may_play or selected.candidate.id in trials.trained)
+    if is_cheap and means_differ([run.returns for run in runs]):
+        run = trials.stopped(selected, runs.index(best))
+        if run and given(run.selection) > given(best.selection):
+            return run, trials.policy_of(selected, run, is_stopped=True)
+    return best, trials.policy_of(selected, best)
+
+
 def _conduct(plan: Plan, policy: Path, runtime: Runtime) -> Conduct | None:
     if plan.reader.env.has_images:
         return None
@@ -133,8 +149,7 @@ def judge(
     is_behind = sum(reported.scores(winner)) < sum(reported.scores(baseline))
     is_overruled = is_behind and not (plan.env or selection.is_by_record)
     selected, offline, log = baseline if is_overruled else winner, selection.offline, plan.reader
-    best = max(reported.runs[selected], key=lambda run: run.selection or 0.0)
-    policy = trials.policy_of(selected, best)
+    best, policy = _handed_over(plan, trials, selected, reported.runs[selected])
     if plan.env:
         gains = played_gains(plan, policy, best, cast(Entry | None, in_service), runtime)
     else:

@@ -32,7 +32,7 @@ _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.f
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
 _ALONE = Code("peerpl.config.compare:AloneConfig", together="peerpl.selection.workers.alone:train_together")
 SHORT = 3  # a short run has a third of the steps
-_MOST_SCORED, _STOPS = 16, 12
+_MOST_SCORED, _STOPS = 16, 30
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -76,7 +76,7 @@ class Work:
         config, train = self.plan.config, candidate.config
         if self.plan.env is None:
             return self.alone(candidate.id, train)
-        play = config.play(config.selection_episodes, (config.seed - 1) % 2**32, for_selection=True)
+        play = config.play(config.selection_episodes, config.seed, for_selection=True)
         return self.alone(
             candidate.id, train, checkpoints=_STOPS, selection=play.resolved(self.plan.reader.env)
         )
@@ -123,18 +123,20 @@ class Trials:
 
     def on_reported_seeds(self, entrants: Sequence[Entrant], kept: Collection[Candidate]) -> Runs:
         """Those that are `kept` leave their policies. They share selection episodes, which pick the best."""
-        config, env = self.work.plan.config, self.work.plan.reader.env
 
         def trial(candidate: Candidate, number: int) -> TrialConfig:
-            own = self._trial(candidate, entrants, number, config.selection_episodes)
-            return own.replace(
-                selection=own.selection.replace(seed=config.seed),
-                reported=config.play(config.episodes, own.train.seed).resolved(env),
-                part=(number, config.seeds),
-                is_kept=candidate in kept,
-            )
+            return self._reported(candidate, entrants, number).replace(is_kept=candidate in kept)
 
-        return self._run(entrants, range(config.seeds), trial, "reporting")
+        return self._run(entrants, range(self.work.plan.config.seeds), trial, "reporting")
+
+    def stopped(self, entrant: Entrant, number: int) -> EntrantRun | None:
+        """The run on that reported seed again, at the best of many checkpoints; None if it failed."""
+
+        def trial(candidate: Candidate, number: int) -> TrialConfig:
+            own = self._reported(candidate, [entrant], number)
+            return own.replace(is_kept=True, is_stopped=True, checkpoints=_STOPS)
+
+        return self._run([entrant], [number], trial, "stopping").get(entrant, [None])[0]
 
     def on_folds(self, entrant: Entrant, run: EntrantRun, count: int) -> list[Path]:
         """The checkpoints of that run's method, trained without each fold in turn; none if any failed."""
@@ -144,11 +146,20 @@ class Trials:
         work.perform(in_populations([(one, train.population(work.plan.reader.env)) for one in runs]), "folds")
         return [] if any(one.name in work.failures for one in runs) else [one.steps[0].out for one in runs]
 
-    def policy_of(self, entrant: Entrant, run: EntrantRun) -> Path:
-        return self._folder(entrant.candidate, run.seed) / f"{entrant.mode}.safetensors"
+    def policy_of(self, entrant: Entrant, run: EntrantRun, *, is_stopped: bool = False) -> Path:
+        return self._folder(entrant.candidate, run.seed, is_stopped) / f"{entrant.mode}.safetensors"
 
-    def _folder(self, candidate: Candidate, seed: int) -> Path:
-        return self.work.folder / _plain(f"{candidate.id} seed={seed}")
+    def _folder(self, candidate: Candidate, seed: int, is_stopped: bool) -> Path:
+        return self.work.folder / _plain(f"{candidate.id} seed={seed}{' stopped' * is_stopped}")
+
+    def _reported(self, candidate: Candidate, entrants: Sequence[Entrant], number: int) -> TrialConfig:
+        config, env = self.work.plan.config, self.work.plan.reader.env
+        own = self._trial(candidate, entrants, number, config.selection_episodes)
+        return own.replace(
+            selection=own.selection.replace(seed=config.seed),
+            reported=config.play(config.episodes, own.train.seed).resolved(env),
+            part=(number, config.seeds),
+        )
 
     def _trial(
         self, candidate: Candidate, entrants: Sequence[Entrant], number: int, episodes: int
@@ -174,7 +185,7 @@ class Trials:
         inputs = {role: self.fitted[name].out for role, name in needed.items() if name in self.fitted}
         inputs |= FitConfig.trunk_files(self.trunks[candidate.id].out) if trial.trunk else {}
         inputs |= {"trained": self.trained[candidate.id].out} if trial.trained else {}
-        out = self._folder(candidate, trial.train.seed)
+        out = self._folder(candidate, trial.train.seed, trial.is_stopped)
         files = {out / file: kind for file, kind in trial.files().items()}
         step = plan_step(_TRIAL, self.work.source(inputs), trial, out, files, self.work.modules)
         return Run(name=_plain(f"{candidate.label} seed={trial.train.seed}"), steps=[step])

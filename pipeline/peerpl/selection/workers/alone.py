@@ -24,6 +24,7 @@ from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.seeds import Stream, generator
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.workers.fitted import split_for
+from peerpl.selection.workers.stopping import best_checkpoint
 
 # With more folds the method learns from nearly as much as the policy did. A model of episodes needs half.
 _FOLDS_OF_DECISIONS, _FOLDS_OF_EPISODES = 5, 2
@@ -49,11 +50,7 @@ def _split(store: Store, config: AloneConfig) -> Split:
 def _kept(run: Sequence[Checkpoint], config: AloneConfig, threads: int) -> Checkpoint:
     if (play := config.selection) is None:
         return {one.header.training.steps: one for one in run}.get(config.step or 0, run[-1])
-    later, env = run[len(run) // 3 :][::-1], run[0].header.env  # of equals, the last wins
-    env = environment_for(env, play.env, play.env_kwargs, play.sticky)
-    with closing(Simulators(env, threads, for_selection=True)) as simulators:
-        returns = returns_of(simulators, list(map(Actor.of, later)), [play.seed] * len(later), play, "greedy")
-    return later[int(np.mean(returns, axis=1).argmax())]
+    return best_checkpoint(run, play, "greedy", threads)
 
 
 def train_together(calls: Sequence[Call[AloneConfig]], runtime: Runtime) -> list[DivergedError | None]:

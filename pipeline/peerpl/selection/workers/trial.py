@@ -27,6 +27,7 @@ from peerpl.runtime.resume import resume_folder
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.scorers import Score, Scorer, Setting
 from peerpl.selection.workers.fitted import read_fitted, split_for, weighted
+from peerpl.selection.workers.stopping import best_checkpoint
 
 
 class EntrantRun(Record):
@@ -139,6 +140,8 @@ def trials_together(calls: Sequence[Call[TrialConfig]], runtime: Runtime) -> lis
             (call, run) for call, run in zip(calls, runs, strict=True) if not isinstance(run, DivergedError)
         ]
         threads, scorers = stack.enter_context(computing(runtime, store.env)).threads, {}
+        if first.is_stopped:
+            sound = [(call, [best_checkpoint(run, play, first.picks[0][1], threads)]) for call, run in sound]
         fitted = {name: path for call in calls for name, path in call.inputs.items()}
         for name in dict.fromkeys(name for call, _ in sound for name, _ in call.config.picks):
             if split.held_out.size or "held-out episodes" not in SCORERS[name].needs:
