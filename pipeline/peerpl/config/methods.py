@@ -322,7 +322,7 @@ SCORERS = {
     ),
     "reward-model": ScorerEntry(
         "estimated reward",
-        "peerpl.selection.scorers:ExpectedReward",
+        "peerpl.selection.expected_reward:ExpectedReward",
         ("rewards", "decisions"),
         note="The methods' own scores come from a model, and only rank them. They play no part in the gain "
         "over the log.",

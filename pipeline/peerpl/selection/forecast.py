@@ -79,7 +79,8 @@ def runs_of(candidates: int, config: CompareConfig) -> float:
     runs, rivals = 0.0, candidates - 1
     for number in range(config.selection_seeds):
         is_short = number == 0 < config.selection_seeds - 1 and going_on(rivals) < rivals
-        runs, rivals = runs + (1 + rivals) / (SHORT if is_short else 1), going_on(rivals)
+        runs += (1 + rivals) / (SHORT if is_short else 1)
+        rivals = going_on(rivals) if 2 * number < config.selection_seeds else rivals
     return runs
 
 

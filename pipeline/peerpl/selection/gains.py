@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.evaluate import EvaluateConfig, deciding_episodes
 from peerpl.demos.store import read_store
 from peerpl.evaluation.against import Entry, set_against
 from peerpl.evaluation.controllers import PolicySource
@@ -42,7 +42,9 @@ class Gains(NamedTuple):
     measures: dict[str, Measure] = {}
 
 
-def _play_in_full(plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, runtime: Runtime) -> Entry:
+def _play_in_full(
+    plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, episodes: int, runtime: Runtime
+) -> Entry:
     """Nothing is selected on these episodes' starts."""
     config = plan.config
     settings = EvaluateConfig(
@@ -50,7 +52,7 @@ def _play_in_full(plan: Plan, policy: PolicySource, vecnormalize: StrPath | None
         score=config.score,
         measure=config.measure,
         seed=config.seed,
-        episodes=config.final_episodes,
+        episodes=episodes,
     )
     return entry_of(load_player(policy, given(plan.env), vecnormalize, runtime), settings, runtime)
 
@@ -59,7 +61,7 @@ def load_in_service(
     plan: Plan, policy: PolicySource, vecnormalize: StrPath | None, runtime: Runtime
 ) -> InService:
     if plan.env:
-        return _play_in_full(plan, policy, vecnormalize, runtime)
+        return _play_in_full(plan, policy, vecnormalize, plan.config.final_episodes, runtime)
     store = read_store(plan.reader, runtime, for_training=False)
     found = load_subject(policy, store, vecnormalize, runtime)
     chosen_at(found.player.actor, store, store.starts[:1], None)  # to see that it works
@@ -77,13 +79,22 @@ def _over_log(plan: Plan, returns: list[float], lengths: Lengths) -> Estimate:
     return described(found, plan.reader)
 
 
+def _is_beyond_doubt(found: Estimate) -> bool:
+    """Whether an interval twice as wide would still show a gain."""
+    return found.ci95 is not None and 2 * found.ci95[0] > given(found.gain) > 0
+
+
 def played_gains(
     plan: Plan, policy: Path, run: EntrantRun, in_service: Entry | None, runtime: Runtime
 ) -> Gains:
     is_worth_it = plan.reader.returns() is not None and not plan.reader.env.has_images
-    if not (in_service or plan.config.measure or is_worth_it):
-        return Gains(_over_log(plan, run.returns, run.lengths))
-    entries = [_play_in_full(plan, policy, None, runtime), *filter(None, [in_service])]
+    so_far, episodes = _over_log(plan, run.returns, run.lengths), plan.config.final_episodes
+    if not (in_service or plan.config.measure):
+        if not is_worth_it:
+            return Gains(so_far)
+        if _is_beyond_doubt(so_far) and episodes == deciding_episodes(plan.reader.env):
+            episodes //= 4
+    entries = [_play_in_full(plan, policy, None, episodes, runtime), *filter(None, [in_service])]
     unseen = never_seen(*(one.played for one in entries))
     for message in unseen.values():  # an error would cost the policy
         warn(f"{message}. The report leaves it out.")

@@ -104,7 +104,7 @@ def _retrain(plan: Plan, trials: Trials, selection: Selection) -> _Reported:
 def _handed_over(
     plan: Plan, trials: Trials, selected: Entrant, runs: list[EntrantRun]
 ) -> tuple[EntrantRun, Path]:
-    """The best seed's. Where seeds differ, so do the checkpoints of one, and the best of those may be better."""
+    """The best seed's. Where seeds differ, so do its checkpoints, and an earlier one may be better."""
     best, train = max(runs, key=lambda run: run.selection or 0.0), selected.candidate.config
     is_cheap = not (plan.reader.env.has_images or train.may_play or selected.candidate.id in trials.trained)
     if is_cheap and means_differ([run.returns for run in runs]):

@@ -5,21 +5,18 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from peerpl.config.compare import TrialConfig
 from peerpl.demos.action_scales import bins_for
-from peerpl.demos.splits import Split, spread
+from peerpl.demos.splits import Split
 from peerpl.demos.tasks import by_task, means_by_task
 from peerpl.envs.actions import ActionCoding
 from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.evaluation.rollouts import Simulators
 from peerpl.evaluation.scoring import Lengths, outcomes_of
-from peerpl.models.tables import actions_of, states_at
 from peerpl.objectives.agreement import agreement_above_chance
 from peerpl.offline.demonstrators import better_demonstrators
-from peerpl.offline.learners.reward_model import reward_model
 from peerpl.offline.pairs import TrainingData
 from peerpl.offline.predicting import actions_at, sample_of
 from peerpl.offline.takeovers import takeover_weights, usual_use
@@ -28,7 +25,6 @@ from peerpl.policies.header import Mode
 from peerpl.runtime.seeds import Stream, generator
 
 LEAST = "least"  # among what a scorer has fitted: the score that some policy must reach for it to be trusted
-_MOST_DECISIONS = 4000
 _BINS = 21  # in which continuous actions agree, whatever the head
 
 
@@ -96,24 +92,6 @@ class Returns(Scorer):
     def close(self) -> None:
         for simulators in self._simulators.values():
             simulators.close()
-
-
-class ExpectedReward(Scorer):
-    """The mean reward of separate decisions, by a model. Half of the states select, and half are reported."""
-
-    def score(
-        self, actors: Sequence[Actor], trials: Sequence[TrialConfig], mode: Mode, *, reported: bool
-    ) -> list[Score]:
-        store, every = self.setting.data.store, np.arange(self.setting.data.store.reader.steps)
-        steps, found = spread(every[int(reported) :: 2], _MOST_DECISIONS), []
-        states, tasks = states_at(store, steps).values, [store.tasks[step] for step in steps.tolist()]
-        with threadpool_limits(1):
-            model = reward_model(store, self.setting.data.steps)
-            for actor in actors:
-                rng = generator(0, Stream.ACTING) if actor.mode == "sampled" else None
-                rewards = model(states, actions_of(store, actions_at(actor, store, steps, rng)).values)
-                found.append(Score(float(rewards.mean()), means_by_task(tasks, rewards.tolist())))
-        return found
 
 
 class Agreement(Scorer):

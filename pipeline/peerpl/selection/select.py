@@ -107,7 +107,8 @@ def select(plan: Plan, trials: Trials) -> Selection:
     ]
     seeds, episodes = plan.config.selection_seeds, plan.config.selection_episodes
     left = list(range(seeds))
-    while len(left) > 1 and any(one.can_halve for one in races):
+    # The later seeds train together, which takes little longer than one of them.
+    while len(left) > max(1, seeds // 2) and any(one.can_halve for one in races):
         number = left.pop(0)
         _run(races, trials, [number], episodes, short=number == 0)
         for one in races:

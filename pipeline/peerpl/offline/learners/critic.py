@@ -1,8 +1,9 @@
 """`--weights advantage`: the critic of Implicit Q-Learning, which learns from the file alone."""
 
+from itertools import accumulate
+
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 
 from peerpl.config.bc import BCConfig
@@ -89,7 +90,8 @@ class Critic(PairLearner):
 def _scale_of_returns(data: TrainingData, gamma: float) -> tuple[float, float]:
     """The mean and spread of the discounted return from each training step to the end of its episode."""
     store = data.store
-    running = np.append(lfilter([1], [1, -gamma], ranking_rewards(store)[::-1])[::-1], 0)
+    backwards = accumulate(map(float, ranking_rewards(store)[::-1]), lambda later, now: now + gamma * later)
+    running = np.append(np.fromiter(backwards, float)[::-1], 0)
     ends = (store.starts + store.lengths)[store.episodes_of(data.steps)]
     returns = running[data.steps] - gamma ** (ends - data.steps) * running[ends]
     return float(returns.mean()), float(returns.std()) or 1.0

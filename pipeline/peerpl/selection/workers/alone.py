@@ -1,7 +1,6 @@
 """Runs that leave a checkpoint: a costly method's only one, or the selected one's without a fold."""
 
 from collections.abc import Sequence
-from contextlib import closing
 
 import numpy as np
 
@@ -9,13 +8,9 @@ from peerpl.config.compare import AloneConfig
 from peerpl.config.methods import METHODS
 from peerpl.demos.splits import Split, split_episodes
 from peerpl.demos.store import Store, open_store
-from peerpl.envs.registry import environment_for
 from peerpl.envs.spaces import Array
 from peerpl.errors import DivergedError
-from peerpl.evaluation.rollouts import Simulators
-from peerpl.evaluation.scoring import returns_of
 from peerpl.offline.members import members_for
-from peerpl.policies.actor import Actor
 from peerpl.policies.checkpoint import Checkpoint, save_checkpoint
 from peerpl.runtime.calls import Call, load
 from peerpl.runtime.compute import computing
