@@ -252,6 +252,6 @@ class TrialConfig(Settings):
     trained: str | None = None
 
     def files(self) -> dict[str, OutputKind]:
-        modes = SCORERS[self.scorer].modes if self.is_kept else ()
+        modes = [mode for scorer, mode in self.picks if scorer == self.scorer and self.is_kept]
         checkpoints: dict[str, OutputKind] = {f"{mode}.safetensors": "checkpoint" for mode in modes}
         return {**checkpoints, TRIAL_NAME: "trial"}
