@@ -1,7 +1,7 @@
 """Train one of d3rlpy's algorithms for so many CPU seconds: python d3rlpy_run.py FILE ENV ALGORITHM SECONDS.
 
 It has its defaults, standardised observations, and for ReBRAC that paper's networks. As `compare` may use the
-simulator to select, so may this: it keeps the best of ten checkpoints, and that play costs it no time.
+simulator to select, so may this: it keeps the best of 30 checkpoints, and that play costs it no time.
 """
 
 import json
@@ -16,7 +16,7 @@ import torch
 
 from d3rlpy_files import dataset, returns_of
 
-CHECKPOINTS, SELECTION, REPORTED = 10, range(1000, 1005), range(30)
+CHECKPOINTS, SELECTION, REPORTED = 30, range(1000, 1003), range(30)
 path, env_id, name, seconds = *sys.argv[1:4], float(sys.argv[4])
 torch.set_num_threads(1)
 d3rlpy.seed(0)
