@@ -10,7 +10,7 @@ from peerpl.envs.registry import resolve
 from peerpl.models.habits import Habits
 from peerpl.models.rewards import RewardModel, penalties_by_evidence
 from peerpl.models.tables import Table
-from peerpl.models.traits import past_tells_more
+from peerpl.models.traits import modelled_traits
 from peerpl.offline.learners.actor_critic import returns_ahead
 from peerpl.offline.learners.reward_model import best_actions
 from peerpl.offline.learners.through_models import slopes_of
@@ -246,4 +246,4 @@ def test_the_past_tells_more_only_if_the_speed_is_not_logged(tmp_path, has_speed
         episodes.append({"observations": seen[:, : 1 + has_speed], "actions": pushes})
     imported(episodes, tmp_path)
     with peerpl.open_demos(tmp_path / "imported.h5") as reader:
-        assert past_tells_more(store_of(reader)) != has_speed
+        assert ("memory" in modelled_traits(store_of(reader), is_plant=False)) != has_speed

@@ -89,7 +89,9 @@ def test_auto_is_bfloat16_only_where_the_processor_has_it(tmp_path, monkeypatch,
 def test_a_gpu_gets_two_workers(monkeypatch, device, has_images, asked, expected):
     monkeypatch.setattr(pool, "gpus", lambda: ["0"])
     monkeypatch.setattr(pool, "available_cores", lambda: 16)
-    with Runner(Runtime(device=device), asked, most=64, has_images=has_images) as runner:
+    with Runner(
+        Runtime(device=device).for_inputs(mock.Mock(has_images=has_images)), asked, most=64
+    ) as runner:
         assert (runner._pool.workers, runner._pool.threads) == expected
 
 

@@ -29,7 +29,6 @@ from peerpl.config.methods import (
     WEIGHERS,
     Case,
     Values,
-    settings_of,
     worth_trying,
 )
 from peerpl.config.play import MAX_EPISODES, Episodes
@@ -166,17 +165,14 @@ class CompareConfig(CloneSettings):
             has_labels=not (is_continuous and shuns_bins),
             has_images=env.has_images,
             on_trunk=self.shared_trunk,
+            sets_history=bool(self.is_human or self.history),
+            is_shaped=bool(
+                self.is_human or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1
+            ),
             has=has,
         )
-        names = [name for name, suits in USUAL.items() if suits(case)]
-        if self.is_human or self.history:
-            names = [name for name in names if name != "history"]
-        if self.is_human or self.head or self.bins or max(self.history or 1, self.chunk or 1) > 1:
-            # The learners that have their own network cannot take these, and so spare no clone.
-            names = [name for name in names if "history" not in settings_of(name)]
-            if "reward-model" not in names:
-                return names
-        return names if self.whole_table else [name for name in names if name in worth_trying(case)]
+        tried = USUAL if self.whole_table else worth_trying(case)
+        return [name for name, suits in USUAL.items() if name in tried and suits(case)]
 
 
 class FitConfig(Settings):

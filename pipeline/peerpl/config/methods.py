@@ -123,6 +123,9 @@ class Case(NamedTuple):
 
     Attributes:
         has_labels: whether its actions may be binned.
+        sets_history: whether the user or the preset has chosen how much past a policy sees.
+        is_shaped: whether they have chosen a head, a history or chunks. A learner with a network of its own
+            cannot take those.
         has: the needs that it meets, and its other traits, as `selection.needs` names them.
     """
 
@@ -130,7 +133,12 @@ class Case(NamedTuple):
     has_labels: bool
     has_images: bool
     on_trunk: bool
+    sets_history: bool
+    is_shaped: bool
     has: Collection[str]
+
+    def is_all(self, *traits: str) -> bool:
+        return all(one in self.has for one in traits)
 
 
 def _xis(config: Any) -> list[Values]:
@@ -262,12 +270,14 @@ USUAL: dict[str, Callable[[Case], bool]] = {
     "advantage": lambda case: case.on_trunk or not case.has_images,  # or it needs a CNN of its own
     RATIO: lambda case: case.is_continuous,  # for a discrete action it has the same minimiser as the loss
     "demonstrator": lambda case: "demonstrators" in case.has,
-    "reward-model": lambda case: {"rewards", "decisions"} <= {*case.has},
+    "reward-model": lambda case: case.is_all("rewards", "decisions"),
     # It is better than a clone at fooling a model, so only real episodes may choose it.
-    "actor-critic": lambda case: {"rewards", "episodes", "numbers", "simulator"} <= {*case.has},
-    "model": lambda case: {*PLANT, "exploration"} <= {*case.has},
-    "history": lambda case: "memory" in case.has,
-    "takeovers": lambda case: {"rewards", "takeovers"} <= {*case.has},
+    "actor-critic": lambda case: (
+        not case.is_shaped and case.is_all("rewards", "episodes", "numbers", "simulator")
+    ),
+    "model": lambda case: not case.is_shaped and case.is_all(*PLANT, "exploration"),
+    "history": lambda case: not case.sets_history and "memory" in case.has,
+    "takeovers": lambda case: case.is_all("rewards", "takeovers"),
 }
 
 
@@ -279,9 +289,8 @@ def worth_trying(case: Case) -> Collection[str]:
     """
     if USUAL["reward-model"](case):
         return ("reward-model",)
-    return (
-        ("model", "history", "takeovers") if {*case.has} >= PLANT and "simulator" not in case.has else USUAL
-    )
+    is_modelled = case.is_all(*PLANT) and not (case.is_shaped or "simulator" in case.has)
+    return ("model", "history", "takeovers") if is_modelled else USUAL
 
 
 # For the first of these traits that a file has, the families with the best record in experiments/weak and
@@ -339,10 +348,6 @@ SCORERS = {
         learns=True,
     ),
 }
-
-
-def settings_of(name: str) -> Values:
-    return METHODS[name].settings if name in METHODS else {}
 
 
 def method_of(settings: Values) -> str:

@@ -86,8 +86,8 @@ class LocalPool:
 
     retries = 1
 
-    def __init__(self, runtime: Runtime, workers: int | None, most: int, *, has_images: bool = True) -> None:
-        cores, self._gpus = available_cores(), gpus() if runtime.prefers_gpu(has_images=has_images) else []
+    def __init__(self, runtime: Runtime, workers: int | None, most: int) -> None:
+        cores, self._gpus = available_cores(), [] if runtime.device == "cpu" else gpus()
         usual = min(cores // (runtime.threads or 1), _WORKERS_PER_GPU * len(self._gpus) or cores)
         self.workers = max(1, min(workers or usual, most))
         self.threads = runtime.threads or max(1, cores // self.workers)

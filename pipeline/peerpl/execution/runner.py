@@ -47,7 +47,6 @@ class Runner:
         ray_address: a Ray cluster to use instead of local processes.
         most: the largest number of runs in one call. The threads follow from it, and not from what is
             left to do, because they decide a CNN's bytes.
-        has_images: whether any run has, and so uses a GPU unasked.
     """
 
     def __init__(
@@ -57,12 +56,11 @@ class Runner:
         ray_address: str | None = None,
         *,
         most: int,
-        has_images: bool = True,
     ) -> None:
         if workers is not None and workers < 1:
             raise PeerPLError(f"workers should be at least 1 (got {workers})")
         self._runtime, self._workers, self._address, self._most = runtime, workers, ray_address, most
-        self._has_images, self._stack = has_images, ExitStack()
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         self._pool = self._stack.enter_context(closing(self._open_pool()))
@@ -78,7 +76,7 @@ class Runner:
 
     def _open_pool(self) -> Pool:
         if self._address is None:
-            return LocalPool(self._runtime, self._workers, self._most, has_images=self._has_images)
+            return LocalPool(self._runtime, self._workers, self._most)
         require_extra("ray", "ray")
         from peerpl.execution.cluster.pool import RayPool
 

@@ -51,10 +51,8 @@ def _unexplained(targets: Array, states: Array, actions: Array, others: Array) -
     return np.asarray(errors / len(targets))
 
 
-def past_tells_more(store: Store) -> bool:
+def _past_tells_more(steps: _Steps) -> bool:
     """Than the present, of the action or of the next state. A policy may then gain from history."""
-    if (steps := _sample(store)) is None:
-        return False
     now, past = steps.now, steps.now - steps.before
     of_actions, of_states = (
         _unexplained(targets, now, known, 0 * past) - _unexplained(targets, now, known, past)
@@ -63,10 +61,8 @@ def past_tells_more(store: Store) -> bool:
     return bool(max(of_actions.mean(), of_states.max()) > _LEAST_GAIN)
 
 
-def explores(store: Store) -> bool:
+def _explores(steps: _Steps) -> bool:
     """Whether any action is more than a rule of the state and the step before. Only that shows its effect."""
-    if (steps := _sample(store)) is None:
-        return False
     past = np.hstack([steps.now - steps.before, steps.done_before])
     inputs, is_held = np.hstack([steps.now, past]), np.arange(len(past)) * _GROUPS // len(past) == 1
     for action, missed in zip(
@@ -78,3 +74,11 @@ def explores(store: Store) -> bool:
             if np.square(guesses - action[is_held]).mean() > _LEAST_UNEXPLAINED * action.var():
                 return True
     return False
+
+
+def modelled_traits(store: Store, *, is_plant: bool) -> set[str]:
+    """Only a plant's exploration matters to a plan, and trees take a while to find it."""
+    if (steps := _sample(store)) is None:
+        return set()
+    found = {"memory": _past_tells_more(steps), "exploration": is_plant and _explores(steps)}
+    return {name for name, holds in found.items() if holds}

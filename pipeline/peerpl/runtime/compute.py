@@ -31,7 +31,7 @@ def choose_device(name: str, env: Observed) -> torch.device:
         raise PeerPLError(f"device should be auto, cpu or cuda (got {name!r})")
     if name == "cuda" and not torch.cuda.is_available():
         raise PeerPLError("device is cuda, but torch finds no usable GPU; use --device cpu")
-    use_gpu = Runtime(device=name).prefers_gpu(has_images=env.has_images) and torch.cuda.is_available()
+    use_gpu = Runtime(device=name).for_inputs(env).device != "cpu" and torch.cuda.is_available()
     return torch.device("cuda" if use_gpu else "cpu")
 
 

@@ -36,9 +36,10 @@ class Runtime(Settings):
         """For each of so many workers on this machine."""
         return self.memory_budget or max(1, min(768, available_memory() // 2**20 // (4 * workers)))
 
-    def prefers_gpu(self, *, has_images: bool) -> bool:
-        """A small MLP is slower on a GPU than on one core."""
-        return self.device == "cuda" or (self.device == "auto" and has_images)
+    def for_inputs(self, *envs: Observed) -> Self:
+        """With the CPU for auto, unless there are images. A small MLP is slower on a GPU than on one core."""
+        is_small = self.device == "auto" and not any(env.has_images for env in envs)
+        return self.replace(device="cpu") if is_small else self
 
     def modules(self) -> list[str]:
         """`imports`, and the comma-separated names in PEERPL_IMPORT."""
@@ -59,10 +60,8 @@ class Precision(Settings):
         """
         if self.precision != "auto":
             return self
-        may_use_gpu = runtime.prefers_gpu(has_images=env is None or env.has_images)
-        return self.replace(
-            precision="bf16" if has_bfloat16(runtime.device if may_use_gpu else "cpu") else "fp32"
-        )
+        device = (runtime if env is None else runtime.for_inputs(env)).device
+        return self.replace(precision="bf16" if has_bfloat16(device) else "fp32")
 
     def resolved(self, env: Observed) -> Self:
         config = super().resolved(env)

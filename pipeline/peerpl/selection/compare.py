@@ -71,7 +71,7 @@ def write_comparison(
         most = 1 if is_alone else len(plan.candidates) * plan.config.selection_seeds
         with (
             claim_folder(out, FILES, inputs, force=runtime.force),
-            Runner(of_workers, workers, ray_address, most=most, has_images=reader.env.has_images) as runner,
+            Runner(of_workers.for_inputs(reader.env), workers, ray_address, most=most) as runner,
         ):
             if seconds:
                 announce(seconds, config.minutes, quiet=runtime.quiet)

@@ -29,6 +29,7 @@ _TIMED_STEPS = 50
 _FLOW_STEP, _AROUND_STEP = 0.006, 3e-5  # seconds: for a batch of features, and for a policy's turn to act
 _TIMED_MEMBERS, _AROUND_LAYERS, _PAIR_WIDTH = 4, 2.5, 96
 _REPORTED, _FOLD_RUNS = 3, 20
+_STOPPING = 17  # choosing a checkpoint plays as much as so many runs do
 _PARALLEL, _MOST_BUSY = 0.7, 6  # what each further worker adds, as they often wait for the slowest
 
 
@@ -142,8 +143,9 @@ class Forecast:
             return (seconds + self._shared(plan) + _FOLD_RUNS * each[0]) / self._workers
         episodes = selecting * config.checkpoints * config.selection_episodes + reported * config.episodes
         episodes *= 1 if all(one.head == "point" for one in trains) else 2
+        episodes += (len(plan.candidates) - len(trains)) * _STOPPING * config.selection_episodes
         episode = self._step * min(reader.steps / len(reader), config.max_steps or reader.steps)
-        last = 0 if reader.env.has_images else config.final_episodes
+        last = config.final_episodes * plan.plays_cheaply
         return (seconds + episodes * episode) / self._workers + last * episode
 
 

@@ -87,7 +87,7 @@ def _is_beyond_doubt(found: Estimate) -> bool:
 def played_gains(
     plan: Plan, policy: Path, run: EntrantRun, in_service: Entry | None, runtime: Runtime
 ) -> Gains:
-    is_worth_it = plan.reader.returns() is not None and not plan.reader.env.has_images
+    is_worth_it = plan.plays_cheaply and plan.reader.returns() is not None
     so_far, episodes = _over_log(plan, run.returns, run.lengths), plan.config.final_episodes
     if not (in_service or plan.config.measure):
         if not is_worth_it:

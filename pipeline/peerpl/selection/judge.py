@@ -106,7 +106,7 @@ def _handed_over(
 ) -> tuple[EntrantRun, Path]:
     """The best seed's. Where seeds differ, so do its checkpoints, and an earlier one may be better."""
     best, train = max(runs, key=lambda run: run.selection or 0.0), selected.candidate.config
-    is_cheap = not (plan.reader.env.has_images or train.may_play or selected.candidate.id in trials.trained)
+    is_cheap = plan.plays_cheaply and not (train.may_play or selected.candidate.id in trials.trained)
     if is_cheap and means_differ([run.returns for run in runs]):
         run = trials.stopped(selected, runs.index(best))
         if run and given(run.selection) > given(best.selection):

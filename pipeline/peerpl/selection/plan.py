@@ -11,7 +11,7 @@ from peerpl.demos.store import read_store
 from peerpl.envs.registry import environment_for
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError, UnplayableError
-from peerpl.models.traits import explores, past_tells_more
+from peerpl.models.traits import modelled_traits
 from peerpl.runtime.inputs import check_input
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.candidates import Candidate, candidates_for
@@ -47,6 +47,11 @@ class Plan(NamedTuple):
     left_out: list[str]
     trunk: Path | None
     has: set[str]
+
+    @property
+    def plays_cheaply(self) -> bool:
+        """Whether hundreds of episodes may be spent on one policy."""
+        return self.env is not None and not self.env.has_images
 
 
 def _can_be_modelled(env: EnvSpec) -> bool:
@@ -99,9 +104,7 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
         check_input(trunk)
     if config.methods is None and "episodes" in has:
-        store = read_store(reader, runtime)
-        has |= {"memory"} if past_tells_more(store) else set()
-        has |= {"exploration"} if has >= PLANT and explores(store) else set()
+        has |= modelled_traits(read_store(reader, runtime), is_plant=has >= PLANT)
     candidates, left_out = candidates_for(config, reader.env, reader.steps, has)
     if config.methods is None and has >= PLANT and "exploration" not in has:
         left_out.append(_NO_EXPLORATION)

@@ -19,10 +19,10 @@ from peerpl.studies.stages import STAGES
 
 
 class Preflight(NamedTuple):
-    """`doomed` has the error of each run that cannot finish, by its name."""
+    """`doomed` has the error of each run that cannot finish, by its name. `envs` are those of the others."""
 
     doomed: dict[str, str]
-    has_images: bool
+    envs: list[EnvSpec]
 
 
 def environment_in(path: Path) -> EnvSpec:
@@ -43,7 +43,7 @@ def preflight(runs: Iterable[Run]) -> Preflight:
             raise PeerPLError("give 'env' in the settings, or an input to take the environment from")
         return resolve(name, json.loads(kwargs))
 
-    errors, has_images = {}, False
+    errors, envs = {}, []
     for run in runs:
         try:
             env = next((carried_by(path) for path in run.steps[0].inputs.values()), None)
@@ -61,7 +61,7 @@ def preflight(runs: Iterable[Run]) -> Preflight:
                             RecordConfig(**settings).confusions(architecture.coding(env).sizes)
                     elif step.code == STAGES["cotrain"].code:
                         CotrainConfig(**settings).for_task(env, has_demos="demos" in step.inputs)
-            has_images |= env is not None and env.has_images
+            envs += [env] if env else []
         except PeerPLError as error:
             errors[run.name] = str(error)
-    return Preflight(errors, has_images)
+    return Preflight(errors, envs)

@@ -43,7 +43,7 @@ def study(
     for source in config.input:
         if lies_in(source, out / "runs"):
             raise PeerPLError(f"the input {source} lies among this study's outputs; choose another --out")
-    hopeless, has_images = preflight(runs)
+    hopeless, envs = preflight(runs)
     if len(hopeless) == len(runs):
         raise PeerPLError(hopeless[runs[0].name])
     errors: dict[str, str | None] = {}
@@ -60,7 +60,7 @@ def study(
 
     with (
         claim([(out / INDEX_NAME, "study index")], config.input, force=runtime.force),
-        Runner(runtime, workers, ray_address, most=len(runs), has_images=has_images) as runner,
+        Runner(runtime.for_inputs(*envs), workers, ray_address, most=len(runs)) as runner,
         tidying(note_progress),
     ):
         for name, error in runner.run(runs, doomed=hopeless, on_start=write_index):
