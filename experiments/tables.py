@@ -14,7 +14,11 @@ PAGES = [HERE.parent / "README.md", HERE.parent / "docs/results.md"]
 MARKED = re.compile(r"^(<!-- (\w+) -->)$.*?^(<!-- /\2 -->)$", re.MULTILINE | re.DOTALL)
 TABLES = {}
 
-GAMES = {"Pong": "pong", "Boxing": "boxing"}  # those that have run, and their folders
+GAMES = [
+    name
+    for name in ("Pong", "Boxing", "Enduro", "Freeway")
+    if (HERE / name.lower() / "metrics.json").exists()
+]
 MODES = ("sampled", "greedy")
 CLONES = {"xi=0": "BC", "xi=0.5": "PeerBC, xi = 0.5"}
 TASKS = {"cartpole": "CartPole", "acrobot": "Acrobot", "pendulum": "Pendulum", "hopper": "Hopper"}
@@ -338,7 +342,7 @@ def precision():
 
 
 def game(name):
-    (found,) = read(GAMES[name]).values()
+    (found,) = read(name.lower()).values()
     return found
 
 
@@ -366,10 +370,10 @@ def atari():
 
 @shown
 def lifts():
-    rows = []
-    for label, names in [*((name, [name]) for name in GAMES), ("Their mean", GAMES)]:
+    found, rows = read("atari", "lift"), []
+    for label, own in [*found["games"].items(), ("Their mean", found["mean"])]:
         for xi, clone in CLONES.items():
-            ours = [mean(game(n)["clones"][xi][mode]["over_expert"]["lift"] for n in names) for mode in MODES]
+            ours, names = own[xi].values(), [label] if label in GAMES else GAMES
             theirs = mean(published_lift(name, xi) for name in names)
             rows.append([label, clone, *(f"{lift:+.0%}" for lift in (*ours, theirs))])
     return table(["Game", "Policy", "Sampled", "Greedy", "Published, sampled"], rows, 2)

@@ -1,5 +1,12 @@
-# The whole of the paper's Atari protocol. It has not been run; ../pong and ../boxing are parts of it.
+# The whole of the paper's Atari protocol. Only `lift` has been run; each game's own folder has a part of the rest.
 stages:
+  lift:  # It reads those folders' metrics. As dependencies, they would start hours of training.
+    cmd: ../run lift.py
+    always_changed: true
+    deps: [lift.py, ../code.txt]
+    metrics:
+      - lift.json:
+          cache: false
   expert:
     foreach: ${experts_steps}
     do:

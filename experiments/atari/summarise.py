@@ -83,6 +83,8 @@ for folder, row in zip(folders, figure.subplots(len(folders), 4, squeeze=False),
         "clones": {f"xi={xi}": one for xi, one in clones.items()},
         "sqil": sqil,
     }
+    if (screen := folder / "screen/metrics.json").exists():
+        metrics[bc["env"]]["screen"] = read(screen)["candidates"]
     log = pd.read_csv(folder / f"{names[-1]}.csv")
     for panel, name in zip(row, ("return", "entropy"), strict=False):
         panel.plot(log["step"] / 1e6, log[name], color="0.3")
