@@ -6,6 +6,7 @@ import pytest
 import peerpl
 from builders import QUIET, imported, scripted_demos, stopping_at, store_of
 from peerpl import BCConfig, PeerPLError
+from peerpl.config.methods import label_of
 from peerpl.envs.registry import resolve
 from peerpl.models.habits import Habits
 from peerpl.models.rewards import RewardModel, penalties_by_evidence
@@ -167,6 +168,20 @@ def test_the_actor_critics_pull_takes_the_weights_and_it_resumes(tmp_path):
     a, b = (peerpl.train_bc(demos, tmp_path / name, config, runtime=QUIET) for name in "ab")
     assert a.read_bytes() == b.read_bytes()
     assert peerpl.load_policy(a).predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
+
+
+def test_the_actor_critics_pull_takes_the_peer_ratio(biased, tmp_path):
+    """The most frequent label is wrong in two states of three, and the pull is too strong for the critic."""
+    config = BCConfig(
+        method="actor-critic", alpha=100, weights=["peer"], xi=1, steps=100, hidden=(8,), lr=0.1
+    )
+    policy = peerpl.train_bc(biased, tmp_path / "p", config, runtime=QUIET)
+    assert peerpl.load_policy(policy).predict([5, 6, 7])[0].tolist() == [-1, 0, 1]
+    assert label_of(dict(config)) == "Actor-critic alpha=100 with xi=1 as weights"
+    assert BCConfig(method="actor-critic", weights=["peer"]).xi == 0.5
+    for wrong in ({"xi": 1}, {"xi": "auto", "weights": ["peer"]}):
+        with pytest.raises(PeerPLError, match="xi belongs to the method peer"):
+            BCConfig(method="actor-critic", **wrong)
 
 
 def test_pull_beta_pulls_towards_the_logs_better_actions(tmp_path):

@@ -91,7 +91,7 @@ def test_minutes_shrink_the_plan_in_order_and_spare_what_was_asked_for(demos):
         config = CompareConfig(**settings)
         with peerpl.open_demos(demos) as reader:
             plan = plan_comparison(reader, config, None, QUIET)
-        return within_budget(plan, config, lambda one: 60 * len(one.candidates))
+        return within_budget(plan, lambda one: 60 * len(one.candidates))
 
     assert (len((whole := planned(minutes=99)).candidates), whole.config.seeds, whole.left_out) == (17, 5, [])
     small = planned(minutes=4, seeds=7)

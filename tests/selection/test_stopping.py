@@ -1,8 +1,9 @@
 import pytest
 
 import peerpl
-from builders import QUIET
+from builders import QUIET, scripted_demos
 from peerpl.evaluation.statistics import means_differ
+from peerpl.policies.checkpoint import load_checkpoint
 from peerpl.selection.scorers import Returns, Score
 from peerpl.selection.workers import stopping
 
@@ -48,12 +49,28 @@ def test_an_earlier_checkpoint_is_handed_over_if_seeds_differ_and_other_episodes
     assert (
         metrics["best"]["step"] == step == peerpl.inspect(tmp_path / "best.safetensors")["training"]["steps"]
     )
+    assert (
+        metrics["best"]["is_stopped"]
+        == (step == 12)
+        == ("should stop" in (tmp_path / "report.html").read_text())
+    )
     assert metrics["selected"]["per_seed"] == [0, seeds_differ]  # the method's figures are as they were
     assert rounds == [(30, 2, 2**32 - 1), (10, 5, 2**32 - 2), (4, 15, 2**32 - 3)] * seeds_differ
 
 
+def test_each_checkpoint_of_a_flow_head_plays_with_its_own_head(tmp_path, monkeypatch):
+    demos = scripted_demos(tmp_path / "d", "Pendulum-v1", lambda seen: -seen[2:].clip(-2, 2), 2)
+    config = peerpl.BCConfig(xi=0, head="flow", hidden=(8,), steps=1)
+    run, sizes = [load_checkpoint(peerpl.train_bc(demos, tmp_path / "p", config, runtime=QUIET))] * 2, set()
+    monkeypatch.setattr(
+        stopping, "returns_of", lambda _, actors, *__: sizes.add(len(actors)) or [[0]] * len(actors)
+    )
+    stopping.best_checkpoint(run, peerpl.EvaluateConfig().resolved(run[0].header.env), "sampled", 1)
+    assert sizes == {1}
+
+
 @pytest.mark.parametrize(
-    ("settings", "episodes"), [({}, 100), ({"final_episodes": 120}, 120), ({"steps": 1, "lr": 1e-9}, 400)]
+    ("settings", "episodes"), [({}, 100), ({"final_episodes": 400}, 400), ({"steps": 1, "lr": 1e-9}, 400)]
 )
 def test_only_a_gain_beyond_doubt_makes_do_with_fewer_final_episodes(
     biased, tmp_path, done, settings, episodes

@@ -85,7 +85,7 @@ class BCConfig(CloneSettings, XiSchedule):
         usual = dict(method.settings) if method else {}
         if isinstance(values, dict) and "advantage" in str(values.get("weights")):
             usual |= {"beta": _BETA, **CRITICS[0]}
-        if isinstance(values, dict) and _is_one_clone(values):
+        if isinstance(values, dict) and (_is_one_clone(values) or (method and method.has_pull)):
             usual["xi"] = _PAPERS_XI if PEER in str(values.get("weights")) else 0.0
         return (
             {**values, **{name: one for name, one in usual.items() if values.get(name) is None}}
@@ -96,7 +96,8 @@ class BCConfig(CloneSettings, XiSchedule):
     @model_validator(mode="after")
     def _belongs_to_the_method(self) -> Self:
         fixed = METHODS[self.method].settings
-        if self.method != PEER and (self.xi or self.xi_final):
+        is_weight = PEER in self.weights and METHODS[self.method].has_pull and not self.selects_xi
+        if self.method != PEER and not is_weight and (self.xi or self.xi_final):
             raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
@@ -115,8 +116,11 @@ class BCConfig(CloneSettings, XiSchedule):
         for name in () if "advantage" in self.weights else ("beta", *CRITICS[0]):
             if getattr(self, name) is not None:
                 raise ValueError(f"{name} belongs to --weights advantage")
-        if PEER in self.weights and (self.method != PEER or self.xi_schedule != "constant"):
-            raise ValueError(f"--weights {PEER} takes the method {PEER}, and one xi for the whole run")
+        takes_ratio = self.method == PEER or METHODS[self.method].has_pull
+        if PEER in self.weights and not (takes_ratio and self.xi_schedule == "constant"):
+            raise ValueError(
+                f"--weights {PEER} takes the method {PEER} or one with --alpha, and one xi for the whole run"
+            )
         return self
 
     @property

@@ -111,7 +111,7 @@ class CompareConfig(CloneSettings):
     )
     final_episodes: Resolved[Episodes] = unset(
         "Episodes of the selected policy and of --baseline: 400 (100 on images), or with --episodes, that "
-        "many for each seed. Of the usual 400, a quarter do for a gain over the log that is beyond doubt."
+        "many for each seed. Unless either is given, 100 do for a gain over the log that is beyond doubt."
     )
     env: str | None = Field(None, description="Play in this environment instead of the file's own.")
     env_kwargs: EnvKwargs = Field({}, description="Environment arguments to change, as YAML or JSON.")

@@ -97,6 +97,7 @@ class Method(NamedTuple):
         labels: for cloning, a function from a store and its training steps to other actions than the log's.
         trainer: takes and gives what `offline.learning.learn` does, which runs the learner.
         trains_once: whether it costs so much that a comparison's seeds all score one run of it.
+        swings: whether its return does as it trains, so that episodes should choose its checkpoint.
         has_own_head: whether it takes none but that of its `defaults`.
         stacks: whether its learner takes several members at once.
         defaults: for an environment, where they are not the usual ones.
@@ -112,10 +113,16 @@ class Method(NamedTuple):
     labels: str | None = None
     trainer: str = "peerpl.offline.learning:learn"
     trains_once: bool = False
+    swings: bool = True
     stacks: bool = True
     has_own_head: bool = False
     cost: float = 1
     defaults: Callable[[Any], Values] = lambda _: {}
+
+    @property
+    def has_pull(self) -> bool:
+        """Whether cloning is only one term of its loss, which takes any weights."""
+        return "alpha" in self.settings
 
 
 class Case(NamedTuple):
@@ -203,6 +210,7 @@ METHODS = {
         needs=("rewards", "episodes", "numbers", "few inputs"),
         learner="peerpl.offline.learners.through_models:ThroughModels",
         trains_once=True,
+        swings=False,  # it is a plain clone until near its end
         stacks=False,
         cost=20,
     ),
@@ -383,7 +391,7 @@ def label_of(settings: Values) -> str:
     is_plain = settings.get("head") == "bins" and not (
         settings.get("bins") and method_of(settings) == BASELINE
     )
-    history = settings.get("history")
+    history, has_ratio = settings.get("history"), PEER in weighers_of(settings)
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
         f"pull_beta={settings['pull_beta']:g}" if settings.get("pull_beta") else "",
@@ -392,6 +400,7 @@ def label_of(settings: Values) -> str:
         f"with history {history}" if history not in (None, 1) and settings.get("preset") != HUMAN else "",
         _TAKEOVERS.get(str(settings.get("takeovers")), ""),
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
+        "with xi={xi:g}".format_map(settings) if has_ratio and method_of(settings) != PEER else "",
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
         *(
             f"{name}={settings[name]:g}"

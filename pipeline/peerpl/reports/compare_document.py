@@ -151,6 +151,11 @@ def _in_plain_words(found: Comparison) -> list[str]:
         scores = f"It was selected itself, and scores {number(selected.mean)}."
     else:
         scores += f" {how_sure(gain.ci95) if gain.ci95 else _TOO_LITTLE}"
+    if found.best.is_stopped:
+        source += (
+            " The method's runs differ, so episodes chose where one of them should stop. That policy scores "
+            f"{number(found.best.reported_return)} on other episodes."
+        )
     return [
         *_advice(found),
         f"{first} BC, or behavioural cloning, learns the log's actions. {scores}",
@@ -222,7 +227,8 @@ def _finalists(found: Comparison) -> list[list[str]]:
 
 def _notes(found: Comparison) -> list[str]:
     notes, demonstrated = ["" if found.by_record else SCORERS[found.selection].note], _demonstrated(found)
-    if demonstrated is not None and found.selected.mean < demonstrated - abs(demonstrated) / 4:
+    score = given(found.best.reported_return) if found.best.is_stopped else found.selected.mean
+    if demonstrated is not None and score < demonstrated - abs(demonstrated) / 4:
         notes.append(_FAR_BELOW)
     if found.block_steps and not _is_played(found):
         notes.append(

@@ -45,12 +45,16 @@ class OfflineChoice(EntrantSummary):
 
 
 class Best(Record):
-    """The run that is handed over, with its reported return and those of the episodes behind that."""
+    """The run that is handed over, with its reported return and those of the episodes behind that.
+
+    It `is_stopped` if episodes chose its step, so that it is none of the runs behind its method's figures.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     seed: int
     step: int
+    is_stopped: bool = False
     mode: Mode
     reported_return: float | None = Field(validation_alias="return", serialization_alias="return")
     returns: list[float] = []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from peerpl.config.compare import CompareConfig
 from peerpl.config.methods import CRITICS, DROPPED_FIRST
 from peerpl.selection.plan import Plan
 
@@ -10,9 +9,11 @@ _FEWER = {"seeds": 3, "selection_seeds": 2}
 _FEWEST = {"selection_seeds": 1, "episodes": 10, "selection_episodes": 5, "final_episodes": 100}
 
 
-def _with_fewer(plan: Plan, asked: CompareConfig, most: dict[str, int]) -> Plan:
+def _with_fewer(plan: Plan, most: dict[str, int]) -> Plan:
     fewer = {
-        name: min(getattr(plan.config, name), one) for name, one in most.items() if not getattr(asked, name)
+        name: min(getattr(plan.config, name), one)
+        for name, one in most.items()
+        if not getattr(plan.asked, name)
     }
     return plan._replace(config=plan.config.replace(**fewer))
 
@@ -27,20 +28,22 @@ def _thinned(plan: Plan) -> Plan:
     return plan._replace(candidates=[one for one in plan.candidates if one.id in kept])
 
 
-def _smaller(plan: Plan, asked: CompareConfig) -> Iterator[Plan]:
+def _smaller(plan: Plan) -> Iterator[Plan]:
     """What the user asked for by name stays."""
-    yield (plan := _with_fewer(plan, asked, _FEWER))
+    asked = plan.asked
+    yield (plan := _with_fewer(plan, _FEWER))
     yield (plan := plan if asked.xis or asked.betas else _thinned(plan))
-    yield (plan := _with_fewer(plan, asked, _FEWEST) if plan.env else plan)  # a clear lead takes two seeds
+    yield (plan := _with_fewer(plan, _FEWEST) if plan.env else plan)  # a clear lead takes two seeds
     for family in DROPPED_FIRST if asked.methods is None else ():
         yield (plan := plan._replace(candidates=[one for one in plan.candidates if one.family != family]))
 
 
-def within_budget(plan: Plan, asked: CompareConfig, seconds: Callable[[Plan], float]) -> Plan:
+def within_budget(plan: Plan, seconds: Callable[[Plan], float]) -> Plan:
     """The largest plan that is expected to fit, or else the smallest."""
+    asked = plan.asked
     if asked.minutes is None or seconds(plan) <= 60 * asked.minutes:
         return plan
-    for smaller in _smaller(plan, asked):
+    for smaller in _smaller(plan):
         if seconds(smaller) <= 60 * asked.minutes:
             break
     dropped = [one.label for one in plan.candidates if one not in smaller.candidates]

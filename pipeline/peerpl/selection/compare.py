@@ -60,7 +60,7 @@ def write_comparison(
         seconds = None
         if config.minutes or not (ray_address or runtime.quiet):
             forecast = Forecast(plan, runtime, workers or available_cores())
-            seconds = forecast(plan := within_budget(plan, config, forecast))
+            seconds = forecast(plan := within_budget(plan, forecast))
         # Before any training, so that a measure or a baseline that does not work costs no time.
         if config.measure and not plan.env:
             measures_of(read_store(reader, runtime, for_training=False), config.measure)

@@ -146,7 +146,10 @@ class Forecast:
         episodes += (len(plan.candidates) - len(trains)) * _STOPPING * config.selection_episodes
         episode = self._step * min(reader.steps / len(reader), config.max_steps or reader.steps)
         last = config.final_episodes * plan.plays_cheaply
-        return (seconds + episodes * episode) / self._workers + last * episode
+        alone = last * episode + plan.plays_cheaply * (
+            each[0] + _STOPPING * config.selection_episodes * episode
+        )
+        return (seconds + episodes * episode) / self._workers + alone
 
 
 def announce(seconds: float, minutes: float | None, *, quiet: bool) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peerpl.config.evaluate import EvaluateConfig, deciding_episodes
+from peerpl.config.evaluate import EvaluateConfig
 from peerpl.demos.store import read_store
 from peerpl.evaluation.against import Entry, set_against
 from peerpl.evaluation.controllers import PolicySource
@@ -33,6 +33,7 @@ from peerpl.selection.workers.alone import folds_of
 from peerpl.selection.workers.trial import EntrantRun
 
 BEST = "best.safetensors"
+_ENOUGH = 100  # episodes for a gain whose size is all that is left to learn
 InService = Entry | Subject  # as it played, or as a log can judge it
 
 
@@ -92,8 +93,8 @@ def played_gains(
     if not (in_service or plan.config.measure):
         if not is_worth_it:
             return Gains(so_far)
-        if _is_beyond_doubt(so_far) and episodes == deciding_episodes(plan.reader.env):
-            episodes //= 4
+        if _is_beyond_doubt(so_far) and not (plan.asked.final_episodes or plan.asked.episodes):
+            episodes = min(episodes, _ENOUGH)
     entries = [_play_in_full(plan, policy, None, episodes, runtime), *filter(None, [in_service])]
     unseen = never_seen(*(one.played for one in entries))
     for message in unseen.values():  # an error would cost the policy

@@ -179,6 +179,7 @@ def judge(
         best=Best(
             seed=best.seed,
             step=best.step,
+            is_stopped=best not in reported.runs[selected],
             mode=best.mode,
             reported_return=best.reported if plan.env else None,
             returns=best.returns,

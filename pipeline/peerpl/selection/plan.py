@@ -36,6 +36,7 @@ class Plan(NamedTuple):
         left_out: why any of the usual methods is not among them.
         trunk: the user's own.
         has: the file's traits, and the simulator if there is one.
+        asked: the settings as the user gave them.
     """
 
     reader: DemosReader
@@ -47,6 +48,7 @@ class Plan(NamedTuple):
     left_out: list[str]
     trunk: Path | None
     has: set[str]
+    asked: CompareConfig
 
     @property
     def plays_cheaply(self) -> bool:
@@ -98,7 +100,7 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
     scorer, env = _scorer_and_environment(reader, config, offline)
     has |= {"simulator"} if env else set()
     check_needs(f"the scorer {scorer}", SCORERS[scorer].needs, has)
-    config = config.for_file(reader.env, reader.steps / len(reader), scorer=scorer)
+    asked, config = config, config.for_file(reader.env, reader.steps / len(reader), scorer=scorer)
     if trunk:
         if not config.shared_trunk:
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")
@@ -114,4 +116,4 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
         if store.lengths[split.reporting].sum() < config.seeds:
             raise PeerPLError("too few steps are held out for each seed to have its own; lower --seeds")
     offline_scorer = offline if env and config.score == "sum" and config.reports_all else None
-    return Plan(reader, config, env, scorer, offline_scorer, candidates, left_out, trunk, has)
+    return Plan(reader, config, env, scorer, offline_scorer, candidates, left_out, trunk, has, asked)

@@ -41,6 +41,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[^\w=.+-]+", "_", name)
 
 
+def _run_name(candidate: str, seed: int, is_stopped: bool) -> str:
+    return _plain(f"{candidate} seed={seed}{' stopped' * is_stopped}")
+
+
 @dataclass
 class Work:
     """Gets runs done in `folder`, skipping those that it already holds. `failures` has their errors."""
@@ -74,7 +78,7 @@ class Work:
     def once(self, candidate: Candidate) -> Run:
         """A costly method's return swings as it trains, so episodes of its own choose where it stops."""
         config, train = self.plan.config, candidate.config
-        if self.plan.env is None:
+        if self.plan.env is None or not METHODS[train.method].swings:
             return self.alone(candidate.id, train)
         play = config.play(config.selection_episodes, config.seed, for_selection=True)
         return self.alone(
@@ -150,7 +154,7 @@ class Trials:
         return self._folder(entrant.candidate, run.seed, is_stopped) / f"{entrant.mode}.safetensors"
 
     def _folder(self, candidate: Candidate, seed: int, is_stopped: bool) -> Path:
-        return self.work.folder / _plain(f"{candidate.id} seed={seed}{' stopped' * is_stopped}")
+        return self.work.folder / _run_name(candidate.id, seed, is_stopped)
 
     def _reported(self, candidate: Candidate, entrants: Sequence[Entrant], number: int) -> TrialConfig:
         config, env = self.work.plan.config, self.work.plan.reader.env
@@ -188,7 +192,7 @@ class Trials:
         out = self._folder(candidate, trial.train.seed, trial.is_stopped)
         files = {out / file: kind for file, kind in trial.files().items()}
         step = plan_step(_TRIAL, self.work.source(inputs), trial, out, files, self.work.modules)
-        return Run(name=_plain(f"{candidate.label} seed={trial.train.seed}"), steps=[step])
+        return Run(name=_run_name(candidate.label, trial.train.seed, trial.is_stopped), steps=[step])
 
     def _population(self, candidate: Candidate) -> tuple[object, int] | None:
         if candidate.id in self.trained:

@@ -24,8 +24,13 @@ def best_checkpoint(run: Sequence[Checkpoint], play: EvaluateConfig, mode: Mode,
     with closing(Simulators(env, threads, for_selection=True)) as simulators:
         for number, share in enumerate(_SHARES, 1):
             own = play.replace(episodes=max(1, round(share * play.episodes)))
-            seeds = [(play.seed - number) % 2**32] * len(running)  # no trial selects on those
-            returns = returns_of(simulators, [Actor.of(run[one]) for one in running], seeds, own, mode)
+            actors, seed = [Actor.of(run[one]) for one in running], (play.seed - number) % 2**32  # no trial's
+            groups = [actors] if run[0].header.architecture.is_stackable else [[one] for one in actors]
+            returns = [
+                one
+                for group in groups
+                for one in returns_of(simulators, group, [seed] * len(group), own, mode)
+            ]
             totals[running] += np.sum(returns, axis=1)
             running = running[np.argsort(-totals[running], kind="stable")[: going_on(len(running))]]
     return run[int(running[0])]
