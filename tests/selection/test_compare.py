@@ -85,6 +85,14 @@ def test_a_candidates_id_depends_on_neither_its_label_nor_its_rivals(monkeypatch
     assert (last.id, last.label) == ("peer_xi=0.5", "Other words")
 
 
+@pytest.mark.parametrize(
+    ("steps", "has", "episodes"), [(50, (), 20), (50, ["outcomes"], 80), (250, ["outcomes"], 40)]
+)
+def test_episodes_that_only_succeed_or_fail_are_played_more_often(steps, has, episodes):
+    config = CompareConfig().for_file(resolve("CartPole-v1", {}), steps, has)
+    assert (config.episodes, config.selection_episodes) == (episodes, episodes / 2)
+
+
 def test_the_rival_loss_has_the_same_budget():
     configs = [one.config for one in candidates(xis=(0.2, 0.4, 0.6, 1), steps=77)]
     assert [(one.xi, one.q) for one in configs] == [

@@ -48,7 +48,7 @@ _USUAL = {"seeds": 5, "selection_seeds": 4, "xis": XIS, "betas": (1, 3, 10)}
 _WITH_PRESET = {"seeds": 3, "selection_seeds": 2, "xis": (0.75,), "betas": (3,)}  # a clone takes minutes
 _ON_A_TRUNK = {"seeds": 3, "selection_seeds": 2, "xis": (0.5, 1), "betas": (1, 3)}  # and so does playing
 # Of one reported run in one mode: its episodes, or fewer if they take more steps, but at least so many.
-_EPISODES = 20
+_EPISODES, _EPISODES_OF_OUTCOMES = 20, 80  # one that only succeeds or fails tells less
 _STEPS_AND_FEWEST, _STEPS_AND_FEWEST_ON_A_TRUNK = (10_000, 10), (20_000, 2)
 
 
@@ -104,7 +104,8 @@ class CompareConfig(CloneSettings):
     score: Score = Field("sum", description=SCORE_HELP)
     measure: InfoKeys = Field((), description=MEASURE_HELP)
     episodes: Resolved[Episodes] = unset(
-        "Reported episodes, for each seed and action mode: 20, or fewer if they are long."
+        "Reported episodes, for each seed and action mode: 20, or 80 if the only reward is "
+        "an episode's outcome, and fewer if they are long."
     )
     selection_episodes: Resolved[Episodes] = unset(
         "Episodes that score a checkpoint for selection: half of the usual number of reported ones."
@@ -123,12 +124,15 @@ class CompareConfig(CloneSettings):
     def reports_all(self) -> bool:
         return self.whole_table or self.methods is not None
 
-    def for_file(self, env: EnvSpec, episode_steps: float = 1, *, scorer: str = "rollouts") -> Self:
+    def for_file(
+        self, env: EnvSpec, episode_steps: float = 1, has: Collection[str] = (), *, scorer: str = "rollouts"
+    ) -> Self:
         """With the seeds and the grids filled in, and with the preset where `train-bc` would use it."""
         preset = self.preset or (HUMAN if env.teleoperated else None)
         on_trunk = self.shared_trunk and env.has_images
         steps, fewest = _STEPS_AND_FEWEST_ON_A_TRUNK if on_trunk else _STEPS_AND_FEWEST
-        episodes = min(_EPISODES, max(fewest, round(steps / episode_steps)))
+        most = _EPISODES_OF_OUTCOMES if "outcomes" in has and not env.has_images else _EPISODES
+        episodes = min(most, max(fewest, round(steps / episode_steps)))
         usual = {
             **(_WITH_PRESET if preset == HUMAN else _ON_A_TRUNK if on_trunk else _USUAL),
             **SCORERS[scorer].defaults,

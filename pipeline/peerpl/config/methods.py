@@ -212,7 +212,7 @@ METHODS = {
         trains_once=True,
         swings=False,  # it is a plain clone until near its end
         stacks=False,
-        cost=20,
+        cost=25,
     ),
     "sqil": Method(
         "SQIL (uses the simulator)",

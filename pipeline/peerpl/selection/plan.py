@@ -100,7 +100,7 @@ def plan_comparison(reader: DemosReader, config: CompareConfig, trunk: Path | No
     scorer, env = _scorer_and_environment(reader, config, offline)
     has |= {"simulator"} if env else set()
     check_needs(f"the scorer {scorer}", SCORERS[scorer].needs, has)
-    asked, config = config, config.for_file(reader.env, reader.steps / len(reader), scorer=scorer)
+    asked, config = config, config.for_file(reader.env, reader.steps / len(reader), has, scorer=scorer)
     if trunk:
         if not config.shared_trunk:
             raise PeerPLError("--trunk is for a file of images, and not with --no-shared-trunk")

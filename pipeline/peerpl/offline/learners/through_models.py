@@ -26,10 +26,13 @@ from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, generator
 
 _STEPS_PER_ROUND, _MOST_MODELLED = 50, 40_000
+_MODELS = (
+    3  # which take turns. One model's members share its features, and so errors that a policy would find.
+)
 _STARTS, _HORIZON, _GAMMA = 72, 96, 0.96
-_DRIFT, _DRIFT_MEMORY, _BIAS = 0.2, 0.75, 0.4  # in standard deviations of the log's actions
+_DRIFT, _DRIFT_MEMORY, _BIAS = 0.2, 0.75, 0.2  # in standard deviations of the log's actions
 _MOVE, _UPDATES, _BATCH, _LR = 0.3, 24, 256, 2e-3
-_STRAYING, _STEEPEST = 1.0, 5
+_STRAYING, _STEEPEST = 0.3, 5
 _KNOCKED, _KNOCK = 0.3, 3.0
 
 
@@ -62,19 +65,23 @@ class ThroughModels(Cloning):
         self._improve = self.optimiser("practice", self.population, cosine(_LR, rounds))
 
     @cached_property
-    def _model(self) -> Model:
-        rng, store = generator(self.config.seed, Stream.EVIDENCE, 2), self.store
+    def _models(self) -> list[Model]:
+        rng = generator(self.config.seed, Stream.EVIDENCE, 2)
+        return [self._new_model(rng) for _ in range(_MODELS)]
+
+    def _new_model(self, rng: np.random.Generator) -> Model:
+        store = self.store
         episodes = rng.permutation(np.unique(store.episodes_of(self.members[0].steps_in(store))))
         count = 1 + np.cumsum(store.lengths[episodes]).searchsorted(_MOST_MODELLED)
         return Model(store, np.sort(episodes[:count]), rng)
 
     @cached_property
     def _range(self) -> UsualRange:
-        return UsualRange(self._model)
+        return UsualRange(self._models[0])
 
     @torch.no_grad()
-    def _practise(self, drift: Array, rng: np.random.Generator) -> _Practice:
-        model, head = self._model, self.population.head
+    def _practise(self, model: Model, drift: Array, rng: np.random.Generator) -> _Practice:
+        head = self.population.head
         assert isinstance(head, PointHead)
         lanes, states, means = model.starts(_STARTS, len(drift), 2, rng)
         # A bias of each start's own keeps the policy off the limits, which no model knows exactly.
@@ -107,7 +114,7 @@ class ThroughModels(Cloning):
         shocks = rng.normal(0, _DRIFT, (horizon, _STARTS, head.width))
         drift = lfilter([np.sqrt(1 - _DRIFT_MEMORY**2)], [1, -_DRIFT_MEMORY], shocks, axis=0)
         with threadpool_limits(1):  # so that no weight depends on the number of cores
-            seen, outputs, rewards, running = self._practise(drift, rng)
+            seen, outputs, rewards, running = self._practise(self._models[number % _MODELS], drift, rng)
         moves = torch.from_numpy(_MOVE * slopes_of(rewards, drift)[:, None]).float()
         is_met = torch.from_numpy(running > 0.1)
         seen, outputs, targets = (one[is_met].to(self.device) for one in (seen, outputs, outputs + moves))
