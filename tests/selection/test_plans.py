@@ -164,7 +164,7 @@ def test_a_costly_method_is_trained_once_and_stops_where_it_played_best(biased, 
     def peak_at_18(simulators, actors, *_):
         return [[-abs(one.training.steps - 18)] for one in actors]
 
-    monkeypatch.setattr("peerpl.selection.workers.alone.returns_of", peak_at_18)
+    monkeypatch.setattr("peerpl.selection.workers.stopping.returns_of", peak_at_18)
     config = CompareConfig(
         steps=24, hidden=(8,), lr=0.1, methods=["actor-critic"], selection_seeds=1, seeds=2, episodes=2
     )
