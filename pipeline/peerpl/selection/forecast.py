@@ -145,11 +145,8 @@ class Forecast:
         episodes *= 1 if all(one.head == "point" for one in trains) else 2
         episodes += (len(plan.candidates) - len(trains)) * _STOPPING * config.selection_episodes
         episode = self._step * min(reader.steps / len(reader), config.max_steps or reader.steps)
-        last = config.final_episodes * plan.plays_cheaply
-        alone = last * episode + plan.plays_cheaply * (
-            each[0] + _STOPPING * config.selection_episodes * episode
-        )
-        return (seconds + episodes * episode) / self._workers + alone
+        last = each[0] + (_STOPPING * config.selection_episodes + config.final_episodes) * episode
+        return (seconds + episodes * episode) / self._workers + last * plan.plays_cheaply
 
 
 def announce(seconds: float, minutes: float | None, *, quiet: bool) -> None:

@@ -26,9 +26,8 @@ from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, generator
 
 _STEPS_PER_ROUND, _MOST_MODELLED = 50, 40_000
-_MODELS = (
-    3  # which take turns. One model's members share its features, and so errors that a policy would find.
-)
+# The members of one model share its features, and so errors that a policy would find. Several take turns.
+_MODELS = 3
 _STARTS, _HORIZON, _GAMMA = 72, 96, 0.96
 _DRIFT, _DRIFT_MEMORY, _BIAS = 0.2, 0.75, 0.2  # in standard deviations of the log's actions
 _MOVE, _UPDATES, _BATCH, _LR = 0.3, 24, 256, 2e-3

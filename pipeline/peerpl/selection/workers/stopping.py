@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from peerpl.config.evaluate import EvaluateConfig
+from peerpl.config.play import MAX_EPISODES
 from peerpl.envs.registry import environment_for
 from peerpl.evaluation.race import going_on
 from peerpl.evaluation.rollouts import Simulators
@@ -23,7 +24,7 @@ def best_checkpoint(run: Sequence[Checkpoint], play: EvaluateConfig, mode: Mode,
     running, totals = np.arange(len(run))[::-1], np.zeros(len(run))
     with closing(Simulators(env, threads, for_selection=True)) as simulators:
         for number, share in enumerate(_SHARES, 1):
-            own = play.replace(episodes=max(1, round(share * play.episodes)))
+            own = play.replace(episodes=min(max(1, round(share * play.episodes)), MAX_EPISODES))
             actors, seed = [Actor.of(run[one]) for one in running], (play.seed - number) % 2**32  # no trial's
             groups = [actors] if run[0].header.architecture.is_stackable else [[one] for one in actors]
             returns = [
