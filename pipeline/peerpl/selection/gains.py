@@ -88,10 +88,10 @@ def _is_beyond_doubt(found: Estimate) -> bool:
 def played_gains(
     plan: Plan, policy: Path, run: EntrantRun, in_service: Entry | None, runtime: Runtime
 ) -> Gains:
-    is_worth_it = plan.plays_cheaply and plan.reader.returns() is not None
-    so_far, episodes = _over_log(plan, run.returns, run.lengths), plan.config.final_episodes
+    episodes = plan.config.final_episodes
     if not (in_service or plan.config.measure):
-        if not is_worth_it:
+        so_far = _over_log(plan, run.returns, run.lengths)
+        if not plan.plays_cheaply or plan.reader.returns() is None:
             return Gains(so_far)
         if _is_beyond_doubt(so_far) and not (plan.asked.final_episodes or plan.asked.episodes):
             episodes = min(episodes, _ENOUGH)
