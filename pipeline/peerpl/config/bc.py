@@ -77,6 +77,11 @@ class BCConfig(CloneSettings, XiSchedule):
         description="How much harder actor-critic is pulled towards the logged actions that its critic rates "
         "above its own; 0 by default.",
     )
+    value_scale: Annotated[Number, Field(ge=0.01, le=10_000)] | None = Field(
+        None,
+        description="Actor-critic scales the rewards so that values are about this large; 3 by default. "
+        "Larger values stand out more from the critics' noise, which makes them less pessimistic.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -101,7 +106,7 @@ class BCConfig(CloneSettings, XiSchedule):
             raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
-        for name in ("alpha", "pull_beta"):
+        for name in ("alpha", "pull_beta", "value_scale"):
             if getattr(self, name) is not None and name not in fixed:
                 raise ValueError(f"the method {self.method} takes no {name}")
         own = ("head", "loss", "history", "chunk")

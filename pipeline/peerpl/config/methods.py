@@ -170,6 +170,17 @@ def _betas(config: Any) -> list[Values]:
     ]
 
 
+VALUE_SCALE = 3.0
+# The first three stray far from the log. Where its actions are mostly at their bounds they fail, as the
+# critics know nothing of those between. The last stays near it, and tells small differences apart.
+_ACTOR_CRITICS: list[Values] = [
+    {"alpha": 0.05},
+    {"alpha": 0.03, "pull_beta": 1.0},
+    {"alpha": 0.01},
+    {"alpha": 0.15, "pull_beta": 1.0, "value_scale": 100.0},
+]
+
+
 def _actor_critic_sizes(env: Any) -> Values:
     steps, width = (4000, 64) if env.state_size <= 8 else (10_000, 128 if env.state_size <= 64 else 256)
     head = "bins" if hasattr(env.action_space, "n") else "point"
@@ -195,8 +206,8 @@ METHODS = {
     ),
     "actor-critic": Method(
         "Actor-critic alpha={alpha:g}",
-        {"xi": 0.0, "alpha": 0.3, "pull_beta": 0.0, "history": 1, "chunk": 1},
-        grid=lambda _: [{"alpha": 0.05}, {"alpha": 0.03, "pull_beta": 1.0}, {"alpha": 0.01}],
+        {"xi": 0.0, "alpha": 0.3, "pull_beta": 0.0, "value_scale": VALUE_SCALE, "history": 1, "chunk": 1},
+        grid=lambda _: _ACTOR_CRITICS,
         needs=("rewards", "episodes", "one action"),
         learner="peerpl.offline.learners.actor_critic:OnLog",
         trains_once=True,
@@ -387,6 +398,11 @@ def label_of(settings: Values) -> str:
         except (KeyError, ValueError, TypeError):
             return unknown.format(name)
 
+    def unusual(usual: Values) -> list[str]:
+        return [
+            f"{name}={settings[name]:g}" for name in usual if settings.get(name) not in (None, usual[name])
+        ]
+
     # Labels are a matter of course for discrete actions, and for a loss that needs them.
     is_plain = settings.get("head") == "bins" and not (
         settings.get("bins") and method_of(settings) == BASELINE
@@ -394,7 +410,7 @@ def label_of(settings: Values) -> str:
     history, has_ratio = settings.get("history"), PEER in weighers_of(settings)
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
-        f"pull_beta={settings['pull_beta']:g}" if settings.get("pull_beta") else "",
+        *unusual({"pull_beta": 0, "value_scale": VALUE_SCALE}),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
         "(preset human)" if settings.get("preset") == HUMAN else "",
         f"with history {history}" if history not in (None, 1) and settings.get("preset") != HUMAN else "",
@@ -402,10 +418,6 @@ def label_of(settings: Values) -> str:
         labelled(LOSSES, settings.get("loss"), "with the loss {}"),
         "with xi={xi:g}".format_map(settings) if has_ratio and method_of(settings) != PEER else "",
         *(labelled(WEIGHERS, name, "weighted by {}") for name in weighers_of(settings)),
-        *(
-            f"{name}={settings[name]:g}"
-            for name, usual in CRITICS[0].items()
-            if settings.get(name) not in (None, usual)
-        ),
+        *unusual(CRITICS[0]),
     ]
     return " ".join(filter(None, parts))

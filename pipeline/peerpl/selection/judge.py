@@ -34,7 +34,7 @@ from peerpl.selection.workers.trial import EntrantRun
 _SHORTLIST = 3
 _NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
 _SETTINGS = {"method", "xi", "q", "top", "weights", "beta", "gamma", "expectile", "preset", "head", "loss"}
-_SETTINGS |= {"alpha", "pull_beta", "history", "takeovers"}
+_SETTINGS |= {"alpha", "pull_beta", "value_scale", "history", "takeovers"}
 
 
 class _Reported(NamedTuple):

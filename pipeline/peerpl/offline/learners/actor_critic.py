@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from peerpl.config.methods import VALUE_SCALE
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.masks import flags_of
@@ -33,7 +34,6 @@ GAMMA, STEPS_AHEAD = 0.99, 3
 _TARGET_RATE, _ACTOR_EVERY, _BATCHES = 0.02, 2, 2
 _NOISE, _MOST_NOISE = 0.2, 0.5  # on the target's action, in standard deviations of the log's
 _DOUBT = 0.1
-_USUAL_VALUE = 3.0  # rewards are scaled so that Q is about this large
 
 
 class Critics(nn.Module):
@@ -67,8 +67,9 @@ def returns_ahead(store: Store, rewards: Array) -> tuple[Array, Array, Array]:
     return np.asarray(returns, np.float32), discounts.astype(np.float32), last
 
 
-def reward_scale(rewards: Array) -> float:
-    return float(_USUAL_VALUE * (1 - GAMMA) / (np.abs(rewards).mean() or 1))
+def reward_scale(rewards: Array, value: float = VALUE_SCALE) -> float:
+    """What to multiply them by, so that Q is about as large as `value`."""
+    return float(value * (1 - GAMMA) / (np.abs(rewards).mean() or 1))
 
 
 class ActorCritic(Learner):
@@ -172,7 +173,7 @@ class OnLog(PolicyLearner):
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
         store, head, rewards = self.store, self.population.head, ranking_rewards(self.store)
-        returns, discounts, last = returns_ahead(store, reward_scale(rewards) * rewards)
+        returns, discounts, last = returns_ahead(store, reward_scale(rewards, 1) * rewards)
         columns = {"returns": returns, "discounts": discounts, "last": last, "weights": self._weights()}
         columns["targets"] = head.targets(clipped_actions(store))
         columns["taken"] = columns["targets"] if store.taken is store.actions else head.targets(store.taken)
@@ -180,6 +181,8 @@ class OnLog(PolicyLearner):
             masks = store.masks | flags_of(store.actions, store.env.action_space)
             columns |= {"masks": masks, "next_masks": masks[last + ~store.is_last(last)]}
         self.sampler = Sampler(store, columns, self.device)
+        scales = [[given(one.config.value_scale)] for one in self.members]
+        self._value_scales = torch.tensor(scales, device=self.device)
         betas = [given(one.config.pull_beta) for one in self.members]
         self._core = ActorCritic(self.population, self.config.hidden, self.rate, self.config.seed, betas)
         self.state, self._hiding = self._core.state, Hiding(store, self.population)
@@ -197,7 +200,11 @@ class OnLog(PolicyLearner):
         rows, size = torch.arange(len(draws)), _BATCHES * self.config.batch_size
         for batch in self.sampler.batches(draws, size, first, self.config.steps):
             after = torch.from_numpy(self.store.observations(batch["last"].cpu().numpy(), after=True))
-            yield batch | {"after": after.to(self.device), "weights": batch["weights"][rows, :, rows]}
+            yield batch | {
+                "after": after.to(self.device),
+                "weights": batch["weights"][rows, :, rows],
+                "returns": self._value_scales * batch["returns"],
+            }
 
     def update(self, batch: Batch, step: int) -> Parts:
         with self._hiding.at(step, batch["returns"].shape[1]):
