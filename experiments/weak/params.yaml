@@ -40,7 +40,7 @@ demonstrators: [undertrained, symmetric, biased, mixed]
 
 # peerpl compare, with its defaults. The whole table adds the choice without a simulator.
 compare:
-  seed: 100
+  seed: 110
   whole_table: true
 
 # The weights of the peer reward in the critic. The control is the comparison of the noisy-reward file.

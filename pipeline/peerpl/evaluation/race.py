@@ -1,7 +1,8 @@
 """The one rule of selection, by which `compare`, the choice of xi and a study's report all go."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import takewhile
 from statistics import fmean
 from typing import Generic, TypeVar
 
@@ -11,7 +12,9 @@ from scipy.special import stdtrit
 from peerpl.evaluation.statistics import standard_error
 
 T = TypeVar("T")
+# On the logs of experiments/weak, a clear winner's short run ranks in the best third.
 _GOING_ON, _FEWEST = 1 / 3, 3
+_LITTLE = 0.1
 
 
 def going_on(rivals: int) -> int:
@@ -22,14 +25,21 @@ def going_on(rivals: int) -> int:
 class Race(Generic[T]):
     """Entrants, of which the earlier wins a tie. The best of the `baselines` wins unless a rival beats it.
 
+    Those with one `source` come from the same runs, so a halving counts them once.
+
     Attributes:
         scores: each entrant's so far. All have the same seed or episode at the same place.
         running: those that have every score, and are to get the next.
     """
 
-    def __init__(self, scores: Mapping[T, Sequence[float]], baselines: Collection[T]) -> None:
+    def __init__(
+        self,
+        scores: Mapping[T, Sequence[float]],
+        baselines: Collection[T],
+        source: Callable[[T], Hashable] = lambda one: one,
+    ) -> None:
         self.scores = {one: list(own) for one, own in scores.items()}
-        self.running, self._baselines = list(scores), baselines
+        self.running, self._baselines, self._source = list(scores), baselines, source
 
     def add(self, scores: Mapping[T, Sequence[float]]) -> None:
         """One that is running and has none has failed. It is left out, not judged by its earlier scores."""
@@ -57,14 +67,16 @@ class Race(Generic[T]):
 
     @property
     def can_halve(self) -> bool:
-        rivals = sum(one not in self._baselines for one in self.running)
-        return going_on(rivals) < rivals
+        sources = len({self._source(one) for one in self.running if one not in self._baselines})
+        return going_on(sources) < sources
 
     def halve(self) -> None:
         """Only the promising go on, and the baselines, as all are measured against them."""
         rivals = [one for one in self.running if one not in self._baselines]
-        stopped = sorted(rivals, key=self._standing, reverse=True)[going_on(len(rivals)) :]
-        self.running = [one for one in self.running if one not in stopped]
+        rivals.sort(key=self._standing, reverse=True)
+        sources = list(dict.fromkeys(map(self._source, rivals)))
+        best = list(takewhile(lambda one: self._source(one) in sources[: going_on(len(sources))], rivals))
+        self.running = [one for one in self.running if one in best or one in self._baselines]
 
     def _margin(self, *, clearly: bool) -> float:
         table = [self.scores[one] for one in self.running]
@@ -78,6 +90,11 @@ class Race(Generic[T]):
     def is_close(self) -> bool:
         """Whether a rival leads, but not clearly. More scores would then tell skill from luck."""
         return self.winner(clearly=True) != self.leader([self.baseline, *self.running])
+
+    def is_doubt_small(self, start: float) -> bool:
+        """Whether a wrong choice could cost only a little of what the leader gains over `start`."""
+        gain = fmean(self.scores[self.leader(self.running)]) - start
+        return self._margin(clearly=True) < _LITTLE * gain
 
     def leads_clearly(self, one: T, other: T) -> bool:
         return len(self.scores[one]) > 1 and self._lead(one, other) > self._margin(clearly=True)

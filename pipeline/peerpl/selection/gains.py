@@ -70,13 +70,11 @@ def load_in_service(
 
 
 def _over_log(plan: Plan, returns: list[float], lengths: Lengths) -> Estimate:
-    logged, env, config = plan.reader.env, given(plan.env), plan.config
-    is_moved = logged.id is not None and (logged.id, logged.kwargs) != (env.id, env.kwargs)
-    if is_moved or config.score != "sum" or config.max_steps:
+    if plan.plays_as_logged:
+        found = gain_by_rollouts(plan.reader, returns, lengths)
+    else:
         detail = "The policy was played in another setting than the log's, or for another score."
         found = unknown("rollouts", "task", detail, PLAY_BOTH)
-    else:
-        found = gain_by_rollouts(plan.reader, returns, lengths)
     return described(found, plan.reader)
 
 

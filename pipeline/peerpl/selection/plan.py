@@ -55,6 +55,14 @@ class Plan(NamedTuple):
         """Whether hundreds of episodes may be spent on one policy."""
         return self.env is not None and not self.env.has_images
 
+    @property
+    def plays_as_logged(self) -> bool:
+        """Whether its episodes' scores can be set against the log's returns."""
+        logged, env = self.reader.env, self.env
+        if env is None or self.config.score != "sum" or self.config.max_steps:
+            return False
+        return logged.id is None or (logged.id, logged.kwargs) == (env.id, env.kwargs)
+
 
 def _can_be_modelled(env: EnvSpec) -> bool:
     space = env.observation_space

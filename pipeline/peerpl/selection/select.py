@@ -40,7 +40,7 @@ def _race(candidates: Sequence[Candidate], scorer: str) -> Race[Entrant]:
         if mode == "greedy" or one.config.head != "point"  # whose two modes are one
     ]
     baselines = [one for one in entrants if (one.candidate.family, one.mode) == (BASELINE, "greedy")]
-    return Race(dict.fromkeys(entrants, ()), baselines)
+    return Race(dict.fromkeys(entrants, ()), baselines, lambda one: one.candidate)
 
 
 def _run(
@@ -99,6 +99,11 @@ def _choose(race: Race[Entrant], plan: Plan, trials: Trials) -> tuple[Entrant, b
     return _estimated_winner(race, plan.has if SCORERS[scorer].only_ranks else ()), False
 
 
+def _is_worth_settling(race: Race[Entrant], plan: Plan) -> bool:
+    logged = plan.reader.returns() if plan.plays_as_logged else None
+    return race.is_close and (logged is None or not race.is_doubt_small(fmean(logged)))
+
+
 def select(plan: Plan, trials: Trials) -> Selection:
     # Episodes chose where a costly method stopped, so it can be no choice without a simulator.
     unplayed = [one for one in trials.candidates if not METHODS[one.config.method].trains_once]
@@ -116,7 +121,7 @@ def select(plan: Plan, trials: Trials) -> Selection:
     _run(races, trials, left, episodes)
     # Only real episodes settle a close choice. Few seeds are planned where runs are costly, so fewer follow.
     for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
-        if plan.env and race.is_close:
+        if plan.env and _is_worth_settling(race, plan):
             _run([race], trials, range(extra * seeds, (extra + 1) * seeds), min(2 * episodes, MAX_EPISODES))
     winner, is_by_record = _choose(race, plan, trials)
     return Selection(

@@ -74,4 +74,6 @@ def weighted(plain: Member, call: Call[TrialConfig]) -> Member:
     if "weights" in call.inputs:
         with safetensors.safe_open(call.inputs["weights"], "numpy") as file:
             draws = Draws(draws.steps, train.seed, file.get_tensor(call.config.candidate))
-    return plain._replace(config=train, draws=draws)
+    # Held-out steps only add to a checkpoint's learning curve.
+    held_out = plain.validation_steps if call.config.is_kept else plain.validation_steps[:0]
+    return plain._replace(config=train, draws=draws, validation_steps=held_out)
