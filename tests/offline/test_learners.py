@@ -12,7 +12,7 @@ from peerpl.models.habits import Habits
 from peerpl.models.rewards import RewardModel, penalties_by_evidence
 from peerpl.models.tables import Table
 from peerpl.models.traits import modelled_traits
-from peerpl.offline.learners.actor_critic import returns_ahead
+from peerpl.offline.learners.actor_critic import ActorCritic, returns_ahead
 from peerpl.offline.learners.reward_model import best_actions
 from peerpl.offline.learners.through_models import slopes_of
 
@@ -199,6 +199,21 @@ def test_pull_beta_pulls_towards_the_logs_better_actions(tmp_path):
         path = peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config.replace(pull_beta=beta))
         found.append(peerpl.load_policy(path).predict(seen[:, 0])[0].mean())
     assert found == pytest.approx([0, 0.48], abs=0.12)
+
+
+@pytest.mark.parametrize(("scale", "label"), [(None, ""), (100, " value_scale=100")])
+def test_rewards_are_scaled_to_give_values_of_the_size_asked_for(tmp_path, monkeypatch, scale, label):
+    """The first three steps of a reward that goes on for ever bring 1 - 0.99^3 of its value."""
+    episode = {"observations": np.arange(10.0), "actions": np.linspace(-1, 1, 9)[:, None]}
+    imported([episode | {"rewards": np.full(9, 7.0), "ending": "terminated"}] * 2, tmp_path)
+    batches, update = [], ActorCritic.update
+    monkeypatch.setattr(ActorCritic, "update", lambda *given: batches.append(given[1]) or update(*given))
+    config = BCConfig(method="actor-critic", value_scale=scale, steps=1, hidden=(8,))
+    peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config, runtime=QUIET)
+    assert batches[0]["returns"].max().item() == pytest.approx((scale or 3) * (1 - 0.99**3))
+    assert label_of(dict(config)) == f"Actor-critic alpha=0.3{label}"
+    with pytest.raises(PeerPLError, match="the method bc takes no value_scale"):
+        BCConfig(method="bc", value_scale=3)
 
 
 def test_a_drift_that_pays_pulls_its_way():

@@ -1,7 +1,10 @@
+from statistics import fmean
+
 import pytest
 
 import peerpl
 from builders import QUIET
+from peerpl.evaluation.race import Race
 from peerpl.selection.scorers import Returns, Score
 
 SMALL = peerpl.CompareConfig(
@@ -14,6 +17,24 @@ SMALL = peerpl.CompareConfig(
     selection_episodes=3,
     score="max",
 )
+
+
+def scored(monkeypatch, gains, bc=0):
+    """Gives PeerBC these gains over BC on the selection seeds. Returns each seed's number of episodes."""
+    played = {}
+
+    def score(trial, mode):
+        if trial.reported:
+            return Score(0)
+        played[trial.train.seed] = trial.selection.episodes
+        return Score(
+            bc + gains[trial.train.seed - 1000] * (trial.candidate != "bc") - 100 * (mode == "sampled")
+        )
+
+    monkeypatch.setattr(
+        Returns, "score", lambda _, actors, trials, mode, reported: [score(one, mode) for one in trials]
+    )
+    return played
 
 
 @pytest.mark.parametrize(
@@ -29,17 +50,33 @@ SMALL = peerpl.CompareConfig(
 def test_only_a_close_choice_gets_more_seeds_and_episodes(
     biased, tmp_path, done, monkeypatch, gains, selected
 ):
-    played = {}
-
-    def score(trial, mode):
-        if trial.reported:
-            return Score(0)
-        played[trial.train.seed] = trial.selection.episodes
-        return Score(gains[trial.train.seed - 1000] * (trial.candidate != "bc") - 100 * (mode == "sampled"))
-
-    monkeypatch.setattr(
-        Returns, "score", lambda _, actors, trials, mode, reported: [score(one, mode) for one in trials]
-    )
+    played = scored(monkeypatch, gains)
     metrics = peerpl.compare(biased, tmp_path, SMALL, runtime=QUIET)
     assert (metrics["selected"]["name"], metrics["seeds_tried"]["BC"]) == (selected, len(gains))
     assert list(played.values()) == [3, 3, 6, 6][: len(gains)]
+
+
+@pytest.mark.parametrize(
+    ("over_log", "score", "seeds"), [(1000, "sum", 2), (50, "sum", 4), (-1000, "sum", 4), (1000, "max", 4)]
+)
+def test_a_close_choice_is_left_where_the_gain_over_the_log_dwarfs_it(
+    biased, tmp_path, done, monkeypatch, over_log, score, seeds
+):
+    """The choice is in doubt by about 10. The log's returns say nothing of another score."""
+    with peerpl.open_demos(biased) as demos:
+        scored(monkeypatch, [5, -3, 4, 4], bc=fmean(demos.returns()) + over_log)
+    metrics = peerpl.compare(biased, tmp_path, SMALL.replace(score=score), runtime=QUIET)
+    assert metrics["seeds_tried"]["BC"] == seeds
+
+
+def test_a_halving_keeps_a_third_of_the_runs_however_many_modes_each_has():
+    scores = {
+        (run, mode): [run - 20 * (mode == "sampled")] for run in range(13) for mode in ("greedy", "sampled")
+    }
+    scores[12, "sampled"] = [10.5]
+    race = Race(scores, [(0, "greedy")], lambda one: one[0])
+    race.halve()
+    assert race.running == [*((run, "greedy") for run in (0, 8, 9, 10, 11, 12)), (12, "sampled")]
+    race.halve()
+    assert [run for run, _ in race.running] == [0, 10, 11, 12, 12]
+    assert not race.can_halve

@@ -74,7 +74,7 @@ class CompareConfig(CloneSettings):
     )
     selection_seeds: Resolved[Seeds] = unset(
         "Other training seeds: 4, or 2 with the preset, a trunk or a reward model. The best third of the "
-        "candidates go on. A close choice by rollouts gets more."
+        "candidates go on. A close choice by rollouts gets more, if much is at stake."
     )
     xis: Resolved[Annotated[tuple[Annotated[Xi, Field(gt=0)], ...], _GRID]] = unset(
         "The peer term's grid: 0.5,0.75,1, or 0.75 with the preset, or 0.5,1 on a trunk. GCE gets as many "

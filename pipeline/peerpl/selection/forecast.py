@@ -23,13 +23,14 @@ from peerpl.runtime.compute import computing, torch_threads
 from peerpl.runtime.progress import warn
 from peerpl.runtime.settings import Runtime
 from peerpl.selection.plan import Plan
-from peerpl.selection.train import SHORT
+from peerpl.selection.train import SHORT, STOPS
+from peerpl.selection.workers.stopping import cost_of_stopping
 
 _TIMED_STEPS = 50
 _FLOW_STEP, _AROUND_STEP = 0.006, 3e-5  # seconds: for a batch of features, and for a policy's turn to act
 _TIMED_MEMBERS, _AROUND_LAYERS, _PAIR_WIDTH = 4, 2.5, 96
 _REPORTED, _FOLD_RUNS = 3, 20
-_STOPPING = 17  # choosing a checkpoint plays as much as so many runs do
+_STOPPING = cost_of_stopping(STOPS)
 _PARALLEL, _MOST_BUSY = 0.7, 6  # what each further worker adds, as they often wait for the slowest
 
 

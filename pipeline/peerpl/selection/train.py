@@ -32,7 +32,8 @@ _FIT = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.f
 _TRUNK = Code("peerpl.config.compare:FitConfig", alone="peerpl.selection.workers.trunk:fit_trunk")
 _ALONE = Code("peerpl.config.compare:AloneConfig", together="peerpl.selection.workers.alone:train_together")
 SHORT = 3  # a short run has a third of the steps
-_MOST_SCORED, _STOPS = 16, 30
+STOPS = 30  # checkpoints that episodes choose among
+_MOST_SCORED = 16
 Runs = dict[Entrant, list[EntrantRun]]  # one for each seed. An entrant that failed on any is left out.
 _Planner = Callable[[Candidate, int], TrialConfig]  # from the number of a seed
 
@@ -82,7 +83,7 @@ class Work:
             return self.alone(candidate.id, train)
         play = config.play(config.selection_episodes, config.seed, for_selection=True)
         return self.alone(
-            candidate.id, train, checkpoints=_STOPS, selection=play.resolved(self.plan.reader.env)
+            candidate.id, train, checkpoints=STOPS, selection=play.resolved(self.plan.reader.env)
         )
 
     def failure(self) -> PeerPLError:
@@ -138,7 +139,7 @@ class Trials:
 
         def trial(candidate: Candidate, number: int) -> TrialConfig:
             own = self._reported(candidate, [entrant], number)
-            return own.replace(is_kept=True, is_stopped=True, checkpoints=_STOPS)
+            return own.replace(is_kept=True, is_stopped=True, checkpoints=STOPS)
 
         return self._run([entrant], [number], trial, "stopping").get(entrant, [None])[0]
 

@@ -18,6 +18,14 @@ from peerpl.policies.header import Mode
 _SHARES = (0.2, 0.5, 1.5)  # of a run's selection episodes, that a checkpoint plays in each round
 
 
+def cost_of_stopping(checkpoints: int) -> float:
+    """The episodes that `best_checkpoint` plays, in those of one run."""
+    cost = 0.0
+    for share in _SHARES:
+        cost, checkpoints = cost + share * checkpoints, going_on(checkpoints)
+    return cost
+
+
 def best_checkpoint(run: Sequence[Checkpoint], play: EvaluateConfig, mode: Mode, threads: int) -> Checkpoint:
     """All play a few episodes, and the best third go on to more. Of equals, the last wins."""
     env = environment_for(run[0].header.env, play.env, play.env_kwargs, play.sticky)
