@@ -205,7 +205,8 @@ def test_pull_beta_pulls_towards_the_logs_better_actions(tmp_path):
 def test_rewards_are_scaled_to_give_values_of_the_size_asked_for(tmp_path, monkeypatch, scale, label):
     """The first three steps of a reward that goes on for ever bring 1 - 0.99^3 of its value."""
     episode = {"observations": np.arange(10.0), "actions": np.linspace(-1, 1, 9)[:, None]}
-    imported([episode | {"rewards": np.full(9, 7.0), "ending": "terminated"}] * 2, tmp_path)
+    rewards = np.r_[-7.0, np.full(8, 7.0)]
+    imported([episode | {"rewards": rewards, "ending": "terminated"}] * 2, tmp_path)
     batches, update = [], ActorCritic.update
     monkeypatch.setattr(ActorCritic, "update", lambda *given: batches.append(given[1]) or update(*given))
     config = BCConfig(method="actor-critic", value_scale=scale, steps=1, hidden=(8,))

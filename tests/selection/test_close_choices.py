@@ -25,7 +25,7 @@ def scored(monkeypatch, gains, bc=0):
 
     def score(trial, mode):
         if trial.reported:
-            return Score(0)
+            return Score(0, episodes=[0.0])
         played[trial.train.seed] = trial.selection.episodes
         return Score(
             bc + gains[trial.train.seed - 1000] * (trial.candidate != "bc") - 100 * (mode == "sampled")
@@ -65,7 +65,7 @@ def test_a_close_choice_is_left_where_the_gain_over_the_log_dwarfs_it(
     """The choice is in doubt by about 10. The log's returns say nothing of another score."""
     with peerpl.open_demos(biased) as demos:
         scored(monkeypatch, [5, -3, 4, 4], bc=fmean(demos.returns()) + over_log)
-    metrics = peerpl.compare(biased, tmp_path, SMALL.replace(score=score), runtime=QUIET)
+    metrics = peerpl.compare(biased, tmp_path, SMALL.replace(score=score, final_episodes=2), runtime=QUIET)
     assert metrics["seeds_tried"]["BC"] == seeds
 
 
