@@ -22,7 +22,7 @@ if not log:
     peerpl.import_demos(log_of(task, logger, seed), demos)
 elif "policy" in log:
     model = Path(params["zoo"], f"{log['policy']}.zip")
-    config = peerpl.RecordConfig(env=log["env"], episodes=log["episodes"], seed=seed)
+    config = peerpl.RecordConfig(env=log["env"], episodes=log["episodes"], seed=seed + log.get("skip", 0))
     peerpl.record(model, demos, config, vecnormalize=model.with_suffix(".pkl"), runtime=runtime)
 else:
     shutil.copy(f"../weak/out/demos/hopper/random-{seed}.h5", demos)

@@ -2,11 +2,11 @@
 # NAME.zip, and its vecnormalize.pkl as NAME.pkl. Those are pickles, so take them from that repository alone.
 zoo: zoo
 
-seeds: [1, 2, 3]  # of the logs. No default was chosen on these.
+seeds: [1, 2, 3]  # of the logs
 rival_seeds: [1]  # the logs that d3rlpy gets too
 
-locomotion:
-  halfcheetah: {env: HalfCheetah-v4, policy: a2c-HalfCheetah, episodes: 150}
+locomotion:  # `skip` is added to the seeds, past those of logs that a default was chosen on
+  halfcheetah: {env: HalfCheetah-v4, policy: a2c-HalfCheetah, episodes: 150, skip: 3}
   hopper: {env: Hopper-v4, policy: a2c-Hopper, episodes: 530}
   hopper-random: {env: Hopper-v4}  # recorded by ../weak
 

@@ -7,7 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from peerpl.config.clone import CloneSettings, one_of
-from peerpl.config.methods import BASELINE, CRITICS, HEADS, HUMAN, LOSSES, METHODS, PEER, WEIGHERS
+from peerpl.config.methods import (
+    BASELINE,
+    CRITICS,
+    HEADS,
+    HUMAN,
+    LOSSES,
+    METHODS,
+    PEER,
+    USUAL_ACTOR_CRITIC,
+    WEIGHERS,
+)
 from peerpl.config.presets import PolicySettings
 from peerpl.envs.field_types import field_weights
 from peerpl.envs.spaces import BoxSpace, is_mixed
@@ -21,6 +31,7 @@ from peerpl.runtime.records import (
 Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
+_SHARED += ("value_scale", "target_rate")
 _BETA, _PAPERS_XI = 3.0, 0.5
 _REFIT_STEPS, _REFIT_LR = 2000, 1e-3
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
@@ -82,6 +93,11 @@ class BCConfig(CloneSettings, XiSchedule):
         description="Actor-critic scales the rewards so that values are about this large; 3 by default. "
         "Larger values stand out more from the critics' noise, which makes them less pessimistic.",
     )
+    target_rate: Share | None = Field(
+        None,
+        description="How quickly actor-critic's target networks follow; 0.02 by default. Slower is steadier, "
+        "and looks less far ahead in as many steps.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -106,7 +122,7 @@ class BCConfig(CloneSettings, XiSchedule):
             raise ValueError(f"xi belongs to the method {PEER}, but the method is {self.method}")
         if (self.q is None) == ("q" in fixed) or (self.loss == "gce" and self.q is None):
             raise ValueError(f"q and its loss belong to the method gce, but the method is {self.method}")
-        for name in ("alpha", "pull_beta", "value_scale"):
+        for name in ("alpha", *USUAL_ACTOR_CRITIC):
             if getattr(self, name) is not None and name not in fixed:
                 raise ValueError(f"the method {self.method} takes no {name}")
         own = ("head", "loss", "history", "chunk")

@@ -170,14 +170,14 @@ def _betas(config: Any) -> list[Values]:
     ]
 
 
-VALUE_SCALE = 3.0
+USUAL_ACTOR_CRITIC = {"pull_beta": 0.0, "value_scale": 3.0, "target_rate": 0.02}
 # The first three stray far from the log. Where its actions are mostly at their bounds they fail, as the
-# critics know nothing of those between. The last stays near it, and tells small differences apart.
+# critics know nothing of those between. The last stays nearer, and its critics are steadier.
 _ACTOR_CRITICS: list[Values] = [
     {"alpha": 0.05},
     {"alpha": 0.03, "pull_beta": 1.0},
     {"alpha": 0.01},
-    {"alpha": 0.15, "pull_beta": 1.0, "value_scale": 100.0},
+    {"alpha": 0.1, "value_scale": 100.0, "target_rate": 0.005},
 ]
 
 
@@ -206,7 +206,7 @@ METHODS = {
     ),
     "actor-critic": Method(
         "Actor-critic alpha={alpha:g}",
-        {"xi": 0.0, "alpha": 0.3, "pull_beta": 0.0, "value_scale": VALUE_SCALE, "history": 1, "chunk": 1},
+        {"xi": 0.0, "alpha": 0.3, **USUAL_ACTOR_CRITIC, "history": 1, "chunk": 1},
         grid=lambda _: _ACTOR_CRITICS,
         needs=("rewards", "episodes", "one action"),
         learner="peerpl.offline.learners.actor_critic:OnLog",
@@ -410,7 +410,7 @@ def label_of(settings: Values) -> str:
     history, has_ratio = settings.get("history"), PEER in weighers_of(settings)
     parts = [
         labelled(METHODS, method_of(settings), "{}"),
-        *unusual({"pull_beta": 0, "value_scale": VALUE_SCALE}),
+        *unusual(USUAL_ACTOR_CRITIC),
         labelled(HEADS, None if is_plain else settings.get("head"), "with the head {}"),
         "(preset human)" if settings.get("preset") == HUMAN else "",
         f"with history {history}" if history not in (None, 1) and settings.get("preset") != HUMAN else "",

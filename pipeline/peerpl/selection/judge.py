@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, cast
 
-from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS
+from peerpl.config.methods import BASELINE, PEER, RATIO, SCORERS, USUAL_ACTOR_CRITIC
 from peerpl.demos.series import Blocks, in_blocks
 from peerpl.demos.store import read_store
 from peerpl.demos.tasks import logged_by_task, means_by_task
@@ -34,7 +34,7 @@ from peerpl.selection.workers.trial import EntrantRun
 _SHORTLIST = 3
 _NO_CLAIM = {"ci95": None, "bootstrap_ci95": None, "probability_ci95": None, "reading": "unclear"}
 _SETTINGS = {"method", "xi", "q", "top", "weights", "beta", "gamma", "expectile", "preset", "head", "loss"}
-_SETTINGS |= {"alpha", "pull_beta", "value_scale", "history", "takeovers"}
+_SETTINGS |= {"alpha", *USUAL_ACTOR_CRITIC, "history", "takeovers"}
 
 
 class _Reported(NamedTuple):

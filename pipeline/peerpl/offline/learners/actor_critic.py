@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from peerpl.config.methods import VALUE_SCALE
+from peerpl.config.methods import USUAL_ACTOR_CRITIC
 from peerpl.demos.sampler import Batch, Draws, Sampler
 from peerpl.demos.store import Store
 from peerpl.envs.masks import flags_of
@@ -31,7 +31,7 @@ from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
 GAMMA, STEPS_AHEAD = 0.99, 3
-_TARGET_RATE, _ACTOR_EVERY, _BATCHES = 0.02, 2, 2
+_ACTOR_EVERY, _BATCHES = 2, 2
 _NOISE, _MOST_NOISE = 0.2, 0.5  # on the target's action, in standard deviations of the log's
 _DOUBT = 0.1
 
@@ -67,7 +67,7 @@ def returns_ahead(store: Store, rewards: Array) -> tuple[Array, Array, Array]:
     return np.asarray(returns, np.float32), discounts.astype(np.float32), last
 
 
-def reward_scale(rewards: Array, value: float = VALUE_SCALE) -> float:
+def reward_scale(rewards: Array, value: float = USUAL_ACTOR_CRITIC["value_scale"]) -> float:
     """What to multiply them by, so that Q is about as large as `value`."""
     return float(value * (1 - GAMMA) / (np.abs(rewards).mean() or 1))
 
@@ -86,6 +86,7 @@ class ActorCritic(Learner):
         rate: Rate,
         seed: int,
         pull_betas: Sequence[float] = (),
+        target_rate: float = USUAL_ACTOR_CRITIC["target_rate"],
     ) -> None:
         super().__init__()
         head, first = actor.head, next(actor.actors.parameters())
@@ -98,8 +99,8 @@ class ActorCritic(Learner):
         )
         self._train_actor = self.optimiser("actor", actor, rate)
         self._train_critics = self.optimiser("critics", self._critics, rate)
-        self._target_actor, self._follow_actor = self.follower("target actor", actor, _TARGET_RATE)
-        self._targets, self._follow_critics = self.follower("target critics", self._critics, _TARGET_RATE)
+        self._target_actor, self._follow_actor = self.follower("target actor", actor, target_rate)
+        self._targets, self._follow_critics = self.follower("target critics", self._critics, target_rate)
 
     def _values(self, critics: Critics, seen: Tensor, actions: Tensor, twins: int = 2) -> Tensor:
         """(twins, members, batch). A choice comes as probabilities."""
@@ -173,7 +174,8 @@ class OnLog(PolicyLearner):
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
         store, head, rewards = self.store, self.population.head, ranking_rewards(self.store)
-        returns, discounts, last = returns_ahead(store, reward_scale(rewards, 1) * rewards)
+        scale = reward_scale(rewards, given(self.config.value_scale))
+        returns, discounts, last = returns_ahead(store, scale * rewards)
         columns = {"returns": returns, "discounts": discounts, "last": last, "weights": self._weights()}
         columns["targets"] = head.targets(clipped_actions(store))
         columns["taken"] = columns["targets"] if store.taken is store.actions else head.targets(store.taken)
@@ -181,10 +183,15 @@ class OnLog(PolicyLearner):
             masks = store.masks | flags_of(store.actions, store.env.action_space)
             columns |= {"masks": masks, "next_masks": masks[last + ~store.is_last(last)]}
         self.sampler = Sampler(store, columns, self.device)
-        scales = [[given(one.config.value_scale)] for one in self.members]
-        self._value_scales = torch.tensor(scales, device=self.device)
         betas = [given(one.config.pull_beta) for one in self.members]
-        self._core = ActorCritic(self.population, self.config.hidden, self.rate, self.config.seed, betas)
+        self._core = ActorCritic(
+            self.population,
+            self.config.hidden,
+            self.rate,
+            self.config.seed,
+            betas,
+            given(self.config.target_rate),
+        )
         self.state, self._hiding = self._core.state, Hiding(store, self.population)
 
     def _weights(self) -> Array:
@@ -200,11 +207,7 @@ class OnLog(PolicyLearner):
         rows, size = torch.arange(len(draws)), _BATCHES * self.config.batch_size
         for batch in self.sampler.batches(draws, size, first, self.config.steps):
             after = torch.from_numpy(self.store.observations(batch["last"].cpu().numpy(), after=True))
-            yield batch | {
-                "after": after.to(self.device),
-                "weights": batch["weights"][rows, :, rows],
-                "returns": self._value_scales * batch["returns"],
-            }
+            yield batch | {"after": after.to(self.device), "weights": batch["weights"][rows, :, rows]}
 
     def update(self, batch: Batch, step: int) -> Parts:
         with self._hiding.at(step, batch["returns"].shape[1]):
