@@ -15,6 +15,7 @@ from peerpl.models.traits import modelled_traits
 from peerpl.offline.learners.actor_critic import ActorCritic, returns_ahead
 from peerpl.offline.learners.reward_model import best_actions
 from peerpl.offline.learners.through_models import slopes_of
+from peerpl.policies.files import read_header
 
 
 def decisions(folder, seen, actions, rewards, **more):
@@ -215,6 +216,15 @@ def test_rewards_are_scaled_to_give_values_of_the_size_asked_for(tmp_path, monke
     assert label_of(dict(config)) == f"Actor-critic alpha=0.3{label}"
     with pytest.raises(PeerPLError, match="the method bc takes no value_scale"):
         BCConfig(method="bc", value_scale=3)
+
+
+def test_large_values_are_not_taken_for_divergence(tmp_path):
+    episode = {"observations": np.arange(301.0), "actions": np.linspace(-1, 1, 300)[:, None]}
+    paid = [np.r_[np.zeros(299), outcome] for outcome in (0, 1, 0, 1)]
+    imported([episode | {"rewards": one, "ending": "terminated"} for one in paid], tmp_path)
+    config = BCConfig(method="actor-critic", value_scale=10_000, steps=5, hidden=(8,))
+    policy = peerpl.train_bc(tmp_path / "imported.h5", tmp_path / "p", config, runtime=QUIET)
+    assert 0 < read_header(policy).curve[-1]["loss"] < 1
 
 
 def test_a_drift_that_pays_pulls_its_way():

@@ -5,6 +5,7 @@ import pytest
 import peerpl
 from builders import QUIET
 from peerpl.evaluation.race import Race
+from peerpl.evaluation.scoring import Lengths
 from peerpl.selection.scorers import Returns, Score
 
 SMALL = peerpl.CompareConfig(
@@ -19,7 +20,7 @@ SMALL = peerpl.CompareConfig(
 )
 
 
-def scored(monkeypatch, gains, bc=0):
+def scored(monkeypatch, gains, bc=0, steps=20):
     """Gives PeerBC these gains over BC on the selection seeds. Returns each seed's number of episodes."""
     played = {}
 
@@ -27,9 +28,8 @@ def scored(monkeypatch, gains, bc=0):
         if trial.reported:
             return Score(0, episodes=[0.0])
         played[trial.train.seed] = trial.selection.episodes
-        return Score(
-            bc + gains[trial.train.seed - 1000] * (trial.candidate != "bc") - 100 * (mode == "sampled")
-        )
+        gain = gains[trial.train.seed - 1000] * (trial.candidate != "bc") - 100 * (mode == "sampled")
+        return Score(bc + gain, lengths=Lengths(steps, steps))
 
     monkeypatch.setattr(
         Returns, "score", lambda _, actors, trials, mode, reported: [score(one, mode) for one in trials]
@@ -57,14 +57,15 @@ def test_only_a_close_choice_gets_more_seeds_and_episodes(
 
 
 @pytest.mark.parametrize(
-    ("over_log", "score", "seeds"), [(1000, "sum", 2), (50, "sum", 4), (-1000, "sum", 4), (1000, "max", 4)]
+    ("over_log", "score", "steps", "seeds"),
+    [(1000, "sum", 20, 2), (50, "sum", 20, 4), (1000, "max", 20, 4), (1000, "sum", 10, 4)],
 )
 def test_a_close_choice_is_left_where_the_gain_over_the_log_dwarfs_it(
-    biased, tmp_path, done, monkeypatch, over_log, score, seeds
+    biased, tmp_path, done, monkeypatch, over_log, score, steps, seeds
 ):
-    """The choice is in doubt by about 10. The log's returns say nothing of another score."""
+    """The choice is in doubt by about 10. The log's returns say nothing of another score or step limit."""
     with peerpl.open_demos(biased) as demos:
-        scored(monkeypatch, [5, -3, 4, 4], bc=fmean(demos.returns()) + over_log)
+        scored(monkeypatch, [5, -3, 4, 4], bc=fmean(demos.returns()) + over_log, steps=steps)
     metrics = peerpl.compare(biased, tmp_path, SMALL.replace(score=score, final_episodes=2), runtime=QUIET)
     assert metrics["seeds_tried"]["BC"] == seeds
 
@@ -76,7 +77,7 @@ def test_a_halving_keeps_a_third_of_the_runs_however_many_modes_each_has():
     scores[12, "sampled"] = [10.5]
     race = Race(scores, [(0, "greedy")], lambda one: one[0])
     race.halve()
-    assert race.running == [*((run, "greedy") for run in (0, 8, 9, 10, 11, 12)), (12, "sampled")]
+    assert race.running == [*((run, "greedy") for run in (0, 9, 10, 11, 12)), (12, "sampled")]
     race.halve()
     assert [run for run, _ in race.running] == [0, 10, 11, 12, 12]
     assert not race.can_halve

@@ -31,7 +31,7 @@ from peerpl.runtime.records import (
 Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
-_SHARED += ("value_scale", "target_rate")
+_OF_CRITICS = ("value_scale", "target_rate")
 _BETA, _PAPERS_XI = 3.0, 0.5
 _REFIT_STEPS, _REFIT_LR = 2000, 1e-3
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
@@ -245,5 +245,5 @@ class BCConfig(CloneSettings, XiSchedule):
         weights = field_weights(env.fields) + sum(
             a * b for a, b in zip((self.history * inputs, *self.hidden), (*self.hidden, 1), strict=True)
         )
-        shared = self.model_dump(mode="json", include={*_SHARED, *PolicySettings.model_fields})
+        shared = self.model_dump(mode="json", include={*_SHARED, *_OF_CRITICS, *PolicySettings.model_fields})
         return shared | {"learner": method.learner}, min(_MOST_MEMBERS, _MOST_STACKED_WEIGHTS // weights or 1)

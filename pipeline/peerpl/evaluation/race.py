@@ -12,7 +12,6 @@ from scipy.special import stdtrit
 from peerpl.evaluation.statistics import standard_error
 
 T = TypeVar("T")
-# On the logs of experiments/weak, a clear winner's short run ranks in the best third.
 _GOING_ON, _FEWEST = 1 / 3, 3
 _LITTLE = 0.1
 
@@ -65,17 +64,20 @@ class Race(Generic[T]):
     def baseline(self) -> T:
         return self.leader(one for one in self.running if one in self._baselines)
 
+    def _rival_sources(self, entrants: Iterable[T]) -> list[Hashable]:
+        free = set(map(self._source, self._baselines))
+        return [one for one in dict.fromkeys(map(self._source, entrants)) if one not in free]
+
     @property
     def can_halve(self) -> bool:
-        sources = len({self._source(one) for one in self.running if one not in self._baselines})
-        return going_on(sources) < sources
+        rivals = len(self._rival_sources(self.running))
+        return going_on(rivals) < rivals
 
     def halve(self) -> None:
-        """Only the promising go on, and the baselines, as all are measured against them."""
-        rivals = [one for one in self.running if one not in self._baselines]
-        rivals.sort(key=self._standing, reverse=True)
-        sources = list(dict.fromkeys(map(self._source, rivals)))
-        best = list(takewhile(lambda one: self._source(one) in sources[: going_on(len(sources))], rivals))
+        """The baselines go on, as all are measured against them, and all that beat the sources that stop."""
+        sources = self._rival_sources(ranked := sorted(self.running, key=self._standing, reverse=True))
+        stopped = sources[going_on(len(sources)) :]
+        best = list(takewhile(lambda one: self._source(one) not in stopped, ranked))
         self.running = [one for one in self.running if one in best or one in self._baselines]
 
     def _margin(self, *, clearly: bool) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.special import stdtrit
@@ -33,16 +34,22 @@ def _has_other_limit(log: DemosReader, played: Lengths) -> bool:
     return bool(is_longer or 0 < played.longest_cut < longest - 1)
 
 
-def gain_by_rollouts(log: DemosReader, played: Sequence[float], lengths: Lengths) -> Estimate:
-    """`played` are the policy's returns in the log's own task, and `lengths` are of those episodes."""
-    if (returns := log.returns()) is None:
-        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", PLAY_BOTH)
+def comparable_returns(log: DemosReader, played: Lengths) -> list[float] | None:
+    """Those of its whole episodes, or None if it has none that were cut off as the played ones were."""
     is_whole = log.is_terminal | (log.lengths == log.lengths.max())
     is_uneven = (~is_whole).sum() > _MOST_CUT_SHORT * len(log)
-    if is_uneven or in_blocks(log) is not log or _has_other_limit(log, lengths):
+    if is_uneven or in_blocks(log) is not log or _has_other_limit(log, played):
+        return None
+    return None if (returns := log.returns()) is None else list(compress(returns, is_whole))
+
+
+def gain_by_rollouts(log: DemosReader, played: Sequence[float], lengths: Lengths) -> Estimate:
+    """`played` are the policy's returns in the log's own task, and `lengths` are of those episodes."""
+    if log.returns() is None:
+        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", PLAY_BOTH)
+    if (theirs := comparable_returns(log, lengths)) is None:
         detail = "The log's episodes were cut off at other lengths than those that were played."
         return unknown("rollouts", "episodes", detail, PLAY_BOTH)
-    theirs = np.compress(is_whole, returns).tolist()
     fewest, rounding = min(len(played), len(theirs)), 1e-5 * max(map(abs, theirs))
     half = _welch(played, theirs) if fewest >= FEWEST_PAIRS else math.inf
     gain = float(np.mean(played) - np.mean(theirs))

@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 
     @property
     def plays_as_logged(self) -> bool:
-        """Whether its episodes' scores can be set against the log's returns."""
+        """Whether episodes are played in the log's own setting, and scored by their returns."""
         logged, env = self.reader.env, self.env
         if env is None or self.config.score != "sum" or self.config.max_steps:
             return False

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from peerpl.config.methods import BASELINE, BY_RECORD, METHODS, SCORERS
 from peerpl.config.play import MAX_EPISODES
 from peerpl.evaluation.race import Race
+from peerpl.evidence.rollouts import comparable_returns
 from peerpl.selection.candidates import Candidate, Entrant
 from peerpl.selection.plan import Plan
-from peerpl.selection.train import Trials
+from peerpl.selection.train import Runs, Trials
 
 _MOST_EXTRA_ROUNDS = 2
 
@@ -50,7 +51,7 @@ def _run(
     episodes: int,
     *,
     short: bool = False,
-) -> None:
+) -> Runs:
     """A candidate that is in several races is trained once for all."""
     runs = trials.on_selection_seeds(
         [one for race in races for one in race.running], numbers, episodes, short=short
@@ -59,6 +60,7 @@ def _run(
         race.add({one: [run.selection or 0.0 for run in own] for one, own in runs.items()})
     if not races[0].has_baseline:
         raise trials.work.failure()
+    return runs
 
 
 def _winner(race: Race[Entrant], *, clearly: bool) -> Entrant:
@@ -99,9 +101,13 @@ def _choose(race: Race[Entrant], plan: Plan, trials: Trials) -> tuple[Entrant, b
     return _estimated_winner(race, plan.has if SCORERS[scorer].only_ranks else ()), False
 
 
-def _is_worth_settling(race: Race[Entrant], plan: Plan) -> bool:
-    logged = plan.reader.returns() if plan.plays_as_logged else None
-    return race.is_close and (logged is None or not race.is_doubt_small(fmean(logged)))
+def _is_settled(race: Race[Entrant], plan: Plan, runs: Runs) -> bool:
+    """Whether the choice is clear, or matters little beside the gain over the log."""
+    if not race.is_close:
+        return True
+    lengths = runs[race.leader(race.running)][0].lengths
+    logged = comparable_returns(plan.reader, lengths) if plan.plays_as_logged else None
+    return logged is not None and race.is_doubt_small(fmean(logged))
 
 
 def select(plan: Plan, trials: Trials) -> Selection:
@@ -118,11 +124,12 @@ def select(plan: Plan, trials: Trials) -> Selection:
         _run(races, trials, [number], episodes, short=number == 0)
         for one in races:
             one.halve()
-    _run(races, trials, left, episodes)
+    runs = _run(races, trials, left, episodes)
     # Only real episodes settle a close choice. Few seeds are planned where runs are costly, so fewer follow.
     for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
-        if plan.env and _is_worth_settling(race, plan):
-            _run([race], trials, range(extra * seeds, (extra + 1) * seeds), min(2 * episodes, MAX_EPISODES))
+        if plan.env and not _is_settled(race, plan, runs):
+            numbers = range(extra * seeds, (extra + 1) * seeds)
+            runs = _run([race], trials, numbers, min(2 * episodes, MAX_EPISODES))
     winner, is_by_record = _choose(race, plan, trials)
     return Selection(
         winner=winner,

@@ -211,4 +211,6 @@ class OnLog(PolicyLearner):
 
     def update(self, batch: Batch, step: int) -> Parts:
         with self._hiding.at(step, batch["returns"].shape[1]):
-            return self._core.update(batch, step)
+            (parts,) = self._core.update(batch, step)
+        # In the values' own units, so that a large scale is not taken for divergence.
+        return [{"loss": parts["loss"] / given(self.config.value_scale) ** 2}]

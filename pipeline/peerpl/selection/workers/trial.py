@@ -39,7 +39,7 @@ class EntrantRun(Record):
     selection: float | None = None
     reported: float | None = None
     returns: list[float] = []  # of the reported episodes, if they were played
-    lengths: Lengths = Lengths()  # of the same
+    lengths: Lengths = Lengths()  # of the same, or else of those that selected
     by_task: dict[str, float] = {}  # the reported score
 
 
@@ -93,7 +93,7 @@ class _Scoring:
                 selection=scores[number][m].mean if m in choosing else None,
                 reported=reported[m].mean if m in reported else None,
                 returns=reported[m].episodes if m in reported else [],
-                lengths=reported[m].lengths if m in reported else Lengths(),
+                lengths=(reported if m in reported else scores[number])[m].lengths,
                 by_task=reported[m].by_task if m in reported else {},
             )
             for m, number in best.items()
