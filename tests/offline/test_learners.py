@@ -138,7 +138,7 @@ def test_returns_look_three_steps_ahead_and_stop_at_an_episodes_end(tmp_path):
     ]
     imported(episodes, tmp_path)
     with peerpl.open_demos(tmp_path / "imported.h5") as reader:
-        returns, discounts, last = returns_ahead(store_of(reader), np.ones(6))
+        returns, discounts, last = returns_ahead(store_of(reader), np.ones(6), 3)
     assert returns == pytest.approx([2.9701, 2.9701, 1.99, 1, 1.99, 1])
     assert discounts == pytest.approx([0.99**3, 0, 0, 0, 0.99**2, 0.99])
     assert last.tolist() == [2, 3, 3, 3, 5, 5]

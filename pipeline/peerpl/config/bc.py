@@ -25,13 +25,14 @@ from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.objectives.schedules import Xi, XiSchedule
 from peerpl.runtime.records import (
+    Integer,
     Number,
 )
 
 Share = Annotated[Number, Field(gt=0, le=1)]
 # The members of one population share these.
 _SHARED = ("head", "bins", "hidden", "activation", "standardise", "steps", "batch_size", "lr", "lr_schedule")
-_OF_CRITICS = ("value_scale", "target_rate")
+_OF_CRITICS = ("value_scale", "target_rate", "lookahead")
 _BETA, _PAPERS_XI = 3.0, 0.5
 _REFIT_STEPS, _REFIT_LR = 2000, 1e-3
 _MOST_MEMBERS, _MOST_STACKED_WEIGHTS = 16, 2**22
@@ -97,6 +98,11 @@ class BCConfig(CloneSettings, XiSchedule):
         None,
         description="How quickly actor-critic's target networks follow; 0.02 by default. Slower is steadier, "
         "and looks less far ahead in as many steps.",
+    )
+    lookahead: Annotated[Integer, Field(ge=1, le=100)] | None = Field(
+        None,
+        description="The steps of logged reward that actor-critic adds up before its critics' estimate takes "
+        "over; 3 by default. More learn sooner, and with more noise.",
     )
 
     @model_validator(mode="before")

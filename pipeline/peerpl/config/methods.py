@@ -170,14 +170,14 @@ def _betas(config: Any) -> list[Values]:
     ]
 
 
-USUAL_ACTOR_CRITIC = {"pull_beta": 0.0, "value_scale": 3.0, "target_rate": 0.02}
+USUAL_ACTOR_CRITIC = {"pull_beta": 0.0, "value_scale": 3.0, "target_rate": 0.02, "lookahead": 3}
 # The first three stray far from the log. Where its actions are mostly at their bounds they fail, as the
 # critics know nothing of those between. The last stays nearer, and its critics are steadier.
 _ACTOR_CRITICS: list[Values] = [
     {"alpha": 0.05},
     {"alpha": 0.03, "pull_beta": 1.0},
     {"alpha": 0.01},
-    {"alpha": 0.1, "value_scale": 100.0, "target_rate": 0.005},
+    {"alpha": 0.1, "value_scale": 100.0, "target_rate": 0.01, "lookahead": 2},
 ]
 
 

@@ -30,7 +30,7 @@ from peerpl.policies.stacked import Population
 from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
-GAMMA, STEPS_AHEAD = 0.99, 3
+GAMMA, STEPS_AHEAD = 0.99, int(USUAL_ACTOR_CRITIC["lookahead"])
 _ACTOR_EVERY, _BATCHES = 2, 2
 _NOISE, _MOST_NOISE = 0.2, 0.5  # on the target's action, in standard deviations of the log's
 _DOUBT = 0.1
@@ -55,11 +55,11 @@ class Critics(nn.Module):
         return values.view(twins, -1, *values.shape[1:])
 
 
-def returns_ahead(store: Store, rewards: Array) -> tuple[Array, Array, Array]:
-    """For each step: the discounted reward of the next few, the discount of what follows, and their last."""
+def returns_ahead(store: Store, rewards: Array, count: int) -> tuple[Array, Array, Array]:
+    """For each step: the discounted reward of `count` steps, the discount of what follows, and their last."""
     steps, terminal = np.arange(len(rewards)), store.endings()[0]
     ends = (store.starts + store.lengths - 1)[store.episodes_of(steps)]
-    last, ahead = np.minimum(steps + STEPS_AHEAD - 1, ends), range(STEPS_AHEAD)
+    last, ahead = np.minimum(steps + count - 1, ends), range(count)
     returns = sum(
         GAMMA**one * rewards[np.minimum(steps + one, last)] * (steps + one <= last) for one in ahead
     )
@@ -175,7 +175,7 @@ class OnLog(PolicyLearner):
         super().__init__(lesson)
         store, head, rewards = self.store, self.population.head, ranking_rewards(self.store)
         scale = reward_scale(rewards, given(self.config.value_scale))
-        returns, discounts, last = returns_ahead(store, scale * rewards)
+        returns, discounts, last = returns_ahead(store, scale * rewards, given(self.config.lookahead))
         columns = {"returns": returns, "discounts": discounts, "last": last, "weights": self._weights()}
         columns["targets"] = head.targets(clipped_actions(store))
         columns["taken"] = columns["targets"] if store.taken is store.actions else head.targets(store.taken)
