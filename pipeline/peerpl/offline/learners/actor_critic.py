@@ -30,7 +30,7 @@ from peerpl.policies.stacked import Population
 from peerpl.runtime.records import given
 from peerpl.runtime.seeds import Stream, draw_seed, generator
 
-GAMMA, STEPS_AHEAD = 0.99, int(USUAL_ACTOR_CRITIC["lookahead"])
+GAMMA = 0.99
 _ACTOR_EVERY, _BATCHES = 2, 2
 _NOISE, _MOST_NOISE = 0.2, 0.5  # on the target's action, in standard deviations of the log's
 _DOUBT = 0.1

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peerpl.config.methods import USUAL_ACTOR_CRITIC
 from peerpl.envs.spaces import Array
 from peerpl.objectives.rewards import peer_reward
-from peerpl.offline.learners.actor_critic import GAMMA, STEPS_AHEAD
+from peerpl.offline.learners.actor_critic import GAMMA
+
+_STEPS_AHEAD = int(USUAL_ACTOR_CRITIC["lookahead"])
 
 
 class Rows(NamedTuple):
@@ -49,7 +52,7 @@ class Memory:
             rng.integers(max(1, self.logged), size=of_log),
             self.logged + rng.integers(max(1, played), size=size - of_log),
         ]
-        steps = np.minimum(firsts[:, None] + np.arange(STEPS_AHEAD), end - 1)
+        steps = np.minimum(firsts[:, None] + np.arange(_STEPS_AHEAD), end - 1)
         stops = rows.is_last[steps] | (steps == end - 1)
         counts = np.cumsum(stops, axis=1) == stops  # up to the first stop
         paid = peer_reward(rows.rewards[steps], rows.rewards[rng.integers(end, size=steps.shape)], xi)
@@ -61,6 +64,6 @@ class Memory:
             },
             "after": rows.after[last],
             "next_masks": rows.next_masks[last],
-            "returns": ((paid * counts) @ GAMMA ** np.arange(STEPS_AHEAD)).astype(np.float32),
+            "returns": ((paid * counts) @ GAMMA ** np.arange(_STEPS_AHEAD)).astype(np.float32),
             "discounts": (GAMMA**length * ~rows.terminal[last]).astype(np.float32),
         }
