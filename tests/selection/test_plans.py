@@ -172,6 +172,6 @@ def test_a_costly_method_is_trained_once_and_stops_where_it_played_best(biased, 
     assert read_header(tmp_path / "trials/actor-critic_alpha=0.05.safetensors").training.steps == 18
     assert [name for name in done if name.startswith("actor-critic")] == [
         f"actor-critic_alpha={alpha}"
-        for alpha in (0.05, "0.03_pull_beta=1.0", 0.01, "0.1_lookahead=2_target_rate=0.01_value_scale=100.0")
+        for alpha in (0.05, "0.03_pull_beta=1.0", 0.01, "0.16_lookahead=2_target_rate=0.01_value_scale=100.0")
     ]
     assert len(found["finalists"]["actor-critic"]["per_seed"]) == 2

@@ -177,7 +177,7 @@ _ACTOR_CRITICS: list[Values] = [
     {"alpha": 0.05},
     {"alpha": 0.03, "pull_beta": 1.0},
     {"alpha": 0.01},
-    {"alpha": 0.1, "value_scale": 100.0, "target_rate": 0.01, "lookahead": 2},
+    {"alpha": 0.16, "value_scale": 100.0, "target_rate": 0.01, "lookahead": 2},
 ]
 
 
