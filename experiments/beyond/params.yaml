@@ -6,7 +6,7 @@ seeds: [1, 2, 3]  # of the logs
 rival_seeds: [1]  # the logs that d3rlpy gets too
 
 locomotion:  # `skip` is added to the seeds, past those of logs that a default was chosen on
-  halfcheetah: {env: HalfCheetah-v4, policy: a2c-HalfCheetah, episodes: 150, skip: 9}
+  halfcheetah: {env: HalfCheetah-v4, policy: a2c-HalfCheetah, episodes: 150, skip: 10}
   hopper: {env: Hopper-v4, policy: a2c-Hopper, episodes: 530}
   hopper-random: {env: Hopper-v4}  # recorded by ../weak
 

@@ -73,12 +73,13 @@ class Race(Generic[T]):
         rivals = len(self._rival_sources(self.running))
         return going_on(rivals) < rivals
 
-    def halve(self) -> None:
+    def halve(self, spared: Collection[T] = ()) -> None:
         """The baselines go on, as all are measured against them, and all that beat the sources that stop."""
         sources = self._rival_sources(ranked := sorted(self.running, key=self._standing, reverse=True))
         stopped = sources[going_on(len(sources)) :]
-        best = list(takewhile(lambda one: self._source(one) not in stopped, ranked))
-        self.running = [one for one in self.running if one in best or one in self._baselines]
+        best = takewhile(lambda one: self._source(one) not in stopped, ranked)
+        kept = {*best, *spared, *self._baselines}
+        self.running = [one for one in self.running if one in kept]
 
     def _margin(self, *, clearly: bool) -> float:
         table = [self.scores[one] for one in self.running]

@@ -123,7 +123,8 @@ def select(plan: Plan, trials: Trials) -> Selection:
         number = left.pop(0)
         _run(races, trials, [number], episodes, short=number == 0)
         for one in races:
-            one.halve()
+            # A promising policy that is already trained is cheap to keep, and one fall can sink its mean.
+            one.halve([own for own in one.running if number and own.candidate not in unplayed])
     runs = _run(races, trials, left, episodes)
     # Only real episodes settle a close choice. Few seeds are planned where runs are costly, so fewer follow.
     for extra in range(1, 1 + min(seeds // 2, _MOST_EXTRA_ROUNDS)):
