@@ -81,3 +81,23 @@ def test_a_halving_keeps_a_third_of_the_runs_however_many_modes_each_has():
     race.halve()
     assert [run for run, _ in race.running] == [0, 10, 11, 12, 12]
     assert not race.can_halve
+
+
+def test_one_bad_seed_does_not_stop_a_promising_policy_that_is_already_trained(
+    biased, tmp_path, done, monkeypatch
+):
+    """Five rivals of 13 pass the first round, and the two at its head are last in the second."""
+
+    def score(trial):
+        if trial.trained:
+            own = [20, -30, 20, 20] if trial.train.alpha > 0.04 else [-50]
+            return Score(own[trial.train.seed % 1000 % 4], episodes=[0.0])
+        return Score(float(trial.train.xi), episodes=[0.0])
+
+    monkeypatch.setattr(Returns, "score", lambda _, actors, trials, mode, reported: list(map(score, trials)))
+    monkeypatch.setattr("peerpl.selection.train.STOPS", 1)
+    monkeypatch.setattr("peerpl.selection.select._MOST_EXTRA_ROUNDS", 0)
+    xis = [number / 10 for number in range(1, 10)]
+    config = SMALL.replace(methods=["peer", "actor-critic"], xis=xis, selection_seeds=4, selection_episodes=1)
+    tried = peerpl.compare(biased, tmp_path, config, runtime=QUIET)["seeds_tried"]
+    assert [seeds for name, seeds in sorted(tried.items()) if name.startswith("Actor")] == [1, 1, 4, 4]
