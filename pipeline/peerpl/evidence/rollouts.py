@@ -45,9 +45,10 @@ def comparable_returns(log: DemosReader, played: Lengths) -> list[float] | None:
 
 def gain_by_rollouts(log: DemosReader, played: Sequence[float], lengths: Lengths) -> Estimate:
     """`played` are the policy's returns in the log's own task, and `lengths` are of those episodes."""
-    if log.returns() is None:
-        return unknown("rollouts", "rewards", "The log lacks rewards to set the policy's against.", PLAY_BOTH)
     if (theirs := comparable_returns(log, lengths)) is None:
+        if log.returns() is None:
+            detail = "The log lacks rewards to set the policy's against."
+            return unknown("rollouts", "rewards", detail, PLAY_BOTH)
         detail = "The log's episodes were cut off at other lengths than those that were played."
         return unknown("rollouts", "episodes", detail, PLAY_BOTH)
     fewest, rounding = min(len(played), len(theirs)), 1e-5 * max(map(abs, theirs))
