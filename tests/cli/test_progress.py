@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import peerpl
 from peerpl.runtime import progress
 
 
@@ -28,3 +29,15 @@ def test_the_time_left_does_not_jump_when_runs_end_together(monkeypatch, capsys)
             now = moment
             shown.update(8 * populations)
     assert re.findall(r"ETA 0:(\d+)", capsys.readouterr().err) == ["20", "20", "10", "10"]
+
+
+@pytest.mark.parametrize("stage", ["evaluate", "record"])
+def test_nor_when_episodes_do(monkeypatch, capsys, expert, tmp_path, stage):
+    moments = iter([0])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(moments, 600)))
+    settings = {"episodes": 8, "num_envs": 4, "max_steps": 3}
+    if stage == "record":
+        peerpl.record(expert, tmp_path / "demos.h5", peerpl.RecordConfig(**settings))
+    else:
+        peerpl.evaluate(expert, peerpl.EvaluateConfig(**settings, mode="greedy"))
+    assert re.findall(r"ETA (\d:\d+)", capsys.readouterr().err)[:4] == ["0:10"] * 4

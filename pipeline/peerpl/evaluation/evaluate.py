@@ -13,7 +13,7 @@ from peerpl.errors import PeerPLError
 from peerpl.evaluation.against import Entry, set_against
 from peerpl.evaluation.controllers import PolicySource, names_controller
 from peerpl.evaluation.players import Player, load_player
-from peerpl.evaluation.rollouts import Simulators
+from peerpl.evaluation.rollouts import Simulators, lanes_of_each
 from peerpl.evaluation.scores import MODES, Against, Scores
 from peerpl.evaluation.scoring import Played, never_seen, play, rules_of, scores_of
 from peerpl.evaluation.video import check_video, write_video
@@ -42,10 +42,11 @@ def _play(
     distinct = sorted(set(acts.values()))
     config = config.resolved(env)
     total = len(distinct) * len(players) * config.episodes
+    lanes = len(players) * lanes_of_each([one.actor for one in players], rules_of(config, distinct[0]))
     with (
         computing(runtime, env) as (device, threads),
         closing(Simulators(env, threads, for_selection=config.for_selection)) as simulators,
-        Progress("evaluate", total, "episodes", quiet=runtime.quiet) as progress,
+        Progress("evaluate", total, "episodes", lanes=lanes, quiet=runtime.quiet) as progress,
     ):
         actors = [player.on(device) for player in players]
         played = {

@@ -15,7 +15,7 @@ from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.evaluation.controllers import PolicySource
 from peerpl.evaluation.players import Player, load_player
-from peerpl.evaluation.rollouts import Simulators, lanes_for
+from peerpl.evaluation.rollouts import Simulators, lanes_for, lanes_of_each
 from peerpl.evaluation.running import Rules
 from peerpl.evaluation.supervision import Party, play_supervised, takes_over
 from peerpl.runtime.compute import computing
@@ -133,9 +133,12 @@ def record(
         missing = [index for index, shard in enumerate(shards) if not is_whole_shard(shard)]
         done = config.episodes - len(missing)
         written = fresh = 0
+        lanes = min(len(missing), lanes_of_each([player.actor], rules)) if supervisor is None else 1
         with (
             closing(Simulators(env, threads)) as simulators,
-            Progress("record", config.episodes, "episodes", done=done, quiet=runtime.quiet) as progress,
+            Progress(
+                "record", config.episodes, "episodes", done=done, lanes=lanes, quiet=runtime.quiet
+            ) as progress,
         ):
             env = env.model_copy(update={"step_limit": config.max_steps or simulators[0].step_limit})
             for index, episode in _episodes(simulators, parties, device, config.seed, missing, rules):

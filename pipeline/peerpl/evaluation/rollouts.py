@@ -34,6 +34,13 @@ def lanes_for(episodes: int, most: int) -> int:
     return math.ceil(episodes / math.ceil(episodes / most))
 
 
+def lanes_of_each(actors: Sequence[Actor | Controller], rules: Rules) -> int:
+    """The episodes that each of them plays at once."""
+    if isinstance(actors[0], Controller):
+        return 1
+    return rules.lanes if len(actors) == 1 else lanes_for(rules.lanes, max(1, _MOST_LANES // len(actors)))
+
+
 def _chunks_for(
     actors: Sequence[Actor], rules: Rules
 ) -> Callable[[Array, Array, Array, Array | None], tuple[torch.Tensor, Array]]:
@@ -129,7 +136,7 @@ class Simulators:
         self, actors: Sequence[Actor], seeds: Sequence[int], indices: Sequence[int], rules: Rules
     ) -> Iterator[list[Rollout]]:
         """Episode i always takes the same lane."""
-        each = rules.lanes if len(actors) == 1 else lanes_for(rules.lanes, max(1, _MOST_LANES // len(actors)))
+        each = lanes_of_each(actors, rules)
         waiting: list[deque[int]] = [deque() for _ in range(len(actors) * each)]
         for member, index in itertools.product(range(len(actors)), indices):
             waiting[member * each + index % each].append(index)
