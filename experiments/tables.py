@@ -380,6 +380,20 @@ def lifts():
 
 
 @shown
+def screen():
+    columns = {"BC": "xi=0"} | {f"PeerBC xi={xi}": f"xi={xi}" for xi in (0.2, 0.5, 1)}
+    rows = []
+    for name in GAMES:
+        if found := game(name).get("screen"):
+            for mode in MODES:
+                returns = [f"{found[one][mode]:.1f}" for one in columns]
+                rows.append([name * (mode == MODES[0]), mode.capitalize(), *returns])
+            paper = published("atari")[name]
+            rows.append(["", "Published, sampled", *(paper[xi][0] for xi in columns.values())])
+    return table(["Game", "Play", *(xi.replace("=", " = ") for xi in columns.values())], rows, 2)
+
+
+@shown
 def published_atari():
     games = published("atari")
 
