@@ -1,4 +1,6 @@
+import queue
 import re
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -41,3 +43,12 @@ def test_nor_when_episodes_do(monkeypatch, capsys, expert, tmp_path, stage):
     else:
         peerpl.evaluate(expert, peerpl.EvaluateConfig(**settings, mode="greedy"))
     assert re.findall(r"ETA (\d:\d+)", capsys.readouterr().err)[:4] == ["0:10"] * 4
+
+
+def test_a_slow_unit_is_not_silent(monkeypatch):
+    lines, threads = queue.Queue(), threading.active_count()
+    monkeypatch.setattr(progress, "_MOST_SILENT_SECONDS", 0.01)
+    monkeypatch.setattr(progress.Progress, "note", lambda _, line: lines.put(line))
+    with progress.Progress("selecting", 4, "runs"):
+        assert lines.get(timeout=60).startswith("0/4 runs")
+    assert threading.active_count() <= threads

@@ -8,6 +8,7 @@ import click
 from peerpl.config.importing import ImportConfig
 from peerpl.errors import printable
 from peerpl.reports.wording import number
+from peerpl.runtime.counts import counted
 from peerpl.runtime.files import to_json
 from peerpl_cli.options import (
     FILE,
@@ -67,7 +68,7 @@ def command(
     lines = [
         f"Read as {facts.format}",
         *(f"  {printable(decision)}" for decision in facts.decisions),
-        f"Wrote {facts.episodes:,} episodes, {facts.steps:,} steps, "
+        f"Wrote {counted(facts.episodes, 'episode')}, {counted(facts.steps, 'step')}, "
         + ("no rewards" if mean is None else f"mean return {number(mean)}"),
         f"  environment: {printable(env.id or 'none, so rollouts will need --env')}",
         f"  observations: {printable(str(env.observation_space))}",

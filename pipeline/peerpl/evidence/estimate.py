@@ -16,6 +16,7 @@ from peerpl.evidence.decisions import LEAST_DECISIONS, MOST_DECISIONS, gain_on_d
 from peerpl.evidence.episodes import gain_on_episodes, range_check
 from peerpl.evidence.verdict import RANGE, Check, Estimate, Estimator, Measured, trial_for, unknown
 from peerpl.models.tables import Encoding, actions_of, states_at
+from peerpl.runtime.counts import counted
 from peerpl.runtime.seeds import Stream, generator
 
 # With fewer episodes or steps, or longer episodes, the gain is unknown. At most so many steps are used.
@@ -63,7 +64,7 @@ def obstacle(store: Store, parts: Sequence[Array]) -> Estimate | None:
         is_enough, needed = sum(map(len, parts)) >= LEAST_DECISIONS, str(LEAST_DECISIONS)
     if is_enough:
         return None
-    detail = f"Only {sum(map(len, parts)):,} episodes can judge the policy, and that takes {needed}."
+    detail = f"Only {counted(sum(map(len, parts)), 'episode')} can judge the policy, and that takes {needed}."
     return unknown(estimator, "sample", detail, "Log more episodes, which the policy has not learnt from.")
 
 

@@ -12,6 +12,7 @@ from peerpl.demos.series import in_blocks
 from peerpl.evaluation.scoring import Lengths
 from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS
 from peerpl.evidence.verdict import Check, Estimate, unknown
+from peerpl.runtime.counts import counted
 
 PLAY_BOTH = "Give what made the log as --baseline, to play both."
 # Of the log's episodes, which are then left out. With more, the rest are no fair sample.
@@ -56,7 +57,10 @@ def gain_by_rollouts(log: DemosReader, played: Sequence[float], lengths: Lengths
     gain = float(np.mean(played) - np.mean(theirs))
     # Episodes that all agree show no spread, which takes many of them to believe.
     passed = half < math.inf and (half > rounding or abs(gain) <= rounding or len(played) >= FEWEST_ALIKE)
-    detail = f"The policy played {len(played):,} episodes, and the log has {len(theirs):,} whole ones."
+    detail = (
+        f"The policy played {counted(len(played), 'episode')}, "
+        f"and the log has {counted(len(theirs), 'whole one')}."
+    )
     remedy = None if passed else "That is too little evidence: play or log more episodes."
     check = Check(name="sample", passed=passed, detail=detail, remedy=remedy)
     found = Estimate.of("rollouts", [check], gain * (abs(gain) > rounding), half)

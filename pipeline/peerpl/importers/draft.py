@@ -35,10 +35,6 @@ _MOST_REPORTS = 8  # headers whose roles are printed
 _LISTS = ("observations", "cameras", "actions")  # the roles that have an entry for each column
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def numbers_in(env: EnvSpec) -> int:
     """Those of an observation, without any cameras. A plain image counts, as it is read like any array."""
     return env.state_size if env.cameras else math.prod(env.observation_space.shape)

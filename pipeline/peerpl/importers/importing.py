@@ -25,7 +25,7 @@ from peerpl.envs.user_modules import import_modules
 from peerpl.errors import PeerPLError
 from peerpl.importers import schema_files
 from peerpl.importers.convert import Converter
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.facts import ImportFacts, ImportResult
 from peerpl.importers.infer.demonstrators import by_source, people_of
 from peerpl.importers.infer.names import flag, listing
@@ -39,6 +39,7 @@ from peerpl.importers.readers.formats import open_sources
 from peerpl.importers.readers.memory import read_memory
 from peerpl.importers.source import Source
 from peerpl.importers.steps import usable_batches
+from peerpl.runtime.counts import counted
 from peerpl.runtime.files import StrPath
 from peerpl.runtime.formats import kind_of
 from peerpl.runtime.inputs import sha256, watch

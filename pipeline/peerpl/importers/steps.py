@@ -12,9 +12,10 @@ from peerpl.importers.batches import TERMINATED, Batch
 from peerpl.importers.cameras.episodes import with_cameras
 from peerpl.importers.columns.arrays import as_matrix
 from peerpl.importers.columns.kept import KEPT
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.infer.names import flag
 from peerpl.importers.source import Source
+from peerpl.runtime.counts import counted
 
 _FLOAT32_MAX = np.float64(np.finfo(np.float32).max)  # networks compute in float32
 _MAY_BE_BLANK = ("success", "intervention", "where", KEPT)

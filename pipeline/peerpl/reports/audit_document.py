@@ -14,6 +14,7 @@ from peerpl.reports.ranking_chapters import episode_chapters, people_chapters, r
 from peerpl.reports.ranking_plots import side_by_side
 from peerpl.reports.rankings import RankedEpisode
 from peerpl.reports.wording import number
+from peerpl.runtime.counts import counted
 from peerpl.runtime.records import given
 
 _MOST_DIMENSIONS_DRAWN = 6
@@ -186,7 +187,7 @@ def audit_document(
         for name, spread in (("Returns", found.returns), ("Lengths", found.lengths))
         if spread
     ]
-    size = f"{len(lengths):,} episodes and {sum(lengths):,} steps of {env}"
+    size = f"{counted(len(lengths), 'episode')} and {sum(lengths):,} steps of {env}"
     whose = " The mistakes may be the clones' own." if found.noise_rate is None else ""
     chapters = [
         Chapter(

@@ -9,6 +9,7 @@ from peerpl.evaluation.scores import Against, Measure
 from peerpl.evaluation.statistics import gains_of, paired_interval
 from peerpl.reports.document import Chapter
 from peerpl.reports.wording import number, with_interval
+from peerpl.runtime.counts import counted
 
 _WORST = 5
 
@@ -59,7 +60,7 @@ def action_chapters(found: Differences, other: str) -> list[Chapter]:
 
 def worst_alone(returns: list[float]) -> list[Chapter]:
     worst = ", ".join(map(number, sorted(returns)[:_WORST]))
-    text = f"Of its {len(returns):,} reported episodes, the worst score {worst}."
+    text = f"Of its {counted(len(returns), 'reported episode')}, the worst score {worst}."
     return [Chapter("Its worst episodes", verdicts=[text])] if returns else []
 
 

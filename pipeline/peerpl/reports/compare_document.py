@@ -17,6 +17,7 @@ from peerpl.reports.figures import legend, panels, styled, svg
 from peerpl.reports.measures import estimated_measure_chapters
 from peerpl.reports.tasks import task_chapters
 from peerpl.reports.wording import READINGS, number, opening, with_interval
+from peerpl.runtime.counts import counted
 from peerpl.runtime.records import given
 
 _COLUMNS = {"model": "Estimate", "reward-model": "Estimate"}
@@ -236,10 +237,11 @@ def _notes(found: Comparison) -> list[str]:
             f"An estimated return is that of {found.block_steps:,} steps."
         )
     if (config := found.config).shared_trunk:
+        played = f" of {counted(config.episodes, 'episode')}" if _is_played(found) else ""
         notes.append(
             f"To save time on images, all clones share the encoder of one BC clone, and train the layers "
             f"after it. The intervals leave out that encoder's luck. Figures "
-            f"rest on {config.seeds} seeds{f' of {config.episodes} episodes' if _is_played(found) else ''}. "
+            f"rest on {counted(config.seeds, 'seed')}{played}. "
             "With --no-shared-trunk every run is a whole clone, and more settings and seeds are tried."
         )
     if not _only_ranks(found) and any(not one.against_greedy_bc.ci95 for one in found.finalists.values()):
@@ -283,7 +285,7 @@ def _earnings(found: Comparison) -> list[Chapter]:
 def compare_document(found: Comparison) -> Document:
     config = found.config
     columns = list(dict.fromkeys(column for scores in found.candidates.values() for column in scores))
-    played = f", each on its own {config.episodes} episodes" if _is_played(found) else ""
+    played = f", each on its own {counted(config.episodes, 'episode')}" if _is_played(found) else ""
     picked = f"best of {config.checkpoints} checkpoints" if config.checkpoints > 1 else "score"
     chapters = [
         *_changes(found),

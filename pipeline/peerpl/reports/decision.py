@@ -7,6 +7,7 @@ from peerpl.evaluation.scores import Against, Side
 from peerpl.evaluation.statistics import FEWEST_ALIKE, FEWEST_PAIRS, Interval, are_alike, gains_of
 from peerpl.reports.comparison import Demonstrated
 from peerpl.reports.wording import number, opening, span
+from peerpl.runtime.counts import counted
 
 
 def how_sure(ends: Interval) -> str:
@@ -35,7 +36,7 @@ def origin(name: str, demos: DemosSummary | Demonstrated | None, file: str, env:
     task = f", for {env}" if env else ""
     if demos is None:
         return f"The policy is {name}{task}."
-    data = f"{demos.episodes:,} episodes ({demos.steps:,} steps) in {file}"
+    data = f"{counted(demos.episodes, 'episode')} ({demos.steps:,} steps) in {file}"
     return f"The policy is {name}{task}. It comes from {data}."
 
 
@@ -50,7 +51,11 @@ def decision(against: Against) -> list[str]:
     gain = number(against.gain, "+", size)
     winner = "The new one" if ours.name == theirs.name else ours.name  # as each week's best.safetensors is
     advice = f"{winner} is the better policy." if against.reading == "gain" else "Keep the baseline."
-    where = f"the same {len(gains):,} starts" if against.same_starts else f"{len(gains):,} episodes each"
+    where = (
+        f"the same {counted(len(gains), 'start')}"
+        if against.same_starts
+        else f"{counted(len(gains), 'episode')} each"
+    )
     better, worse = sum(one > 0 for one in gains), sum(one < 0 for one in gains)
     lines = [
         f"{opening(against.reading, 'the baseline')}, {theirs.name}: {gain} an episode. {advice}",

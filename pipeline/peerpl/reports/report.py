@@ -11,6 +11,7 @@ from peerpl.reports.sections import build_sections
 from peerpl.reports.tables import as_metrics, as_records, report_document
 from peerpl.reports.tensorboard import write_events
 from peerpl.reports.verdicts import opened
+from peerpl.runtime.counts import counted
 from peerpl.runtime.files import StrPath, write_bytes, write_json
 from peerpl.runtime.outputs import Outputs, claim
 
@@ -51,7 +52,9 @@ def report(
             "Some checkpoints have no scores here: add them with 'peerpl evaluate POLICY --out NAME.json'."
         )
     if count := sum(policy.selection for policy in findings.policies.values()):
-        notes.append(f"{count} runs on selection seeds count in no figure; they only choose the settings.")
+        notes.append(
+            f"Selection seeds only choose the settings, so no figure has their {counted(count, 'run')}."
+        )
     document = opened(report_document(sections, notes), findings)
     outputs: Outputs = [(out, "report page"), (metrics, "report metrics"), (records, "report records")]
     with claim(outputs, findings.files, force=force):

@@ -8,6 +8,7 @@ from peerpl.reports.decision import decision
 from peerpl.reports.document import Chapter, Document, aligned, as_text
 from peerpl.reports.tasks import task_chapters
 from peerpl.reports.wording import number, span, with_interval
+from peerpl.runtime.counts import counted
 
 _LINE = "{:<8} {:>9} {:>18} {:>8} {:>11} {:>9} {:>7}"
 
@@ -29,7 +30,7 @@ def _tasks(scores: Scores, heading: str) -> list[Chapter]:
 
 
 def scores_text(scores: Scores, config: EvaluateConfig) -> str:
-    played = f"{len(scores.served().returns)} episodes{'' if config.mode else ' in each mode'}"
+    played = counted(len(scores.served().returns), "episode") + ("" if config.mode else " in each mode")
     heading = "Return" if config.score == "sum" else config.score.capitalize()
     lines = [
         f"{printable(scores.env)}, {played}. The policy's own mode is {scores.mode}.",

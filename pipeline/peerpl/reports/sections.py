@@ -11,6 +11,7 @@ from peerpl.evaluation.scores import MODES
 from peerpl.reports.collect import Findings, FoundPolicy
 from peerpl.reports.rows import Estimate, Row, build_rows
 from peerpl.reports.wording import number, span
+from peerpl.runtime.counts import counted
 
 _STAGE_SECTIONS = {
     "train-expert": ("experts", "PPO"),
@@ -124,7 +125,8 @@ def _demos_section(findings: Findings, digest: str, policies: list[FoundPolicy])
 
 def _describe(env: str, summary: DemosSummary, mode: str, config: dict[str, Any]) -> str:
     if summary.provenance.get("stage") == "import":
-        return f"{summary.episodes:,} imported episodes ({summary.steps:,} steps) of {env}."
+        return f"{counted(summary.episodes, 'imported episode')} ({summary.steps:,} steps) of {env}."
     models = [f"{key} {config[key]}" for key in ("noise", "noise_rates", "noise_matrix") if config.get(key)]
     noise = f"{models[0]} on the {config.get('noise_on')}" if models else "no injected noise"
-    return f"{summary.episodes:,} episodes ({summary.steps:,} steps) of {env}, {mode} actions, {noise}."
+    size = f"{counted(summary.episodes, 'episode')} ({summary.steps:,} steps)"
+    return f"{size} of {env}, {mode} actions, {noise}."

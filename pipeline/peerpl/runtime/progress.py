@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, plain lines anywhere else."""
 
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from rich.console import Console
 from peerpl.errors import printable
 from peerpl.runtime.interrupts import tidying
 
-_SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_LINES, _MOST_SILENT_SECONDS = 10.0, 60.0
 
 
 class Progress:
@@ -51,6 +52,7 @@ class Progress:
                 bars.TextColumn(self._label),
                 bars.BarColumn(bar_width=20),
                 bars.MofNCompleteColumn(),
+                bars.TimeElapsedColumn(),
                 bars.TextColumn("ETA {task.fields[left]}"),
                 bars.TextColumn("{task.description}", markup=False),
                 console=Console(stderr=True),
@@ -60,12 +62,22 @@ class Progress:
             self._task = self._bar.add_task("", total=self._total, completed=self._done, left="-:--:--")
             self._showing.enter_context(tidying(self._bar.stop))  # which brings the cursor back
             self._bar.start()
+        elif not self._quiet:
+            ended = threading.Event()
+            (watcher := threading.Thread(target=self._break_silences, args=[ended], daemon=True)).start()
+            self._showing.callback(watcher.join)
+            self._showing.callback(ended.set)
         return self
 
+    def _break_silences(self, ended: threading.Event) -> None:
+        """One unit, such as a run on images, can take half an hour."""
+        while not ended.wait(_MOST_SILENT_SECONDS / 2):
+            if time.monotonic() - self._last_line >= _MOST_SILENT_SECONDS:
+                self._line()
+
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._bar:
-            self._showing.close()
-        elif error_type is None and self._printed != self._done:
+        self._showing.close()
+        if not self._bar and error_type is None and self._printed != self._done:
             self._line()
 
     def update(self, done: int, figures: Mapping[str, float | None] | None = None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from peerpl.config.methods import CRITICS, DROPPED_FIRST
+from peerpl.runtime.counts import counted
 from peerpl.selection.plan import Plan
 
 _FEWER = {"seeds": 3, "selection_seeds": 2}
@@ -50,7 +51,8 @@ def within_budget(plan: Plan, seconds: Callable[[Plan], float]) -> Plan:
     config = smaller.config
     note = (
         f"For --minutes {asked.minutes:g}, the plan had {len(smaller.candidates)} of {len(plan.candidates)} "
-        f"candidates, {config.selection_seeds} selection seeds and {config.seeds} reported ones."
+        f"candidates, {counted(config.selection_seeds, 'selection seed')} and "
+        f"{counted(config.seeds, 'reported one')}."
     )
     note += f" It left out {'; '.join(dropped)}." if dropped else ""
     return smaller._replace(left_out=[*plan.left_out, note])

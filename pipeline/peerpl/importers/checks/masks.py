@@ -9,8 +9,9 @@ from peerpl.envs.spaces import Array
 from peerpl.envs.spec import EnvSpec
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import Batch
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.source import Source
+from peerpl.runtime.counts import counted
 
 _WITHOUT = "--action-mask names other columns, or none"
 _FEWEST_FAULTS = 3  # fewer may fit another reading by chance

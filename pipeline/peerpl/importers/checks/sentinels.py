@@ -7,8 +7,8 @@ import numpy as np
 
 from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
-from peerpl.importers.draft import counted
 from peerpl.objectives.robust_scale import is_sentinel
+from peerpl.runtime.counts import counted
 
 _ROUND = [-(10.0**digits) for digits in range(6, 31)]
 GAP = 2  # times the range of the other values, by which a sentinel lies apart from them

@@ -5,12 +5,13 @@ import numpy as np
 from peerpl.errors import PeerPLError
 from peerpl.importers.batches import Batch
 from peerpl.importers.checks.sentinels import GAP, LEAST_ROWS
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.infer.observations import FEW
 from peerpl.importers.infer.survey import Survey
 from peerpl.importers.source import Source
 from peerpl.importers.steps import column_of, usable_batches
 from peerpl.objectives.robust_scale import is_sentinel
+from peerpl.runtime.counts import counted
 
 _FENCE = 20  # times the spread of the middle 80%
 _WILD_GAP = 10  # times the range of the other values

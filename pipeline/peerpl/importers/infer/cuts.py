@@ -8,13 +8,14 @@ from peerpl.envs.spaces import Array
 from peerpl.errors import PeerPLError
 from peerpl.importers.checks.order import REVERSED
 from peerpl.importers.columns.arrays import NO_ROWS, differ, has_fractions, values_at, width
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.infer.clocks import GAP, interval_of
 from peerpl.importers.infer.motion import SMOOTH, roughness
 from peerpl.importers.infer.names import flag
 from peerpl.importers.infer.repeats import continued
 from peerpl.importers.infer.resets import step_limit_cuts
 from peerpl.importers.table import Table
+from peerpl.runtime.counts import counted
 
 _RULES = {
     "listed": "as the file lists them",

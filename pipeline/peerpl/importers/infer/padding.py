@@ -16,8 +16,9 @@ from peerpl.importers.columns.arrays import (
     values_at,
     width,
 )
-from peerpl.importers.draft import Draft, counted
+from peerpl.importers.draft import Draft
 from peerpl.importers.table import Table
+from peerpl.runtime.counts import counted
 
 _MANY_ZEROS = 32  # rows, where observations are whole numbers and zero may be a state
 _LEAST_SUMMED = 5
