@@ -39,7 +39,7 @@ docs: setup
 	$(BIN)/python docs/make_reference.py
 
 tables:
-	$(PYTHON) experiments/tables.py
+	$(PYTHON) docs/make_tables.py
 
 setup: .venv/.installed
 

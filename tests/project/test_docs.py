@@ -25,8 +25,9 @@ def test_the_reference_is_what_make_docs_writes():
     assert generator["PAGE"].read_text() == generator["reference"]()
 
 
-def test_the_result_tables_are_what_make_tables_writes():
-    generator = runpy.run_path(REPO / "experiments/tables.py")
+def test_the_result_tables_are_what_make_tables_writes(monkeypatch):
+    monkeypatch.syspath_prepend(REPO / "docs")
+    generator = runpy.run_path(REPO / "docs/make_tables.py")
     texts = [page.read_text() for page in generator["PAGES"]]
     assert [generator["filled"](text) for text in texts] == texts
     assert {found[1] for found in generator["MARKED"].findall("".join(texts))} == set(generator["TABLES"])
