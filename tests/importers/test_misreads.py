@@ -62,6 +62,14 @@ def test_a_partial_match_is_refused(tmp_path, shop, header, cause):
         from_csv(tmp_path, f"{header},action\n3,1,2,1", env=shop)
 
 
+def test_columns_of_other_names_go_in_the_order_that_is_shown(tmp_path, shop):
+    text, listed = "shelf,tomorrow,later,action\n3,1,2,1", "tomorrow,later,shelf"
+    facts, (episode,) = from_csv(tmp_path, text, env=shop, observations=listed)
+    assert episode.observations[0].tolist() == [1, 2, 3]
+    (shown,) = [one for one in facts.decisions if "by position" in one]
+    assert shown.index("forecast") < shown.index("stock")
+
+
 def test_names_are_kept(tmp_path, shop):
     text = "episode,stock,forecast_0,forecast_1,action\nmonday,3,1,2,Buy\nmonday,3,1,2,none\nfriday,3,1,2,buy"
     facts, episodes = from_csv(tmp_path, text, env=shop, action_names="none,sell,buy")

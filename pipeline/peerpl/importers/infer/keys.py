@@ -57,12 +57,11 @@ def are_numbered(names: Sequence[str]) -> bool:
 
 def _by_environment(entries: Entries, space: DictSpace, draft: Draft) -> Layout | None:
     names = _coordinates(entries)
-    if not names or (are_numbered(names) and len(names) == space.shape[0]):
-        draft.decide(f"observations: by position, as {space}")
-        return None
-    found = {part.key: np.array(own) for part, own in parts_named(names, space)}
+    is_by_position = not names or (are_numbered(names) and len(names) == space.shape[0])
+    found = {} if is_by_position else {part.key: np.array(own) for part, own in parts_named(names, space)}
     parts = [part for part in space.parts if part.key in found]
     if not parts:
+        draft.decide(f"observations: by position, as {space}")
         return None
     draft.decide(f"observations: by name, as {listing([part.key for part in parts])}")
     order = np.concatenate([found[part.key] for part in parts])
