@@ -45,6 +45,16 @@ def test_nor_when_episodes_do(monkeypatch, capsys, expert, tmp_path, stage):
     assert re.findall(r"ETA (\d:\d+)", capsys.readouterr().err)[:4] == ["0:10"] * 4
 
 
+def test_the_time_left_leaves_out_a_warm_up(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now))
+    with progress.Progress("train-rl", 1000, "steps") as shown:
+        for moment, done in [(600, 0), (660, 100)]:
+            now = moment
+            shown.update(done)
+    assert "100/1,000 steps (0:11:00 elapsed, ETA 0:09:00)" in capsys.readouterr().err
+
+
 def test_a_slow_unit_is_not_silent(monkeypatch):
     lines, threads = queue.Queue(), threading.active_count()
     monkeypatch.setattr(progress, "_MOST_SILENT_SECONDS", 0.01)

@@ -39,7 +39,7 @@ class Progress:
         self._first = self._done = done
         self._printed: int | None = total if minor else None
         self._figures = ""
-        self._started = self._last_line = time.monotonic()
+        self._started = self._under_way = self._last_line = time.monotonic()
         self._endings = deque([self._started] * lanes, lanes)
         self._bar: bars.Progress | None = None
         self._showing = ExitStack()
@@ -83,6 +83,9 @@ class Progress:
     def update(self, done: int, figures: Mapping[str, float | None] | None = None) -> None:
         if done != self._done:
             self._endings.append(time.monotonic())
+        elif done == self._first:  # what comes before the first unit says nothing of the pace
+            self._under_way = time.monotonic()
+            self._endings.extend([self._under_way] * len(self._endings))
         self._done = done
         if figures is not None:
             self._figures = " ".join(f"{k}={v:.4g}" for k, v in figures.items() if v is not None)
@@ -97,8 +100,8 @@ class Progress:
         """What is done has taken each lane until its latest ending. The time since went into what is not."""
         if self._done <= self._first:
             return None
-        taken = sum(self._endings) / len(self._endings) - self._started
-        end = self._started + taken * (self._total - self._first) / (self._done - self._first)
+        taken = sum(self._endings) / len(self._endings) - self._under_way
+        end = self._under_way + taken * (self._total - self._first) / (self._done - self._first)
         return str(timedelta(seconds=round(max(0, end - time.monotonic()))))
 
     def _is_due(self) -> bool:
