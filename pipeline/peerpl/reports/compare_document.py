@@ -294,8 +294,8 @@ def compare_document(found: Comparison) -> Document:
         Chapter(
             "The best setting of each method",
             [
-                f"Figures are over {config.seeds} training "
-                f"seeds{played}. In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
+                f"Figures are over {counted(config.seeds, 'training seed')}{played}. "
+                "In parentheses are 95% intervals: a bootstrap's for the interquartile mean, "
                 f"and Student's for gains. P(better) is the chance that a run beats a run of {_bc(found)}.",
                 *([_NOT_TRUSTED] if found.by_record else []),
             ],
