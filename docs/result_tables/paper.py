@@ -64,7 +64,7 @@ def lifts():
         for xi, clone in CLONES.items():
             ours, names = own[xi].values(), [label] if label in GAMES else GAMES
             theirs = mean(published_lift(name, xi) for name in names)
-            rows.append([label, clone, *(f"{lift:+.0%}" for lift in (*ours, theirs))])
+            rows.append([label, clone, *(f"{lift:+z.0%}" for lift in (*ours, theirs))])
     return table(["Game", "Policy", "Sampled", "Greedy", "Published, sampled"], rows, 2)
 
 
