@@ -1,7 +1,7 @@
 """The offline methods, and the pieces that they are made of: a weight on each step, a loss and a head.
 
-Nothing else names a method. An entry gives its code as `module:name`, so this file needs no torch. Any
-weigher, loss or head that is entered here can also be named in `compare --methods`.
+An entry gives its code as `module:name`, so this file needs no torch. Any weigher, loss or head that is
+entered here can also be named in `compare --methods`.
 """
 
 from collections.abc import Callable, Collection, Mapping

@@ -15,9 +15,11 @@ from peerpl.evidence.verdict import Check, Estimate, Measured
 from peerpl.models.rewards import RewardModel
 from peerpl.models.tables import actions_of, states_at
 
-LEAST_DECISIONS, MOST_DECISIONS = 20, 500_000
+LEAST_DECISIONS = 20  # the interval takes their mean to be about normal
+# For the time's sake. A reward model that is fitted on fewer rows than are judged only widens the interval.
+MOST_DECISIONS, _MOST_FITTED = 500_000, 40_000
 # A few rows with large weights show nothing, so those that agree with the policy need an effective number.
-_MOST_FITTED, _LEAST_EFFECTIVE = 40_000, 10
+_LEAST_EFFECTIVE = 10
 _FINEST = 0.005  # standard deviations of the reward
 
 

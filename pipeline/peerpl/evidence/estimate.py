@@ -19,8 +19,10 @@ from peerpl.models.tables import Encoding, actions_of, states_at
 from peerpl.runtime.counts import counted
 from peerpl.runtime.seeds import Stream, generator
 
-# With fewer episodes or steps, or longer episodes, the gain is unknown. At most so many steps are used.
-_LEAST_EPISODES, _LEAST_STEPS, _MOST_STEPS, _LONGEST_EPISODE = 8, 100, 40_000, 2000
+# Models need episodes to learn from, and others to be checked on. With less than this, the gain is unknown.
+_LEAST_EPISODES, _LEAST_STEPS = 8, 100
+# These bound the models' time. More steps are sampled, and with longer or wider episodes the gain is unknown.
+_MOST_STEPS, _LONGEST_EPISODE = 40_000, 2000
 _MOST_INPUTS = {"doubly-robust": 1000, "model": 150}
 _NO_FIGURE = {"gain": None, "ci95": None, "reading": "unknown", "trial": None}
 _TRY = "Try the policy beside the one in service."

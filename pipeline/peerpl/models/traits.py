@@ -13,7 +13,9 @@ from peerpl.models.boosting import boosted
 from peerpl.models.regression import Features, Ridge
 from peerpl.models.tables import Encoding, actions_of, states_at
 
-_FEWEST_STEPS, _MOST_STEPS, _MOST_INPUTS, _GROUPS = 200, 6000, 150, 4
+# On fewer steps a better fit may be luck. The upper limits keep these probes quick beside the training.
+_FEWEST_STEPS, _MOST_STEPS, _MOST_INPUTS = 200, 6000, 150
+_GROUPS = 4  # of consecutive steps, held out together because neighbouring steps are alike
 _LEAST_GAIN = 0.05  # of the variance of the actions, or of one column's change
 # Of an action's variance. Even of a rule with no chance in it, the better of two fits misses a little.
 _LEAST_UNEXPLAINED = 0.01

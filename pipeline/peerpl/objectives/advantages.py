@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-WEIGHT_CAP = 20.0
+WEIGHT_CAP = 20.0  # or the few steps that the critic overrates most would fill every batch
 
 
 def expectile_loss(errors: Tensor, tau: Tensor | float) -> Tensor:

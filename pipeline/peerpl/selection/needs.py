@@ -11,7 +11,7 @@ from peerpl.envs.spaces import DiscreteSpace, are_choices
 from peerpl.errors import PeerPLError
 from peerpl.runtime.records import given
 
-_FEW_INPUTS = 50
+_FEW_INPUTS = 50  # the learned models predict each of them, at every step of every imagined episode
 _LACKS: dict[Need, str] = {
     "returns": "needs returns that differ between the episodes",
     "rewards": "needs rewards that differ between the steps, or returns that differ",
