@@ -17,8 +17,9 @@ PAGES = {
     "import": Page(
         "logs.csv --observations stock,price --actions order --rewards profit --out demos.h5",
         {
-            "Output": "--out --write-schema",
-            "What the columns mean": "--observations --actions --rewards --intervention --schema",
+            "Output": "--out",
+            "What the columns mean": "--observations --actions --action-names --rewards --schema",
+            "Who acted, and how": "--propensity --demonstrator",
             "What an episode is": "--episode-id --time --episode-length",
             "With a simulator": "--env --import",
         },
@@ -27,8 +28,8 @@ PAGES = {
         "demos.h5 --out result",
         {
             "Output": "--out --json",
-            "What to try": "--methods --minutes --preset --seeds",
-            "How to judge": "--baseline --measure --offline --require-gain",
+            "What to try": "--methods --minutes --preset",
+            "How to judge": "--baseline --measure --offline --require-gain --accept-estimate",
             "With a simulator": "--env --import",
             "Hardware": "--workers",
         },
@@ -39,7 +40,7 @@ PAGES = {
     "evaluate": Page(
         "new.safetensors --against old.safetensors --require-gain",
         {
-            "How to judge": "--against --demos --episodes --score --measure --require-gain",
+            "How to judge": "--against --demos --episodes --score --measure --require-gain --accept-estimate",
             "Output": "--json --out --video",
             "Where to play": _ENV,
         },
@@ -77,7 +78,7 @@ PAGES = {
         "--init result/best.safetensors --demos demos.h5 --out practised",
         {
             "Training": "--out --init --demos --algo --steps --seeds",
-            "Noisy rewards": "--reward --noise --xi",
+            "Noisy rewards": "--reward --levels --noise --inject",
             "Where to play": _ENV,
         },
     ),
