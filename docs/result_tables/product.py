@@ -78,10 +78,10 @@ def weak_totals():
     return (
         "Of the {count} logs of CartPole, Acrobot and Pendulum, the selected policy beats the log's mean in "
         "{above_the_demonstrator}.\nIt is clearly above greedy BC in {clearly_above_greedy_bc}, and clearly "
-        "below it in {clearly_below_greedy_bc}.\nIt is clearly above the offline RL library d3rlpy in "
-        "{clearly_above_d3rlpy}, and clearly below it in {clearly_below_d3rlpy}.\nThe choice without a "
-        "simulator keeps {offline_share:.0%} of the gain over greedy BC, and is clearly below greedy BC in "
-        "{offline_clearly_below}."
+        "below it in {clearly_below_greedy_bc}.\nIts interval lies above one default run of the offline RL "
+        "library d3rlpy in {clearly_above_d3rlpy}, and below it in {clearly_below_d3rlpy}.\nThe choice "
+        "without a simulator keeps {offline_share:.0%} of the gain over greedy BC, and is clearly below "
+        "greedy BC in {offline_clearly_below}."
     ).format(count=count, **{key: "none" if "clearly" in key and not n else n for key, n in totals.items()})
 
 

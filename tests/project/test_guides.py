@@ -72,7 +72,10 @@ def metrics(folder):
 
 
 def test_a_log_with_a_simulator_and_the_readme(follow):
-    shorter = {"compare": f"{ONE_SEED} --steps 150 --methods peer --xis 1 --final-episodes 100"}
+    shorter = {
+        "compare": f"{ONE_SEED} --steps 150 --methods peer --xis 1 --final-episodes 100",
+        "train-rl": "--steps 20",
+    }
     names = follow("simulator", shorter, varies=["over greedy BC"])
     assert list(names["policy"].unfamiliar({"stock": 99, "weekend": 0})) == ["stock"]
     page, against = Path("result/report.html").read_text(), metrics("result")["against"]
@@ -83,6 +86,7 @@ def test_a_log_with_a_simulator_and_the_readme(follow):
     assert (band["field"], band["other"], band["policy"]) == ("stock", "wait", "order")
     missed = [np.mean(against[side]["measures"]["missed"]["sum"]) for side in ("policy", "baseline")]
     assert missed[0] < missed[1]
+    assert Path("practised/seed-0.safetensors").exists()
 
     guide = "docs/guides/simulator.md"
     assert all(line in commands(*blocks(guide, "sh")) for line in commands(blocks("README.md", "sh")[1]))

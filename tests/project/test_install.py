@@ -1,10 +1,12 @@
 """The package installed by pip, and used away from its checkout and without its extras."""
 
 import os
+import shutil
 import sys
 
 import pytest
 
+from builders import REPO
 from checkout import fresh_checkout
 from processes import run
 
@@ -22,6 +24,7 @@ for line in (
     "train-bc d.h5 --xi 0.5 --steps 5 --out p.safetensors",
     "evaluate p.safetensors --episodes 2 --out p.json",
     "report . --out report.html",
+    "import shop.csv --observations stock,weekend --out shop.h5",
 ):
     peerpl_cli.group.group.main(line.split(), standalone_mode=False)
 print(peerpl.__file__, peerpl_cli.__file__)
@@ -50,8 +53,10 @@ def test_a_wheel_and_git_install_the_same_package_and_the_job_runs_from_it(tmp_p
     }
 
     work.mkdir()
+    shutil.copy(REPO / "examples/shop.csv", work)
     paths = os.pathsep.join(filter(None, [str(target), os.environ.get("PYTHONPATH")]))
     options = {"cwd": work, "env": {**os.environ, "PYTHONPATH": paths}}
     assert run(sys.executable, "-c", JOB, **options).count(str(target)) == 2
     assert "PeerBC xi=0.5" in (work / "report.html").read_text()
+    assert (work / "shop.h5").exists()
     assert "CartPole-v1" in run(target / "bin/peerpl", "inspect", "d.h5", **options)
