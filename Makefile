@@ -29,11 +29,11 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 
 bench: setup
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/workers.py
+	$(BIN)/python benchmarks/run.py --out benchmarks/run.json
+	$(BIN)/python benchmarks/workers.py --out benchmarks/workers.json
 	$(BIN)/python benchmarks/release.py
-	$(BIN)/python benchmarks/importing.py
-	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/importing.py --out benchmarks/importing.json
+	$(BIN)/python benchmarks/serving.py --out benchmarks/serving.json
 
 docs: setup
 	$(BIN)/python docs/make_reference.py

@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from recording import add_out, record
+
 LENGTH = 50  # short episodes are the hard case
 STEPS_IN_A_FILE = 100  # so a million steps make 10,000 files or groups
 WIDE_ROWS = 32
@@ -170,6 +172,7 @@ def main() -> None:
         "--steps", type=int, default=1_000_000, help="The larger size; try 50000 for a quick run."
     )
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
+    add_out(parser)
     arguments = parser.parse_args()
     if arguments.write:
         (write_robot if arguments.write.name in ROBOTS else write_source)(arguments.write, arguments.steps)
@@ -178,13 +181,14 @@ def main() -> None:
         parser.error("--steps is a multiple of 5,000, and each source one of those listed")
     sizes = (arguments.steps // 10, arguments.steps)
     print(f"| Source | {sizes[0]:,} steps | {sizes[1]:,} steps | Time | Memory |\n|---|--:|--:|--:|--:|")
+    frames, found = [steps * FRAMES_PER_1000_STEPS // 1000 for steps in sizes], {}
     for name in arguments.sources or SOURCES + ROBOTS:
-        small, large = (measure(name, steps) for steps in sizes)
+        found[name] = small, large = [measure(name, steps) for steps in sizes]
         cells = [f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in (small, large)]
         ratios = [f"{b / a:.2f}x" for a, b in zip(small, large, strict=True)]
-        frames = " and ".join(f"{steps * FRAMES_PER_1000_STEPS // 1000:,}" for steps in sizes)
-        label = f"{name}, {frames} frames" if name in ROBOTS else name
+        label = f"{name}, {frames[0]:,} and {frames[1]:,} frames" if name in ROBOTS else name
         print(f"| {' | '.join([label, *cells, *ratios])} |", flush=True)
+    record(arguments.out, {"steps": sizes, "frames": frames, "seconds_and_megabytes": found})
 
 
 if __name__ == "__main__":

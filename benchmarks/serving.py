@@ -19,6 +19,7 @@ import peerpl
 from peerpl.exports.trial_run import TrialRun
 from peerpl.policies.checkpoint import load_checkpoint
 from peerpl_serve.onnx_inputs import Feeder
+from recording import add_out, record
 
 REPO = Path(__file__).resolve().parents[1]
 QUIET, ROWS, STEPS, TOLERANCE = peerpl.Runtime(quiet=True), 240, 12, 1e-4
@@ -114,7 +115,7 @@ def output_of(*command: object, given: str = "") -> str:
     ).stdout
 
 
-def main(folder: Path, base: str) -> bool:
+def main(folder: Path, base: str, out: Path | None) -> bool:
     output_of(base, "-m", "venv", "--without-pip", folder / "fresh")
     python = folder / "fresh/bin/python"
     pip = sys.executable, "-m", "pip", "--python", python
@@ -126,7 +127,7 @@ def main(folder: Path, base: str) -> bool:
     print(f"{len(names)} packages, {size:.0f} MB: {', '.join(names)}\n")
     print("| Policy | Import and load, s | `load_policy` | Ratio | Load again, ms | `load_policy` | Gap |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    are_alike = True
+    are_alike, policies = True, {}
     for name, checkpoint in checkpoints(folder).items():
         model, steps = peerpl.export(checkpoint, folder / "policy.onnx", to="onnx"), episode_for(checkpoint)
         served = [python, "-I", "-c", PLAY.format(package="peerpl_serve", function="load"), model]
@@ -134,16 +135,20 @@ def main(folder: Path, base: str) -> bool:
         ours, theirs = (json.loads(output_of(*command, given=steps)) for command in (served, whole))
         gap = np.abs(np.subtract(ours["actions"], theirs["actions"])).max()
         are_alike &= gap <= TOLERANCE and ours["type"] == theirs["type"]
+        policies[name] = {"gap": float(gap)} | {key: [ours[key], theirs[key]] for key in ("cold", "warm")}
         print(
             f"| {name} | {ours['cold']:.2f} | {theirs['cold']:.2f} | {ours['cold'] / theirs['cold']:.2f} "
             f"| {1000 * ours['warm']:.0f} | {1000 * theirs['warm']:.0f} | {gap:.0g} |",
             flush=True,
         )
+    record(out, {"packages": names, "megabytes": size, "policies": policies})
     return are_alike
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="The one that the environment is made from.")
+    add_out(parser)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        sys.exit(not main(Path(temporary), parser.parse_args().python))
+        sys.exit(not main(Path(temporary), arguments.python, arguments.out))

@@ -12,6 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from recording import add_out, record
+
 TARGET = 1.7
 
 
@@ -30,6 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=8, help="seeds for each of the four values of xi")
     parser.add_argument("--tiny", action="store_true", help="only check that the script works")
+    add_out(parser)
     arguments = parser.parse_args()
     seeds, steps, episodes, expert_steps = (
         (1, 20, 2, 256) if arguments.tiny else (arguments.seeds, 2500, 20, 16_384)
@@ -58,6 +61,7 @@ def main() -> None:
         if outputs(folder / "1") != outputs(folder / "2"):
             sys.exit("the two studies wrote different files")
     print(f"speed-up: {seconds[1] / seconds[2]:.2f} (target {TARGET})")
+    record(arguments.out, {"runs": len(grid["xi"]) * seeds, "seconds": seconds})
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import re
 
 from result_tables import REPO, TABLES
 
-PAGES = [REPO / "README.md", REPO / "docs/results.md"]
+PAGES = [REPO / "README.md", REPO / "docs/results.md", REPO / "docs/benchmarks.md"]
 MARKED = re.compile(r"^(<!-- (\w+) -->)$.*?^(<!-- /\2 -->)$", re.MULTILINE | re.DOTALL)
 
 
