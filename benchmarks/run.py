@@ -110,7 +110,7 @@ def main() -> None:
                 result = json.loads(python(HERE / "workloads.py", name, folder, *arguments).splitlines()[-1])
                 results[workload].append(result)
                 print(f"round {number + 1}: {workload}: {result}", file=sys.stderr, flush=True)
-    record(options.out, figures := figures_of(results))
+            record(options.out, figures := figures_of(results))  # an interruption keeps the whole rounds
     print_beside_targets(figures)
 
 
