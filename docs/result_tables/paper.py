@@ -200,3 +200,20 @@ def cotraining_gains():
         for rival in ("single", "copier")
     ]
     return table(["Task", "`peer` minus", "Sampled", "Greedy"], rows, 2)
+
+
+@shown
+def cotraining_pong():
+    rows = [
+        [
+            f"`{method}`" * (view == "a"),
+            view,
+            *(f"{found[key]:.1f}" for key in ("before_exchange", "last")),
+            *(interval(found[mode]) for mode in MODES),
+            f"{found['entropy']:.2f}",
+        ]
+        for method, views in read("cotrain", "pong").items()
+        for view, found in views.items()
+    ]
+    head = ["Method", "View", "Before the exchange", "At the end", "Sampled", "Greedy", "Entropy"]
+    return table(head, rows, 2)

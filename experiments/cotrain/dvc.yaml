@@ -1,4 +1,5 @@
-# Co-training on the two vector tasks. pong.yaml and breakout.yaml are for `peerpl cotrain --config`.
+# Co-training on the two vector tasks, and the first half of a run on Pong.
+# pong.yaml and breakout.yaml have the whole runs, for `peerpl cotrain --config`.
 stages:
   select:
     cmd: ../run -m peerpl_cli study params.yaml --section select --out out/select
@@ -31,4 +32,20 @@ stages:
           cache: false
     outs:
       - figure.png:
+          cache: false
+  pong:
+    cmd: ../run -m peerpl_cli study params.yaml --section pong --threads 1 --out out/pong
+    params: [pong]
+    deps: [../code.txt]
+    outs:
+      - out/pong:
+          persist: true
+  pong-summary:
+    cmd: ../run summarise_pong.py
+    deps: [summarise_pong.py, ../summaries.py, out/pong]
+    metrics:
+      - pong.json:
+          cache: false
+    outs:
+      - pong.png:
           cache: false
