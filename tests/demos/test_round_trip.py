@@ -61,7 +61,7 @@ def files(draw):
     ]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(files())
 def test_every_space_and_every_absence(tmp_path_factory, file):
     (env, written), path = file, tmp_path_factory.mktemp("store") / "d.h5"

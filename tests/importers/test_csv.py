@@ -184,7 +184,7 @@ NUMBERS = st.floats(-1e30, 1e30)
 STEPS = st.tuples(st.tuples(NUMBERS, NUMBERS), st.integers(0, 3), NUMBERS)
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     episodes=st.lists(st.lists(STEPS, min_size=1, max_size=4), min_size=1, max_size=3),
     delimiter=st.sampled_from(",;\t|"),
@@ -214,7 +214,7 @@ def test_any_way_of_saving_a_table_reads_as_the_clean_one(
     assert contents(read(tmp_path_factory.mktemp("csv"), text.getvalue(), encoding)[1]) == expected
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.integers(0, len(CLEAN)), st.integers(0, 4), st.text(',;."\n\r []()e-019nax\0é', max_size=6))
 def test_a_damaged_table_is_read_whole_or_refused_for_a_named_cause(tmp_path_factory, start, length, patch):
     text, failure = CLEAN[:start] + patch + CLEAN[start + length :], ""

@@ -215,6 +215,15 @@ def test_environments_that_take_turns_with_no_column_to_say_so(tmp_path, swing):
     swing.check(imported(table, tmp_path, parallel_envs=3)[1])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_flag_that_alternates_is_no_sign_that_environments_take_turns(tmp_path, seed):
+    rng, rows = np.random.default_rng(seed), np.arange(48)
+    seen = np.c_[rng.normal(size=48), rows % 2].astype(np.float32)
+    table = {"observations": seen, "actions": rng.integers(3, size=48), "done": rows % 4 == 3}
+    _, episodes = imported(table, tmp_path)
+    assert np.array_equal([episode.observations for episode in episodes], seen.reshape(12, 4, 2))
+
+
 def test_interleaved_episodes_are_gathered_where_their_steps_go_on(tmp_path, cart):
     table, order = (
         {**cart.table, "episode": cart.ids, "step": cart.steps},

@@ -78,7 +78,7 @@ SEEN = st.sets(st.sampled_from(["number", "blanks", "word", "shop_id", "flag"]),
 DONE = st.sets(st.sampled_from(["word", "price", "power"]), min_size=1)
 
 
-@settings(max_examples=20, deadline=None)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 99),
     seen=SEEN,

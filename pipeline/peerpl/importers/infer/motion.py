@@ -33,7 +33,10 @@ def period(values: Array) -> int | None:
     moves = np.array([np.abs(values[lag:] - values[:-lag]).mean(axis=0) for lag in lags])[:, moving]
     ratios = moves / moves[0]
     best = int(ratios.mean(axis=1).argmin())
-    return lags[best] if 1e-6 < ratios[best].mean() < _NEARER and ratios[best].max() < 1 else None
+    nearest = ratios[best]
+    # A column that repeats exactly, as a flag that alternates does, is a cycle and shows no run's motion.
+    shows_motion = ((nearest > 1e-6) & (nearest < _NEARER)).any()
+    return lags[best] if shows_motion and nearest.mean() < _NEARER and nearest.max() < 1 else None
 
 
 class Motion:
