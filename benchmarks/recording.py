@@ -2,9 +2,11 @@
 
 import argparse
 import json
-import os
 import re
 from pathlib import Path
+
+from peerpl.runtime.files import write_json
+from peerpl.runtime.hardware import available_cores
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +16,6 @@ def add_out(parser: argparse.ArgumentParser) -> None:
 def record(out: Path | None, figures: dict[str, object]) -> None:
     if out:
         (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or ["unknown"]
-        machine = {"processor": processor, "cores": len(os.sched_getaffinity(0))}
+        machine = {"processor": processor, "cores": available_cores()}
         rounded = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.6g}"))
-        out.write_text(json.dumps(machine | rounded, indent=1) + "\n")
+        write_json(out, machine | rounded)

@@ -23,7 +23,8 @@ HERE = Path(__file__).parent
 # The least ratios of PeerBC and of PPO on images, in each precision that this processor has.
 TARGETS = {"fp32": (1.4, 1.4)} | ({"bf16": (2.5, 2.3)} if has_bfloat16("cpu") else {})
 PRECISIONS = {"fp32": "float32", "bf16": "bfloat16"}
-SMALL, LARGE = (f"our_bc pong-{size}.h5 {[*TARGETS][-1]}" for size in ("100k", "1m"))
+DEFAULT = "bf16" if "bf16" in TARGETS else "fp32"
+SMALL, LARGE = (f"our_bc pong-{size}.h5 {DEFAULT}" for size in ("100k", "1m"))
 BC, STOCK_CNN = "imitation's BC", "stock_bc pong.h5"
 
 # The work, PeerPL's workload, what it is measured against, that workload, and the least ratio.
@@ -34,7 +35,7 @@ SPEEDS = [
         (f"PeerBC samples/s, CNN, {PRECISIONS[key]}", f"our_bc pong-100k.h5 {key}", BC, STOCK_CNN, target)
         for key, (target, _) in TARGETS.items()
     ),
-    ("The same on a file of 1M steps", LARGE, BC, STOCK_CNN, max(TARGETS.values())[0]),
+    ("The same on a file of 1M steps", LARGE, BC, STOCK_CNN, TARGETS[DEFAULT][0]),
     ("Atari steps/s", "our_envs", "`make_atari_env`", "stock_envs", 2),
     ("Atari steps/s", "our_envs", "the same with `SubprocVecEnv`", "stock_subprocess_envs", None),
     *(

@@ -4,15 +4,15 @@ import json
 
 import numpy as np
 
+from peerpl.config.cotrain import AGENTS
 from peerpl.policies.files import read_header
 from summaries import finish, load, panels
 
-VIEWS = "ab"
-figure, (row,) = panels(1, len(VIEWS))
+figure, (row,) = panels(1, len(AGENTS))
 metrics = {}
 for run in load("out/pong"):
     method = run.values["method"]
-    for view, axes in zip(VIEWS, row, strict=True):
+    for view, axes in zip(AGENTS, row, strict=True):
         header = read_header(run.folder / f"{view}.safetensors")
         returns = np.array([point["return"] for point in header.curve], float)
         start = header.training.config["exchange_start"]
